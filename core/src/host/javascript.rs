@@ -1,0 +1,1 @@
+//! What the errors of JavaScript runtimes and libraries show.

@@ -1,0 +1,59 @@
+//! The decisions that the TypeScript and Python bindings share. Nothing here is promised to other crates.
+
+pub mod diagnosis;
+pub mod javascript;
+pub mod python;
+pub mod receiver;
+pub mod settings;
+
+pub use crate::json::Node;
+pub use crate::json::fields::Dialect;
+pub use crate::policy::options::{Row, Shape, row};
+
+use alloc::vec::Vec;
+
+use crate::{DocumentError, Micros, OptionError, Policy, Reason, Run};
+
+/// The most waits that a binding's `schedule` lists when it is not told how many.
+pub const SCHEDULE_LIMIT: usize = 1_000;
+
+/// Reads options that a binding wrote out as JSON.
+pub fn parse(text: &str) -> Result<Node, DocumentError> {
+    Node::document("the options", text, 64 * 1024)
+}
+
+/// Equal for policies that decide alike. With the operation's name, it identifies a layer of nested runs.
+pub fn fingerprint(policy: &Policy) -> u64 {
+    policy.fingerprint()
+}
+
+/// The timeout of a first attempt, so that a call that succeeds needs no run.
+pub fn first_timeout(policy: &Policy) -> Option<Micros> {
+    policy.timeout_at(0)
+}
+
+/// Starts the run's clock without asking for an attempt.
+pub fn start_at(run: &mut Run, now: Micros) {
+    run.observe(now);
+}
+
+/// The waits of [`Policy::schedule`], up to `limit` of them. Without one, a longer schedule than
+/// [`SCHEDULE_LIMIT`] is refused, since a list cut short would pass for the whole.
+pub fn schedule(policy: &Policy, seed: u64, limit: Option<usize>) -> Result<Vec<Micros>, OptionError> {
+    OptionError::unless(limit.is_none_or(|limit| limit <= 1_000_000), "limit", "must be at most 1000000")?;
+    let waits: Vec<Micros> = policy.schedule(seed).take(limit.unwrap_or(SCHEDULE_LIMIT + 1)).collect();
+    let whole = limit.is_some() || waits.len() <= SCHEDULE_LIMIT;
+    OptionError::unless(
+        whole,
+        "limit",
+        "is needed: this policy has more than 1000 waits, so say how many to list",
+    )?;
+    Ok(waits)
+}
+
+/// Whether a run that stopped for this reason was retrying the error and gave up. If an outer run then retries
+/// that error, the inner policy is marked with [`Run::set_nested`] until it succeeds. A run that never took the
+/// error for its own is left whole.
+pub const fn gave_up_retrying(reason: Reason) -> bool {
+    !matches!(reason, Reason::Cancelled | Reason::Permanent | Reason::Quota | Reason::Unsafe)
+}

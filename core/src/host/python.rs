@@ -1,0 +1,1 @@
+//! What the exceptions of Python and its libraries show.

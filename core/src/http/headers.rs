@@ -1,0 +1,203 @@
+//! The headers that say whether and when to retry. To add a vendor's, add a row to [`HEADERS`].
+
+use super::date::Date;
+use crate::codes::Domain;
+use crate::outcome::Kind;
+use crate::text::{decimal, is, listed, split_once, whole};
+use crate::time::{MILLISECOND, Micros, SECOND, parse_duration};
+
+/// Limits that a reply can report side by side, each with its own count and reset.
+const DIMENSIONS: usize = 5;
+
+#[derive(Clone, Copy)]
+enum Meaning {
+    Date,
+    RetryAfter,
+    /// Outranks `Retry-After`, which the same servers round.
+    RetryAfterMs,
+    /// Milliseconds too, but anything else means "do not retry".
+    Pushback,
+    ShouldRetry,
+    Replayed,
+    GrpcStatus,
+    /// The IETF header that holds both count and reset.
+    RateLimit,
+    Remaining(usize),
+    Reset(usize),
+}
+
+const HEADERS: &[(&str, Meaning)] = &[
+    ("date", Meaning::Date),
+    ("retry-after", Meaning::RetryAfter),
+    ("retry-after-ms x-ms-retry-after-ms x-amz-retry-after", Meaning::RetryAfterMs),
+    ("grpc-retry-pushback-ms", Meaning::Pushback),
+    ("x-should-retry stripe-should-retry", Meaning::ShouldRetry),
+    ("idempotent-replayed", Meaning::Replayed),
+    ("grpc-status", Meaning::GrpcStatus),
+    ("ratelimit", Meaning::RateLimit),
+    ("ratelimit-remaining x-ratelimit-remaining x-rate-limit-remaining", Meaning::Remaining(0)),
+    ("ratelimit-reset x-ratelimit-reset x-rate-limit-reset", Meaning::Reset(0)),
+    ("x-ratelimit-remaining-requests anthropic-ratelimit-requests-remaining", Meaning::Remaining(1)),
+    ("x-ratelimit-reset-requests anthropic-ratelimit-requests-reset", Meaning::Reset(1)),
+    ("x-ratelimit-remaining-tokens anthropic-ratelimit-tokens-remaining", Meaning::Remaining(2)),
+    ("x-ratelimit-reset-tokens anthropic-ratelimit-tokens-reset", Meaning::Reset(2)),
+    ("anthropic-ratelimit-input-tokens-remaining", Meaning::Remaining(3)),
+    ("anthropic-ratelimit-input-tokens-reset", Meaning::Reset(3)),
+    ("anthropic-ratelimit-output-tokens-remaining", Meaning::Remaining(4)),
+    ("anthropic-ratelimit-output-tokens-reset", Meaning::Reset(4)),
+];
+
+/// A time to come back, kept as it was written: the `Date` header may still be to come.
+#[derive(Clone, Copy, Debug)]
+enum When {
+    After(Micros),
+    Unix(Micros),
+    On(Date),
+}
+
+impl When {
+    fn parse(text: &[u8]) -> Option<Self> {
+        // No server means a wait of 31 years, so such a number is a Unix time in seconds or milliseconds.
+        const EPOCH_SECONDS: Micros = 1_000_000_000 * SECOND;
+        const EPOCH_MILLISECONDS: Micros = 1_000 * EPOCH_SECONDS;
+        Some(match decimal(text, SECOND) {
+            Some(wait @ ..EPOCH_SECONDS) => Self::After(wait),
+            Some(time @ ..EPOCH_MILLISECONDS) => Self::Unix(time),
+            Some(_) => Self::Unix(decimal(text, MILLISECOND)?),
+            None => parse_duration(text).map(Self::After).or_else(|| Date::parse(text).map(Self::On))?,
+        })
+    }
+
+    fn wait(self, present: Micros) -> Micros {
+        match self {
+            Self::After(wait) => wait,
+            Self::Unix(time) => time.saturating_sub(present),
+            Self::On(date) => date.unix(present).saturating_sub(present),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Headers {
+    pub(super) should_retry: Option<bool>,
+    pub(super) replayed: bool,
+    pub(super) grpc_status: Option<Kind>,
+    date: Option<Date>,
+    milliseconds: Option<Micros>,
+    /// The longest `Retry-After` that is a wait, and the latest that is a moment.
+    retry_after: [Option<When>; 2],
+    /// Whether each dimension has nothing left, and when it resets.
+    dimensions: [(bool, Option<When>); DIMENSIONS],
+    /// The same for the items of `RateLimit`.
+    items: (bool, Option<When>),
+}
+
+impl Headers {
+    pub(super) fn read(&mut self, name: &[u8], value: &[u8]) {
+        let Some((_, meaning)) = HEADERS.iter().find(|(names, _)| listed(names, name)) else { return };
+        let milliseconds = || items(value, b',').filter_map(|item| decimal(item, MILLISECOND)).max();
+        match *meaning {
+            Meaning::Date => self.date = Date::parse(value).or(self.date),
+            Meaning::RetryAfter => self.read_retry_after(value),
+            Meaning::Pushback if milliseconds().is_none() => self.should_retry = Some(false),
+            Meaning::RetryAfterMs | Meaning::Pushback => {
+                self.milliseconds = self.milliseconds.max(milliseconds())
+            }
+            Meaning::ShouldRetry if is(value, "false") => self.should_retry = Some(false),
+            Meaning::ShouldRetry if is(value, "true") => self.should_retry = self.should_retry.or(Some(true)),
+            Meaning::ShouldRetry => {}
+            Meaning::Replayed => self.replayed = is(value, "true"),
+            Meaning::GrpcStatus => {
+                self.grpc_status =
+                    whole(value).and_then(|code| Domain::Grpc.classify_number(code.try_into().ok()?));
+            }
+            Meaning::RateLimit => {
+                // The current draft has `"name";r=0;t=12` for each item. Draft 7 has `remaining=0, reset=12`.
+                items(value, b',').for_each(|item| self.read_item(item, b';', "r", "t"));
+                self.read_item(value, b',', "remaining", "reset");
+            }
+            Meaning::Remaining(index) => {
+                if let Some((exhausted, _)) = self.dimensions.get_mut(index) {
+                    *exhausted = decimal(value, 1) == Some(0);
+                }
+            }
+            Meaning::Reset(index) => {
+                if let Some((_, reset)) = self.dimensions.get_mut(index) {
+                    *reset = When::parse(value);
+                }
+            }
+        }
+    }
+
+    /// Clients join repeated headers with commas, and a date has a comma of its own. So each piece is tried
+    /// alone, and together with the next.
+    fn read_retry_after(&mut self, value: &[u8]) {
+        let mut rest = value;
+        while !rest.is_empty() {
+            for length in [1, 2] {
+                let end = rest.iter().enumerate().filter(|(_, byte)| **byte == b',').nth(length - 1);
+                let piece = end.and_then(|(end, _)| rest.get(..end)).unwrap_or(rest);
+                if let Some(when) = When::parse(piece.trim_ascii()) {
+                    let [wait, moment] = &mut self.retry_after;
+                    keep_later(if matches!(when, When::After(_)) { wait } else { moment }, when);
+                }
+            }
+            rest = split_once(rest, b',').map_or(&[], |(_, rest)| rest);
+        }
+    }
+
+    fn read_item(&mut self, text: &[u8], separator: u8, remaining: &str, reset: &str) {
+        let field = |name: &str| {
+            items(text, separator)
+                .filter_map(|pair| split_once(pair, b'='))
+                .find(|(key, _)| is(key, name))
+                .map(|(_, value)| value)
+        };
+        if field(remaining).and_then(whole) == Some(0) {
+            self.items.0 = true;
+            if let Some(wait) = field(reset).and_then(|wait| decimal(wait, SECOND)) {
+                keep_later(&mut self.items.1, When::After(wait));
+            }
+        }
+    }
+
+    /// The wait that the server asked for in so many words.
+    pub(super) fn asked(&self, unix_now: Micros) -> Option<Micros> {
+        self.milliseconds.or_else(|| self.longest(&mut self.retry_after.into_iter().flatten(), unix_now))
+    }
+
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.exhausted().next().is_some()
+    }
+
+    /// When the last exhausted limit resets. The others say nothing: their headers come with every reply.
+    pub(super) fn reset(&self, unix_now: Micros) -> Option<Micros> {
+        self.longest(&mut self.exhausted().flatten(), unix_now)
+    }
+
+    fn exhausted(&self) -> impl Iterator<Item = Option<When>> {
+        self.dimensions
+            .iter()
+            .chain([&self.items])
+            .filter(|(exhausted, _)| *exhausted)
+            .map(|(_, reset)| *reset)
+    }
+
+    /// Moments are measured on the server's clock where it gave one, since ours may differ.
+    fn longest(&self, times: &mut dyn Iterator<Item = When>, unix_now: Micros) -> Option<Micros> {
+        let present = self.date.map_or(unix_now, |date| date.unix(unix_now));
+        times.map(|when| when.wait(present)).max()
+    }
+}
+
+fn items(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    text.split(move |byte| *byte == separator).map(<[u8]>::trim_ascii)
+}
+
+/// Both are waits or both are moments, so any recent present orders them.
+fn keep_later(kept: &mut Option<When>, when: When) {
+    const PRESENT: Micros = 1_700_000_000 * SECOND;
+    if kept.is_none_or(|kept| when.wait(PRESENT) > kept.wait(PRESENT)) {
+        *kept = Some(when);
+    }
+}

@@ -1,0 +1,130 @@
+//! What an HTTP reply says about calling again.
+
+#[cfg(feature = "json")]
+mod body;
+mod date;
+mod headers;
+
+use crate::outcome::{Failure, Kind};
+use crate::text::{after, listed, split_once, take_while, whole};
+use crate::time::{FOREVER, Micros, SECOND};
+use headers::Headers;
+
+/// Whether a request may be sent again after a lost reply: by its method, or because it carries an
+/// `Idempotency-Key` header. A key helps only where the server honours it.
+pub fn is_idempotent(method: &str, has_key: bool) -> bool {
+    has_key || listed("GET HEAD OPTIONS TRACE PUT DELETE QUERY", method.as_bytes())
+}
+
+/// What the status alone means. An unlisted status counts as the first of its hundred.
+const fn kind_of(status: u16) -> Option<Kind> {
+    Some(match status {
+        0..400 => return None,
+        408 | 421 | 425 | 503 | 521 | 523 | 529 => Kind::Refused,
+        429 => Kind::Throttled,
+        400..=499 | 501 | 505 | 525 | 526 => Kind::Permanent,
+        _ => Kind::Unknown,
+    })
+}
+
+/// What an error body added.
+#[derive(Clone, Copy, Debug, Default)]
+struct Findings {
+    kind: Option<Kind>,
+    /// A wait in a field of its own.
+    stated: Option<Micros>,
+    /// A wait in the message.
+    mentioned: Option<Micros>,
+}
+
+/// Reads a reply piece by piece: the status, then each header, then the body of a failure. It keeps no text.
+///
+/// ```
+/// use ritenta::{Kind, Reply, SECOND};
+///
+/// let mut reply = Reply::new(503);
+/// reply.header(b"Retry-After", b"7");
+/// let failure = reply.failure(0).unwrap();
+/// assert_eq!((failure.kind, failure.retry_after), (Kind::Refused, Some(7 * SECOND)));
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reply {
+    status: u16,
+    headers: Headers,
+    findings: Findings,
+}
+
+impl Reply {
+    /// The most of a body that is worth reading. A longer one is ignored.
+    pub const BODY_LIMIT: usize = 64 * 1024;
+    /// The longest that a driver should spend reading a body.
+    pub const BODY_TIMEOUT: Micros = SECOND;
+
+    /// Starts on a reply with this status. Give 0 where it is not known, as for an error inside a stream: a
+    /// status line or the body may then supply it.
+    pub fn new(status: u16) -> Self {
+        Self { status, ..Self::default() }
+    }
+
+    /// Reads one header. Names are matched in any case, and one that is unknown or malformed is ignored.
+    pub fn header(&mut self, name: &[u8], value: &[u8]) {
+        self.headers.read(name.trim_ascii(), value.trim_ascii());
+    }
+
+    /// Reads one raw line of the head, as libcurl delivers them. A status line starts a new reply, so that a
+    /// redirect or a `100 Continue` leaves nothing behind.
+    pub fn header_line(&mut self, line: &[u8]) {
+        if let Some((_, rest)) = after(line, "HTTP/").and_then(|rest| split_once(rest, b' ')) {
+            let status =
+                whole(take_while(rest, u8::is_ascii_digit).0).and_then(|status| status.try_into().ok());
+            *self = Self::new(status.unwrap_or(0));
+        } else if let Some((name, value)) = split_once(line, b':') {
+            self.header(name, value);
+        }
+    }
+
+    /// Whether the body could change the verdict. If not, leave it unread.
+    pub const fn wants_body(&self) -> bool {
+        matches!(self.status, 0 | 402 | 403 | 409 | 429 | 500..)
+    }
+
+    /// Reads the whole body. One that is cut off, too long, too deep or not JSON adds nothing.
+    #[cfg(feature = "json")]
+    pub fn body(&mut self, body: &[u8]) {
+        if self.wants_body() && body.len() <= Self::BODY_LIMIT {
+            self.findings = body::read(&mut self.status, body).unwrap_or_default();
+        }
+    }
+
+    /// The failure that this reply is, or `None` for a status below 400. `unix_now` is the wall clock in
+    /// microseconds since 1970. It measures a date only when the reply has no `Date` header.
+    pub fn failure(&self, unix_now: Micros) -> Option<Failure<'static>> {
+        let by_status = kind_of(self.status).or(self.headers.grpc_status)?;
+        let asked = self.headers.asked(unix_now);
+        let kind = match (self.findings.kind.unwrap_or(by_status), self.status) {
+            (Kind::Quota, _) => Kind::Quota,
+            _ if self.headers.should_retry == Some(false) => Kind::Permanent,
+            // GitHub's limits arrive as 403.
+            (Kind::Permanent, 403) if asked.is_some() || self.headers.is_exhausted() => Kind::Throttled,
+            // With a wait, 409 is an idempotency key still in use and 413 is a passing condition.
+            (Kind::Permanent, 409 | 413) if asked.is_some() => Kind::Refused,
+            (Kind::Permanent, _) if self.headers.should_retry == Some(true) => Kind::Refused,
+            // A stored reply will be the same next time.
+            (Kind::Unknown, _) if self.headers.replayed && self.headers.should_retry.is_none() => {
+                Kind::Permanent
+            }
+            (kind, _) => kind,
+        };
+        let wait = if kind == Kind::Permanent {
+            asked
+        } else {
+            let stated = asked.max(self.findings.stated).or_else(|| self.headers.reset(unix_now));
+            match (stated, self.findings.mentioned) {
+                // Gemini rounds its field down to whole seconds, and its message has the fraction.
+                (Some(stated), Some(exact)) if stated == exact - exact % SECOND => Some(exact),
+                (stated, mentioned) => stated.or(mentioned),
+            }
+        };
+        Some(Failure::new(kind).with_retry_after(wait.map(|wait| wait.min(FOREVER))))
+    }
+}

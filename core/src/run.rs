@@ -1,0 +1,292 @@
+//! The state machine. Every transition of a run is in this file.
+//!
+//! ```text
+//!             next, once the wait is over               record(success)
+//!   Waiting ------------------------------> Attempting -----------------> Done
+//!      |    <------------------------------     |
+//!      |        record(failure): retry          | record(failure): a stop rule applies
+//!      +---------------> Stopped <--------------+
+//!   next: a limit has passed, or the breaker refuses.    From either state: record(cancelled).
+//! ```
+//!
+//! A new run is waiting, with nothing left to wait. All of its times count from its start, so it can move to
+//! another clock. Jitter is a function of the seed and the attempt's number, so there is no generator to keep.
+
+use crate::error::OutOfOrder;
+use crate::outcome::{Failure, Kind, Outcome};
+use crate::policy::{Dice, Policy, TRACKS, Track, longest_spread};
+use crate::shared::{Holds, Shared, Turn};
+use crate::step::{Reason, Report, Step, WaitSource};
+use crate::time::{FOREVER, Micros};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Waiting(WaitSource),
+    Attempting,
+    Stopped(Reason),
+    Done,
+}
+
+/// One operation under a [`Policy`].
+///
+/// Call [`next`](Self::next). On [`Step::Attempt`], make the call and [`record`](Self::record) its outcome
+/// once. On [`Step::Wait`], sleep. Repeat until it stops or is done. Pass the same policy each time, and
+/// readings of one monotonic clock. The run starts at the first reading that it is given.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub(crate) seed: u64,
+    pub(crate) elapsed: Micros,
+    /// When the next attempt may start.
+    pub(crate) ready_at: Micros,
+    pub(crate) retry_after: Option<Micros>,
+    pub(crate) tracks: [Track; TRACKS],
+    pub(crate) attempts: u32,
+    pub(crate) phase: Phase,
+    pub(crate) kind: Option<Kind>,
+    pub(crate) idempotent: bool,
+    nested: bool,
+    started: bool,
+    last_reading: Micros,
+    /// When the sleep that was last handed out ends.
+    wake_at: Micros,
+    /// Sleep that the clock did not show. Shared objects see the clock plus this.
+    unseen: Micros,
+    holds: Holds,
+}
+
+impl Run {
+    /// A run of an idempotent operation. One policy and seed give the same waits on every platform.
+    #[inline]
+    pub const fn new(seed: u64) -> Self {
+        Self {
+            seed,
+            elapsed: 0,
+            ready_at: 0,
+            retry_after: None,
+            tracks: [Track::NEW; TRACKS],
+            attempts: 0,
+            phase: Phase::Waiting(WaitSource::Backoff),
+            kind: None,
+            idempotent: true,
+            nested: false,
+            started: false,
+            last_reading: 0,
+            wake_at: 0,
+            unseen: 0,
+            holds: Holds::NONE,
+        }
+    }
+
+    /// Replaces the seed. It is first read when a failure is recorded, so a driver can put off finding one.
+    pub const fn set_seed(&mut self, seed: u64) {
+        self.seed = seed;
+    }
+
+    /// Says whether the call may be repeated after a failure of kind [`Kind::Unknown`].
+    pub const fn set_idempotent(&mut self, idempotent: bool) {
+        self.idempotent = idempotent;
+    }
+
+    /// Says whether an outer run is already retrying this operation's failure. If so, a failure stops this one.
+    pub const fn set_nested(&mut self, nested: bool) {
+        self.nested = nested;
+    }
+
+    /// Says what to do now. Asked again during an attempt, it gives that attempt again.
+    #[inline]
+    pub fn next(&mut self, policy: &Policy, now: Micros) -> Step {
+        self.next_with(policy, &mut Shared::default(), now)
+    }
+
+    /// [`next`](Self::next) for a run that uses shared objects. Pass the same ones to every call.
+    #[inline]
+    pub fn next_with(&mut self, policy: &Policy, shared: &mut Shared<'_>, now: Micros) -> Step {
+        let now = self.observe(now);
+        if let Phase::Waiting(source) = self.phase {
+            let left = self.ready_at.saturating_sub(self.elapsed);
+            if let Some(reason) = policy.overrun(self.elapsed.saturating_add(left)) {
+                return self.stop(shared, reason, None);
+            }
+            if left > 0 {
+                return self.wait(left, source);
+            }
+            if let Some(closed_for) = shared.breaker_refuses(now) {
+                return self.stop(shared, Reason::Breaker, Some(closed_for));
+            }
+            if let Some(Turn { held, due, nap }) = shared.take_turn(&mut self.holds, now) {
+                let too_long = (held > policy.max_retry_after).then_some(Reason::RetryAfter);
+                return match too_long.or(policy.overrun(self.elapsed.saturating_add(due))) {
+                    Some(reason) => self.stop(shared, reason, Some(due)),
+                    None => self.wait(nap, WaitSource::Pacer),
+                };
+            }
+            shared.begin_attempt(&mut self.holds, now);
+            self.attempts = self.attempts.saturating_add(1);
+            self.phase = Phase::Attempting;
+        }
+        self.step(policy)
+    }
+
+    /// Records how the attempt ended, and says what follows: the whole wait (even of zero), a stop, or done.
+    ///
+    /// # Errors
+    /// If no attempt is under way. [`Outcome::Cancelled`] is always accepted, and leaves a finished run alone.
+    #[inline]
+    pub fn record(&mut self, policy: &Policy, outcome: Outcome<'_>, now: Micros) -> Result<Step, OutOfOrder> {
+        self.record_with(policy, &mut Shared::default(), outcome, now)
+    }
+
+    /// [`record`](Self::record) for a run that uses shared objects. Record [`Outcome::Cancelled`] before
+    /// abandoning such a run: that gives back at once what it holds, which otherwise comes back with time.
+    ///
+    /// # Errors
+    /// As for [`record`](Self::record).
+    #[inline]
+    pub fn record_with(
+        &mut self,
+        policy: &Policy,
+        shared: &mut Shared<'_>,
+        outcome: Outcome<'_>,
+        now: Micros,
+    ) -> Result<Step, OutOfOrder> {
+        match (self.phase, outcome) {
+            (Phase::Stopped(_) | Phase::Done, Outcome::Cancelled) => Ok(self.step(policy)),
+            (_, Outcome::Cancelled) => {
+                self.observe(now);
+                Ok(self.stop(shared, Reason::Cancelled, None))
+            }
+            (Phase::Attempting, Outcome::Success) => {
+                let now = self.observe(now);
+                shared.end_attempt(&mut self.holds, None, now);
+                self.retry_after = None;
+                self.phase = Phase::Done;
+                Ok(Step::Done)
+            }
+            (Phase::Attempting, Outcome::Failure(failure)) => {
+                let now = self.observe(now);
+                Ok(self.fail(policy, shared, failure, now))
+            }
+            _ => Err(OutOfOrder),
+        }
+    }
+
+    /// Says that the sleep last handed out has finished. It counts in full even if the clock did not move, as
+    /// under a mocked sleep.
+    #[inline]
+    pub fn slept(&mut self, now: Micros) {
+        self.observe(now);
+        self.unseen = self.unseen.saturating_add(self.wake_at.saturating_sub(self.elapsed));
+        self.elapsed = self.elapsed.max(self.wake_at);
+    }
+
+    /// The run's state at the last reading of the clock.
+    pub const fn report(&self) -> Report {
+        Report {
+            reason: if let Phase::Stopped(reason) = self.phase { Some(reason) } else { None },
+            kind: self.kind,
+            attempts: self.attempts,
+            elapsed: self.elapsed,
+            retry_after: self.retry_after,
+        }
+    }
+
+    /// Takes a reading of the clock, and gives the time for shared objects. A step back is no time passed.
+    #[inline]
+    pub(crate) fn observe(&mut self, now: Micros) -> Micros {
+        if self.started {
+            self.elapsed = self.elapsed.saturating_add(now.saturating_sub(self.last_reading));
+        }
+        self.started = true;
+        self.last_reading = now;
+        now.saturating_add(self.unseen)
+    }
+
+    #[inline]
+    fn fail(&mut self, policy: &Policy, shared: &mut Shared<'_>, failure: Failure<'_>, now: Micros) -> Step {
+        self.kind = Some(failure.kind);
+        self.retry_after = failure.retry_after.map(|wait| wait.min(FOREVER));
+        shared.end_attempt(&mut self.holds, Some(failure), now);
+
+        let (delay, source) = match self.plan_retry(policy, failure) {
+            Ok(wait) => wait,
+            Err(reason) => return self.stop(shared, reason, None),
+        };
+        // A breaker that will be ready for a probe when the wait ends is no reason to give up.
+        if let Some(closed_for) = shared.breaker_refuses(now).filter(|closed_for| *closed_for > delay) {
+            return self.stop(shared, Reason::Breaker, Some(closed_for));
+        }
+        if let Err(refill) = shared.charge(&mut self.holds, failure.kind, now) {
+            return self.stop(shared, Reason::Budget, Some(refill));
+        }
+        self.ready_at = self.elapsed.saturating_add(delay);
+        self.phase = Phase::Waiting(source);
+        self.wait(delay, source)
+    }
+
+    /// Applies the stop rules that need no shared object, in their order.
+    #[inline]
+    fn plan_retry(&mut self, policy: &Policy, failure: Failure<'_>) -> Result<(Micros, WaitSource), Reason> {
+        match failure.kind {
+            Kind::Permanent => return Err(Reason::Permanent),
+            Kind::Quota => return Err(Reason::Quota),
+            Kind::Unknown if !self.idempotent => return Err(Reason::Unsafe),
+            Kind::Unknown | Kind::Refused | Kind::Throttled => {}
+        }
+        let (index, schedule) = policy.schedule_for(failure);
+        let track = self.tracks.get_mut(index).ok_or(Reason::Attempts)?;
+        let mut dice = Dice::new(self.seed, self.attempts);
+        let backoff = schedule.advance(track, &mut dice);
+        if policy.base.is_spent(self.attempts) || schedule.is_spent(track.failures) {
+            return Err(Reason::Attempts);
+        }
+
+        let mut wait = (backoff, WaitSource::Backoff);
+        if let Some(asked) = self.retry_after {
+            if asked > policy.max_retry_after {
+                self.ready_at = self.elapsed.saturating_add(asked);
+                return Err(Reason::RetryAfter);
+            }
+            // The spread takes at most half of the time left, so that the attempt after it has some too.
+            let room = policy.time_limit().saturating_sub(self.elapsed.saturating_add(asked)) / 2;
+            let obeyed = dice.between(asked, asked.saturating_add(longest_spread(asked).min(room)));
+            if obeyed > backoff {
+                wait = (obeyed, WaitSource::Server);
+            }
+        }
+        match policy.overrun(self.elapsed.saturating_add(wait.0)) {
+            Some(reason) => Err(reason),
+            None if self.nested => Err(Reason::Nested),
+            None => Ok(wait),
+        }
+    }
+
+    #[inline]
+    fn wait(&mut self, delay: Micros, source: WaitSource) -> Step {
+        self.wake_at = self.elapsed.saturating_add(delay);
+        Step::Wait { delay, source }
+    }
+
+    /// `refused_for` is how long a shared object will go on refusing.
+    fn stop(&mut self, shared: &mut Shared<'_>, reason: Reason, refused_for: Option<Micros>) -> Step {
+        shared.give_back(&mut self.holds);
+        if let Some(refused_for) = refused_for {
+            // Once the run has waited, the server's wait is behind it.
+            let asked = self.retry_after.filter(|_| self.phase == Phase::Attempting).unwrap_or(0);
+            let wait = refused_for.max(asked).min(FOREVER);
+            self.retry_after = Some(wait);
+            self.ready_at = self.elapsed.saturating_add(wait);
+        }
+        self.phase = Phase::Stopped(reason);
+        Step::Stop { reason, retry_after: self.retry_after }
+    }
+
+    /// The step of a run that is not waiting.
+    #[inline]
+    fn step(&self, policy: &Policy) -> Step {
+        match self.phase {
+            Phase::Stopped(reason) => Step::Stop { reason, retry_after: self.retry_after },
+            Phase::Done => Step::Done,
+            _ => Step::Attempt { number: self.attempts, timeout: policy.timeout_at(self.elapsed) },
+        }
+    }
+}

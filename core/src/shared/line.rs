@@ -1,0 +1,62 @@
+//! A first-come, first-served line with no list of its members: each holds a numbered ticket.
+//!
+//! Tickets given up near the front are marked, so that those behind move up at once. Farther back, the count
+//! of members bounds what a gap can cost. A member that vanished is passed over when a later one is served.
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Line {
+    /// The first ticket that has not been served or passed over.
+    front: u64,
+    /// The next ticket to give out.
+    back: u64,
+    /// Bit n is set if ticket `front + n` has left.
+    gone: u64,
+    members: u32,
+}
+
+impl Line {
+    pub(super) const fn members(&self) -> u32 {
+        self.members
+    }
+
+    pub(super) fn join(&mut self) -> u64 {
+        self.members = self.members.saturating_add(1);
+        self.back = self.back.saturating_add(1);
+        self.back - 1
+    }
+
+    /// How many members come before this ticket.
+    pub(super) fn ahead_of(&self, ticket: u64) -> u64 {
+        let distance = ticket.saturating_sub(self.front);
+        let before = if distance < 64 { self.gone & ((1 << distance) - 1) } else { self.gone };
+        (distance - u64::from(before.count_ones())).min(u64::from(self.members.saturating_sub(1)))
+    }
+
+    pub(super) fn serve(&mut self, ticket: u64) {
+        self.skip(ticket.saturating_sub(self.front));
+        self.leave(ticket);
+    }
+
+    pub(super) fn leave(&mut self, ticket: u64) {
+        self.members = self.members.saturating_sub(1);
+        match ticket.checked_sub(self.front) {
+            _ if self.members == 0 => self.clear(),
+            Some(distance @ 0..64) => {
+                self.gone |= 1 << distance;
+                self.skip(u64::from(self.gone.trailing_ones()));
+            }
+            Some(_) if ticket.saturating_add(1) == self.back => self.back = ticket,
+            _ => {}
+        }
+    }
+
+    /// Forgets every member. One that returns is at the front.
+    pub(super) fn clear(&mut self) {
+        *self = Self { front: self.back, back: self.back, gone: 0, members: 0 };
+    }
+
+    fn skip(&mut self, count: u64) {
+        self.front = self.front.saturating_add(count);
+        self.gone = if count < 64 { self.gone >> count } else { 0 };
+    }
+}
