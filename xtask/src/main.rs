@@ -1,0 +1,50 @@
+//! The project's commands. Each one installs what it needs.
+
+mod generate;
+mod npm;
+mod python;
+mod tools;
+
+use anyhow::{Context, Result, bail};
+use xshell::Shell;
+
+/// A named piece of `test` or `bench`. The shell starts at the repository's root.
+type Part = (&'static str, fn(&Shell) -> Result<()>);
+
+const USAGE: &str = "\
+cargo xtask test [PART...]    run every check, or the named parts
+cargo xtask dist [PART...]    write the packages to dist/
+cargo xtask bench [PART...]   measure the built packages beside their peers
+cargo xtask generate          rewrite the files that come from the core's tables";
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let (command, names) = arguments.split_first().context(USAGE)?;
+    match command.as_str() {
+        "test" => run(&[npm::TESTS, python::TESTS].concat(), names),
+        "dist" => run(&[("npm", |sh| npm::dist(sh).map(drop)), ("python", |sh| python::dist(sh).map(drop))], names),
+        "bench" => run(&[("npm", npm::bench), ("python", python::bench)], names),
+        "generate" => generate::write(&tools::shell()?),
+        _ => bail!(USAGE),
+    }
+}
+
+/// Runs the named parts, or all of them. A part that fails does not keep the others from running.
+fn run(parts: &[Part], names: &[String]) -> Result<()> {
+    let known: Vec<&str> = parts.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("there is no part {unknown:?}; the parts are: {}", known.join(", "));
+    }
+    let mut failed = Vec::new();
+    for (name, part) in parts.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|each| each == name)) {
+        eprintln!("\n==> {name}");
+        if let Err(error) = part(&tools::shell()?) {
+            eprintln!("==> {name} failed: {error:#}");
+            failed.push(*name);
+        }
+    }
+    if !failed.is_empty() {
+        bail!("failed: {}", failed.join(", "));
+    }
+    Ok(())
+}
