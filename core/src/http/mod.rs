@@ -2,6 +2,7 @@
 
 #[cfg(feature = "json")]
 mod body;
+mod curl;
 mod date;
 mod headers;
 

@@ -12,6 +12,7 @@ use core::fmt;
 pub(crate) use node::Node;
 #[cfg(feature = "host")]
 pub use node::Node;
+#[cfg(feature = "host")]
 pub(crate) use policy::read_options;
 pub use saved::Resumed;
 

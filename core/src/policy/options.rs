@@ -128,3 +128,17 @@ pub const fn row(option: PolicyOption) -> Row {
     };
     Row { shape, in_class, default, meaning }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{PolicyOption, row};
+    use crate::Policy;
+
+    #[test]
+    fn each_stated_default_is_the_real_one() {
+        for option in PolicyOption::ALL.iter().filter(|option| !row(**option).default.is_empty()) {
+            let stated = Policy::builder().set(*option, row(*option).default).unwrap().build().unwrap();
+            assert_eq!(stated, Policy::default(), "{}", option.name());
+        }
+    }
+}

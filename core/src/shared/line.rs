@@ -12,6 +12,8 @@ pub(super) struct Line {
     /// Bit n is set if ticket `front + n` has left.
     gone: u64,
     members: u32,
+    /// Earlier tickets are not among the members: the line has been empty since.
+    counted_from: u64,
 }
 
 impl Line {
@@ -38,9 +40,8 @@ impl Line {
     }
 
     pub(super) fn leave(&mut self, ticket: u64) {
-        self.members = self.members.saturating_sub(1);
+        self.members = self.members.saturating_sub(u32::from(ticket >= self.counted_from));
         match ticket.checked_sub(self.front) {
-            _ if self.members == 0 => self.clear(),
             Some(distance @ 0..64) => {
                 self.gone |= 1 << distance;
                 self.skip(u64::from(self.gone.trailing_ones()));
@@ -48,11 +49,14 @@ impl Line {
             Some(_) if ticket.saturating_add(1) == self.back => self.back = ticket,
             _ => {}
         }
+        if self.members == 0 || self.front >= self.back {
+            self.clear();
+        }
     }
 
     /// Forgets every member. One that returns is at the front.
     pub(super) fn clear(&mut self) {
-        *self = Self { front: self.back, back: self.back, gone: 0, members: 0 };
+        *self = Self { front: self.back, back: self.back, gone: 0, members: 0, counted_from: self.back };
     }
 
     fn skip(&mut self, count: u64) {

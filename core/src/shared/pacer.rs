@@ -17,7 +17,7 @@ const LONGEST_HOLD: Micros = DAY;
 pub(super) enum Place {
     Outside,
     Queued { ticket: u64 },
-    Sent { round: u32, waited: bool },
+    Sent { at: Micros, waited: bool },
 }
 
 /// A turn that has not come.
@@ -106,7 +106,7 @@ impl Pacer {
     pub(super) fn take_turn(&mut self, place: &mut Place, now: Micros) -> Option<Turn> {
         let time = self.timeline.advance(now);
         if self.learned().is_some() && self.is_stale(time) {
-            self.rate.forget();
+            self.rate = Rate::default();
             self.line.clear();
         }
         let waited = matches!(place, Place::Queued { .. });
@@ -128,22 +128,26 @@ impl Pacer {
         } else {
             self.last_sent = time;
         }
-        *place = Place::Sent { round: self.rate.sent(time), waited };
+        self.rate.sent(time);
+        *place = Place::Sent { at: time, waited };
         None
     }
 
     pub(super) fn record(&mut self, place: &mut Place, failure: Option<Failure<'_>>, now: Micros) {
         let time = self.timeline.advance(now);
-        let Place::Sent { round, waited } = core::mem::replace(place, Place::Outside) else { return };
+        let Place::Sent { at, waited } = core::mem::replace(place, Place::Outside) else { return };
         match failure {
             Some(Failure { kind: Kind::Throttled, retry_after, .. }) => {
                 let asked = retry_after.unwrap_or(0).min(LONGEST_HOLD);
                 self.held_until = self.held_until.max(time.saturating_add(asked));
                 self.last_needed = self.last_needed.max(self.held_until);
-                self.rate.throttled(round, time, asked, self.max_interval);
+                self.rate.throttled(at, time, asked);
             }
-            None if waited => self.rate.succeeded(round),
-            _ => {}
+            // Any other answer from the server, such as a 404, passed the limit too.
+            None | Some(Failure { kind: Kind::Permanent, .. }) => {
+                self.rate.succeeded(at, waited, self.max_interval);
+            }
+            Some(_) => {}
         }
     }
 

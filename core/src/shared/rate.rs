@@ -1,37 +1,150 @@
-//! Learning the rate that a server allows: additive increase, multiplicative decrease.
+//! Learning the rate that a server allows.
+//!
+//! Time is cut into cycles. In each, calls pass, then the server blocks them, then one passes again. Had the
+//! calls that passed been spread over the blocked time too, none would have been refused. So each cycle ends
+//! with a cut: the interval grows by the blocked time divided by those calls, and always by a fixed factor.
+//! That fits a token bucket, strict spacing and fixed windows alike, with or without a server wait.
+//!
+//! Between cuts each success raises the rate by a small step. The steps grow for as long as none is refused,
+//! so the rate stays near a limit that holds, and soon leaves one that was lifted.
 
-use crate::time::{Micros, SECOND};
+use crate::time::{MILLISECOND, MINUTE, Micros, SECOND, scale};
+
+/// The least cut, in millionths of the interval.
+const CUT: u64 = 70_000;
+/// Winning a cut back takes this many successes for each call that the last block refused.
+const PATIENCE: u64 = 25;
+/// A wait in whole seconds can waste most of one. After such a wait, winning a cut back takes this long.
+const ROUNDED_PATIENCE: Micros = 8 * SECOND;
+/// The largest step, in millionths of the interval.
+const LARGEST_STEP: u64 = 300_000;
+/// The first interval, where a few calls in an instant are all that is known.
+const FIRST_GAP: Micros = 20 * MILLISECOND;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Rate {
+    /// Zero while nothing is learned.
     interval: Micros,
-    round: u32,
+    /// When the cycle's first call was sent.
+    began: Micros,
+    /// Calls of the cycle that are not known to be throttled. A refusal comes back sooner than a slow success.
+    passed: u32,
+    successes: u32,
+    /// How many successes win the last cut back.
+    patience: u64,
+    /// The least step of this cycle, in millionths. It is large after a deep cut that rests on few calls.
+    search: u64,
+    block: Option<Block>,
+}
+
+/// The end of a cycle, while the server refuses.
+#[derive(Clone, Copy, Debug, Default)]
+struct Block {
+    /// When the first refused call was sent, and when that was heard.
+    sent: Micros,
+    heard: Micros,
+    /// How long the server is known to refuse.
+    until: Micros,
+    /// How much of that may only be the server rounding its wait up to a second.
+    rounding: Micros,
+    refusals: u32,
+    /// The refusals of calls that were already on their way.
+    overshoot: u32,
+    /// Calls sent since the first refusal was heard that are not known to be throttled.
+    probes: u32,
+    /// The interval between those calls.
+    gap: Micros,
 }
 
 impl Rate {
     pub(super) fn interval(&self) -> Option<Micros> {
-        Some(self.interval).filter(|interval| *interval > 0)
+        Some(self.block.map_or(self.interval, |block| block.gap)).filter(|interval| *interval > 0)
     }
 
-    pub(super) fn forget(&mut self) {
-        self.interval = 0;
+    pub(super) fn sent(&mut self, time: Micros) {
+        if let Some(block) = &mut self.block {
+            block.probes = block.probes.saturating_add(1);
+            return;
+        }
+        // An idle pacer remembers about the last minute of traffic, for its first estimate.
+        let age = time.saturating_sub(self.began);
+        if self.interval == 0 && (self.passed == 0 || age > 2 * MINUTE) {
+            (self.began, self.passed) = (time, 0);
+        } else if self.interval == 0 && age > MINUTE {
+            (self.began, self.passed) = (time - age / 2, self.passed / 2);
+        }
+        self.passed = self.passed.saturating_add(1);
     }
 
-    pub(super) fn sent(&mut self, _time: Micros) -> u32 {
-        self.round
+    pub(super) fn throttled(&mut self, sent: Micros, time: Micros, asked: Micros) {
+        if sent < self.began && self.interval > 0 {
+            return;
+        }
+        let mut block = self.block.unwrap_or(Block { sent, heard: time, ..Block::default() });
+        if sent > block.heard {
+            block.probes = block.probes.saturating_sub(1);
+        } else {
+            self.passed = self.passed.saturating_sub(1);
+            block.overshoot = block.overshoot.saturating_add(1);
+        }
+        block.refusals = block.refusals.saturating_add(1);
+        block.until = block.until.max(time.saturating_add(asked));
+        if asked > 0 && asked.is_multiple_of(SECOND) {
+            block.rounding = SECOND;
+        }
+        block.gap = self.estimate(&block, block.until);
+        if asked == 0 {
+            // With no word from the server, probes thin out the longer it blocks them.
+            let thinned = time.saturating_sub(block.heard) / (u64::from(block.probes) + 2);
+            block.gap = block.gap.max(thinned);
+        }
+        self.block = Some(block);
     }
 
-    pub(super) fn throttled(&mut self, round: u32, _time: Micros, _asked: Micros, longest: Micros) {
-        if round == self.round {
-            self.round = round.wrapping_add(1);
-            self.interval =
-                self.interval().map_or(SECOND / 10, |interval| interval.saturating_mul(4) / 3).min(longest);
+    /// `waited` says that the pacer held the call back. Only then does its success show that more could pass.
+    pub(super) fn succeeded(&mut self, sent: Micros, waited: bool, longest: Micros) {
+        match self.block {
+            Some(block) if sent > block.heard => *self = self.cut(&block, sent, longest),
+            None if waited && sent >= self.began => {
+                self.successes = self.successes.saturating_add(1);
+                self.interval = self.interval.saturating_sub(scale(self.interval, self.step()));
+            }
+            _ => {}
         }
     }
 
-    pub(super) fn succeeded(&mut self, round: u32) {
-        if round == self.round {
-            self.interval -= self.interval / 100;
+    /// The cycle that starts with a call that got through the block.
+    fn cut(&self, block: &Block, began: Micros, longest: Micros) -> Self {
+        // Time in which no call was tried says nothing about the server.
+        let interval = self.estimate(block, began.min(block.until.saturating_add(block.gap))).min(longest);
+        let evidence = u64::from(self.passed).saturating_pow(2).max(1);
+        let search = if interval / 2 > self.interval { LARGEST_STEP / evidence } else { 0 };
+        // The burst that met an idle pacer is no guide to what the next block will cost.
+        let refusals = if self.interval == 0 { 0 } else { u64::from(block.refusals) };
+        let rounded = ROUNDED_PATIENCE.checked_div(interval).filter(|_| block.rounding > 0).unwrap_or(0);
+        let patience = (PATIENCE * refusals).max(rounded).clamp(2 * PATIENCE, 12 * PATIENCE);
+        Self { interval, began, passed: block.probes, successes: 0, patience, search, block: None }
+    }
+
+    /// The interval to go on with, if the block ends at this time.
+    fn estimate(&self, block: &Block, end: Micros) -> Micros {
+        let calls = u64::from(self.passed) + 1;
+        let average = end.saturating_sub(self.began) / calls;
+        if self.interval == 0 {
+            // A burst that passed shows the server's allowance, and few servers count over less than a second.
+            return average.max(FIRST_GAP.min(SECOND / calls)).max(1);
         }
+        let blocked = end.saturating_sub(block.sent).saturating_sub(block.rounding);
+        let cut = scale(self.interval, CUT);
+        let overshot = cut.saturating_mul(block.overshoot.into()).min(average.saturating_sub(self.interval));
+        self.interval.saturating_add(cut.max(overshot).max(blocked / calls))
+    }
+
+    /// Steps that grow with the cube of their count, and add up to one cut after `patience` of them.
+    fn step(&self) -> u64 {
+        let per_success = |millionths: u64| millionths.checked_div(self.patience).unwrap_or(0);
+        let progress = per_success(u64::from(self.successes) * 1_000_000).min(100_000_000);
+        let step = (0..3).fold(per_success(4 * CUT), |step, _| scale(step, progress));
+        step.max(self.search).min(LARGEST_STEP)
     }
 }

@@ -1,0 +1,31 @@
+//! What a finished libcurl transfer came to.
+
+use super::Reply;
+use crate::codes::Domain;
+use crate::outcome::{Failure, Kind};
+use crate::time::Micros;
+
+impl Reply {
+    /// [`failure`](Self::failure) for a libcurl transfer, given its `CURLcode`, `CURLINFO_REQUEST_SIZE` and
+    /// `CURLINFO_REDIRECT_COUNT`. An error status counts even if its body was cut off.
+    pub fn curl_failure(
+        &self,
+        code: u32,
+        sent: u64,
+        redirects: u64,
+        unix_now: Micros,
+    ) -> Option<Failure<'static>> {
+        let failure = match self.failure(unix_now) {
+            Some(failure) => failure,
+            None if code == 0 => return None,
+            // The bytes sent are better proof than the code: a timeout can come before the connection, and
+            // libcurl connects again by itself when a reused connection dies.
+            None => Failure::new(match Domain::Curl.classify_number(code) {
+                Some(Kind::Permanent) => Kind::Permanent,
+                _ if sent == 0 => Kind::Refused,
+                _ => Kind::Unknown,
+            }),
+        };
+        Some(if redirects > 0 { failure.after_redirect() } else { failure })
+    }
+}

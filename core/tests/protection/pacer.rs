@@ -1,0 +1,191 @@
+use ritenta::{
+    Failure, Kind, MILLISECOND, Micros, Outcome, Pacer, Policy, PolicyOption, Reason, Run, SECOND, Step,
+    WaitSource,
+};
+
+use crate::crowd::{Crowd, Tally};
+use crate::limits::{Hint, Limit, Scheme};
+use crate::{failed, is_attempt, stop};
+
+const RATES: [(u64, Micros); 3] = [(10, SECOND), (40, SECOND), (15, 60 * SECOND)];
+
+fn crowd() -> Crowd {
+    Crowd { pacer: Some(Pacer::default()), timer_error: MILLISECOND, ..Crowd::default() }
+}
+
+/// At time zero the server asked for this wait.
+fn held(wait: Micros) -> Crowd {
+    let (mut crowd, mut run) = (crowd(), Run::new(0));
+    crowd.next(&mut run);
+    crowd.record(&mut run, Outcome::Failure(Failure::new(Kind::Throttled).with_retry_after(Some(wait))));
+    crowd
+}
+
+/// 1,000 calls from 50 workers. Each reply takes from three to five quarters of `latency`.
+fn batch(mut crowd: Crowd, limit: Limit, latency: Micros) -> Tally {
+    let (mut server, mut count) = (limit.server(), crowd.seed);
+    crowd.call(1000, 50, |now| {
+        count += 1;
+        (server(now), latency * (75 + count * 37 % 50) / 100)
+    })
+}
+
+#[test]
+fn it_finds_a_limit_that_it_was_not_told() {
+    for scheme in [Scheme::Bucket, Scheme::Spacing, Scheme::Windows] {
+        for hint in [Hint::Exact, Hint::WholeSeconds, Hint::None] {
+            print!("| {scheme:?} | {hint:?} |");
+            for (count, period) in RATES {
+                let limit = Limit { scheme, hint, count, period };
+                let (mut requests, mut time) = (0, 0);
+                for (phase, latency) in (0..).zip([0, 1, 1, 20, 20, 20]) {
+                    let crowd = Crowd { seed: phase * 10_000, now: phase * period / 6, ..crowd() };
+                    let tally = batch(crowd, limit, latency * MILLISECOND);
+                    assert_eq!(tally.successes, 1000, "{limit:?}");
+                    (requests, time) = (requests.max(tally.requests), time.max(tally.time));
+                }
+                let slowdown = time as f64 / limit.shortest(1000) as f64;
+                print!(" {:.2} / {slowdown:.2} |", requests as f64 / 1000.0);
+                // Here each refusal costs a whole second, in which 40 calls could have passed.
+                let costly = (scheme, hint, count) == (Scheme::Spacing, Hint::WholeSeconds, 40);
+                assert!(requests <= 1150 && slowdown <= if costly { 1.55 } else { 1.3 }, "{limit:?}");
+            }
+            println!();
+        }
+    }
+}
+
+#[test]
+fn without_it_the_same_batch_wastes_requests_and_loses_calls() {
+    let limit = Limit { scheme: Scheme::Spacing, hint: Hint::None, count: 10, period: SECOND };
+    let tally = batch(Crowd::default(), limit, MILLISECOND);
+    println!("no pacer: {} requests, {} of 1000 calls succeed", tally.requests, tally.successes);
+    assert!(tally.requests > 3000 && tally.successes < 900);
+}
+
+#[test]
+fn slow_answers_do_not_mislead_it() {
+    for hint in [Hint::Exact, Hint::WholeSeconds, Hint::None] {
+        let limit = Limit { scheme: Scheme::Windows, hint, count: 15, period: 60 * SECOND };
+        let mut server = limit.server();
+        let tally = crowd().call(1000, 50, |now| match server(now) {
+            Outcome::Success => (Outcome::Success, 10 * SECOND),
+            refusal => (refusal, 50 * MILLISECOND),
+        });
+        assert!(tally.successes == 1000 && tally.requests <= 1150, "{hint:?} {tally:?}");
+        assert!(tally.time <= limit.shortest(1000) * 13 / 10, "{hint:?} {tally:?}");
+    }
+}
+
+#[test]
+fn it_speeds_up_when_the_limit_is_lifted() {
+    for hint in [Hint::WholeSeconds, Hint::None] {
+        for (count, period) in RATES {
+            let (mut crowd, mut server) =
+                (crowd(), Limit { scheme: Scheme::Windows, hint, count, period }.server());
+            crowd.call(500, 50, |now| (server(now), MILLISECOND));
+            let share = crowd.call(1000, 50, |_| (Outcome::Success, MILLISECOND)).time * count / period / 10;
+            println!("lifted from {count} in {period} us, {hint:?}: 1000 calls take {share}% of the time");
+            assert!(share <= 55);
+        }
+    }
+}
+
+#[test]
+fn it_slows_down_when_the_limit_falls() {
+    let mut crowd = crowd();
+    for count in [40, 2] {
+        let limit = Limit { scheme: Scheme::Bucket, hint: Hint::None, count, period: SECOND };
+        let mut server = limit.server();
+        let tally = crowd.call(1000, 50, |now| (server(now), MILLISECOND));
+        assert!(tally.successes == 1000 && tally.requests <= 1150, "{tally:?}");
+    }
+}
+
+#[test]
+fn it_does_nothing_until_a_call_is_throttled() {
+    let mut crowd = crowd();
+    assert_eq!(crowd.call(1000, 50, |_| (Outcome::Success, 0)).time, 0);
+    crowd.call(10, 10, |_| (failed(Kind::Refused), 0));
+    assert_eq!(crowd.pacer.unwrap().interval(crowd.now), None);
+}
+
+#[test]
+fn every_call_honours_one_calls_server_wait_and_uses_no_attempt_for_it() {
+    let policy = Policy::builder().set(PolicyOption::MaxAttempts, 1).unwrap().build().unwrap();
+    let mut crowd = Crowd { policy, ..held(7 * SECOND) };
+    let tally = crowd.call(20, 20, |now| {
+        assert!(now >= 7 * SECOND);
+        (Outcome::Success, 0)
+    });
+    assert_eq!(tally.successes, 20);
+}
+
+#[test]
+fn calls_are_served_in_the_order_that_they_came() {
+    let (mut crowd, mut served) = (held(SECOND), Vec::new());
+    let mut runs: Vec<(Micros, usize, Run)> =
+        (0..30).map(|index| (index as u64, index, Run::new(1))).collect();
+    while let Some(first) = (0..runs.len()).min_by_key(|at| runs[*at].0) {
+        let (wake, index, run) = &mut runs[first];
+        crowd.now = *wake;
+        if let Step::Wait { delay, source, .. } = crowd.next(run) {
+            assert_eq!(source, WaitSource::Pacer);
+            *wake += delay;
+        } else {
+            crowd.record(run, Outcome::Success);
+            served.push(*index);
+            runs.remove(first);
+        }
+    }
+    assert!(served.into_iter().eq(0..30));
+}
+
+#[test]
+fn a_turn_past_the_deadline_or_the_longest_server_wait_stops_the_run_at_once() {
+    let policy = Policy::builder().set(PolicyOption::Deadline, "5s").unwrap().build().unwrap();
+    let mut crowd = Crowd { policy, ..held(7 * SECOND) };
+    assert_eq!(stop(crowd.next(&mut Run::new(1))), Some((Reason::Deadline, Some(7 * SECOND))));
+    assert_eq!(crowd.pacer.unwrap().waiting(), 0);
+    assert_eq!(
+        stop(held(121 * SECOND).next(&mut Run::new(1))),
+        Some((Reason::RetryAfter, Some(121 * SECOND)))
+    );
+}
+
+#[test]
+fn cancelled_runs_give_up_their_places() {
+    let (mut crowd, mut runs) = (held(SECOND), [Run::new(1); 200]);
+    runs.iter_mut().for_each(|run| assert!(!is_attempt(crowd.next(run))));
+    let [cancelled @ .., last] = &mut runs;
+    for run in cancelled {
+        crowd.record(run, Outcome::Cancelled);
+    }
+    assert_eq!(crowd.pacer.unwrap().waiting(), 1);
+    crowd.now = SECOND;
+    assert!(is_attempt(crowd.next(last)));
+}
+
+#[test]
+fn a_run_that_vanishes_from_the_line_costs_one_turn() {
+    let mut crowd = held(SECOND);
+    crowd.next(&mut Run::new(1));
+    assert!(crowd.call(1, 1, |_| (Outcome::Success, 0)).time <= 2 * SECOND + MILLISECOND);
+    crowd.now += 10 * SECOND;
+    assert!(is_attempt(crowd.next(&mut Run::new(2))));
+    assert_eq!(crowd.pacer.unwrap().waiting(), 0);
+}
+
+#[test]
+fn it_forgets_a_rate_that_is_no_longer_needed() {
+    let mut crowd = held(SECOND);
+    assert!(crowd.pacer.unwrap().interval(300 * SECOND).is_some());
+    crowd.now = 301 * SECOND;
+    assert_eq!(crowd.call(100, 50, |_| (Outcome::Success, 0)).time, 0);
+}
+
+#[test]
+fn bad_settings_are_refused_by_name() {
+    let refused = [Pacer::default().with_max_interval(0), Pacer::default().with_forget_after(0)];
+    assert_eq!(refused.map(|result| result.unwrap_err().option), ["maxInterval", "forgetAfter"]);
+}
