@@ -1,1 +1,171 @@
-//! What the errors of JavaScript runtimes and libraries show.
+//! What the errors of JavaScript runtimes and libraries show. To add a library, add its names to the tables.
+//!
+//! The binding describes each error of a chain as an object with whichever of these fields it found: `name`,
+//! `class`, `message`, `code`, `errno`, `sqlState`, `errcode`, `grpc`, `digest`, `syscalls`, `retryAfter` (in
+//! milliseconds), `status`, `headers` (pairs) and `body`.
+
+use super::Node;
+use super::diagnosis::{Clue, Diagnosis};
+use crate::outcome::Kind::{self, Permanent, Refused, Unknown};
+use crate::text::{after, contains, listed};
+use crate::{Domain, Failure, MILLISECOND, Micros, Reply};
+
+/// Starts of the `digest` with which Next.js and React unwind a render.
+const CONTROL_FLOW: &str =
+    "NEXT_* DYNAMIC_SERVER_USAGE BAILOUT_TO_CLIENT_SIDE_RENDERING HANGING_PROMISE_REJECTION";
+/// Names, classes and codes of a call that its caller aborted.
+const ABORTS: &str = "AbortError APIUserAbortError CanceledError ABORT_ERR ERR_CANCELED";
+
+/// By name or class.
+const NAMES: [(Clue, &str); 4] = [
+    (Clue::Certain(Failure::new(Permanent)), "KeyMismatch ResultNotStored PolicyError"),
+    (Clue::Certain(Failure::new(Refused)), "KeyInProgress StoreUnavailable RetryError"),
+    (Clue::Vague(Unknown), "TimeoutError APIConnection* HTTPParserError NetworkError FetchError LeaseLost"),
+    (Clue::Bug, "TypeError RangeError ReferenceError SyntaxError EvalError URIError AssertionError"),
+];
+
+/// The codes of axios and mysql2 that [`Domain`] does not have.
+const CODES: [(Clue, &str); 2] = [
+    (Clue::Vague(Unknown), "ERR_NETWORK PROTOCOL_CONNECTION_LOST"),
+    (Clue::Certain(Failure::new(Permanent)), "ERR_BAD_OPTION* ERR_FR_TOO_MANY_REDIRECTS ERR_NOT_SUPPORT"),
+];
+
+/// Deno, workerd, browsers and pg have only prose. The first phrase that the message holds decides.
+const PHRASES: [(Clue, &[&str]); 4] = [
+    (Clue::BadCertificate, &["invalid peer certificate"]),
+    (
+        Clue::Certain(Failure::new(Permanent)),
+        &[
+            "received corrupt message",
+            "redirect count exceeded",
+            "unexpected redirect",
+            "unknown scheme",
+            "bad port",
+        ],
+    ),
+    (
+        Clue::Certain(Failure::new(Refused)),
+        &[
+            "before secure TLS connection",
+            "client error (Connect)",
+            "timeout exceeded when trying to connect",
+            "terminated due to connection timeout",
+        ],
+    ),
+    (
+        Clue::Vague(Unknown),
+        &[
+            "fetch failed",
+            "failed to fetch",
+            "network error",
+            "NetworkError when",
+            "network request failed",
+            "network connection lost",
+            "connection appears to be offline",
+            "error sending request",
+            "error reading a body",
+            "connection terminated",
+            "encountered a connection error",
+        ],
+    ),
+];
+
+/// An error that is no failure of the call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interruption {
+    /// A framework is unwinding the stack. It ends the run, and `on` is not asked.
+    ControlFlow,
+    /// Something aborted the call. It ends the run unless `on` asks for a retry.
+    Abort,
+}
+
+/// Whether this chain of errors is an interruption.
+pub fn interruption(chain: &Node) -> Option<Interruption> {
+    let errors = chain.items();
+    if errors.iter().any(|error| is_listed(CONTROL_FLOW, error, &["digest"])) {
+        return Some(Interruption::ControlFlow);
+    }
+    // Node reports an `AbortSignal.timeout` as an abort that a timeout caused.
+    let any = |list| errors.iter().any(|error| is_listed(list, error, &["name", "class", "code"]));
+    (any(ABORTS) && !any("TimeoutError APIConnectionTimeoutError")).then_some(Interruption::Abort)
+}
+
+/// Judges a chain of errors, the outermost first.
+pub fn diagnose(chain: &Node, unix_now: Micros) -> Diagnosis {
+    let mut diagnosis = Diagnosis::default();
+    for error in chain.items() {
+        let by_reply = reply(error, unix_now).map(Clue::Certain);
+        if let Some(clue) = by_reply.or_else(|| by_code(error)).or_else(|| by_words(error)) {
+            diagnosis.add(clue);
+        }
+    }
+    diagnosis
+}
+
+/// The failure that a description's `status`, `headers` and `body` amount to.
+pub fn reply(fields: &Node, unix_now: Micros) -> Option<Failure<'static>> {
+    let status = fields.get("status").whole().filter(|status| *status < 1000);
+    let mut reply = Reply::new(status.map_or(0, |status| status as u16));
+    for header in fields.get("headers").items() {
+        if let [name, value] = header.items() {
+            reply.header(name.text().as_bytes(), value.text().as_bytes());
+        }
+    }
+    // The Gemini SDK keeps the body only as its message.
+    let in_message = status.is_some() && fields.get("body").text().is_empty();
+    reply.body(fields.get(if in_message { "message" } else { "body" }).text().as_bytes());
+    reply.failure(unix_now)
+}
+
+fn is_listed(list: &str, error: &Node, fields: &[&str]) -> bool {
+    fields.iter().any(|field| listed(list, error.get(field).text().as_bytes()))
+}
+
+fn by_code(error: &Node) -> Option<Clue> {
+    let certain = |kind: Kind| Clue::Certain(Failure::new(kind));
+    // With several addresses there is one call for each. If none connected, nothing was sent.
+    let calls = error.get("syscalls").items();
+    if !calls.is_empty() && calls.iter().all(|call| call.text() == "connect") {
+        return Some(certain(Refused));
+    }
+    let number = |domain: Domain, field| domain.classify_number(error.get(field).whole()?.try_into().ok()?);
+    let code = error.get("code").text();
+    let by_database = number(Domain::Grpc, "grpc")
+        .or_else(|| number(Domain::Sqlite, "errcode"))
+        .or_else(|| number(Domain::Mysql, "errno").filter(|_| !error.get("sqlState").text().is_empty()))
+        .or_else(|| Domain::Sqlite.classify(code).filter(|_| after(code.as_bytes(), "SQLITE_").is_some()))
+        .or_else(|| Domain::Prisma.classify(code))
+        .or_else(|| Domain::Postgres.classify(code));
+    by_database.map(certain).or_else(|| match Domain::System.classify(code) {
+        // The message or a cause may show that the connection was never made.
+        Some(Unknown) => by_phrase(error).or(Some(Clue::Vague(Unknown))),
+        Some(kind) => Some(certain(kind)),
+        None => CODES.iter().find(|(_, codes)| listed(codes, code.as_bytes())).map(|(clue, _)| *clue),
+    })
+}
+
+fn by_phrase(error: &Node) -> Option<Clue> {
+    let message = error.get("message").text().as_bytes();
+    let start = message.get(..1024).unwrap_or(message);
+    let found = PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| contains(start, phrase)));
+    // These two are whole messages, of undici and Safari, and too common to look for inside others.
+    found.map(|(clue, _)| *clue).or_else(|| {
+        (message == b"terminated" || after(message, "Load failed").is_some()).then_some(Clue::Vague(Unknown))
+    })
+}
+
+fn by_words(error: &Node) -> Option<Clue> {
+    match NAMES.iter().find(|(_, names)| is_listed(names, error, &["name", "class"])).map(|(clue, _)| *clue) {
+        Some(Clue::Certain(failure)) => {
+            Some(Clue::Certain(failure.with_retry_after(error.get("retryAfter").scaled(MILLISECOND))))
+        }
+        // A reply that is not the JSON it should be is the other side's fault.
+        Some(Clue::Bug)
+            if is_listed("SyntaxError", error, &["name"])
+                && contains(error.get("message").text().as_bytes(), "JSON") =>
+        {
+            None
+        }
+        by_name => by_phrase(error).or(by_name),
+    }
+}

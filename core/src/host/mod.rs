@@ -57,3 +57,10 @@ pub fn schedule(policy: &Policy, seed: u64, limit: Option<usize>) -> Result<Vec<
 pub const fn gave_up_retrying(reason: Reason) -> bool {
     !matches!(reason, Reason::Cancelled | Reason::Permanent | Reason::Quota | Reason::Unsafe)
 }
+
+/// The policy for a request whose body can be sent only once. Its failure keeps its kind and its wait.
+pub fn one_attempt(policy: &Policy) -> Policy {
+    let mut single = *policy;
+    single.base.max_attempts = 1;
+    single
+}

@@ -1,0 +1,70 @@
+// Writes lib/ from src/, and from the wasm, glue and declarations that `cargo xtask dist npm` puts in target/.
+import { createHash } from "node:crypto";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { build } from "esbuild";
+
+const here = (path) => join(import.meta.dirname, path);
+const lib = (path) => here(`../lib/${path}`);
+
+/** Each entry, and the wasm module that it holds. */
+const ENTRIES = { index: "client", idempotency: "receiver", opentelemetry: undefined, testing: undefined };
+/** The ending of a bundle's name, its format and its loader. */
+const PLAIN = [
+  ["js", "esm", "inline"],
+  ["cjs", "cjs", "inline"],
+];
+const EDGE = [
+  ["workerd.js", "esm", "workerd"],
+  ["edge-light.js", "esm", "edge-light"],
+];
+
+function resolver(wasm, loader) {
+  const targets = {
+    "#client": { path: here("target/client.js") },
+    "#receiver": { path: here("target/receiver.js") },
+    "#loader": { path: here(`src/loaders/${loader}.ts`) },
+    "#wasm": { path: here(`target/${wasm}_bg.wasm`) },
+    "#wasm-module": { path: `./${wasm}.wasm${loader === "edge-light" ? "?module" : ""}`, external: true },
+  };
+  return { name: "ritenta", setup: (bundler) => bundler.onResolve({ filter: /^#/ }, ({ path }) => targets[path]) };
+}
+
+/** Copies a declaration file and those that it imports, so that nothing internal ships. */
+function copyTypes(file, copied) {
+  if (copied.has(file)) return;
+  copied.add(file);
+  cpSync(here(`target/types/${file}`), lib(`types/${file}`));
+  for (const [, path] of readFileSync(lib(`types/${file}`), "utf8").matchAll(/from "(\..*)\.js"/g)) {
+    copyTypes(join(dirname(file), `${path}.d.ts`), copied);
+  }
+}
+
+rmSync(lib(""), { recursive: true, force: true });
+const digest = createHash("sha256")
+  .update(readFileSync(here("target/client_bg.wasm")))
+  .digest("hex");
+const copied = new Set();
+
+for (const [entry, wasm] of Object.entries(ENTRIES)) {
+  for (const [ending, format, loader] of wasm ? [...PLAIN, ...EDGE] : PLAIN) {
+    await build({
+      entryPoints: [here(`src/${entry}.ts`)],
+      outfile: lib(`${entry}.${ending}`),
+      bundle: true,
+      format,
+      platform: format === "cjs" ? "node" : "neutral",
+      target: "es2022",
+      minify: true,
+      external: ["@opentelemetry/api"],
+      loader: { ".wasm": "base64" },
+      define: { BUILD: JSON.stringify(digest.slice(0, 16)) },
+      plugins: [resolver(wasm, loader)],
+    });
+  }
+  if (wasm) cpSync(here(`target/${wasm}_bg.wasm`), lib(`${wasm}.wasm`));
+  // One set of declarations serves both module systems, so a Policy has one type however it was imported.
+  copyTypes(`${entry}.d.ts`, copied);
+  writeFileSync(lib(`${entry}.d.ts`), `export * from "./types/${entry}.js";\n`);
+}
+writeFileSync(lib("types/package.json"), '{ "type": "commonjs" }\n');

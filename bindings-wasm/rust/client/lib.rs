@@ -1,0 +1,16 @@
+//! The core, as functions that the TypeScript of the main entry calls. Times cross as milliseconds.
+
+mod failures;
+mod policy;
+mod registers;
+mod run;
+mod shared;
+#[path = "../values.rs"]
+mod values;
+
+use ritenta::Micros;
+
+/// Saturates, and takes NaN or a negative number for zero.
+fn micros(milliseconds: f64) -> Micros {
+    (milliseconds * 1e3 + 0.5) as Micros
+}

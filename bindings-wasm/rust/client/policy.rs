@@ -1,0 +1,67 @@
+//! Filling the policy register, and asking about it.
+
+use js_sys::Array;
+use ritenta::host::{self, Dialect, settings};
+use ritenta::{DocumentError, Policy};
+use wasm_bindgen::prelude::*;
+
+use crate::registers::registers;
+use crate::values::{list, millis, names, node, refusal, refuse};
+
+/// Gives `[fingerprint, first timeout]`.
+fn install(policy: Result<Policy, DocumentError>) -> Result<JsValue, JsValue> {
+    let policy = policy.map_err(refuse)?;
+    registers().policy = policy;
+    Ok(list(&[host::fingerprint(&policy).to_string().into(), millis(host::first_timeout(&policy))]))
+}
+
+/// `others` names the options that may stand beside a policy's, separated by spaces.
+#[wasm_bindgen]
+pub fn policy_from_options(options: &JsValue, others: &str) -> Result<JsValue, JsValue> {
+    install(settings::policy(&node(options)?, Dialect::JavaScript, &names(others)))
+}
+
+#[wasm_bindgen]
+pub fn policy_from_json(text: &str) -> Result<JsValue, JsValue> {
+    install(Policy::from_json(text))
+}
+
+#[wasm_bindgen]
+pub fn policy_covering(outage: &JsValue, options: &JsValue) -> Result<JsValue, JsValue> {
+    install(settings::covering(&node(outage)?, &node(options)?, Dialect::JavaScript))
+}
+
+#[wasm_bindgen]
+pub fn policy_with_one_attempt() -> Result<JsValue, JsValue> {
+    let policy = host::one_attempt(&registers().policy);
+    install(Ok(policy))
+}
+
+#[wasm_bindgen]
+pub fn policy_to_json() -> String {
+    registers().policy.to_json()
+}
+
+#[wasm_bindgen]
+pub fn policy_schedule(seed: u64, limit: Option<usize>) -> Result<Array, JsValue> {
+    let waits = host::schedule(&registers().policy, seed, limit);
+    let waits = waits.map_err(|error| refusal(&error.to_string(), Some(error.option)))?;
+    Ok(waits.into_iter().map(|wait| millis(Some(wait))).collect())
+}
+
+/// Gives `[attempts, minWait, maxWait, maxElapsed]`.
+#[wasm_bindgen]
+pub fn policy_bounds() -> JsValue {
+    let bounds = registers().policy.bounds();
+    list(&[
+        bounds.attempts.into(),
+        millis(bounds.min_wait),
+        millis(bounds.max_wait),
+        millis(bounds.max_elapsed),
+    ])
+}
+
+#[wasm_bindgen]
+pub fn duration(name: &str, value: &JsValue) -> Result<JsValue, JsValue> {
+    Ok(millis(Some(settings::duration(name, &node(value)?, Dialect::JavaScript).map_err(refuse)?)))
+}

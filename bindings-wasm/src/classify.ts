@@ -1,0 +1,94 @@
+import { core, type Found } from "./core.js";
+import { causesOf, describe, headerPairs } from "./describe.js";
+import { badOption, checked } from "./errors.js";
+import type { Domain, Duration, Kind } from "./policy-options.js";
+
+/** A failed attempt, as you describe it. */
+export interface Failure {
+  kind: Kind;
+  /** The wait that the server asked for. */
+  retryAfter?: Duration | null | undefined;
+  /** One of the policy's `classes`. */
+  class?: string | null | undefined;
+}
+
+/** A failure, as Ritenta found it. */
+export interface Classification extends Failure {
+  /** In milliseconds. */
+  retryAfter: number | undefined;
+}
+
+/** An HTTP reply. A `Response` fits, though its body is then left unread. */
+export interface Reply {
+  status: number;
+  headers?: Iterable<readonly [string, string]> | Readonly<Record<string, unknown>> | undefined;
+  /** Text or bytes. Anything else is ignored. */
+  body?: unknown;
+}
+
+/** @internal What an error or a failed reply shows. */
+export interface Finding {
+  readonly found: Found | undefined;
+  readonly interruption?: "control-flow" | "abort" | undefined;
+  readonly status?: number | undefined;
+  readonly redirected?: boolean;
+  /** The error and its causes, or the response. */
+  readonly chain: readonly unknown[];
+}
+
+/** @internal */
+export function examine(error: unknown): Finding {
+  const { wasm, maxCauses } = core();
+  const chain = causesOf(error, maxCauses);
+  const fields = chain.map(describe);
+  const [found, interruption] = wasm.diagnose(fields, Date.now());
+  const status = fields.find((each) => each.status !== undefined)?.status;
+  return { found, interruption, status, redirected: fields.some((each) => each.redirected), chain };
+}
+
+/** @internal */
+export function examineReply(status: number, headers: unknown, body: unknown): Found | undefined {
+  const { wasm, bodyLimit } = core();
+  const bytes = body instanceof ArrayBuffer || ArrayBuffer.isView(body);
+  const text = bytes && body.byteLength <= bodyLimit ? new TextDecoder().decode(body as BufferSource) : body;
+  const usable = typeof text === "string" && text.length <= bodyLimit ? text : undefined;
+  return wasm.classify_reply({ status, headers: headerPairs(headers), body: usable }, Date.now());
+}
+
+/** @internal Checks the wait and the class of a caller's failure. The core checks its kind. */
+export function readFailure(failure: Partial<Failure>): [retryAfter: number | undefined, name: string | undefined] {
+  const name = failure.class ?? undefined;
+  if (name !== undefined && typeof name !== "string") throw badOption("class", "must be the name of a class", name);
+  const wait = failure.retryAfter ?? undefined;
+  // A server may ask for longer than any option can be.
+  if (wait === undefined || (typeof wait === "number" && wait >= 0)) return [wait, name];
+  return [checked(() => core().wasm.duration("retryAfter", wait)), name];
+}
+
+const classification = (found: Found | undefined): Classification | undefined =>
+  found && { kind: found[0], retryAfter: found[1] };
+
+/** What an error and its causes show, or `undefined` if Ritenta knows none of them. */
+export function classifyError(error: unknown): Classification | undefined {
+  return classification(examine(error).found);
+}
+
+/** The failure that a reply is, or `undefined` if it is none. */
+export function classifyReply(reply: Reply): Classification | undefined {
+  const status = reply?.status;
+  if (!Number.isInteger(status) || status < 0 || status > 999) {
+    throw badOption("status", "must be a whole number from 0 to 999", status);
+  }
+  return classification(examineReply(status, reply.headers, reply.body));
+}
+
+/** What a transport's or a database's error code means, or `undefined` if Ritenta does not know it. */
+export function classifyCode(domain: Domain, code: string | number): Kind | undefined {
+  return checked(() => core().wasm.classify_code(domain, String(code)));
+}
+
+/** Whether Ritenta knows that this error can pass. As `on`, it retries such errors and no others. */
+export function transient(error: unknown): boolean {
+  const { found, interruption } = examine(error);
+  return found !== undefined && interruption === undefined && core().wasm.is_transient(found[0]);
+}

@@ -1,0 +1,125 @@
+// One request, held so that every attempt sends the same thing, whatever the caller changes afterwards.
+import { core } from "../core.js";
+
+const KEY_HEADER = "idempotency-key";
+/** What a `Request` holds beside its URL, method, headers, body and signal. */
+const SETTINGS = ["cache", "credentials", "integrity", "keepalive", "mode", "redirect", "referrer", "referrerPolicy"];
+
+/** By tag, since `instanceof` fails on another realm's objects and on the `undici` package's. */
+const is = (value: unknown, tag: string): boolean => Object.prototype.toString.call(value) === `[object ${tag}]`;
+
+const isStream = (body: object): boolean => Symbol.asyncIterator in body || "getReader" in body || "pipe" in body;
+
+function copyOfHeaders(headers: HeadersInit): HeadersInit {
+  return Symbol.iterator in Object(headers) ? new Headers(headers) : { ...headers };
+}
+
+function copyOfBody(body: BodyInit): BodyInit {
+  if (typeof body !== "object") return body;
+  if (ArrayBuffer.isView(body)) return new Uint8Array(body.buffer, body.byteOffset, body.byteLength).slice();
+  if (is(body, "ArrayBuffer")) return (body as ArrayBuffer).slice(0);
+  if (is(body, "URLSearchParams")) return new URLSearchParams(body as URLSearchParams);
+  if (!is(body, "FormData")) return body;
+  const form: FormData = Reflect.construct(body.constructor, []);
+  for (const [name, value] of body as FormData) form.append(name, value);
+  return form;
+}
+
+/** Moves a request's body into a new one, unless it is a stream. Refusing no-cors is the one sign of a stream. */
+function takeBody(request: Request): Request | undefined {
+  try {
+    return Reflect.construct(request.constructor, [request, { method: "POST", mode: "no-cors" }]);
+  } catch {
+    return undefined;
+  }
+}
+
+export class Outgoing {
+  readonly method: string;
+  readonly signal: AbortSignal | undefined;
+  /** False for a stream, which can be sent once and is never buffered. */
+  readonly isReplayable: boolean = true;
+  readonly #input: string | Request;
+  readonly #request: Request | undefined;
+  #init: RequestInit | undefined;
+  #addsKey = false;
+  /** A body that has to be read into bytes before the first attempt. */
+  #unread: Request | Response | undefined;
+
+  constructor(input: RequestInfo | URL, init: RequestInit | undefined, mayAddKey: boolean) {
+    this.#request = typeof input === "object" && input !== null && "url" in input ? input : undefined;
+    this.#input = this.#request ?? String(input);
+    this.#init = init ? { ...init } : undefined;
+    this.method = init?.method ?? this.#request?.method ?? "GET";
+    this.signal = (init?.signal === undefined ? this.#request?.signal : init.signal) ?? undefined;
+    if (this.#init?.headers) this.#init.headers = copyOfHeaders(this.#init.headers);
+    this.#addsKey = mayAddKey && !this.isIdempotent;
+
+    const body = this.#init?.body;
+    if (this.#init && body != null) {
+      this.isReplayable = typeof body !== "object" || !isStream(body);
+      // Each serialising of a form picks a new boundary, which a server that checks keys takes for a new request.
+      if (is(body, "FormData") && this.#hasKey()) this.#unread = new Response(body);
+      else this.#init.body = copyOfBody(body);
+    } else if (this.#request && this.#request.body !== null) {
+      this.#unread = takeBody(this.#request);
+      this.isReplayable = this.#unread !== undefined;
+    }
+  }
+
+  get url(): string {
+    return this.#request?.url ?? (this.#input as string);
+  }
+
+  get isIdempotent(): boolean {
+    const { wasm } = core();
+    const method = String(this.method);
+    return wasm.is_idempotent(method, false) || wasm.is_idempotent(method, this.#hasKey());
+  }
+
+  setting(name: "redirect" | "integrity"): string | undefined {
+    return this.#init?.[name] ?? this.#request?.[name];
+  }
+
+  headers(): Headers {
+    return new Headers(this.#init?.headers ?? this.#request?.headers);
+  }
+
+  #hasKey(): boolean {
+    return this.#addsKey || ((this.#init?.headers ?? this.#request) !== undefined && this.headers().has(KEY_HEADER));
+  }
+
+  /** Does what must be done once, before the first attempt. Gives a promise only if there is a body to read. */
+  prepare(run: { readonly idempotencyKey: string }): Promise<void> | undefined {
+    const unread = this.#unread;
+    if (!this.#addsKey && !unread) return undefined;
+    const headers = this.headers();
+    if (this.#addsKey) headers.set(KEY_HEADER, run.idempotencyKey);
+    const type = unread?.headers.get("content-type");
+    if (type && !headers.has("content-type")) headers.set("content-type", type);
+    this.#init = { ...this.#init, headers };
+    return unread?.arrayBuffer().then((body) => {
+      this.#init = { ...this.#init, body };
+    });
+  }
+
+  /** The arguments of one attempt: the caller's own, as far as `changes` allow. */
+  arguments(changes: RequestInit | undefined, isRetry: boolean): Parameters<typeof fetch> {
+    const request = this.#request;
+    // Next.js memoizes a failed GET unless it comes as a URL with a signal beside it.
+    if (request && isRetry && /^(GET|HEAD)$/i.test(this.method)) return [request.url, { ...this.flat(), ...changes }];
+    if (!request || !(changes || this.#unread))
+      return [this.#input, changes ? { ...this.#init, ...changes } : this.#init];
+    // Any init resets the referrer of a request.
+    const init = { referrer: request.referrer, referrerPolicy: request.referrerPolicy, ...this.#init, ...changes };
+    if (!this.#unread) return [request, init];
+    return [Reflect.construct(request.constructor, [request, init]), { ...init, body: null }];
+  }
+
+  /** Everything but the URL, as one init. */
+  flat(): RequestInit {
+    const settings = SETTINGS.map((name) => [name, this.#request && Reflect.get(this.#request, name)]);
+    const held = Object.fromEntries(settings.filter(([, value]) => value !== undefined && value !== "navigate"));
+    return { ...held, ...this.#init, method: this.method, headers: this.headers() };
+  }
+}

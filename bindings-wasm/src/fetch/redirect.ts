@@ -1,0 +1,30 @@
+// Following the first redirect of a request that is not idempotent. If fetch followed it, a refusal by the second
+// server would look like one by the first, and a request that was carried out would be sent again.
+import type { Outgoing } from "./outgoing.js";
+
+const BODY_HEADERS = ["content-encoding", "content-language", "content-length", "content-location", "content-type"];
+const ORIGIN_HEADERS = ["authorization", "cookie", "host", "proxy-authorization"];
+
+/** A page or a web worker is shown no redirect. Its network errors never say "refused", so it loses nothing. */
+export const canSeeRedirects = (request: Outgoing): boolean =>
+  globalThis.location === undefined && request.isReplayable && !request.setting("integrity");
+
+/** The request that fetch would make next, or `undefined` if the response is no redirect. */
+export function redirectOf(request: Outgoing, response: Response): [string, RequestInit] | undefined {
+  const { status } = response;
+  const location = [301, 302, 303, 307, 308].includes(status) ? response.headers.get("location") : null;
+  if (location === null) return undefined;
+  const from = new URL(response.url || request.url);
+  // Header values are Latin-1, and fetch reads the bytes of this one as UTF-8.
+  const to = new URL(new TextDecoder().decode(Uint8Array.from(location, (byte) => byte.charCodeAt(0))), from);
+  if (!/^https?:$/.test(to.protocol)) throw new TypeError("unexpected redirect to a URL that is not HTTP");
+
+  const headers = request.headers();
+  const init = { ...request.flat(), headers };
+  if (status === 303 || (status <= 302 && request.method.toUpperCase() === "POST")) {
+    Object.assign(init, { method: "GET", body: null });
+    for (const name of BODY_HEADERS) headers.delete(name);
+  }
+  if (to.origin !== from.origin) for (const name of ORIGIN_HEADERS) headers.delete(name);
+  return [to.href, init];
+}

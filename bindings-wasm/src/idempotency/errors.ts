@@ -1,0 +1,46 @@
+import { brand } from "../errors.js";
+
+/** Another worker holds the key. The work did not run. */
+export class KeyInProgress extends Error {
+  /** When to ask again, in milliseconds. */
+  readonly retryAfter: number;
+
+  constructor(retryAfter: number) {
+    super("the work for this idempotency key is still in progress");
+    this.retryAfter = retryAfter;
+  }
+}
+brand(KeyInProgress, "KeyInProgress");
+
+/** The key was used with another payload. The work did not run. */
+export class KeyMismatch extends Error {
+  constructor() {
+    super("this idempotency key was used with a different payload");
+  }
+}
+brand(KeyMismatch, "KeyMismatch");
+
+/** The work ran, but its lease ended or the store failed before it was recorded. Call again with the same key. */
+export class LeaseLost extends Error {
+  constructor(options?: { cause?: unknown }) {
+    super("the work could not be recorded within its lease; call again with the same key", options);
+  }
+}
+brand(LeaseLost, "LeaseLost");
+
+/** The work was done, and will not run again, but its result was too large or was not JSON. */
+export class ResultNotStored extends Error {
+  constructor(options?: { cause?: unknown }) {
+    super("the work for this idempotency key was done, but its result could not be stored", options);
+  }
+}
+brand(ResultNotStored, "ResultNotStored");
+
+/** The store could not be used. `cause` says why. */
+export class StoreUnavailable extends Error {
+  constructor(options?: { cause?: unknown }) {
+    const { cause } = options ?? {};
+    super(`the idempotency store is unavailable${cause instanceof Error ? `: ${cause.message}` : ""}`, options);
+  }
+}
+brand(StoreUnavailable, "StoreUnavailable");

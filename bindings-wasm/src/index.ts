@@ -1,0 +1,14 @@
+export type { Attempt } from "./attempt.js";
+export type { Classification, Failure, Reply } from "./classify.js";
+export { classifyCode, classifyError, classifyReply, transient } from "./classify.js";
+export type { Clock } from "./clock.js";
+export { PolicyError, RetryError } from "./errors.js";
+export type { Hooks, Logger, RetryEvent } from "./events.js";
+export { createFetch, type FetchOptions } from "./fetch.js";
+export { type Bounds, Policy, type ResumeOptions, type ScheduleOptions, type StartOptions } from "./policy.js";
+export type * from "./policy-options.js";
+export { type Report, reportOf } from "./report.js";
+export { type RetryOptions, type RunOptions, retry, type Verdict } from "./retry.js";
+export { type Outcome, Run, type Step } from "./run.js";
+export type { BreakerOptions, BudgetOptions, PacerOptions, SharedOptions } from "./shared.js";
+export { Breaker, Budget, Pacer } from "./shared.js";

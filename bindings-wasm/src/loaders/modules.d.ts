@@ -1,0 +1,14 @@
+// What build.mjs supplies.
+
+declare module "#wasm" {
+  const base64: string;
+  export default base64;
+}
+
+declare module "#wasm-module" {
+  const module: WebAssembly.Module;
+  export default module;
+}
+
+/** A digest of the wasm module. Copies of the package can exchange state only if theirs are equal. */
+declare const BUILD: string;

@@ -1,0 +1,111 @@
+// Checking the binding's own options, and finding the policy among the rest. This runs on every call of `retry`.
+import { core, STATE } from "./core.js";
+import { badOption, checked, PolicyError } from "./errors.js";
+import { cacheRoot, compileRules, type Rules } from "./rules.js";
+import { Cell } from "./shared.js";
+
+// biome-ignore lint/suspicious/noExplicitAny: a check is given whatever the caller wrote.
+export type Check = readonly [passes: (value: any) => boolean, fix: string];
+export type Checks = ReadonlyMap<string, Check>;
+
+export const isFunction = (value: unknown): boolean => typeof value === "function";
+export const FUNCTION: Check = [isFunction, "must be a function"];
+export const BOOLEAN: Check = [(value) => typeof value === "boolean", "must be true or false"];
+
+const instanceOf = (name: string, type: string): [string, Check] => [
+  name,
+  [(value) => Cell.of(value, name) !== undefined, `must be a ${type} from this version of ritenta`],
+];
+
+function isKey(key: unknown): boolean {
+  if (typeof key === "string") checked(() => core().wasm.validate_key(key));
+  return typeof key === "string";
+}
+
+function isSeed(seed: unknown): boolean {
+  const whole = Number.isSafeInteger(seed) ? BigInt(seed as number) : seed;
+  return typeof whole === "bigint" && whole === BigInt.asUintN(64, whole);
+}
+
+export const RETRY_CHECKS: Checks = new Map<string, Check>([
+  ["policy", [(value) => value[STATE]?.fingerprint !== undefined, "must be a Policy from this version of ritenta"]],
+  [
+    "on",
+    [
+      (value) => isFunction(value) && value !== Error && !(value.prototype instanceof Error),
+      "must be a predicate such as (error) => error instanceof MyError",
+    ],
+  ],
+  ["until", FUNCTION],
+  ["fallback", FUNCTION],
+  ["signal", [(value) => isFunction(value.addEventListener) && "aborted" in value, "must be an AbortSignal"]],
+  ["idempotent", BOOLEAN],
+  ["idempotencyKey", [isKey, "must be text"]],
+  ["onRetry", FUNCTION],
+  ["onGiveUp", FUNCTION],
+  ["onSuccess", FUNCTION],
+  ["logger", [({ info, warn, error }) => [info, warn, error].every(isFunction), "must have info, warn and error"]],
+  ["name", [(value) => typeof value === "string", "must be text"]],
+  ["clock", [({ now, sleep }) => isFunction(now) && isFunction(sleep), "must have now and sleep"]],
+  ["seed", [isSeed, "must be a whole number from 0 to 2^64 - 1, and a bigint from 2^53 up"]],
+  instanceOf("budget", "Budget"),
+  instanceOf("breaker", "Breaker"),
+  instanceOf("pacer", "Pacer"),
+  ["nested", [(value) => value === "independent", 'must be "independent", or left out']],
+]);
+
+const OTHER_CHECKS: Checks = new Map<string, Check>([
+  ["limit", [(value) => value === value >>> 0, "must be a whole number from 0 to 1000000"]],
+  ["now", [(value) => typeof value === "number", "must be a number of milliseconds"]],
+]);
+
+export const seedOf = (seed: number | bigint | undefined): bigint => BigInt(seed ?? core().wasm.random());
+
+function checkIsObject(options: unknown): asserts options is Record<string, unknown> {
+  if (typeof options !== "object" || options === null || Array.isArray(options)) {
+    throw badOption("the options", "must be an object", options);
+  }
+  // It has no keys, so it would pass for the defaults.
+  if (STATE in options) throw new PolicyError("a Policy or a shared object goes inside the options, as in { policy }");
+}
+
+/** Checks options that may have these names and no policy. */
+export function checkOnly(options: unknown, names: readonly string[]): void {
+  checkIsObject(options);
+  for (const [name, value] of Object.entries(options)) {
+    const check = names.includes(name) ? (RETRY_CHECKS.get(name) ?? OTHER_CHECKS.get(name)) : undefined;
+    if (!check) throw new PolicyError(`${name} is not an option; the options here are ${names.join(", ")}`, name);
+    if (value != null && !check[0](value)) throw badOption(name, check[1], value);
+  }
+}
+
+/** Checks all of the options, and gives the policy that they name or spell out. */
+export function readOptions(options: unknown, checks: Checks): Rules {
+  checkIsObject(options);
+  let branch = cacheRoot();
+  let inline: string | undefined;
+  for (const name in options) {
+    const value = options[name];
+    const check = checks.get(name);
+    if (check === undefined) {
+      branch = branch.follow(name, value);
+      if (value != null) inline = name;
+    } else if (value != null && !check[0](value)) {
+      throw badOption(name, check[1], value);
+    }
+  }
+  branch.rules ??= compileInline(options, checks);
+  const kept = (options.policy as { [STATE]: Rules } | undefined)?.[STATE];
+  if (kept === undefined) return branch.rules;
+  if (inline === undefined) return kept;
+  throw new PolicyError(
+    `${inline} cannot stand beside policy; use new Policy({ ...policy.toJSON(), ${inline} })`,
+    inline,
+  );
+}
+
+function compileInline(options: Record<string, unknown>, checks: Checks): Rules {
+  const inline: Record<string, unknown> = Object.create(null);
+  for (const name in options) if (!checks.has(name)) inline[name] = options[name];
+  return compileRules((wasm) => wasm.policy_from_options(inline, [...checks.keys()].join(" ")));
+}

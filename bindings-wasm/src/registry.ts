@@ -1,0 +1,25 @@
+// What every copy of the package in one program shares. ESM, CommonJS and a bundler's layers each load their own.
+import type { Clock } from "./clock.js";
+import type { Scope } from "./nesting.js";
+import type { Ambient } from "./platform.js";
+import type { Ending } from "./report.js";
+
+interface Registry {
+  /** By the error or response that a run ended with. */
+  readonly endings: WeakMap<object, Ending>;
+  /** By the request that `idempotent` is handling. */
+  readonly claims: WeakMap<object, unknown>;
+  /** How many runs have layers marked, and so how many scopes are worth looking for. */
+  openScopes: number;
+  scope?: Ambient<Scope> | undefined;
+  /** Set while `ritenta/testing` has a virtual clock anywhere. */
+  virtualClock?: (() => Clock | undefined) | undefined;
+  /** Which loader ran last, for diagnosing a bundler. */
+  loader?: string;
+}
+
+const globals = globalThis as { [key: symbol]: Registry | undefined };
+const KEY = Symbol.for("ritenta.registry.1");
+globals[KEY] ??= { endings: new WeakMap(), claims: new WeakMap(), openScopes: 0 };
+
+export const registry: Registry = globals[KEY];

@@ -1,0 +1,84 @@
+// A policy as the binding holds it, and the cache that makes inline options as cheap as a kept policy.
+import { core, type State } from "./core.js";
+import { checked } from "./errors.js";
+
+export interface Rules {
+  readonly state: State;
+  readonly fingerprint: string;
+  readonly firstTimeout: number | undefined;
+}
+
+/** Takes the policy that `install` puts in the core's register. */
+export function compileRules(install: (wasm: ReturnType<typeof core>["wasm"]) => [string, number?]): Rules {
+  const { wasm, policy } = core();
+  const [fingerprint, firstTimeout] = checked(() => install(wasm));
+  return { state: policy.store(), fingerprint, firstTimeout };
+}
+
+/** The cache starts afresh past this many branches, so options that never repeat cannot fill the heap. */
+const MAX_BRANCHES = 512;
+/** No valid option is deeper or wider, so a value that is goes uncached to the core, which refuses it. */
+const MAX_DEPTH = 3;
+const MAX_WIDTH = 32;
+const [LIST, OBJECT, END] = [{}, {}, {}];
+
+let branches = 0;
+
+/** A point in a trie of option names and values. Walking it allocates nothing once the path exists. */
+export class Branch {
+  rules: Rules | undefined;
+  readonly #token: unknown;
+  #last: Branch | undefined;
+  #children: Map<unknown, Branch> | undefined;
+
+  constructor(token?: unknown) {
+    this.#token = token;
+  }
+
+  follow(key: string, value: unknown, depth = 0): Branch {
+    return this.#step(key).#value(value, depth);
+  }
+
+  #value(value: unknown, depth: number): Branch {
+    return typeof value === "object" && value !== null ? this.#contents(value, depth + 1) : this.#step(value);
+  }
+
+  #contents(value: object, depth: number): Branch {
+    const isList = Array.isArray(value);
+    const items: unknown[] = isList ? value : Object.keys(value);
+    if (depth > MAX_DEPTH || items.length > MAX_WIDTH) return new Branch();
+    let branch = this.#step(isList ? LIST : OBJECT);
+    for (const item of items) {
+      branch = isList
+        ? branch.#value(item, depth)
+        : branch.follow(item as string, Reflect.get(value, item as string), depth);
+    }
+    return branch.#step(END);
+  }
+
+  #step(token: unknown): Branch {
+    const last = this.#last;
+    return last !== undefined && last.#token === token ? last : this.#find(token);
+  }
+
+  #find(token: unknown): Branch {
+    this.#children ??= new Map();
+    this.#last = this.#children.get(token);
+    if (this.#last === undefined) {
+      this.#last = new Branch(token);
+      this.#children.set(token, this.#last);
+      branches++;
+    }
+    return this.#last;
+  }
+}
+
+let root = new Branch();
+
+export function cacheRoot(): Branch {
+  if (branches > MAX_BRANCHES) {
+    root = new Branch();
+    branches = 0;
+  }
+  return root;
+}
