@@ -1,0 +1,231 @@
+"""One run of a plan: everything that a loop does between calling and sleeping.
+
+A loop puts an attempt's `error` or `result` here, then calls `ask` and `record`. What the caller's functions
+leave to be awaited is handed back to the loop, so this file serves sync and async code alike.
+
+An error's traceback reaches the loop's frame, and so this object. `close` breaks that cycle.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Coroutine
+
+from ritenta import _core, _nesting, _notes
+from ritenta._classify import examine
+from ritenta._errors import RetryError
+from ritenta._event_loop import Timeout
+from ritenta._records import Event, Failure, Report
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Awaitable
+    from typing import Any, NoReturn
+
+    from ritenta._classify import Findings
+    from ritenta._plan import Plan
+    from ritenta._types import Hook
+
+BY_DIAGNOSIS = object()
+"""The verdict that leaves a failure to the core."""
+
+_INFO, _WARNING, _ERROR = 20, 30, 40
+_NOT_YET = _core.Diagnosis.not_yet()
+_TIMED_OUT = _core.Diagnosis.timed_out()
+
+
+class Driver:
+    # These defaults stand until a run needs its own, which keeps a new driver cheap and a waiting one small.
+    error: Exception | None = None
+    result: Any = None
+    status: int | None = None
+    layers: tuple[int, ...] = ()
+    """The inner layers that gave up on the last failure."""
+    marks: _nesting.Marks | None = None
+    timer: Timeout | None = None
+    pending: tuple[Awaitable[object], ...] = ()
+    """What an async loop awaits before it goes on."""
+    is_async = False
+    run_id: str | None = None
+
+    def __init__(self, plan: Plan, operation: object, run: _core.Run | None = None) -> None:
+        self.plan = plan
+        self.operation = operation
+        self.run = run or _core.Run(plan.policy, plan.protection, plan.seed, plan.idempotent is not False)
+        if _nesting.active and plan.nests and _nesting.is_marked(self.layer()):
+            self.run.set_nested()
+
+    def layer(self) -> int:
+        return layer_of(self.plan, self.operation)
+
+    def timeout(self) -> float | None:
+        """How long the attempt under way may take."""
+        return self.run.step()[2]
+
+    def limit(self) -> Timeout:
+        """Holds a block of async code to the attempt's timeout."""
+        self.timer = Timeout(self.timeout())
+        return self.timer
+
+    def ask(self) -> object:
+        """The caller's verdict on the attempt, which may have to be awaited."""
+        plan, error = self.plan, self.error
+        if error is None:
+            return plan.until is None or plan.until(self.result)
+        if plan.excluded and isinstance(error, plan.excluded):
+            return False
+        if isinstance(error, plan.retried) or (self.timer is not None and self.timer.expired):
+            return True
+        if plan.predicate is not None:
+            return plan.predicate(error)
+        return BY_DIAGNOSIS if plan.by_diagnosis else False
+
+    def record(self, verdict: object) -> float | None:
+        """Records the attempt, and gives the wait before the next one, or `None` if the run is over."""
+        if self.error is not None:
+            return self.fail(examine(self.error, sys.exc_info()[1]), verdict)
+        if not verdict:
+            return self.fail((_NOT_YET, self.status, layers_on(self.result)), True)
+        if _nesting.active:
+            _nesting.unmark(self.layer())
+        return self.run.succeed(self.plan.clock.now())
+
+    def fail(self, findings: Findings, verdict: object) -> float | None:
+        plan = self.plan
+        diagnosis, self.status, self.layers = findings
+        if self.timer is not None and self.timer.expired:
+            diagnosis = _TIMED_OUT
+        if verdict is True or not isinstance(verdict, Failure):
+            delay = self.run.fail(diagnosis, None if verdict is BY_DIAGNOSIS else bool(verdict), plan.clock.now())
+        else:
+            delay = self.run.fail_as(diagnosis, verdict.kind, verdict.retry_after, verdict.class_, plan.clock.now())
+        if delay is not None:
+            if self.layers and plan.nests:
+                self.marks = self.marks or _nesting.Marks()
+                self.marks.layers.update(self.layers)
+            if plan.on_retry is not None or (plan.logger or plan.load_logger()).isEnabledFor(_WARNING):
+                self._emit("retry", _WARNING, "on_retry", plan.on_retry)
+        return delay
+
+    def end(self) -> bool:
+        """Announces how the run ended, and says whether it succeeded."""
+        plan, report = self.plan, self.run.report()
+        reason, _, attempts, _, _ = report
+        if reason is not None:
+            own = (self.layer(),) if plan.nests and self.run.gave_up_retrying() else ()
+            self.layers = tuple({*self.layers, *own})
+            self._emit("give-up", _ERROR, "on_give_up", plan.on_give_up)
+            if self.error is None:
+                self.error = RetryError(reason, self.result, report[4])
+            _notes.leave(self.error, report, self.layers)
+        elif attempts > 1:
+            self._emit("recovery", _INFO, "on_success", plan.on_success)
+        elif plan.name is not None or plan.on_success is not None:
+            self._emit("success", None if plan.name is None else _INFO, "on_success", plan.on_success)
+        return reason is None
+
+    def give_up(self) -> Any:
+        """After a stop, gives the fallback's result or raises the last error."""
+        assert self.error is not None
+        if self.plan.fallback is None:
+            self.reraise()
+        return self.plan.fallback(self.error, Report(*self.run.report()))
+
+    def reraise(self) -> NoReturn:
+        assert self.error is not None
+        context = self.error.__context__
+        try:
+            raise self.error
+        finally:
+            # Inside a caller's `except`, raising replaces the error's own context.
+            object.__setattr__(self.error, "__context__", context)
+            del context
+
+    def close(self) -> None:
+        """Ends the run, as cancelled if it is not over."""
+        self.error = self.result = None
+        if self.marks is not None:
+            self.marks.layers.clear()
+        if self.plan.protection is not None:
+            self.run.cancel(self.plan.clock.now())
+
+    def _emit(self, what: str, level: int | None, option: str, hook: Hook | None) -> None:
+        logger = self.plan.logger or self.plan.load_logger()
+        if level is not None and not logger.isEnabledFor(level):
+            level = None
+        if level is None and hook is None:
+            return
+        from ritenta import _events
+
+        event = self._event()
+        if level is not None:
+            _events.log(logger, level, what, event)
+        if hook is None:
+            return
+        if not self.is_async:
+            _events.call_sync_hook(logger, option, hook, event)
+        elif (rest := _events.call_hook(logger, option, hook, event)) is not None:
+            self.pending += (rest,)
+
+    def _event(self) -> Event:
+        reason, kind, attempts, elapsed, retry_after = self.run.report()
+        action, _, wait, source = self.run.step()
+        self.run_id = self.run_id or os.urandom(8).hex()
+        failure = (kind, None if self.error is None else type(self.error).__name__, self.status, self.error)
+        return Event(
+            name_of(self.plan, self.operation),
+            self.run_id,
+            attempts,
+            elapsed,
+            *((None, None, self.success_status(), None) if action == "done" else failure),
+            *((wait, source) if action == "wait" else (None, None)),
+            reason,
+            retry_after,
+        )
+
+    def success_status(self) -> int | None:
+        return None
+
+
+def after_first_success(plan: Plan, operation: object, start: float) -> None:
+    """What is owed for a call that succeeded without a run, when it is named or an outer run has marks."""
+    if _nesting.active and _nesting.is_inside_marks():
+        _nesting.unmark(layer_of(plan, operation))
+    if plan.name is not None and (plan.logger or plan.load_logger()).isEnabledFor(_INFO):
+        driver = Driver(plan, operation)
+        driver.run.next(start)
+        driver.record(True)
+        driver.end()
+
+
+def name_of(plan: Plan, operation: object) -> str:
+    if plan.name is not None:
+        return plan.name
+    if isinstance(operation, str):
+        return operation
+    # Never its repr, which for a partial or a callable object can show arguments.
+    named = getattr(operation, "func", operation)
+    if not isinstance(getattr(named, "__qualname__", None), str):
+        named = type(named)
+    return f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"  # type: ignore[attr-defined]
+
+
+def layer_of(plan: Plan, operation: object) -> int:
+    return hash((plan.policy.fingerprint(), name_of(plan, operation)))
+
+
+def layers_on(result: object) -> tuple[int, ...]:
+    return tuple(layer for _, layers in _notes.found_on(result) for layer in layers)
+
+
+def is_coroutine(value: object) -> bool:
+    return issubclass(type(value), Coroutine)
+
+
+def settled(value: Any) -> Any:
+    """A value from one of the caller's functions, in a run that cannot await it."""
+    if is_coroutine(value):
+        value.close()
+        raise TypeError("on, until and fallback may be async only in an async run, and this run is sync")
+    return value

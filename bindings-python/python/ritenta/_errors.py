@@ -1,0 +1,47 @@
+"""The errors that Ritenta raises of its own."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ritenta._policy_options import Reason
+
+
+class PolicyError(ValueError):
+    """An option was refused. The message names the option, the value and the fix."""
+
+    option: str | None
+    """The option at fault, as a path such as `classes.deadlock.max_attempts`."""
+
+    def __init__(self, message: str, option: str | None = None) -> None:
+        super().__init__(message)
+        self.option = option
+
+
+class RetryError(Exception):
+    """A run stopped with no error to raise: `until` never passed, or no attempt was made."""
+
+    reason: Reason
+    """Why the run stopped."""
+    result: Any
+    """The last result that was turned down, if there was one."""
+    retry_after: float | None
+    """Seconds until it is worth trying again, if the server or a shared object said."""
+
+    def __init__(self, reason: Reason, result: Any = None, retry_after: float | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.result = result
+        self.retry_after = retry_after
+
+    def __str__(self) -> str:
+        return f"the run stopped without a result that passes (reason: {self.reason})"
+
+
+def refuse(option: str, fix: str, value: object) -> PolicyError:
+    """Words a refusal as the core does. Of a value that is not plain, only the type is shown."""
+    plain = isinstance(value, str | float | type | None) or (isinstance(value, int) and value.bit_length() < 99)
+    shown = f"{value!r:.60}" if plain else f"<{type(value).__name__}>"
+    return PolicyError(f"{option} {fix} (got {shown})", option)

@@ -1,0 +1,84 @@
+"""Log lines, and calling hooks. This module loads on first use, since `logging` is slow to import."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeAlias
+
+from ritenta._records import Event
+
+Logger: TypeAlias = "logging.Logger | logging.LoggerAdapter[Any]"
+
+default_logger = logging.getLogger("ritenta")
+default_logger.addHandler(logging.NullHandler())
+
+
+def log(logger: Logger, level: int, what: str, event: Event) -> None:
+    """Writes one line. A record's `ritenta` attribute has the same fields."""
+    fields = {
+        "event": what,
+        "name": event.name,
+        "run_id": event.run_id,
+        "attempt": event.attempt,
+        "kind": event.kind,
+        "error_type": event.error_type,
+        "status": event.status,
+        "wait_ms": _milliseconds(event.wait),
+        "wait_source": event.wait_source,
+        "reason": event.reason,
+        "retry_after_ms": _milliseconds(event.retry_after),
+        "elapsed_ms": _milliseconds(event.elapsed),
+    }
+    fields = {field: value for field, value in fields.items() if value is not None}
+    shown = fields | {"name": json.dumps(event.name)}
+    if event.error_type is not None:
+        shown["error_type"] = _word(event.error_type)
+    line = " ".join(f"{field}={value}" for field, value in shown.items())
+    logger.log(level, f"ritenta {line}", extra={"ritenta": fields})
+
+
+def _milliseconds(seconds: float | None) -> int | None:
+    return None if seconds is None else round(seconds * 1000)
+
+
+def _word(text: str) -> str:
+    return text if text.isidentifier() else json.dumps(text)
+
+
+def call_hook(logger: Logger, option: str, hook: Callable[[Event], object], event: Event) -> Awaitable[None] | None:
+    """Calls a hook in an async run, and gives what is left to await. A hook's error changes nothing."""
+    try:
+        result = hook(event)
+    except Exception as error:
+        _report(logger, option, error, event)
+        return None
+    return _finish_hook(logger, option, result, event) if isinstance(result, Coroutine) else None
+
+
+async def _finish_hook(logger: Logger, option: str, result: Awaitable[object], event: Event) -> None:
+    try:
+        await result
+    except Exception as error:
+        _report(logger, option, error, event)
+
+
+def call_sync_hook(logger: Logger, option: str, hook: Callable[..., object], *arguments: object) -> None:
+    try:
+        result = hook(*arguments)
+        if isinstance(result, Coroutine):
+            result.close()
+            raise TypeError(f"{option} is async, and is called from sync code")
+    except Exception as error:
+        _report(logger, option, error, arguments[0])
+
+
+def _report(logger: Logger, option: str, error: Exception, about: object) -> None:
+    """The operation's own error stays out of the traceback, since its message may hold a secret."""
+    own = about.error if isinstance(about, Event) else None
+    object.__setattr__(error, "__suppress_context__", True)
+    shown = None if own is not None and (error is own or error.__cause__ is own) else error
+    fields = {"event": "hook-error", "hook": option, "error_type": type(error).__name__}
+    line = f"ritenta event=hook-error hook={option} error_type={_word(type(error).__name__)}"
+    logger.error(line, exc_info=shown, extra={"ritenta": fields})

@@ -1,0 +1,54 @@
+"""The report that a run leaves on its last error or response.
+
+A note is a tuple of plain values in the object's `__dict__`. Built-in exceptions take no weak reference, and this
+way a noted error can be unpickled where Ritenta is not installed.
+"""
+
+from __future__ import annotations
+
+from ritenta import _core
+from ritenta._records import Report
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any, TypeAlias
+
+    from ritenta._policy_options import Kind, Reason
+
+    Fields: TypeAlias = tuple[Reason | None, Kind | None, int, float, float | None]
+    Note: TypeAlias = tuple[Fields, tuple[int, ...]]
+
+_FIELD = "_ritenta"
+
+
+def leave(holder: object, report: Fields, layers: tuple[int, ...]) -> None:
+    """`layers` are the runs that have given up on this failure."""
+    fields = getattr(holder, "__dict__", None)
+    if isinstance(fields, dict):
+        fields[_FIELD] = (report, layers)
+
+
+def found_on(holder: object) -> Iterator[Note]:
+    """The notes of an object, and of the response that it was raised for. aiohttp keeps only `request_info`."""
+    fields: Any = getattr(holder, "__dict__", None)
+    if not isinstance(fields, dict):
+        return
+    for each in (holder, fields.get("response"), fields.get("request_info")):
+        inner = getattr(each, "__dict__", None)
+        if isinstance(inner, dict) and _FIELD in inner:
+            yield inner[_FIELD]
+
+
+def report_of(outcome: object) -> Report | None:
+    """The report of the run that raised this error, or that an HTTP adapter made for this response.
+
+    An error that was raised from such an error, or for such a response, gives the same report.
+    """
+    for _ in range(_core.MAX_CAUSES):
+        for report, _layers in found_on(outcome):
+            return Report(*report)
+        if not isinstance(outcome, BaseException):
+            break
+        outcome = outcome.__cause__
+    return None

@@ -1,0 +1,154 @@
+"""State that all the calls to one service share. Each object is safe across threads, tasks and fork."""
+
+from __future__ import annotations
+
+from ritenta import _core
+from ritenta._clock import ambient
+from ritenta._errors import refuse
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import NoReturn
+
+    from ritenta._policy_options import BreakerState, Duration
+    from ritenta._types import Clock
+
+
+class _Shared:
+    __slots__ = ("__weakref__", "_clock")
+
+    def __init__(self) -> None:
+        # The state is shown at the time of the runs that use it.
+        self._clock: Clock = ambient
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} is shared within one process and cannot be copied or pickled")
+
+
+class Budget(_Shared):
+    """Holds retries to a share of successes, so that an outage does not multiply the load.
+
+    It holds up to `reserve` tokens. A retry costs one, a success earns `ratio` of one, and time alone fills an
+    empty budget in `refill`. A first attempt is always free.
+    """
+
+    __slots__ = ("_core",)
+
+    def __init__(
+        self, *, ratio: float | None = None, reserve: int | None = None, refill: Duration | None = None
+    ) -> None:
+        super().__init__()
+        self._core = _core.Budget({"ratio": ratio, "reserve": reserve, "refill": refill})
+
+    @property
+    def tokens(self) -> int:
+        """How many retries the budget can pay for now."""
+        return self._core.tokens(self._clock.now())
+
+    @property
+    def retry_after(self) -> float | None:
+        """Seconds until time alone pays for a retry, if the budget cannot now."""
+        return self._core.retry_after(self._clock.now())
+
+    def __repr__(self) -> str:
+        return f"<Budget tokens={self.tokens}>"
+
+
+class Breaker(_Shared):
+    """Refuses calls during an outage, and finds out with one probe when it is over.
+
+    It opens after `threshold` failures of kind `refused` or `unknown` in a row, and stays open for `cooldown`.
+    A probe that is unanswered after `probe_timeout` gives way to another. `on_change` is called with the new
+    state and the one before.
+    """
+
+    __slots__ = ("_core", "_on_change")
+
+    def __init__(
+        self,
+        *,
+        threshold: int | None = None,
+        cooldown: Duration | None = None,
+        probe_timeout: Duration | None = None,
+        on_change: Callable[[BreakerState, BreakerState], object] | None = None,
+    ) -> None:
+        super().__init__()
+        if on_change is not None and not callable(on_change):
+            raise refuse("on_change", "must be a function", on_change)
+        self._on_change = on_change
+        self._core = _core.Breaker({"threshold": threshold, "cooldown": cooldown, "probe_timeout": probe_timeout})
+
+    @property
+    def state(self) -> BreakerState:
+        """The state after the last call that used the breaker."""
+        return self._core.state()
+
+    @property
+    def failures(self) -> int:
+        """The failures counted since the last success."""
+        return self._core.failures()
+
+    @property
+    def retry_after(self) -> float | None:
+        """For how many more seconds the breaker refuses calls, if it does now."""
+        return self._core.retry_after(self._clock.now())
+
+    def _changed(self, state: BreakerState, previous: BreakerState) -> None:
+        if self._on_change is not None:
+            from ritenta import _events
+
+            _events.call_sync_hook(_events.default_logger, "on_change", self._on_change, state, previous)
+
+    def __repr__(self) -> str:
+        return f"<Breaker state={self.state} failures={self.failures}>"
+
+
+class Pacer(_Shared):
+    """Shares one call's 429 with all the others, and finds the rate that the server allows.
+
+    It learns intervals of up to `max_interval`, and forgets its rate once no call has needed it for `forget_after`.
+    """
+
+    __slots__ = ("_core",)
+
+    def __init__(self, *, max_interval: Duration | None = None, forget_after: Duration | None = None) -> None:
+        super().__init__()
+        self._core = _core.Pacer({"max_interval": max_interval, "forget_after": forget_after})
+
+    @property
+    def interval(self) -> float | None:
+        """The seconds between attempts, or `None` while the pacer does nothing."""
+        return self._core.interval(self._clock.now())
+
+    @property
+    def waiting(self) -> int:
+        """How many runs are waiting for their turn."""
+        return self._core.waiting()
+
+    @property
+    def retry_after(self) -> float | None:
+        """The seconds that are left of the server's wait."""
+        return self._core.retry_after(self._clock.now())
+
+    def __repr__(self) -> str:
+        return f"<Pacer interval={self.interval} waiting={self.waiting}>"
+
+
+def protection(
+    budget: Budget | None, breaker: Breaker | None, pacer: Pacer | None, clock: Clock
+) -> _core._Protection | None:
+    """The shared objects as a run takes them."""
+    if budget is None and breaker is None and pacer is None:
+        return None
+    for option, given, kind in (("budget", budget, Budget), ("breaker", breaker, Breaker), ("pacer", pacer, Pacer)):
+        if given is not None:
+            if not isinstance(given, kind):
+                raise refuse(option, f"must be a ritenta.{kind.__name__}", given)
+            given._clock = clock
+    return (
+        budget._core if budget else None,
+        breaker._core if breaker else None,
+        pacer._core if pacer else None,
+        breaker._changed if breaker else None,
+    )

@@ -1,0 +1,63 @@
+"""The types of the options that are not part of a policy."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from logging import Logger, LoggerAdapter
+from typing import Any, Literal, Protocol, TypeAlias
+
+from ritenta._policy import Policy
+from ritenta._policy_options import PolicyOptions
+from ritenta._records import Event, Failure, Report
+from ritenta._shared import Breaker, Budget, Pacer
+
+Verdict: TypeAlias = bool | Failure | None
+Predicate: TypeAlias = Callable[[Any], Verdict | Awaitable[Verdict]]
+On: TypeAlias = type[BaseException] | Predicate | Sequence[type[BaseException] | Predicate]
+Hook: TypeAlias = Callable[[Event], object]
+Until: TypeAlias = Callable[[Any], object]
+Fallback: TypeAlias = Callable[[Exception, Report], Any]
+
+
+class Clock(Protocol):
+    """Where a run reads the time and sleeps. All times are in seconds."""
+
+    def now(self) -> float:
+        """A reading that is never negative and does not go back."""
+
+    def sleep(self, seconds: float, /) -> None:
+        """Blocks for this long."""
+
+    def sleep_async(self, seconds: float, /) -> Awaitable[None]:
+        """Waits for this long in async code."""
+
+
+class RetryOptions(PolicyOptions, total=False):
+    """The options that `retry`, `attempts` and the HTTP adapters all take."""
+
+    policy: Policy | None
+    """A kept policy, in place of the inline policy options."""
+    not_on: type[BaseException] | Sequence[type[BaseException]] | None
+    """Exception types that are never retried, whatever `on` says."""
+    idempotent: bool | None
+    """Whether a call that may have taken effect can be made again."""
+    on_retry: Hook | None
+    """Called before each wait for another attempt."""
+    on_give_up: Hook | None
+    """Called when the run stops without success, unless it was cancelled."""
+    on_success: Hook | None
+    """Called when an attempt succeeds."""
+    logger: "Logger | LoggerAdapter[Any] | None"
+    """Takes the place of the logger `ritenta`."""
+    name: str | None
+    """The operation's name in events and logs. A named operation also logs its first-try successes."""
+    clock: Clock | None
+    """Takes the place of `time.monotonic` and the sleeps."""
+    seed: int | None
+    """Fixes the jitter. From 0 to 2**64 - 1."""
+    budget: Budget | None
+    """Holds retries to a share of successes."""
+    breaker: Breaker | None
+    """Refuses calls during an outage."""
+    pacer: Pacer | None
+    """Spaces calls under a rate limit."""
+    nested: Literal["independent"] | None
+    """Leaves this operation out of the rule that nested runs add and do not multiply."""

@@ -1,0 +1,145 @@
+"""Retries for aiohttp's client, as a middleware."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+import aiohttp
+
+from ritenta import _core, _notes
+from ritenta._classify import read_head
+from ritenta._event_loop import Timeout
+from ritenta._http import KEY_HEADER, Exchange, HttpPlan
+from ritenta._loops import loop_async
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ritenta._types import Fallback, On, RetryOptions, Until
+
+__all__ = ["middleware"]
+
+
+class _Call:
+    """What one call of a session carries from one pass through the middleware to the next.
+
+    aiohttp passes through again for each redirect, and once more after a lost connection. The requests of one
+    call share a timer, which is the only thing that tells them from the next call's.
+    """
+
+    def __init__(self, plan: HttpPlan, request: aiohttp.ClientRequest) -> None:
+        self.plan = plan
+        self.timer = request._timer
+        has_key = KEY_HEADER in request.headers
+        self.key = plan.key_for(request.method, has_key)
+        self.idempotent = _core.is_idempotent(request.method, has_key or self.key is not None)
+        self.redirected = False
+        self.given_up: Exception | None = None
+
+
+_last_call: ContextVar[_Call | None] = ContextVar("ritenta.aiohttp", default=None)
+
+
+def middleware(
+    *,
+    on: On | None = None,
+    until: Until | None = None,
+    fallback: Fallback | None = None,
+    idempotency_key: bool = False,
+    **options: Unpack[RetryOptions],
+) -> aiohttp.ClientMiddlewareType:
+    """A middleware that retries requests: `aiohttp.ClientSession(middlewares=[ritenta.aiohttp.middleware()])`.
+
+    A run that stops on a reply returns that response. The session's `total` timeout covers the whole run.
+    """
+    plan = HttpPlan(on, until, fallback, idempotency_key, options)
+
+    async def retrying(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        call = _last_call.get()
+        if call is None or call.timer is not request._timer or call.plan is not plan:
+            call = _Call(plan, request)
+        elif call.given_up is not None:
+            _last_call.set(None)
+            raise call.given_up  # aiohttp's own second try would double the policy's attempts.
+        else:
+            call.redirected = True
+        if call.key is not None:
+            request.headers[KEY_HEADER] = call.key
+
+        exchange = _AiohttpExchange(call, request)
+        result: Any = None
+        try:
+            result = await loop_async(exchange, exchange.attempt, (handler,), {}, timed=False)
+        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+            if _core.is_idempotent(request.method, False) and not isinstance(error, aiohttp.ClientConnectorError):
+                call.given_up = error
+            raise
+        finally:
+            _last_call.set(call)
+            if exchange.response is not None and exchange.response is not result:
+                exchange.response.close()
+        return result  # type: ignore[no-any-return]
+
+    return retrying
+
+
+class _AiohttpExchange(Exchange):
+    def __init__(self, call: _Call, request: aiohttp.ClientRequest) -> None:
+        self.request = request
+        self.redirected = call.redirected
+        self.has_sent = False
+        body = request.body
+        # A stream has no size. Asking for the size of a file that cannot seek marks it as consumed.
+        replayable = not isinstance(body, aiohttp.Payload) or (body.size is not None and not body.consumed)
+        super().__init__(call.plan, "aiohttp", idempotent=call.idempotent, replayable=replayable)
+
+    def host(self) -> object:
+        return self.request.url.raw_authority
+
+    async def attempt(self, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        self.begin()
+        if self.has_sent:
+            await self.request.close()  # The last upload must have ended before its file is rewound.
+        self.has_sent = True
+        with self.limit():
+            response = self.response = await handler(self.request)
+        self.status = response.status
+        if self.may_fail(response.status):
+            reply = read_head(response.status, response.raw_headers)
+            if self.is_worth_reading(reply):
+                self.read_body(reply, await _read_ahead(response))
+        return response
+
+    def ask(self) -> object:
+        # A redirect is on the way to the result, so `until` is not asked about it.
+        if (
+            self.error is None
+            and self.reply is None
+            and "location" in self.result.headers
+            and self.result.status >= 300
+        ):
+            return True
+        return super().ask()
+
+    def discard(self) -> None:
+        # A response that has all arrived has given its connection back already.
+        if not self.is_whole:
+            self.response.close()
+
+    def note(self, report: _notes.Fields, layers: tuple[int, ...]) -> None:
+        super().note(report, layers)
+        _notes.leave(self.result.request_info, report, layers)
+
+
+async def _read_ahead(response: aiohttp.ClientResponse) -> bytes | None:
+    """The body, if it all comes within the limits. aiohttp buffers it unasked, so this only waits and looks."""
+    content = response.content
+    if (response.content_length or 0) <= _core.BODY_LIMIT and content.exception() is None:
+        with suppress(TimeoutError, aiohttp.ClientError), Timeout(_core.BODY_TIMEOUT):
+            await content.wait_eof()
+    if not content.is_eof() or content.exception() is not None or content.total_bytes > _core.BODY_LIMIT:
+        return None
+    # An inner middleware may have read it. Otherwise there is no public way to look without taking.
+    return response._body or b"".join(getattr(content, "_buffer", ()))

@@ -1,0 +1,50 @@
+"""Why there is no result for a key. Over HTTP, each of these is the answer with its code."""
+
+from typing import ClassVar
+
+from ritenta import _core
+
+
+class Refusal(Exception):
+    _code: ClassVar[str]
+
+    def __str__(self) -> str:
+        return _core.refusal(self._code)[1]
+
+
+class KeyInProgress(Refusal):
+    """Another worker holds the key."""
+
+    _code = "idempotency_key_in_use"
+    retry_after: float
+    """Seconds until it is worth asking again."""
+
+    def __init__(self, retry_after: float) -> None:
+        super().__init__(retry_after)
+        self.retry_after = retry_after
+
+
+class KeyMismatch(Refusal):
+    """The key was used with a different payload."""
+
+    _code = "idempotency_key_mismatch"
+
+
+class StoreUnavailable(Refusal):
+    """The store could not be used, so the work did not run. The cause says why."""
+
+    _code = "idempotency_store_unavailable"
+    retry_after: float = _core.Receiver.STORE_RETRY_AFTER
+
+
+class LeaseLost(Refusal):
+    """The work ran but was not recorded: its lease ended or the store failed. Try again with the same key."""
+
+    _code = "idempotency_not_recorded"
+    retry_after: float = _core.Receiver.STORE_RETRY_AFTER
+
+
+class ResultNotStored(Refusal):
+    """The work is done and will not run again, but its result was too large to keep or was not JSON."""
+
+    _code = "idempotency_result_not_stored"

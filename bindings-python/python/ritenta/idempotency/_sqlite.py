@@ -1,0 +1,81 @@
+"""The store in a SQLite file."""
+
+import os
+import sqlite3
+import time
+from typing import Any, Literal
+
+from ritenta import _core
+from ritenta._classify import transient
+from ritenta._clock import Ambient
+from ritenta._policy_options import Duration
+from ritenta._retry import retry
+from ritenta.idempotency._store import Store
+
+
+class _Connection(sqlite3.Connection):
+    """Leaving `with` would commit the work without its record."""
+
+    def __exit__(self, *_: object) -> Literal[False]:
+        return False
+
+
+def _deny_commit(action: int, operation: str | None, *_: object) -> int:
+    ends_early = action == sqlite3.SQLITE_TRANSACTION and operation != "ROLLBACK"
+    return sqlite3.SQLITE_DENY if ends_early else sqlite3.SQLITE_OK
+
+
+def _allow(*_: object) -> int:
+    return sqlite3.SQLITE_OK
+
+
+class SqliteStore(Store):
+    """Keeps records in a SQLite file, for the processes of one machine. The file is put in WAL mode.
+
+    `timeout` is how long to wait for a lock or a connection.
+    """
+
+    _NOW = "ritenta_now()"
+    _PURGE = """
+        DELETE FROM ritenta_idempotency WHERE rowid IN (
+            SELECT rowid FROM ritenta_idempotency WHERE expires_at <= ? AND format <= ? ORDER BY expires_at LIMIT ?)"""
+
+    def __init__(self, path: str | os.PathLike[str], *, max_connections: int = 10, timeout: Duration = 10) -> None:
+        if os.fspath(path) in ("", ":memory:"):
+            raise ValueError("SqliteStore needs a file: each connection to memory would have its own records")
+        self._path = os.path.abspath(path)
+        super().__init__(max_connections, timeout)
+
+    def _open(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self._path, self._timeout, isolation_level=None, check_same_thread=False, factory=_Connection
+        )
+        try:
+            connection.create_function("ritenta_now", 0, lambda: time.time_ns() // 1000)
+            # When processes race to switch to WAL, SQLite fails one at once, whatever its busy timeout.
+            setup = retry(
+                on=transient, max_attempts="unlimited", delays=["10ms"], deadline=self._timeout, clock=Ambient()
+            )
+            setup.call(connection.executescript, f"PRAGMA journal_mode = WAL; {_core.Receiver.SQLITE_SCHEMA}")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _execute(self, connection: Any, statement: str, *parameters: object) -> Any:
+        cursor = connection.cursor()
+        cursor.row_factory = None  # The work may have set its own.
+        return cursor.execute(statement, parameters)
+
+    def _begin(self, connection: Any, lease: float) -> None:
+        connection.execute("BEGIN IMMEDIATE")
+        connection.set_authorizer(_deny_commit)
+
+    def _check_open(self, connection: Any) -> None:
+        if not connection.in_transaction:
+            raise sqlite3.OperationalError("the work's transaction was rolled back")
+
+    def _commit(self, connection: Any) -> None:
+        connection.set_authorizer(_allow)  # Python 3.10 cannot remove one.
+        connection.execute("COMMIT")
+        connection.row_factory = None

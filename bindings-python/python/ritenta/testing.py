@@ -1,0 +1,83 @@
+"""A virtual clock, so that tests of code that retries need no sleeping and no change to that code.
+
+With pytest, ask for the fixture `virtual_clock`.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from typing import TYPE_CHECKING
+
+from ritenta import _core, _event_loop
+from ritenta._clock import ambient
+
+if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
+
+    from ritenta._policy_options import Duration
+
+__all__ = ["VirtualClock"]
+
+
+class VirtualClock:
+    """A clock that starts at zero, and jumps to the end of each wait.
+
+    Inside `with`, it is the clock of every run in the process that has no `clock` option. It can also be given as
+    that option. Attempt timeouts stay on real time, as the attempts do.
+    """
+
+    waits: list[float]
+    """The seconds of each wait, in the order that they began."""
+
+    def __init__(self) -> None:
+        self.waits = []
+        self._now = 0.0
+        self._lock = threading.Lock()
+        self._sleepers: set[tuple[float, int]] = set()
+        self._first: tuple[float, int] | None = None
+        self._order = itertools.count()
+        self._replaced: list[
+            tuple[Callable[[], float], Callable[[float], None], Callable[[float], Awaitable[None]]]
+        ] = []
+
+    def now(self) -> float:
+        return self._now
+
+    def advance(self, duration: Duration) -> None:
+        """Moves time on, as a slow attempt would."""
+        seconds = _core.duration("duration", duration)
+        with self._lock:
+            self._now += seconds
+
+    def sleep(self, seconds: float) -> None:
+        with self._lock:
+            self.waits.append(seconds)
+            self._now += seconds
+
+    async def sleep_async(self, seconds: float) -> None:
+        """Tasks that wait at once overlap, and wake in the order of their ends."""
+        with self._lock:
+            self.waits.append(seconds)
+            sleeper = (self._now + seconds, next(self._order))
+            self._sleepers.add(sleeper)
+            self._first = min(self._first or sleeper, sleeper)
+        try:
+            await _event_loop.sleep(0)
+            while self._first is not sleeper and self._now < sleeper[0]:
+                await _event_loop.sleep(0)
+            with self._lock:
+                self._now = max(self._now, sleeper[0])
+        finally:
+            with self._lock:
+                self._sleepers.remove(sleeper)
+                if self._first is sleeper:
+                    self._first = min(self._sleepers, default=None)
+
+    def __enter__(self) -> VirtualClock:
+        self._replaced.append((ambient.now, ambient.sleep, ambient.sleep_async))
+        ambient.now, ambient.sleep, ambient.sleep_async = self.now, self.sleep, self.sleep_async
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        ambient.now, ambient.sleep, ambient.sleep_async = self._replaced.pop()

@@ -1,0 +1,150 @@
+//! Judging errors and replies from the fields that Python pulls out of them.
+
+use pyo3::prelude::*;
+use ritenta::host::diagnosis::{self, Choice, Clue, NOT_YET, TIMED_OUT};
+use ritenta::host::python::{self, Facts};
+use ritenta::{Domain, Failure, Kind};
+
+use crate::convert::{micros, seconds, unix_now, variant};
+use crate::guarded::Guarded;
+
+#[pyclass(frozen, module = "ritenta._core")]
+pub struct Family(python::Family);
+
+#[pymethods]
+impl Family {
+    #[new]
+    fn new(classes: Vec<(String, String)>) -> Self {
+        Self(python::Family::of(classes.iter().map(|(module, name)| (module.as_str(), name.as_str()))))
+    }
+
+    #[getter]
+    fn domain(&self) -> Option<&'static str> {
+        self.0.domain.map(Domain::name)
+    }
+
+    #[getter]
+    fn invents_status(&self) -> bool {
+        self.0.invents_status
+    }
+}
+
+#[pyclass(frozen, module = "ritenta._core")]
+pub struct Reply(Guarded<ritenta::Reply>);
+
+#[pymethods]
+impl Reply {
+    #[new]
+    fn new(status: u16) -> Self {
+        Self(Guarded::new(ritenta::Reply::new(status)))
+    }
+
+    fn header(&self, name: &[u8], value: &[u8]) {
+        self.0.lock().header(name, value);
+    }
+
+    fn wants_body(&self) -> bool {
+        self.0.lock().wants_body()
+    }
+
+    fn body(&self, body: &[u8]) {
+        self.0.lock().body(body);
+    }
+
+    /// `None` if the reply is no failure.
+    fn diagnose(&self) -> Option<Diagnosis> {
+        self.0.lock().failure(unix_now()).map(Diagnosis::of)
+    }
+}
+
+/// What is known of one failure. Each method that learns more gives a new one.
+#[pyclass(frozen, module = "ritenta._core")]
+#[derive(Default)]
+pub struct Diagnosis {
+    clues: diagnosis::Diagnosis,
+    redirected: bool,
+}
+
+impl Diagnosis {
+    fn of(failure: Failure<'static>) -> Self {
+        Self::default().with(Some(Clue::Certain(failure)))
+    }
+
+    fn with(&self, clue: Option<Clue>) -> Self {
+        let mut clues = self.clues;
+        clue.into_iter().for_each(|clue| clues.add(clue));
+        Self { clues, ..*self }
+    }
+
+    pub fn weigh<'a>(&self, choice: Choice<'a>) -> Failure<'a> {
+        let failure = self.clues.weigh(choice);
+        if self.redirected { failure.after_redirect() } else { failure }
+    }
+}
+
+#[pymethods]
+impl Diagnosis {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    #[staticmethod]
+    fn not_yet() -> Self {
+        Self::of(NOT_YET)
+    }
+
+    #[staticmethod]
+    fn timed_out() -> Self {
+        Self::of(TIMED_OUT)
+    }
+
+    fn with_error(
+        &self,
+        family: &Family,
+        code: &str,
+        message: &str,
+        raised_in: &str,
+        retry_after: Option<f64>,
+    ) -> Self {
+        let retry_after = retry_after.and_then(|wait| micros("retry_after", wait).ok());
+        self.with(family.0.clue(Facts { code, message, raised_in, retry_after }))
+    }
+
+    fn with_reply(&self, reply: &Self) -> Self {
+        self.with(reply.clues.failure().map(Clue::Certain))
+    }
+
+    fn after_redirect(&self) -> Self {
+        Self { redirected: true, ..*self }
+    }
+
+    fn is_transient(&self) -> bool {
+        self.weigh(Choice::Transient).kind.is_transient()
+    }
+
+    /// The kind and the server's wait, or `None` if nothing was recognised.
+    fn failure(&self) -> Option<(&'static str, Option<f64>)> {
+        let failure = self.clues.failure().map(|_| self.weigh(Choice::Absent))?;
+        Some((failure.kind.name(), failure.retry_after.map(seconds)))
+    }
+
+    #[staticmethod]
+    fn check_kind(kind: &str) -> PyResult<()> {
+        kind_named(kind).map(drop)
+    }
+}
+
+pub fn kind_named(kind: &str) -> PyResult<Kind> {
+    variant("kind", kind, Kind::ALL, Kind::name)
+}
+
+#[pyfunction]
+pub fn classify_code(domain: &str, code: &str) -> PyResult<Option<&'static str>> {
+    Ok(variant("domain", domain, Domain::ALL, Domain::name)?.classify(code).map(Kind::name))
+}
+
+#[pyfunction]
+pub fn is_idempotent(method: &str, has_key: bool) -> bool {
+    ritenta::is_idempotent(method, has_key)
+}

@@ -1,0 +1,40 @@
+//! `ritenta._core`: the core's types as Python objects. The module is private, and `_core.pyi` describes it.
+//!
+//! Times cross as seconds. Every class is frozen, and keeps what changes in a [`Guarded`](guarded::Guarded).
+
+mod convert;
+mod diagnosis;
+mod guarded;
+mod policy;
+mod receiver;
+mod run;
+mod shared;
+
+use pyo3::prelude::*;
+
+// `Guarded` relies on the GIL to be safe across fork.
+#[pymodule(gil_used = true)]
+mod _core {
+    #[pymodule_export]
+    use crate::diagnosis::{Diagnosis, Family, Reply, classify_code, is_idempotent};
+    #[pymodule_export]
+    use crate::policy::{Policy, duration};
+    #[pymodule_export]
+    use crate::receiver::{
+        Receiver, Terms, check_key, is_replayed_header, is_safe, parse_key, refusal, releases_key,
+        retry_after_seconds,
+    };
+    #[pymodule_export]
+    use crate::run::Run;
+    #[pymodule_export]
+    use crate::shared::{Breaker, Budget, Pacer};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const MAX_CAUSES: usize = ritenta::host::diagnosis::MAX_CAUSES;
+    #[pymodule_export]
+    const BODY_LIMIT: usize = ritenta::Reply::BODY_LIMIT;
+    #[pymodule_export]
+    const BODY_TIMEOUT: f64 = crate::convert::seconds(ritenta::Reply::BODY_TIMEOUT);
+}

@@ -1,0 +1,39 @@
+"""A nightly job that outlasts a short outage, and runs once however many instances start it.
+
+pip install psycopg, then on each instance: DATABASE_URL=postgresql://... python nightly.py
+"""
+
+import os
+from datetime import datetime, timezone
+
+import ritenta
+from ritenta.idempotency import Claim, PostgresStore, once
+
+
+def purge_sessions(claim: Claim) -> int:
+    # These deletions and the record that says "done tonight" are committed together.
+    deleted: int = claim.transaction().execute("DELETE FROM sessions WHERE expires_at < now()").rowcount
+    print(f"purged {deleted} sessions")
+    return deleted
+
+
+def log_failure(event: ritenta.Event) -> None:
+    # Only the error's name: a driver's message can hold the connection string.
+    print(f"attempt {event.attempt} failed: {event.error_type}")
+
+
+# Waits 30 s, then 120 s, then raises the last error. An instance that finds another at work comes back
+# after the same waits, and so takes over if that one has died.
+@ritenta.retry(on=ritenta.transient, delays=[30, 120], name="nightly", on_retry=log_failure, on_give_up=log_failure)
+def run(store: PostgresStore, date: str) -> int:
+    deleted: int = once(store, date, purge_sessions, scope="purge-sessions", lease="2m", retention="7d")
+    return deleted
+
+
+def main() -> None:
+    today = datetime.now(timezone.utc).date().isoformat()
+    print(f"{today}: {run(PostgresStore(os.environ['DATABASE_URL']), today)} sessions are gone")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+//! Building, testing and measuring the wheel.
+
+mod environment;
+mod installs;
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::tools::{self, root};
+use environment::{Environment, single_file};
+
+pub const TESTS: &[crate::Part] =
+    &[("python-lint", lint), ("python", test), ("python-mixed", mixed), ("python-install", installs::test)];
+
+const LISTING: &str = "api/python.txt";
+
+/// Writes the wheel and the sdist to `dist/`, and gives the wheel.
+pub fn dist(sh: &Shell) -> Result<PathBuf> {
+    static WHEEL: OnceLock<PathBuf> = OnceLock::new();
+    if let Some(wheel) = WHEEL.get() {
+        return Ok(wheel.clone());
+    }
+    let tools = Environment::tools(sh)?;
+    let (maturin, python) = (tools.program("maturin"), tools.python());
+    let built = root().join("target/python/built");
+    sh.remove_path(&built)?;
+    let manifest = ["--manifest-path", "bindings-python/Cargo.toml"];
+    cmd!(sh, "{maturin} build --release --quiet {manifest...} --interpreter {python} --out {built}").run()?;
+    cmd!(sh, "{maturin} sdist {manifest...} --out {built}").run()?;
+    let dist = sh.create_dir(root().join("dist"))?;
+    sh.copy_file(single_file(sh, &built, ".tar.gz")?, &dist)?;
+    let wheel = single_file(sh, &built, ".whl")?;
+    sh.copy_file(&wheel, &dist)?;
+    let wheel = dist.join(wheel.file_name().unwrap_or_default());
+    Ok(WHEEL.get_or_init(|| wheel).clone())
+}
+
+/// The Python of the tools' environment, with the built wheel installed in it.
+fn installed(sh: &Shell) -> Result<PathBuf> {
+    static DONE: OnceLock<()> = OnceLock::new();
+    let tools = Environment::tools(sh)?;
+    if DONE.get().is_none() {
+        tools.install_wheel(sh, &dist(sh)?)?;
+        DONE.get_or_init(|| ());
+    }
+    Ok(tools.python())
+}
+
+fn lint(sh: &Shell) -> Result<()> {
+    let python = installed(sh)?;
+    cmd!(sh, "{python} -m ruff check").run()?;
+    cmd!(sh, "{python} -m ruff format --check").run()?;
+    crate::generate::compare(sh, LISTING, &listing(sh)?)?;
+
+    let _folder = sh.push_dir("bindings-python");
+    let sources = ["python/ritenta", "tests/typing", "../examples/python", "../benches/python"];
+    cmd!(sh, "{python} -m mypy {sources...}").run()?;
+    Ok(cmd!(sh, "{python} -m mypy.stubtest ritenta._core").run()?)
+}
+
+fn test(sh: &Shell) -> Result<()> {
+    tools::debian(sh, &["postgresql", "nginx-light"])?;
+    let python = installed(sh)?;
+    Ok(cmd!(sh, "{python} -m pytest --quiet bindings-python/tests").run()?)
+}
+
+fn mixed(sh: &Shell) -> Result<()> {
+    tools::debian(sh, &["postgresql"])?;
+    let python = installed(sh)?;
+    let pytest = cmd!(sh, "{python} -m pytest --quiet --timeout 300 tests/mixed")
+        .env("RITENTA_NODE_FOLDER", crate::npm::test_folder(sh)?)
+        .env("RITENTA_RESUME_PROGRAM", crate::c::program(sh, "tests/mixed/resume.c")?);
+    Ok(pytest.run()?)
+}
+
+pub fn bench(sh: &Shell) -> Result<()> {
+    tools::debian(sh, &["postgresql", "nginx-light"])?;
+    let python = installed(sh)?;
+    for name in ["calls", "imports", "waiting", "adapter", "pacer", "claims"] {
+        cmd!(sh, "{python} benches/python/{name}.py").quiet().run()?;
+    }
+    Ok(())
+}
+
+fn listing(sh: &Shell) -> Result<String> {
+    let python = installed(sh)?;
+    Ok(cmd!(sh, "{python} bindings-python/tests/list_api.py").read()? + "\n")
+}
+
+pub fn generate(sh: &Shell) -> Result<()> {
+    Ok(sh.write_file(LISTING, listing(sh)?)?)
+}
+
+pub fn demo(sh: &Shell, gemini_urls: &[String]) -> Result<()> {
+    /// The example's exit status when the run gave up.
+    const GAVE_UP: i32 = 3;
+    let python = installed(sh)?;
+    let example = || cmd!(sh, "{python} -u examples/python/gemini.py").quiet();
+    let stand_ins =
+        gemini_urls.iter().map(|url| example().env("GEMINI_BASE_URL", url).env("GEMINI_API_KEY", "demo"));
+    for call in stand_ins.chain(gemini_urls.is_empty().then(example)) {
+        let status = std::process::Command::from(call).status()?;
+        ensure!(matches!(status.code(), Some(0 | GAVE_UP)), "the Python example failed: {status}");
+    }
+    Ok(())
+}
