@@ -1,5 +1,9 @@
 //! Enums that cross into other languages, each variant with a fixed name and number.
 
+pub(crate) const fn c_text(text: &'static str) -> &'static core::ffi::CStr {
+    if let Ok(text) = core::ffi::CStr::from_bytes_with_nul(text.as_bytes()) { text } else { c"" }
+}
+
 /// Names and numbers are append-only: they appear in C headers, logs and saved runs.
 macro_rules! named_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $number:literal $text:literal,)* }) => {
@@ -16,6 +20,12 @@ macro_rules! named_enum {
             /// The name that every language uses for this variant.
             pub const fn name(self) -> &'static str {
                 match self { $(Self::$variant => $text,)* }
+            }
+
+            /// The name with a NUL after it, for the C binding.
+            #[doc(hidden)]
+            pub const fn c_name(self) -> &'static core::ffi::CStr {
+                match self { $(Self::$variant => const { $crate::named::c_text(concat!($text, "\0")) },)* }
             }
 
             /// The variant with this name, in any letter case.

@@ -15,7 +15,7 @@
 use crate::error::OutOfOrder;
 use crate::outcome::{Failure, Kind, Outcome};
 use crate::policy::{Dice, Policy, TRACKS, Track, longest_spread};
-use crate::shared::{Holds, Shared, Turn};
+use crate::shared::{Holds, Protection, Shared, Turn};
 use crate::step::{Reason, Report, Step, WaitSource};
 use crate::time::{FOREVER, Micros};
 
@@ -95,12 +95,17 @@ impl Run {
     /// Says what to do now. Asked again during an attempt, it gives that attempt again.
     #[inline]
     pub fn next(&mut self, policy: &Policy, now: Micros) -> Step {
-        self.next_with(policy, &mut Shared::default(), now)
+        self.proceed(policy, &mut (), now)
     }
 
     /// [`next`](Self::next) for a run that uses shared objects. Pass the same ones to every call.
     #[inline]
     pub fn next_with(&mut self, policy: &Policy, shared: &mut Shared<'_>, now: Micros) -> Step {
+        self.proceed(policy, shared, now)
+    }
+
+    #[inline]
+    fn proceed(&mut self, policy: &Policy, shared: &mut impl Protection, now: Micros) -> Step {
         let now = self.observe(now);
         if let Phase::Waiting(source) = self.phase {
             let left = self.ready_at.saturating_sub(self.elapsed);
@@ -131,9 +136,9 @@ impl Run {
     ///
     /// # Errors
     /// If no attempt is under way. [`Outcome::Cancelled`] is always accepted, and leaves a finished run alone.
-    #[inline]
+    #[cfg_attr(not(target_family = "wasm"), inline(always))]
     pub fn record(&mut self, policy: &Policy, outcome: Outcome<'_>, now: Micros) -> Result<Step, OutOfOrder> {
-        self.record_with(policy, &mut Shared::default(), outcome, now)
+        self.conclude(policy, &mut (), outcome, now)
     }
 
     /// [`record`](Self::record) for a run that uses shared objects. Record [`Outcome::Cancelled`] before
@@ -146,6 +151,18 @@ impl Run {
         &mut self,
         policy: &Policy,
         shared: &mut Shared<'_>,
+        outcome: Outcome<'_>,
+        now: Micros,
+    ) -> Result<Step, OutOfOrder> {
+        self.conclude(policy, shared, outcome, now)
+    }
+
+    // Inlining the whole decision keeps outcomes and steps in registers. In wasm, size matters more.
+    #[cfg_attr(not(target_family = "wasm"), inline(always))]
+    fn conclude(
+        &mut self,
+        policy: &Policy,
+        shared: &mut impl Protection,
         outcome: Outcome<'_>,
         now: Micros,
     ) -> Result<Step, OutOfOrder> {
@@ -201,8 +218,14 @@ impl Run {
         now.saturating_add(self.unseen)
     }
 
-    #[inline]
-    fn fail(&mut self, policy: &Policy, shared: &mut Shared<'_>, failure: Failure<'_>, now: Micros) -> Step {
+    #[cfg_attr(not(target_family = "wasm"), inline(always))]
+    fn fail(
+        &mut self,
+        policy: &Policy,
+        shared: &mut impl Protection,
+        failure: Failure<'_>,
+        now: Micros,
+    ) -> Step {
         self.kind = Some(failure.kind);
         self.retry_after = failure.retry_after.map(|wait| wait.min(FOREVER));
         shared.end_attempt(&mut self.holds, Some(failure), now);
@@ -224,7 +247,7 @@ impl Run {
     }
 
     /// Applies the stop rules that need no shared object, in their order.
-    #[inline]
+    #[cfg_attr(not(target_family = "wasm"), inline(always))]
     fn plan_retry(&mut self, policy: &Policy, failure: Failure<'_>) -> Result<(Micros, WaitSource), Reason> {
         match failure.kind {
             Kind::Permanent => return Err(Reason::Permanent),
@@ -234,11 +257,11 @@ impl Run {
         }
         let (index, schedule) = policy.schedule_for(failure);
         let track = self.tracks.get_mut(index).ok_or(Reason::Attempts)?;
-        let mut dice = Dice::new(self.seed, self.attempts);
-        let backoff = schedule.advance(track, &mut dice);
-        if policy.base.is_spent(self.attempts) || schedule.is_spent(track.failures) {
+        if policy.base.is_spent(self.attempts) || schedule.is_spent(track.failures.saturating_add(1)) {
             return Err(Reason::Attempts);
         }
+        let mut dice = Dice::new(self.seed, self.attempts);
+        let backoff = schedule.advance(track, &mut dice);
 
         let mut wait = (backoff, WaitSource::Backoff);
         if let Some(asked) = self.retry_after {
@@ -267,7 +290,7 @@ impl Run {
     }
 
     /// `refused_for` is how long a shared object will go on refusing.
-    fn stop(&mut self, shared: &mut Shared<'_>, reason: Reason, refused_for: Option<Micros>) -> Step {
+    fn stop(&mut self, shared: &mut impl Protection, reason: Reason, refused_for: Option<Micros>) -> Step {
         shared.give_back(&mut self.holds);
         if let Some(refused_for) = refused_for {
             // Once the run has waited, the server's wait is behind it.

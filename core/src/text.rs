@@ -19,10 +19,12 @@ pub(crate) fn after<'a>(text: &'a [u8], prefix: &str) -> Option<&'a [u8]> {
 }
 
 /// What follows each occurrence of `phrase`, in any letter case.
+#[cfg(feature = "json")]
 pub(crate) fn after_each<'a>(text: &'a [u8], phrase: &'a str) -> impl Iterator<Item = &'a [u8]> {
     (0..text.len()).filter_map(move |at| after(text.get(at..)?, phrase))
 }
 
+#[cfg(feature = "json")]
 pub(crate) fn contains(text: &[u8], phrase: &str) -> bool {
     after_each(text, phrase).next().is_some()
 }

@@ -56,6 +56,9 @@ pub(crate) fn positive(option: &'static str, duration: Micros) -> Result<Micros,
 /// `value` times `millionths` / 1,000,000, rounded up and saturating.
 #[inline]
 pub(crate) fn scale(value: u64, millionths: u64) -> u64 {
+    if let Some(product) = value.checked_mul(millionths) {
+        return product.div_ceil(1_000_000);
+    }
     let (high, low) = (value / 1_000_000, value % 1_000_000);
     high.saturating_mul(millionths).saturating_add(low.saturating_mul(millionths).div_ceil(1_000_000))
 }

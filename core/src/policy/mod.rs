@@ -103,6 +103,10 @@ impl Policy {
     /// The track that counts this failure, and its schedule.
     #[inline]
     pub(crate) fn schedule_for(&self, failure: Failure<'_>) -> (usize, &Schedule) {
+        if self.class_count == 0 { (0, &self.base) } else { self.class_for(failure) }
+    }
+
+    fn class_for(&self, failure: Failure<'_>) -> (usize, &Schedule) {
         let named =
             |name: &str| self.classes().iter().zip(1..).find(|(class, _)| class.name() == name.as_bytes());
         match failure.class.and_then(named).or_else(|| named(failure.kind.name())) {

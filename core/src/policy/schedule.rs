@@ -110,7 +110,7 @@ impl Schedule {
     }
 
     /// Counts a failure and draws its wait.
-    #[inline]
+    #[cfg_attr(not(target_family = "wasm"), inline(always))]
     pub(crate) fn advance(&self, track: &mut Track, dice: &mut Dice) -> Micros {
         let (low, high) = self.next_window(track);
         let wait = dice.between(low, high);
@@ -122,7 +122,7 @@ impl Schedule {
 
     /// Counts a failure and gives the least and the most that its wait can be. Under decorrelated jitter the
     /// track goes on as if the most were drawn.
-    #[inline]
+    #[cfg_attr(not(target_family = "wasm"), inline(always))]
     pub(crate) fn next_window(&self, track: &mut Track) -> (Micros, Micros) {
         let before = track.failures;
         track.failures = before.saturating_add(1);

@@ -51,27 +51,52 @@ impl Holds {
     pub(crate) const NONE: Self = Self { token: false, pass: None, place: pacer::Place::Outside };
 }
 
-impl Shared<'_> {
+/// What a run asks of the shared objects. The provided methods are for a run that has none, whose code then
+/// has no trace of them.
+pub(crate) trait Protection {
     /// How long the breaker will refuse calls, if it does now.
-    #[inline]
-    pub(crate) fn breaker_refuses(&mut self, now: Micros) -> Option<Micros> {
-        self.breaker.as_mut()?.refuses(now)
+    fn breaker_refuses(&mut self, _now: Micros) -> Option<Micros> {
+        None
     }
 
     /// Passes the pacer, or says how long to wait for it.
+    fn take_turn(&mut self, _: &mut Holds, _now: Micros) -> Option<Turn> {
+        None
+    }
+
+    fn begin_attempt(&mut self, _: &mut Holds, _now: Micros) {}
+
+    fn end_attempt(&mut self, _: &mut Holds, _: Option<Failure<'_>>, _now: Micros) {}
+
+    /// Pays for a retry, or says when the budget could.
+    fn charge(&mut self, _: &mut Holds, _: Kind, _now: Micros) -> Result<(), Micros> {
+        Ok(())
+    }
+
+    fn give_back(&mut self, _: &mut Holds) {}
+}
+
+impl Protection for () {}
+
+impl Protection for Shared<'_> {
     #[inline]
-    pub(crate) fn take_turn(&mut self, holds: &mut Holds, now: Micros) -> Option<Turn> {
+    fn breaker_refuses(&mut self, now: Micros) -> Option<Micros> {
+        self.breaker.as_mut()?.refuses(now)
+    }
+
+    #[inline]
+    fn take_turn(&mut self, holds: &mut Holds, now: Micros) -> Option<Turn> {
         self.pacer.as_mut()?.take_turn(&mut holds.place, now)
     }
 
     #[inline]
-    pub(crate) fn begin_attempt(&mut self, holds: &mut Holds, now: Micros) {
+    fn begin_attempt(&mut self, holds: &mut Holds, now: Micros) {
         holds.token = false;
         holds.pass = self.breaker.as_mut().map(|breaker| breaker.admit(now));
     }
 
     #[inline]
-    pub(crate) fn end_attempt(&mut self, holds: &mut Holds, failure: Option<Failure<'_>>, now: Micros) {
+    fn end_attempt(&mut self, holds: &mut Holds, failure: Option<Failure<'_>>, now: Micros) {
         if let (Some(budget), None) = (&mut self.budget, failure) {
             budget.deposit();
         }
@@ -83,10 +108,10 @@ impl Shared<'_> {
         }
     }
 
-    /// Pays for a retry, or says when the budget could. A throttled retry that a pacer spaces is free: it adds
-    /// no load, and the burst that teaches the pacer its limit would otherwise empty the budget.
+    /// A throttled retry that a pacer spaces is free: it adds no load, and the burst that teaches the pacer its
+    /// limit would otherwise empty the budget.
     #[inline]
-    pub(crate) fn charge(&mut self, holds: &mut Holds, kind: Kind, now: Micros) -> Result<(), Micros> {
+    fn charge(&mut self, holds: &mut Holds, kind: Kind, now: Micros) -> Result<(), Micros> {
         let paced = kind == Kind::Throttled && self.pacer.is_some();
         if let Some(budget) = self.budget.as_mut().filter(|_| !paced) {
             budget.withdraw(now)?;
@@ -95,7 +120,7 @@ impl Shared<'_> {
         Ok(())
     }
 
-    pub(crate) fn give_back(&mut self, holds: &mut Holds) {
+    fn give_back(&mut self, holds: &mut Holds) {
         let held = core::mem::replace(holds, Holds::NONE);
         if let (Some(budget), true) = (&mut self.budget, held.token) {
             budget.refund();
