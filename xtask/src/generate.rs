@@ -79,7 +79,9 @@ fn typescript() -> String {
         };
         format!("  /** {} */\n  {}?: {kind} | undefined;\n", description(option), option.name())
     };
-    let union = |Names(name, _, about, variants): Names| format!("\n/** {about} */\nexport type {name} = {};\n", quoted(&variants, " | "));
+    let union = |Names(name, _, about, variants): Names| {
+        format!("\n/** {about} */\nexport type {name} = {};\n", quoted(&variants, " | "))
+    };
     format!(
         "// {NOTICE}\n\n/** Milliseconds, or text with units such as `\"1.5s\"` or `\"2m30s\"`. */\n\
          export type Duration = number | string;\n\n\
@@ -102,11 +104,15 @@ fn python() -> String {
             Shape::Jitter => "str",
             Shape::Classes => "Mapping[str, ClassOptions]",
         };
-        let spell = |text: String, other: &PolicyOption| text.replace(other.name(), &Dialect::Python.spell(other.name()));
+        let spell = |text: String, other: &PolicyOption| {
+            text.replace(other.name(), &Dialect::Python.spell(other.name()))
+        };
         let text = format!("    {}: {kind} | None\n    \"\"\"{}\"\"\"\n", option.name(), description(option));
         PolicyOption::ALL.iter().fold(text, spell)
     };
-    let literal = |Names(name, _, about, variants): Names| format!("\n{name}: TypeAlias = Literal[{}]\n\"\"\"{about}\"\"\"\n", quoted(&variants, ", "));
+    let literal = |Names(name, _, about, variants): Names| {
+        format!("\n{name}: TypeAlias = Literal[{}]\n\"\"\"{about}\"\"\"\n", quoted(&variants, ", "))
+    };
     format!(
         "\"\"\"{NOTICE}\"\"\"\n\nfrom collections.abc import Mapping, Sequence\nfrom datetime import timedelta\n\
          from typing import Literal, TypeAlias, TypedDict\n\nDuration: TypeAlias = float | str | timedelta\n\
@@ -146,5 +152,8 @@ fn page() -> String {
         format!("| `{name}` | {default} | {} | {} |\n", if row.in_class { "yes" } else { "no" }, row.meaning)
     };
     let table: String = PolicyOption::ALL.iter().map(line).collect();
-    format!("<!-- {NOTICE} The prose is in xtask/src/options.md. -->\n{}", include_str!("options.md").replace("TABLE\n", &table))
+    format!(
+        "<!-- {NOTICE} The prose is in xtask/src/options.md. -->\n{}",
+        include_str!("options.md").replace("TABLE\n", &table)
+    )
 }

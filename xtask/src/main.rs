@@ -1,9 +1,16 @@
 //! The project's commands. Each one installs what it needs.
 
+mod c;
+mod demo;
+mod faults;
 mod generate;
 mod npm;
 mod python;
+mod rust;
+mod snippets;
 mod tools;
+
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use xshell::Shell;
@@ -12,19 +19,40 @@ use xshell::Shell;
 type Part = (&'static str, fn(&Shell) -> Result<()>);
 
 const USAGE: &str = "\
+cargo xtask demo              make the Gemini call from Next.js, Python and C
 cargo xtask test [PART...]    run every check, or the named parts
 cargo xtask dist [PART...]    write the packages to dist/
 cargo xtask bench [PART...]   measure the built packages beside their peers
-cargo xtask generate          rewrite the files that come from the core's tables";
+cargo xtask generate          rewrite the generated files and the API listings";
 
-fn main() -> Result<()> {
+const TESTS: &[&[Part]] = &[rust::TESTS, c::TESTS, npm::TESTS, python::TESTS, &[("demo", demo::against_the_stand_in)]];
+const DIST: &[Part] = &[
+    ("npm", |sh| npm::dist(sh).map(drop)),
+    ("python", |sh| python::dist(sh).map(drop)),
+    ("c", |sh| c::dist(sh).map(drop)),
+];
+const BENCH: &[Part] = &[("native", c::bench), ("npm", npm::bench), ("python", python::bench)];
+const GENERATE: &[Part] = &[
+    ("tables", generate::write),
+    ("rust", rust::generate),
+    ("c", c::generate),
+    ("npm", npm::generate),
+    ("python", python::generate),
+];
+
+fn main() -> ExitCode {
+    command().inspect_err(|error| eprintln!("{error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn command() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let (command, names) = arguments.split_first().context(USAGE)?;
     match command.as_str() {
-        "test" => run(&[npm::TESTS, python::TESTS].concat(), names),
-        "dist" => run(&[("npm", |sh| npm::dist(sh).map(drop)), ("python", |sh| python::dist(sh).map(drop))], names),
-        "bench" => run(&[("npm", npm::bench), ("python", python::bench)], names),
-        "generate" => generate::write(&tools::shell()?),
+        "demo" => demo::run(&tools::shell()?),
+        "test" => run(&TESTS.concat(), names),
+        "dist" => run(DIST, names),
+        "bench" => run(BENCH, names),
+        "generate" => run(GENERATE, names),
         _ => bail!(USAGE),
     }
 }

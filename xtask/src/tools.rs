@@ -49,7 +49,8 @@ pub fn conda(sh: &Shell, package: &str) -> Result<Option<PathBuf>> {
             eprintln!("SKIPPED: the checks that need {package}. Install micromamba to run them.");
             return Ok(None);
         }
-        cmd!(sh, "micromamba create --quiet --yes --prefix {prefix} --channel conda-forge {package}").run()?;
+        cmd!(sh, "micromamba create --quiet --yes --prefix {prefix} --channel conda-forge {package}")
+            .run()?;
     }
     Ok(Some(prefix.join("bin")))
 }

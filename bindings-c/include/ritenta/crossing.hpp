@@ -1,0 +1,45 @@
+// Durations and errors, between C++ and the C ABI. Include ritenta.hpp instead.
+#ifndef RITENTA_CROSSING_HPP
+#define RITENTA_CROSSING_HPP
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+
+#include "../ritenta.h"
+
+namespace ritenta {
+
+using Duration = std::chrono::microseconds;
+
+// A policy or a setting was refused. The text names the option and the fix.
+class PolicyError : public std::invalid_argument {
+ public:
+  using std::invalid_argument::invalid_argument;
+};
+
+namespace detail {
+
+inline void check(ritenta_status status) {
+  if (status != RITENTA_OK) throw std::invalid_argument(ritenta_status_text(status));
+}
+
+// Calls a function whose last parameter is a ritenta_error.
+template <class Function, class... Arguments>
+void configure(Function function, Arguments... arguments) {
+  ritenta_error error;
+  if (function(arguments..., &error) != RITENTA_OK) throw PolicyError(error.message);
+}
+
+// A negative duration becomes a huge one, which every setting refuses by name.
+inline uint64_t micros(Duration duration) { return static_cast<uint64_t>(duration.count()); }
+
+inline std::optional<Duration> duration(uint64_t micros) {
+  return micros == RITENTA_NONE ? std::nullopt : std::optional(Duration(static_cast<Duration::rep>(micros)));
+}
+
+}  // namespace detail
+}  // namespace ritenta
+
+#endif

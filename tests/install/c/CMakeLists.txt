@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.16)
+project(consumer C CXX)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_CXX_STANDARD 17)
+find_package(ritenta 0.1 REQUIRED)
+
+foreach(language c cpp)
+  foreach(library ritenta static)
+    add_executable(${language}-${library} main.${language})
+    target_link_libraries(${language}-${library} ritenta::${library})
+  endforeach()
+endforeach()

@@ -1,0 +1,74 @@
+//! Building, testing and measuring the C library.
+
+mod archive;
+mod checks;
+mod header;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+pub use archive::dist;
+pub use header::generate;
+
+use crate::tools::{debian, root};
+
+pub const TESTS: &[crate::Part] = &[
+    ("c-lint", checks::lint),
+    ("c", checks::hosted),
+    ("c-bare", checks::bare),
+    ("c-install", checks::install),
+    ("c-docs", checks::docs),
+];
+
+/// Compiles a C or C++ file against the built archive's static library.
+pub fn program(sh: &Shell, source: &str) -> Result<PathBuf> {
+    program_with(sh, source, &[])
+}
+
+/// [`program`], with more flags and libraries.
+fn program_with(sh: &Shell, source: &str, more: &[&str]) -> Result<PathBuf> {
+    let library = archive::tree(sh)?.join("lib/libritenta.a");
+    compile(sh, source, &[&[&*library.to_string_lossy()], more, &["-lpthread", "-ldl", "-lm"]].concat())
+}
+
+/// The compiler for this file, held to its oldest supported standard and to every usual warning.
+fn compiler<'a>(sh: &'a Shell, source: &str) -> xshell::Cmd<'a> {
+    let (compiler, standard) = if source.ends_with(".cpp") { ("c++", "c++17") } else { ("cc", "c99") };
+    cmd!(sh, "{compiler} -std={standard} -Wall -Wextra -Wpedantic -Wconversion -Werror -O2 -g {source}")
+        .quiet()
+}
+
+fn compile(sh: &Shell, source: &str, flags: &[&str]) -> Result<PathBuf> {
+    let name = std::path::Path::new(source).file_stem().context("a source file has a name")?;
+    let output = sh.create_dir(root().join("target/c"))?.join(name);
+    compiler(sh, source)
+        .arg("-I")
+        .arg(archive::tree(sh)?.join("include"))
+        .args(flags)
+        .arg("-o")
+        .arg(&output)
+        .run()?;
+    Ok(output)
+}
+
+pub fn demo(sh: &Shell, gemini_urls: &[String]) -> Result<()> {
+    debian(sh, &["libcurl4-openssl-dev"])?;
+    let example = program_with(sh, "examples/c/gemini.c", &["-lcurl"])?;
+    let call = || cmd!(sh, "{example}").quiet().ignore_status();
+    if gemini_urls.is_empty() {
+        call().run()?;
+    }
+    for url in gemini_urls {
+        call().env("GEMINI_BASE_URL", url).env("GEMINI_API_KEY", "stand-in").env("no_proxy", "*").run()?;
+    }
+    Ok(())
+}
+
+pub fn bench(sh: &Shell) -> Result<()> {
+    checks::bare_size(sh)?;
+    let tree = archive::tree(sh)?;
+    let bench = cmd!(sh, "cargo run --release --quiet --manifest-path benches/native/Cargo.toml");
+    Ok(bench.env("RITENTA_PREFIX", tree).env("CARGO_TARGET_DIR", root().join("target/native-bench")).run()?)
+}

@@ -1,0 +1,87 @@
+//! The checks of the Rust crate, and of what belongs to no one language.
+
+mod listing;
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::tools::{conda, root};
+use crate::{generate, snippets};
+
+pub const TESTS: &[crate::Part] = &[
+    ("rust-lint", lint),
+    ("rust", test),
+    ("rust-install", install),
+    ("generated", generated),
+    ("workflows", workflows),
+];
+
+/// Crates that stand outside the workspace, so that no user's build needs their dependencies.
+const APART: [&str; 2] = ["benches/native/Cargo.toml", "fuzz/Cargo.toml"];
+
+pub fn generate(sh: &Shell) -> Result<()> {
+    Ok(sh.write_file("api/rust.txt", listing::listing(sh)?)?)
+}
+
+fn lint(sh: &Shell) -> Result<()> {
+    if cmd!(sh, "cargo clippy --version")
+        .ignore_stderr()
+        .read()
+        .and(cmd!(sh, "cargo fmt --version").read())
+        .is_err()
+    {
+        cmd!(sh, "rustup component add clippy rustfmt").run()?;
+    }
+    sh.set_var("CARGO_TARGET_DIR", root().join("target"));
+    for manifest in std::iter::once("Cargo.toml").chain(APART) {
+        cmd!(sh, "cargo fmt --all --check --manifest-path {manifest}").run()?;
+        cmd!(sh, "cargo clippy --quiet --locked --workspace --all-targets --manifest-path {manifest} -- -D warnings").run()?;
+    }
+    for features in [None, Some("--no-default-features")] {
+        cmd!(sh, "cargo clippy --quiet -p ritenta {features...} -- -D warnings").run()?;
+    }
+    Ok(cmd!(sh, "cargo doc --quiet --no-deps -p ritenta").env("RUSTDOCFLAGS", "-D warnings").run()?)
+}
+
+fn test(sh: &Shell) -> Result<()> {
+    cmd!(sh, "cargo test --quiet --locked -p ritenta").run()?;
+    for (page, json) in snippets::blocks(sh, "json")? {
+        ritenta::Policy::from_json(&json).with_context(|| format!("a policy in {page}"))?;
+    }
+    Ok(())
+}
+
+/// Runs the Rust blocks of the docs in a crate outside the checkout, which takes Ritenta as a git dependency.
+fn install(sh: &Shell) -> Result<()> {
+    let (blocks, outside) = (snippets::blocks(sh, "rust")?, sh.create_temp_dir()?);
+    let (url, commit) = (format!("file://{}", root().display()), cmd!(sh, "git rev-parse HEAD").read()?);
+    sh.change_dir(outside.path());
+    sh.set_var("CARGO_TARGET_DIR", root().join("target/rust-install"));
+    cmd!(sh, "cargo init --quiet --lib --vcs none --name consumer").run()?;
+    cmd!(sh, "cargo add --quiet ritenta --git {url} --rev {commit}").run()?;
+    for (index, (page, code)) in blocks.iter().enumerate() {
+        let name = format!("block{index}");
+        sh.write_file(format!("src/bin/{name}.rs"), code)?;
+        cmd!(sh, "cargo run --quiet --bin {name}")
+            .run()
+            .with_context(|| format!("a rust block of {page}"))?;
+    }
+    println!("{} passed, 0 failed", blocks.len());
+    Ok(())
+}
+
+fn generated(sh: &Shell) -> Result<()> {
+    generate::check(sh)?;
+    generate::compare(sh, "api/rust.txt", &listing::listing(sh)?)?;
+    let schedules = cmd!(sh, "python3 tests/vectors/oracle.py").read()?;
+    ensure!(
+        schedules == sh.read_file("tests/vectors/schedules.json")?.trim(),
+        "schedules.json is not what oracle.py prints"
+    );
+    Ok(())
+}
+
+fn workflows(sh: &Shell) -> Result<()> {
+    let Some(bin) = conda(sh, "actionlint")? else { return Ok(()) };
+    Ok(cmd!(sh, "{bin}/actionlint").run()?)
+}
