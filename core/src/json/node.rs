@@ -4,6 +4,7 @@
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::fmt::{self, Write};
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
@@ -24,11 +25,14 @@ pub enum Node {
 }
 
 impl Node {
-    pub(crate) fn parse(text: &[u8], depth: u8) -> Result<Self, serde_json::Error> {
-        let mut reader = serde_json::Deserializer::from_slice(text);
-        let node = Within(depth).deserialize(&mut reader)?;
-        reader.end()?;
-        Ok(node)
+    pub(crate) fn parse(text: &[u8], depth: u8) -> Result<Self, String> {
+        let (mut reader, too_deep) = (serde_json::Deserializer::from_slice(text), Cell::new(false));
+        let node =
+            Within(depth, &too_deep).deserialize(&mut reader).and_then(|node| reader.end().map(|()| node));
+        match (node, too_deep.get()) {
+            (_, true) => Err(format!("nested too deeply, past {depth} levels")),
+            (node, false) => node.map_err(|error| format!("{error}")),
+        }
     }
 
     /// Reads a document that a person may have saved. `what` names it in errors.
@@ -136,17 +140,19 @@ impl fmt::Display for Node {
     }
 }
 
-/// Reads a value with at most this many levels of nesting.
+/// Reads a value with at most this many levels of nesting. Past them it raises the flag and stops reading, which
+/// ends the parse. An error of our own making would bring 5 KB of string formatting into the wasm build.
 #[derive(Clone, Copy)]
-struct Within(u8);
+struct Within<'a>(u8, &'a Cell<bool>);
 
-impl Within {
-    fn deeper<E: de::Error>(self) -> Result<Self, E> {
-        self.0.checked_sub(1).map(Self).ok_or_else(|| E::custom("nested too deeply"))
+impl Within<'_> {
+    fn deeper(self) -> Option<Self> {
+        self.1.set(self.1.get() || self.0 == 0);
+        Some(Self(self.0.checked_sub(1)?, self.1))
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Within {
+impl<'de> DeserializeSeed<'de> for Within<'_> {
     type Value = Node;
 
     fn deserialize<D: de::Deserializer<'de>>(self, reader: D) -> Result<Node, D::Error> {
@@ -154,7 +160,7 @@ impl<'de> DeserializeSeed<'de> for Within {
     }
 }
 
-impl<'de> Visitor<'de> for Within {
+impl<'de> Visitor<'de> for Within<'_> {
     type Value = Node;
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -186,7 +192,8 @@ impl<'de> Visitor<'de> for Within {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
-        let (inner, mut items) = (self.deeper()?, Vec::new());
+        let Some(inner) = self.deeper() else { return Ok(Node::Null) };
+        let mut items = Vec::new();
         while let Some(item) = list.next_element_seed(inner)? {
             items.push(item);
         }
@@ -194,7 +201,8 @@ impl<'de> Visitor<'de> for Within {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
-        let (inner, mut fields) = (self.deeper()?, Vec::new());
+        let Some(inner) = self.deeper() else { return Ok(Node::Null) };
+        let mut fields = Vec::new();
         while let Some(Node::Text(key)) = map.next_key_seed(inner)? {
             fields.push((key, map.next_value_seed(inner)?));
         }
