@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { build } from "esbuild";
+import { FIRST, PAIRED, SYMBOLS } from "./src/loaders/alphabet.js";
 
 const here = (path) => join(import.meta.dirname, path);
 const lib = (path) => here(`../lib/${path}`);
@@ -19,12 +20,29 @@ const EDGE = [
   ["edge-light.js", "esm", "edge-light"],
 ];
 
+/** The module `#wasm`, which src/loaders/inline.ts decodes. */
+function inlined(bytes) {
+  const counts = new Array(256).fill(0);
+  for (const byte of bytes) counts[byte]++;
+  const bytesByRank = [...counts.keys()].sort((a, b) => counts[b] - counts[a]);
+  const spellings = [];
+  for (const [rank, byte] of bytesByRank.entries()) {
+    const pair = [PAIRED + Math.floor((rank - PAIRED) / SYMBOLS), (rank - PAIRED) % SYMBOLS];
+    spellings[byte] = String.fromCharCode(...(rank < PAIRED ? [rank] : pair).map((symbol) => FIRST + symbol));
+  }
+  return JSON.stringify({
+    bytesByRank,
+    length: bytes.length,
+    text: Array.from(bytes, (byte) => spellings[byte]).join(""),
+  });
+}
+
 function resolver(wasm, loader) {
   const targets = {
     "#client": { path: here("target/client.js") },
     "#receiver": { path: here("target/receiver.js") },
     "#loader": { path: here(`src/loaders/${loader}.ts`) },
-    "#wasm": { path: here(`target/${wasm}_bg.wasm`) },
+    "#wasm": { path: here(`target/${wasm}.json`) },
     "#wasm-module": { path: `./${wasm}.wasm${loader === "edge-light" ? "?module" : ""}`, external: true },
   };
   return { name: "ritenta", setup: (bundler) => bundler.onResolve({ filter: /^#/ }, ({ path }) => targets[path]) };
@@ -42,11 +60,15 @@ function copyTypes(file, copied) {
 
 rmSync(lib(""), { recursive: true, force: true });
 const digest = createHash("sha256")
-  .update(readFileSync(here("target/client_bg.wasm")))
+  .update(readFileSync(here("target/client.wasm")))
   .digest("hex");
 const copied = new Set();
 
 for (const [entry, wasm] of Object.entries(ENTRIES)) {
+  if (wasm) {
+    cpSync(here(`target/${wasm}.wasm`), lib(`${wasm}.wasm`));
+    writeFileSync(here(`target/${wasm}.json`), inlined(readFileSync(lib(`${wasm}.wasm`))));
+  }
   for (const [ending, format, loader] of wasm ? [...PLAIN, ...EDGE] : PLAIN) {
     await build({
       entryPoints: [here(`src/${entry}.ts`)],
@@ -57,12 +79,10 @@ for (const [entry, wasm] of Object.entries(ENTRIES)) {
       target: "es2022",
       minify: true,
       external: ["@opentelemetry/api"],
-      loader: { ".wasm": "base64" },
       define: { BUILD: JSON.stringify(digest.slice(0, 16)) },
       plugins: [resolver(wasm, loader)],
     });
   }
-  if (wasm) cpSync(here(`target/${wasm}_bg.wasm`), lib(`${wasm}.wasm`));
   // One set of declarations serves both module systems, so a Policy has one type however it was imported.
   copyTypes(`${entry}.d.ts`, copied);
   writeFileSync(lib(`${entry}.d.ts`), `export * from "./types/${entry}.js";\n`);

@@ -1,8 +1,9 @@
 // What build.mjs supplies.
 
 declare module "#wasm" {
-  const base64: string;
-  export default base64;
+  export const text: string;
+  export const length: number;
+  export const bytesByRank: number[];
 }
 
 declare module "#wasm-module" {

@@ -38,17 +38,30 @@ fn build_wasm(sh: &Shell) -> Result<()> {
     let metadata: Value =
         serde_json::from_str(&cmd!(sh, "cargo metadata --no-deps --format-version 1").read()?)?;
     let built = Path::new(metadata["target_directory"].as_str().context("no target directory")?);
+    // Panic locations would otherwise carry the builder's home folder into the package.
+    let home = std::env::var("CARGO_HOME").unwrap_or_default();
+    let flags = format!("--remap-path-prefix={home}/registry/src=");
+    let out = tools::root().join("bindings-wasm/target");
     for (name, package) in MODULES {
-        cmd!(sh, "cargo build --quiet --package {package} --target {TARGET} --profile wasm").run()?;
+        let build = cmd!(sh, "cargo build --quiet --package {package} --target {TARGET} --profile wasm");
+        build.env("CARGO_ENCODED_RUSTFLAGS", &flags).run()?;
+        let (bound, optimised) = (out.join(format!("{name}_bg.wasm")), out.join(format!("{name}.wasm")));
+        let compiled = built.join(format!("{TARGET}/wasm/{}.wasm", package.replace('-', "_")));
+        let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        if modified(&optimised) > modified(&compiled) {
+            continue;
+        }
         Bindgen::new()
-            .input_path(built.join(format!("{TARGET}/wasm/{}.wasm", package.replace('-', "_"))))
+            .input_path(&compiled)
             .out_name(name)
             .web(true)?
             .typescript(true)
             .omit_default_module_path(true)
             .remove_name_section(true)
             .remove_producers_section(true)
-            .generate(tools::root().join("bindings-wasm/target"))?;
+            .generate(&out)?;
+        cmd!(sh, "node_modules/.bin/wasm-opt -Oz --converge --strip-target-features {bound} -o {optimised}")
+            .run()?;
     }
     Ok(())
 }
