@@ -67,10 +67,10 @@ fn node_within(value: &Bound<'_, PyAny>, depth: u8) -> PyResult<Node> {
     if let Ok(text) = value.cast::<PyString>() {
         return Ok(Node::Text(text.to_string_lossy().into_owned()));
     }
+    if value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>() {
+        return Ok(Node::Number(value.extract().unwrap_or(f64::INFINITY)));
+    }
     if let Some(depth) = depth.checked_sub(1) {
-        if value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>() {
-            return Ok(Node::Number(value.extract().unwrap_or(f64::INFINITY)));
-        }
         if value.cast::<PyMapping>().is_ok() {
             let entries = value.try_iter()?.take(MAX_ITEMS).map(|key| {
                 let key = key?;
@@ -79,7 +79,7 @@ fn node_within(value: &Bound<'_, PyAny>, depth: u8) -> PyResult<Node> {
             return entries.collect::<PyResult<_>>().map(Node::Object);
         }
         if value.cast::<PySequence>().is_ok() && !value.is_instance_of::<PyBytes>() {
-            let items = value.try_iter()?.take(MAX_ITEMS).map(|item| node_within(&item?, depth));
+            let items = value.try_iter()?.take(MAX_ITEMS).map(|item| node_within(&item?, 0));
             return items.collect::<PyResult<_>>().map(Node::List);
         }
     }

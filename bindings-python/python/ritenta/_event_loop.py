@@ -84,7 +84,8 @@ class Timeout:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         if self._scope is not None:
-            ours = self.expired = self._scope.__exit__(kind, error, traceback)
+            swallowed = self._scope.__exit__(kind, error, traceback)
+            ours = self.expired = swallowed and self._scope.cancelled_caught
         elif self._handle is not None:
             self._handle.cancel()
             ours = self.expired and kind is library().CancelledError

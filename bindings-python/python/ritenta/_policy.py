@@ -159,9 +159,11 @@ class Run:
 
     def _read(self, now: float | None) -> float:
         """A run on the caller's clock never reads ours: without a new reading, no time has passed."""
-        if now is not None:
+        if now is None:
+            return ambient.now() if self._given_now is None else self._given_now
+        if now >= 0:  # The core refuses any other.
             self._given_now = now
-        return ambient.now() if self._given_now is None else self._given_now
+        return now
 
     def _step(self) -> Step:
         action, number, time, name = self._core.step()

@@ -120,7 +120,7 @@ class _RequestsExchange(Exchange):
         if limit is not None:
             # The attempt's timeout ends at the headers. urllib3 has no public way to the socket.
             with suppress(AttributeError, OSError):
-                response.raw._fp.fp.raw._sock.settimeout(own[1])
+                response.raw._fp.fp.raw._sock.settimeout(own[1])  # type: ignore[union-attr]
 
         if self.may_fail(response.status_code):
             reply = read_head(response.status_code, response.headers)
@@ -154,7 +154,7 @@ def _read_ahead(response: requests.Response) -> bytes | None:
         return response.content
     ahead = Prefetch(iter(lambda: raw.read1(_CHUNK, decode_content=False), b""))
     response.raw = urllib3.HTTPResponse(
-        _PutBack(raw, ahead),  # type: ignore[arg-type]
+        _PutBack(raw, ahead),
         headers=raw.headers,
         status=raw.status,
         version=raw.version,
