@@ -121,8 +121,7 @@ impl Policy {
         }
         let certain = largest(self.base.most_waits(), |count| self.total(count, 0).most <= latest);
         if certain < self.base.most_waits() {
-            let longest = self.extremes(waits.saturating_add(1).min(self.base.most_waits())).most;
-            min_wait = min_wait.min(self.total(certain, 0).least.max(limit.saturating_sub(longest)));
+            min_wait = min_wait.min(self.least_when_cut(certain, waits.min(self.base.most_waits() - 1)));
         }
 
         let attempts = waits.saturating_add(1);
@@ -138,6 +137,22 @@ impl Policy {
             max_wait: bounded(self.total(waits, 0).most.min(latest)),
             max_elapsed: bounded(max_elapsed),
         }
+    }
+
+    /// The least waiting of a run that the time limit stops after `first` to `last` waits.
+    fn least_when_cut(&self, first: u64, last: u64) -> Micros {
+        let longest = self.extremes(last.saturating_add(1)).most;
+        let tried =
+            if self.classes().is_empty() { last.min(first.saturating_add(EXACT_MIX as u64)) } else { first };
+        let after = |count: u64| {
+            let before = self.total(count, 0);
+            // The last count that is tried stands for all those after it too.
+            let exact = count < tried || (count == last && self.classes().is_empty());
+            let next =
+                if exact { self.total(count + 1, 0).most.saturating_sub(before.most) } else { longest };
+            before.least.max(self.time_limit().saturating_sub(next))
+        };
+        (first..=tried).map(after).min().unwrap_or(0)
     }
 
     /// `count` waits, shared among the schedules in the ways that make them least and most.

@@ -27,6 +27,22 @@ fn sampled_runs_reach_both_bounds() {
 }
 
 #[test]
+fn sampled_runs_reach_the_bounds_under_a_deadline() {
+    for_seeds(200, |random| {
+        let jitter = random.pick(&["none", "full", "equal", "+50%", "±1us"]);
+        let (attempts, first, deadline) = (2 + random.below(4), 1 + random.below(3), 1 + random.below(20));
+        let policy = policy(&format!(
+            r#"{{"maxAttempts": {attempts}, "initialDelay": "{first}us", "maxDelay": "5us", "jitter": "{jitter}",
+                "deadline": "{deadline}us"}}"#
+        ));
+        let totals: Vec<u64> = (0..6000).map(|seed| policy.schedule(seed).sum()).collect();
+        let (bounds, sampled) =
+            (policy.bounds(), (totals.iter().copied().min(), totals.iter().copied().max()));
+        assert_eq!((bounds.min_wait, bounds.max_wait), sampled, "{}", policy.to_json());
+    });
+}
+
+#[test]
 fn covering_outlasts_the_outage_and_a_millisecond_less_would_not() {
     for_seeds(300, |random| {
         let (outage, mut options) = ((1 + random.below(600)) * SECOND, Policy::builder());
