@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-pub use archive::dist;
+pub use archive::{dist, tree};
 pub use header::generate;
 
 use crate::tools::{debian, root};

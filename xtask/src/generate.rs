@@ -26,11 +26,12 @@ fn enums() -> [Names; 5] {
     ]
 }
 
-fn files() -> [(&'static str, String); 4] {
+fn files() -> [(&'static str, String); 5] {
     [
         ("bindings-wasm/src/policy-options.ts", typescript()),
         ("bindings-python/python/ritenta/_policy_options.py", python()),
         ("bindings-c/src/constants.rs", c_constants()),
+        ("playground/src/options.json", playground()),
         ("docs/options.md", page()),
     ]
 }
@@ -143,6 +144,15 @@ fn c_constants() -> String {
         }
     }
     text
+}
+
+fn playground() -> String {
+    let field = |option: &PolicyOption| {
+        let (name, row) = (option.name(), row(*option));
+        let shape = format!("{:?}", row.shape);
+        serde_json::json!({ "name": name, "shape": shape, "default": row.default, "meaning": row.meaning })
+    };
+    format!("{:#}\n", PolicyOption::ALL.iter().map(field).collect::<serde_json::Value>())
 }
 
 fn page() -> String {

@@ -5,6 +5,7 @@ mod demo;
 mod faults;
 mod generate;
 mod npm;
+mod playground;
 mod python;
 mod rust;
 mod snippets;
@@ -23,9 +24,17 @@ cargo xtask demo              make the Gemini call from Next.js, Python and C
 cargo xtask test [PART...]    run every check, or the named parts
 cargo xtask dist [PART...]    write the packages to dist/
 cargo xtask bench [PART...]   measure the built packages beside their peers
+cargo xtask playground        open the playground in a browser
+cargo xtask figures           redo the herd table, its plot and the screenshot in docs/
 cargo xtask generate          rewrite the generated files and the API listings";
 
-const TESTS: &[&[Part]] = &[rust::TESTS, c::TESTS, npm::TESTS, python::TESTS, &[("demo", demo::against_the_stand_in)]];
+const TESTS: &[&[Part]] = &[
+    rust::TESTS,
+    c::TESTS,
+    npm::TESTS,
+    python::TESTS,
+    &[("playground", playground::test), ("demo", demo::against_the_stand_in)],
+];
 const DIST: &[Part] = &[
     ("npm", |sh| npm::dist(sh).map(drop)),
     ("python", |sh| python::dist(sh).map(drop)),
@@ -52,6 +61,8 @@ fn command() -> Result<()> {
         "test" => run(&TESTS.concat(), names),
         "dist" => run(DIST, names),
         "bench" => run(BENCH, names),
+        "playground" => playground::open(&tools::shell()?),
+        "figures" => playground::figures(&tools::shell()?),
         "generate" => run(GENERATE, names),
         _ => bail!(USAGE),
     }
@@ -64,7 +75,9 @@ fn run(parts: &[Part], names: &[String]) -> Result<()> {
         bail!("there is no part {unknown:?}; the parts are: {}", known.join(", "));
     }
     let mut failed = Vec::new();
-    for (name, part) in parts.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|each| each == name)) {
+    for (name, part) in
+        parts.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|each| each == name))
+    {
         eprintln!("\n==> {name}");
         if let Err(error) = part(&tools::shell()?) {
             eprintln!("==> {name} failed: {error:#}");

@@ -39,7 +39,7 @@ pub fn dist(sh: &Shell) -> Result<PathBuf> {
 }
 
 /// The Python of the tools' environment, with the built wheel installed in it.
-fn installed(sh: &Shell) -> Result<PathBuf> {
+pub fn installed(sh: &Shell) -> Result<PathBuf> {
     static DONE: OnceLock<()> = OnceLock::new();
     let tools = Environment::tools(sh)?;
     if DONE.get().is_none() {

@@ -22,7 +22,7 @@ pub fn debian(sh: &Shell, packages: &[&str]) -> Result<()> {
         return Ok(());
     }
     let installed = |package: &&str| {
-        let query = cmd!(sh, "dpkg-query --show {package}").arg("--showformat=${db:Status-Status}");
+        let query = cmd!(sh, "dpkg-query --show").args(["--showformat=${db:Status-Status}", package]);
         query.ignore_stderr().read().is_ok_and(|status| status == "installed")
     };
     let missing: Vec<&str> = packages.iter().copied().filter(|package| !installed(package)).collect();

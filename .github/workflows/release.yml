@@ -1,0 +1,81 @@
+# Builds every package. For a version tag, it also attaches them to a draft release.
+name: release
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  native:
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-latest, macos-15-intel, windows-latest]
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.10"
+      - name: Build the C archive
+        run: cargo xtask dist c
+      - name: Run C and C++ programs against it
+        run: |
+          mkdir unpacked
+          tar -xzf dist/libritenta-*.tar.gz -C unpacked --strip-components=1
+          cmake -S tests/install/c -B consumer -DCMAKE_PREFIX_PATH="$PWD/unpacked"
+          cmake --build consumer --config Release
+          PATH="$PWD/unpacked/lib:$PATH" ctest --test-dir consumer --build-config Release --no-tests=error
+      - name: Build the wheel
+        uses: PyO3/maturin-action@v1
+        with:
+          args: --release --locked --manifest-path bindings-python/Cargo.toml --out dist --target-dir target/wheel
+          manylinux: auto
+      - name: Run a retry with it
+        run: |
+          python -m pip install --no-index --find-links dist ritenta
+          python tests/install/python/consumer.py
+      - uses: actions/upload-artifact@v5
+        with:
+          name: ${{ matrix.runner }}
+          path: dist/*
+
+  portable:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 24
+      - run: cargo xtask dist npm
+      - uses: PyO3/maturin-action@v1
+        with:
+          command: sdist
+          args: --manifest-path bindings-python/Cargo.toml --out dist
+      - uses: actions/upload-artifact@v5
+        with:
+          name: portable
+          path: dist/*
+
+  draft:
+    if: github.ref_type == 'tag'
+    needs: [native, portable]
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v6
+        with:
+          path: dist
+          merge-multiple: true
+      - run: gh release create "$GITHUB_REF_NAME" dist/* --draft --repo "$GITHUB_REPOSITORY"
+        env:
+          GH_TOKEN: ${{ github.token }}

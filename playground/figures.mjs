@@ -1,0 +1,26 @@
+// Writes the herd table and its plot, and the screenshot of the playground, into docs/.
+
+import { readFileSync, writeFileSync } from "node:fs";
+import { parseHTML } from "linkedom";
+import { launch, open } from "./browser.mjs";
+import { contention, contentionPlot } from "./target/contention.js";
+
+const docs = (name) => new URL(`../docs/${name}`, import.meta.url);
+const rows = contention(1000);
+
+const whole = (number) => Math.round(number).toLocaleString("en");
+const lines = rows.map(
+  ({ name, ours, aws }) => `| ${[name, ...[ours.calls, aws.calls, ours.time, aws.time].map(whole)].join(" | ")} |\n`,
+);
+const head = "| Strategy | Write calls | AWS | Time (ms) | AWS |\n|---|---:|---:|---:|---:|\n";
+const page = readFileSync(docs("planning.md"), "utf8");
+writeFileSync(docs("planning.md"), page.replace(/^\| Strategy .*\n(\|.*\n)*/m, head + lines.join("")));
+
+const plot = contentionPlot(rows, parseHTML("<html></html>").document);
+plot.setAttribute("xmlns", "http://www.w3.org/2000/svg");
+plot.setAttribute("style", "background: white; color: #1c2430; font-size: 12px");
+writeFileSync(docs("herd.svg"), `${plot.outerHTML}\n`);
+
+const browser = await launch();
+writeFileSync(docs("playground.png"), await (await open(browser)).screenshot({ fullPage: true }));
+await browser.close();

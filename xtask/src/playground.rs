@@ -1,0 +1,55 @@
+//! The playground: a static page on the built npm package.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::tools::{debian, root};
+use crate::{c, npm, python};
+
+pub fn open(sh: &Shell) -> Result<()> {
+    let page = build(sh)?;
+    println!("The playground is {}. It needs no server.", page.display());
+    if let Err(error) = open::that(&page) {
+        println!("Open it in a browser: none could be started ({error}).");
+    }
+    Ok(())
+}
+
+/// Leaves the shell in the playground's folder.
+fn build(sh: &Shell) -> Result<PathBuf> {
+    let (folder, esbuild) = (npm::install(sh, "playground")?, root().join("node_modules/.bin/esbuild"));
+    sh.change_dir(&folder);
+    let common = ["--bundle", "--outdir=target", "--log-level=warning"];
+    cmd!(sh, "{esbuild} src/main.ts {common...} --minify").run()?;
+    cmd!(sh, "{esbuild} src/contention.ts {common...} --format=esm --packages=external").run()?;
+    cmd!(sh, "cp index.html style.css target").quiet().run()?;
+    Ok(folder.join("target/index.html"))
+}
+
+fn find_chromium(sh: &Shell) -> Result<()> {
+    if sh.var_os("CHROMIUM").is_none() {
+        debian(sh, &["chromium", "fonts-dejavu-core"])?;
+        sh.set_var(
+            "CHROMIUM",
+            which::which("chromium").context("put chromium on the PATH, or its path in CHROMIUM")?,
+        );
+    }
+    Ok(())
+}
+
+pub fn test(sh: &Shell) -> Result<()> {
+    find_chromium(sh)?;
+    sh.set_var("PYTHON", python::installed(sh)?);
+    sh.set_var("RITENTA_PREFIX", c::tree(sh)?);
+    build(sh)?;
+    cmd!(sh, "../node_modules/.bin/tsc").run()?;
+    Ok(cmd!(sh, "node --test tests/herd.test.mjs tests/page.test.mjs").run()?)
+}
+
+pub fn figures(sh: &Shell) -> Result<()> {
+    find_chromium(sh)?;
+    build(sh)?;
+    Ok(cmd!(sh, "node figures.mjs").run()?)
+}
