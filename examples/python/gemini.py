@@ -29,6 +29,7 @@ def main(prompt: str) -> int:
         sys.exit("Set GEMINI_API_KEY.")
     client = ritenta.httpx.with_retries(
         httpx.Client(base_url=BASE_URL, headers={"x-goog-api-key": key}, timeout=30),
+        initial_delay="2s",
         jitter="+30%",
         deadline="55s",
         idempotent=True,  # Generating twice does no harm, so a lost reply is retried too.

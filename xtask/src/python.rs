@@ -57,7 +57,7 @@ fn lint(sh: &Shell) -> Result<()> {
 
     let _folder = sh.push_dir("bindings-python");
     let sources = ["python/ritenta", "tests/typing", "../examples/python", "../benches/python"];
-    cmd!(sh, "{python} -m mypy {sources...}").run()?;
+    cmd!(sh, "{python} -m mypy {sources...}").env("MYPYPATH", "../tests/services").run()?;
     Ok(cmd!(sh, "{python} -m mypy.stubtest ritenta._core").run()?)
 }
 
@@ -70,7 +70,7 @@ fn test(sh: &Shell) -> Result<()> {
 fn mixed(sh: &Shell) -> Result<()> {
     tools::debian(sh, &["postgresql"])?;
     let python = installed(sh)?;
-    let pytest = cmd!(sh, "{python} -m pytest --quiet --timeout 300 tests/mixed")
+    let pytest = cmd!(sh, "{python} -m pytest --quiet --config-file bindings-python/pyproject.toml tests/mixed")
         .env("RITENTA_NODE_FOLDER", crate::npm::test_folder(sh)?)
         .env("RITENTA_RESUME_PROGRAM", crate::c::program(sh, "tests/mixed/resume.c")?);
     Ok(pytest.run()?)
@@ -80,7 +80,7 @@ pub fn bench(sh: &Shell) -> Result<()> {
     tools::debian(sh, &["postgresql", "nginx-light"])?;
     let python = installed(sh)?;
     for name in ["calls", "imports", "waiting", "adapter", "pacer", "claims"] {
-        cmd!(sh, "{python} benches/python/{name}.py").quiet().run()?;
+        cmd!(sh, "{python} benches/python/{name}.py").env("PYTHONPATH", "tests/services").quiet().run()?;
     }
     Ok(())
 }

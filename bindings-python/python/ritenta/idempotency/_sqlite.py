@@ -20,9 +20,9 @@ class _Connection(sqlite3.Connection):
         return False
 
 
-def _deny_commit(action: int, operation: str | None, *_: object) -> int:
-    ends_early = action == sqlite3.SQLITE_TRANSACTION and operation != "ROLLBACK"
-    return sqlite3.SQLITE_DENY if ends_early else sqlite3.SQLITE_OK
+def _keep_open(action: int, *_: object) -> int:
+    """Denies COMMIT and ROLLBACK, after which writes would be committed without the record. Savepoints work."""
+    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else sqlite3.SQLITE_OK
 
 
 def _allow(*_: object) -> int:
@@ -69,7 +69,7 @@ class SqliteStore(Store):
 
     def _begin(self, connection: Any, lease: float) -> None:
         connection.execute("BEGIN IMMEDIATE")
-        connection.set_authorizer(_deny_commit)
+        connection.set_authorizer(_keep_open)
 
     def _check_open(self, connection: Any) -> None:
         if not connection.in_transaction:

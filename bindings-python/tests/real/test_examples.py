@@ -1,0 +1,50 @@
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from databases import Database
+
+from ritenta.idempotency import StoreUnavailable
+
+EXAMPLES = Path(__file__).parents[3] / "examples/python"
+
+
+def start(example, **environment):
+    command = [sys.executable, EXAMPLES / example]
+    return subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True)
+
+
+def test_the_gemini_example_waits_as_asked_and_gives_up_on_a_daily_quota(faults):
+    script = faults.script({"gemini": "minute", "waitMs": 600}, {"gemini": "ok"}, {"gemini": "daily"})
+    for expected in ("Hello from the stand-in.", "giving up: quota"):
+        assert expected in start("gemini.py", GEMINI_BASE_URL=script.url, GEMINI_API_KEY="test").communicate()[0]
+    assert (script.count, script.early) == (3, 0)
+
+
+def test_the_nightly_job_waits_30_and_120_seconds_logs_only_names_and_raises(
+    faults, virtual_clock, monkeypatch, capsys
+):
+    monkeypatch.setenv("DATABASE_URL", faults.dead_url().replace("http://", "postgresql://user:hunter2@"))
+    with pytest.raises(StoreUnavailable):
+        runpy.run_path(str(EXAMPLES / "nightly.py"), run_name="__main__")
+    assert virtual_clock.waits == [30, 120]
+    assert capsys.readouterr().out.splitlines() == [
+        f"attempt {number} failed: StoreUnavailable" for number in (1, 2, 3)
+    ]
+
+
+def test_the_nightly_job_runs_once_across_three_instances(postgres, tmp_path):
+    database = Database.create("postgres", tmp_path, lambda: postgres)
+    database.query(
+        "CREATE TABLE sessions AS SELECT now() + i * interval '1 day' AS expires_at FROM generate_series(-4, 3) i"
+    )
+    # An instance that finds another at work waits a twentieth of its time.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import time\nsleep = time.sleep\ntime.sleep = lambda wait: sleep(wait / 20)\n"
+    )
+    instances = [start("nightly.py", DATABASE_URL=database.address, PYTHONPATH=str(tmp_path)) for _ in range(3)]
+    output = "".join(instance.communicate()[0] for instance in instances)
+    assert (output.count("purged"), output.count("5 sessions are gone")) == (1, 3)

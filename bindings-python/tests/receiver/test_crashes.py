@@ -1,0 +1,58 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import ritenta
+from ritenta.idempotency import KeyInProgress, once
+
+HERE = Path(__file__).parent
+
+
+def start_worker(database, *arguments):
+    command = [sys.executable, HERE / "worker.py", database.address, *arguments]
+    return subprocess.Popen(
+        command, env=os.environ | {"PYTHONPATH": str(HERE.parent)}, stdout=subprocess.PIPE, text=True
+    )
+
+
+def second_attempt(database, store):
+    def work(claim):
+        database.charge(claim.transaction(), claim.key, "second")
+        return "second"
+
+    return ritenta.retry(on=ritenta.transient, max_attempts=30, delays=[0.1]).call(once, store, "k", work)
+
+
+@pytest.mark.parametrize(
+    ("step", "winner"), [("after the claim", "second"), ("after the effect", "second"), ("before the reply", "first")]
+)
+def test_a_worker_killed_at_any_step_leaves_exactly_one_effect(database, store, step, winner):
+    with start_worker(database, step, "SIGKILL", "1h") as worker:
+        assert worker.wait() == -signal.SIGKILL
+    if winner == "second":
+        with pytest.raises(KeyInProgress):
+            once(store, "k", pytest.fail)
+        database.end_leases()
+    assert second_attempt(database, store) == winner
+    assert database.query("SELECT worker FROM charges") == [(winner,)]
+
+
+@pytest.mark.parametrize("step", ["after the claim", "after the effect"])
+def test_a_worker_paused_past_its_lease_cannot_commit(database, store, step):
+    with start_worker(database, step, "SIGSTOP", "1s") as worker:
+        os.waitpid(worker.pid, os.WUNTRACED)
+        try:
+            if database.is_sqlite and step == "after the effect":
+                time.sleep(1.1)  # It holds the file's one write lock, so nobody can take over until it wakes.
+            else:
+                assert second_attempt(database, store) == "second"
+        finally:
+            worker.send_signal(signal.SIGCONT)
+        assert worker.stdout.read() == "lost\n"
+    assert second_attempt(database, store) == "second"
+    assert database.query("SELECT worker FROM charges") == [("second",)]

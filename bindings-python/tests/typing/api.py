@@ -1,0 +1,67 @@
+"""Checked by mypy, never run. Strict mode fails on an `ignore` that is not needed, so each one is an assertion."""
+
+from collections.abc import Coroutine
+from datetime import timedelta
+from typing import Any
+
+import aiohttp
+import httpx
+import requests
+from fastapi import FastAPI
+from typing_extensions import assert_type
+
+import ritenta
+from ritenta.idempotency import IdempotencyMiddleware, SqliteStore
+from ritenta.opentelemetry import with_telemetry
+from ritenta.testing import VirtualClock
+
+retrier = ritenta.retry(on=(OSError, ritenta.transient), deadline=timedelta(seconds=5), clock=VirtualClock())
+
+
+@retrier
+def plain(number: int, *, text: str = "") -> bytes:
+    return b""
+
+
+class Service:
+    @ritenta.retry(on=lambda error: ritenta.Failure(class_="slow"), **with_telemetry(name="service"))
+    async def fetch(self, number: int) -> str:
+        return ""
+
+    @classmethod
+    @retrier
+    def create(cls) -> "Service":
+        return cls()
+
+
+async def uses() -> None:
+    assert_type(plain(1, text="a"), bytes)
+    assert_type(await Service.create().fetch(1), str)
+    assert_type(retrier.call(plain, 1), bytes)
+    await assert_type(retrier.call(Service().fetch, 1), Coroutine[Any, Any, str])
+    async for attempt in ritenta.attempts(on=OSError, delays=[30, "2m"]):
+        with attempt:
+            assert_type(attempt.timeout, float | None)
+
+
+plain("1")  # type: ignore[arg-type]
+retrier.call(plain)  # type: ignore[call-arg]
+ritenta.retry()  # type: ignore[call-arg]
+ritenta.retry(on=OSError, retries=3)  # type: ignore[call-arg]
+ritenta.retry(on=OSError, backoff="cubic")  # type: ignore[arg-type]
+ritenta.Policy(classes={"deadlock": {"deadline": 5}})  # type: ignore[typeddict-unknown-key]
+ritenta.Failure("timeout")  # type: ignore[arg-type]
+
+step = ritenta.Policy().start().next()
+if step.action == "wait":
+    assert_type(step.delay, float)
+elif step.action == "stop":
+    assert_type(step.reason, ritenta.Reason)
+    print(step.delay)  # type: ignore[attr-defined]
+
+assert_type(ritenta.httpx.with_retries(httpx.Client(), idempotent=True), httpx.Client)
+assert_type(ritenta.httpx.with_retries(httpx.AsyncClient()), httpx.AsyncClient)
+assert_type(ritenta.requests.with_retries(requests.Session()), requests.Session)
+ritenta.httpx.with_retries(requests.Session())  # type: ignore[type-var]
+aiohttp.ClientSession(middlewares=[ritenta.aiohttp.middleware(idempotency_key=True)])
+FastAPI().add_middleware(IdempotencyMiddleware, store=SqliteStore("keys.db"), scope=lambda scope: "user")

@@ -1,0 +1,140 @@
+"""Node, Python and C on one table and one saved run. `cargo xtask test python-mixed` builds the other two."""
+
+import asyncio
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+import services
+from databases import Database
+
+from ritenta import Failure, Policy
+from ritenta.idempotency import IdempotencyMiddleware, KeyMismatch, ResultNotStored, once
+
+HERE = Path(__file__).parent
+TARGET = "/pay/caf%C3%A9%2F1?b=2&a=%201"
+RESULT = {"total": 1.5, "note": "é\n😀", "items": [None, True]}
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    return Database.create(request.param, tmp_path, lambda: request.getfixturevalue("postgres"))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with services.start("postgres") as service:
+        yield service
+
+
+def start(*command):
+    environment = os.environ | {"PYTHONPATH": str(HERE.parents[1] / "bindings-python/tests")}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    return subprocess.Popen(command, cwd=os.environ["RITENTA_NODE_FOLDER"], env=environment, **pipes)
+
+
+def node(*arguments):
+    return json.loads(start("node", HERE / "peer.mjs", *arguments).communicate()[0])
+
+
+def python_http(database, key, target, body):
+    async def app(_scope, _receive, send):
+        await send({"type": "http.response.start", "status": 202, "headers": [(b"X-By", b"pyth\xf3n")]})
+        await send({"type": "http.response.body", "body": b"\xfe\x00"})
+
+    async def main():
+        transport = httpx.ASGITransport(IdempotencyMiddleware(app, store=database.store(), scope=lambda _: "é"))
+        async with httpx.AsyncClient(transport=transport, base_url="http://shop.invalid") as client:
+            return await client.post(target, content=body, headers={"Idempotency-Key": key})
+
+    response = asyncio.run(main())
+    headers = {name.decode().lower(): value.decode("latin-1") for name, value in response.headers.raw}
+    return [response.status_code, headers, list(response.content)]
+
+
+def node_http(database, *request):
+    return node("http", database.address, *request)
+
+
+def python_once(database, key, payload, result):
+    try:
+        return once(database.store(), key, lambda _: result, payload=payload, scope="é")
+    except (KeyMismatch, ResultNotStored) as error:
+        return type(error).__name__
+
+
+def node_once(database, key, payload, result):
+    return node("once", database.address, key, payload, json.dumps(result))
+
+
+def test_eight_processes_racing_for_a_thousand_keys_make_a_thousand_effects(database):
+    keys, racers = [f"k{number}" for number in range(1000)], []
+    for pair in range(4):
+        # A Node and a Python process share each order, so they meet on every key.
+        order = json.dumps(random.Random(pair).sample(keys, len(keys)))
+        racers.append(start("node", HERE / "peer.mjs", "race", database.address, f"node {pair}", order))
+        racers.append(start(sys.executable, HERE / "racer.py", database.address, f"python {pair}", order))
+    assert [racer.stdout.readline() for racer in racers] == ["ready\n"] * 8
+    for racer in racers:
+        print("go", file=racer.stdin, flush=True)
+    results = [json.loads(racer.communicate()[0]) for racer in racers]
+
+    effects = database.query("SELECT key, worker FROM charges")
+    assert len(effects) == 1000
+    assert results == [{key: {"by": worker} for key, worker in effects}] * 8
+    assert {worker.split()[0] for _, worker in effects} == {"node", "python"}
+
+
+@pytest.mark.parametrize(("first", "second"), [(node_once, python_once), (python_once, node_once)])
+def test_each_replays_the_others_result(database, first, second):
+    assert first(database, "k", "é😀", RESULT) == second(database, "k", "é😀", "ran twice") == RESULT
+    assert second(database, "k", "another", "ran twice") == "KeyMismatch"
+
+
+@pytest.mark.parametrize(("first", "second"), [(node_http, python_http), (python_http, node_http)])
+def test_each_replays_the_others_reply(database, first, second):
+    status, headers, body = first(database, '"k"', TARGET, "é")
+    replayed = second(database, "k", TARGET, "é")
+    assert (replayed[0], replayed[2]) == (status, body)
+    assert replayed[1].items() >= (headers | {"idempotent-replayed": "true"}).items()
+    assert second(database, "k", TARGET, "e")[0] == 422
+
+
+@pytest.mark.parametrize(("run_once", "post"), [(node_once, node_http), (python_once, python_http)])
+def test_a_table_of_version_1_still_opens(database, run_once, post):
+    name = f"idempotency-v1-{'sqlite' if database.is_sqlite else 'postgres'}.sql"
+    with database.connect() as connection:
+        run_script = connection.executescript if database.is_sqlite else connection.execute
+        run_script((HERE.parent / "fixtures" / name).read_text(encoding="utf-8"))
+
+    assert run_once(database, "done", "amount=5", "ran twice") == {"receipt": "é1"}
+    assert run_once(database, "too-large", "amount=5", "ran twice") == "ResultNotStored"
+    assert run_once(database, "abandoned", "amount=5", "taken over") == "taken over"
+    status, headers, body = post(database, "reply", "/pay?v=1", "amount=5")
+    assert (status, headers["location"], bytes(body)) == (201, "/receipts/1", b"paid")
+
+
+@pytest.mark.parametrize("jitter", ["equal", "decorrelated", "±20%"])
+def test_a_run_saved_in_node_and_resumed_in_python_and_then_c_gives_the_waits_of_an_unbroken_run(jitter):
+    policy, seed = Policy(max_attempts=10, initial_delay="1.5s", multiplier=1.5, jitter=jitter), 2**64 - 7
+    saved = node("save", policy.to_json(), str(seed), "3")
+    waits = [round(wait * 1000) for wait in saved["waits"]]
+
+    run, now = policy.resume(saved["text"], now=0), 0
+    assert run.idempotency_key == saved["key"]
+    while len(waits) < 6:
+        if (step := run.next(now)).action == "wait":
+            now += step.delay
+        else:
+            waits.append(round(run.record(Failure("refused"), now).delay * 1e6))
+
+    waits += map(
+        int, subprocess.check_output([os.environ["RITENTA_RESUME_PROGRAM"], policy.to_json(), run.save()]).split()
+    )
+    assert waits == [round(wait * 1e6) for wait in policy.schedule(seed=seed)]
+    assert len(waits) == 9
