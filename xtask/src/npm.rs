@@ -1,22 +1,124 @@
 //! Building, testing and measuring the npm package.
 
+mod listing;
 mod package;
 
-use anyhow::{Result, bail};
-use xshell::Shell;
+use std::path::{Path, PathBuf};
 
-pub const TESTS: &[crate::Part] = &[];
+use anyhow::Result;
+use xshell::{Cmd, Shell, cmd};
 
+use crate::{generate, snippets, tools};
 pub use package::{dist, install, test_folder};
 
-pub fn bench(_sh: &Shell) -> Result<()> {
-    bail!("not built")
+pub const TESTS: &[crate::Part] = &[
+    ("npm-lint", lint),
+    ("npm", behaviour),
+    ("npm-docs", docs),
+    ("npm-examples", examples),
+    ("npm-install", installs),
+    ("npm-git", from_git),
+];
+
+const LISTING: &str = "api/typescript.txt";
+
+/// Building the package checks its types.
+fn lint(sh: &Shell) -> Result<()> {
+    dist(sh)?;
+    cmd!(sh, "node_modules/.bin/biome ci --error-on-warnings").run()?;
+    generate::compare(sh, LISTING, &listing::public_api(sh)?)
 }
 
-pub fn generate(_sh: &Shell) -> Result<()> {
+pub fn generate(sh: &Shell) -> Result<()> {
+    dist(sh)?;
+    Ok(sh.write_file(LISTING, listing::public_api(sh)?)?)
+}
+
+fn node_24(sh: &Shell) -> Result<Option<PathBuf>> {
+    Ok(tools::conda(sh, "nodejs=24")?.map(|bin| bin.join("node")))
+}
+
+/// The Node on the PATH, and Node 24.
+fn nodes(sh: &Shell) -> Result<Vec<PathBuf>> {
+    Ok([PathBuf::from("node")].into_iter().chain(node_24(sh)?).collect())
+}
+
+fn node_test<'a>(sh: &'a Shell, node: impl AsRef<Path>) -> Cmd<'a> {
+    sh.cmd(node.as_ref()).args(["--test", "--test-reporter=spec", "--test-timeout=900000"])
+}
+
+/// Node 20 has better-sqlite3 for its store, and Node 24 has its own.
+fn behaviour(sh: &Shell) -> Result<()> {
+    tools::debian(sh, &["postgresql", "nginx-light", "openssl"])?;
+    let folder = test_folder(sh)?;
+    let mut files = [sh.read_dir(folder.join("client"))?, sh.read_dir(folder.join("receiver"))?].concat();
+    files.retain(|file| file.to_string_lossy().ends_with(".test.mjs"));
+    for node in nodes(sh)? {
+        eprintln!("Node {}", cmd!(sh, "{node} --version").read()?);
+        let _inside = sh.push_dir(&folder);
+        node_test(sh, node).arg("--test-concurrency=2").args(&files).quiet().run()?;
+    }
     Ok(())
 }
 
-pub fn demo(_sh: &Shell, _gemini_urls: &[String]) -> Result<()> {
-    bail!("not built")
+fn docs(sh: &Shell) -> Result<()> {
+    tools::debian(sh, &["postgresql"])?;
+    let blocks = serde_json::to_string(&snippets::blocks(sh, "ts")?)?;
+    let test = test_folder(sh)?.join("examples/docs.test.mjs");
+    Ok(node_test(sh, node_24(sh)?.unwrap_or("node".into())).arg(test).env("RITENTA_BLOCKS", blocks).run()?)
+}
+
+fn build_example(sh: &Shell) -> Result<()> {
+    let _inside = sh.push_dir(install(sh, "examples/nextjs")?);
+    Ok(cmd!(sh, "node_modules/.bin/next build").env("NEXT_TELEMETRY_DISABLED", "1").ignore_stdout().run()?)
+}
+
+fn examples(sh: &Shell) -> Result<()> {
+    tools::debian(sh, &["postgresql"])?;
+    build_example(sh)?;
+    Ok(node_test(sh, "node").arg(test_folder(sh)?.join("examples/examples.test.mjs")).run()?)
+}
+
+pub fn demo(sh: &Shell, gemini_urls: &[String]) -> Result<()> {
+    build_example(sh)?;
+    Ok(cmd!(sh, "node bindings-wasm/tests/examples/demo.mjs {gemini_urls...}").quiet().run()?)
+}
+
+fn installs(sh: &Shell) -> Result<()> {
+    tools::debian(sh, &["chromium"])?;
+    let (tarball, outside) = (dist(sh)?, sh.create_temp_dir()?);
+    let project = outside.path().join("project");
+    cmd!(sh, "cp -R tests/install/npm/project {project}").run()?;
+    package::dependencies(sh, &project)?;
+    cmd!(
+        sh,
+        "npm install --prefix {project} --no-save --ignore-scripts --no-audit --loglevel error {tarball}"
+    )
+    .run()?;
+
+    let files = ["package", "runtimes", "next"].map(|name| format!("tests/install/npm/{name}.test.mjs"));
+    let deno = tools::conda(sh, "deno=2.8")?.map(|bin| bin.join("deno"));
+    let chromium = sh.var_os("CHROMIUM").map_or_else(|| which::which("chromium"), |path| Ok(path.into()))?;
+    let test =
+        node_test(sh, "node").args(files).env("RITENTA_PROJECT", project).env("RITENTA_TARBALL", tarball);
+    let test = test.env("RITENTA_NODE_24", node_24(sh)?.unwrap_or_default());
+    Ok(test.env("RITENTA_DENO", deno.unwrap_or_default()).env("CHROMIUM", chromium).run()?)
+}
+
+fn from_git(sh: &Shell) -> Result<()> {
+    Ok(node_test(sh, "node").arg("tests/install/npm/git.test.mjs").run()?)
+}
+
+pub fn bench(sh: &Shell) -> Result<()> {
+    tools::debian(sh, &["postgresql", "nginx-light"])?;
+    let _inside = sh.push_dir(install(sh, "benches/npm")?);
+    let nodes = nodes(sh)?;
+    for node in &nodes {
+        cmd!(sh, "{node} calls.mjs").quiet().run()?;
+        cmd!(sh, "{node} startup.mjs").quiet().run()?;
+    }
+    for script in ["fetch.mjs", "memory.mjs", "pacer.mjs", "claims.mjs"] {
+        sh.cmd(&nodes[nodes.len() - 1]).arg(script).quiet().run()?;
+    }
+    Ok(())
 }

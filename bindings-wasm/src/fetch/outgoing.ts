@@ -95,7 +95,8 @@ export class Outgoing {
     if (!this.#addsKey && !unread) return undefined;
     const headers = this.headers();
     if (this.#addsKey) headers.set(KEY_HEADER, run.idempotencyKey);
-    const type = unread?.headers.get("content-type");
+    // A form has only now been given its boundary.
+    const type = unread instanceof Response && unread.headers.get("content-type");
     if (type && !headers.has("content-type")) headers.set("content-type", type);
     this.#init = { ...this.#init, headers };
     return unread?.arrayBuffer().then((body) => {

@@ -79,15 +79,14 @@ fn pack(sh: &Shell) -> Result<PathBuf> {
 }
 
 /// Runs `npm ci` in a folder, unless its lock file is the one last installed. No install script runs.
-pub fn dependencies(sh: &Shell, folder: &Path) -> Result<bool> {
+pub fn dependencies(sh: &Shell, folder: &Path) -> Result<()> {
     let _inside = sh.push_dir(folder);
     let (lock, stamp) = (sh.read_file("package-lock.json")?, "node_modules/.installed-lock");
-    let stale = sh.read_file(stamp).ok().as_ref() != Some(&lock);
-    if stale {
+    if sh.read_file(stamp).ok().as_ref() != Some(&lock) {
         cmd!(sh, "npm ci --ignore-scripts --no-audit --no-fund --loglevel error").run()?;
         sh.write_file(stamp, lock)?;
     }
-    Ok(stale)
+    Ok(())
 }
 
 /// Installs a folder's locked dependencies, if it has any, and unpacks the built package beside them.

@@ -1,0 +1,57 @@
+// Type-checks and runs every `ts` block of the docs, which xtask passes in as [page, code] pairs.
+import assert from "node:assert/strict";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { withVirtualClock } from "ritenta/testing";
+import { startDatabase } from "../receiver/stores.mjs";
+import { startFaults } from "../services.mjs";
+import { writeModules } from "./typescript.mjs";
+
+/** The names that a block may use without declaring them. */
+const AMBIENT = `
+  declare const url: string, body: string, text: string, apiKey: string, DATABASE_URL: string;
+  declare function purge(signal?: AbortSignal): Promise<number>;
+  declare function userOf(request: Request): string;`;
+
+const blocks = JSON.parse(process.env.RITENTA_BLOCKS);
+const modules = writeModules(
+  "docs",
+  blocks.map(([page, code]) => `// ${page}\n${code}\nexport {};`),
+  AMBIENT,
+);
+
+const [db, faults] = await Promise.all([startDatabase("PostgreSQL"), startFaults()]);
+await db.sql("CREATE TABLE accounts AS SELECT n AS id, 100 AS cents FROM generate_series(1, 2) n");
+const folder = mkdtempSync(join(tmpdir(), "ritenta-docs-"));
+process.chdir(folder);
+after(async () => {
+  await Promise.all([db.stop(), faults.stop()]);
+  rmSync(folder, { recursive: true });
+});
+
+/** An answer that each SDK, and a poll, accepts. */
+const json = {
+  status: "done",
+  choices: [{ message: { content: "Hi" } }],
+  candidates: [{ content: { parts: [{ text: "Hi" }] } }],
+};
+
+for (const [index, [page, code]] of blocks.entries()) {
+  test(`block ${index + 1}, in ${page}, runs`, async () => {
+    const script = await faults.replies({ status: 503 }, { json });
+    let purges = 0;
+    Object.assign(globalThis, {
+      url: script.url,
+      body: "{}",
+      text: '{ "delays": ["30s", "2m"] }',
+      apiKey: "for-the-stand-in",
+      DATABASE_URL: db.location,
+      purge: async () => (++purges % 3 ? Promise.reject(new Error("down")) : 7),
+      userOf: () => "ann",
+    });
+    await withVirtualClock(() => import(modules[index]));
+    if (/\burl\b/.test(code)) assert.ok((await script.requests()).length >= 2, "it retries the first reply, a 503");
+  });
+}

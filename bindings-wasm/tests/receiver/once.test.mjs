@@ -1,0 +1,204 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { after, before, describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { PolicyError, retry } from "ritenta";
+import {
+  KeyInProgress,
+  KeyMismatch,
+  LeaseLost,
+  once,
+  postgresStore,
+  ResultNotStored,
+  StoreUnavailable,
+  sqliteStore,
+} from "ritenta/idempotency";
+import { counted, gate, rejection } from "../operations.mjs";
+import { startProgram } from "../services.mjs";
+import { charge, connect, KINDS, startDatabase } from "./stores.mjs";
+
+const charging = (result) => async (claim) => {
+  await charge(claim);
+  return result;
+};
+
+for (const kind of KINDS) {
+  describe(`once, on ${kind}`, () => {
+    let db;
+    before(async () => {
+      db = await startDatabase(kind);
+    });
+    after(() => db.stop());
+
+    async function haltedWorker(t, key, step, lease) {
+      const worker = startProgram(join(import.meta.dirname, "worker.mjs"), [db.location, key, step, lease]);
+      t.after(() => worker.child.kill("SIGKILL"));
+      assert.equal(await worker.line(), "halted");
+      return worker;
+    }
+
+    test("the work runs once, and every caller gets the same JSON", async () => {
+      const result = { at: new Date(0), text: "é\0😀" };
+      const expected = { at: "1970-01-01T00:00:00.000Z", text: "é\0😀" };
+      assert.deepEqual(await once(db.store, "a", charging(result), { payload: "5" }), expected);
+      assert.deepEqual(await once(db.store, "a", assert.fail, { payload: Buffer.from("5") }), expected);
+      await assert.rejects(once(db.store, "a", assert.fail, { payload: "6" }), KeyMismatch);
+      assert.equal(await once(db.store, "a", () => {}, { scope: "another" }), null);
+      assert.equal(await db.charges("a"), 1);
+    });
+
+    test("keys and scopes stay text", async () => {
+      const hostile = "'); DROP TABLE charges; -- ? $1";
+      assert.equal(await once(db.store, hostile, charging(1), { scope: hostile }), 1);
+      assert.equal(await db.charges(hostile), 1);
+    });
+
+    test("work that throws is rolled back and releases its key", async () => {
+      const broken = async (claim) => (await charge(claim)) && Promise.reject(new RangeError("declined"));
+      await assert.rejects(once(db.store, "b", broken), RangeError);
+      assert.equal(await once(db.store, "b", charging(2)), 2);
+      assert.equal(await db.charges("b"), 1);
+    });
+
+    test("a duplicate is told to wait while a transaction is open in this process, and other keys queue", async () => {
+      const [began, finish, second] = [gate(), gate(), connect(db.location)];
+      const first = once(db.store, "c", async (claim) => (await charge(claim)) && (began.open() ?? finish.opened));
+      await began.opened;
+      const others = [db.store, second.store].map((store, index) => once(store, `c${index}`, charging(index)));
+      for (const store of [db.store, second.store]) {
+        const error = await rejection(once(store, "c", assert.fail));
+        assert.deepEqual([error instanceof KeyInProgress, error.retryAfter], [true, 1000]);
+      }
+      const onRetry = (event) => finish.open(event.waitSource);
+      assert.equal(await retry(() => once(db.store, "c", assert.fail), { onRetry }), "server");
+      assert.deepEqual(await Promise.all([first, ...others]), ["server", 0, 1]);
+      await second.close();
+    });
+
+    test("100 callers racing for 10 keys make 10 effects", async () => {
+      const call = (_, index) =>
+        once(db.store, `race${index % 10}`, charging(index)).catch((error) =>
+          assert.ok(error instanceof KeyInProgress),
+        );
+      await Promise.all(Array.from({ length: 100 }, call));
+      assert.equal(await db.charges("race%"), 10);
+    });
+
+    for (const step of ["after the claim", "after the effect", "before the reply"]) {
+      test(`a worker killed ${step} leaves exactly one effect once the client retries`, async (t) => {
+        const { child, exited } = await haltedWorker(t, step, step, "1h");
+        child.kill("SIGKILL");
+        await exited;
+        const recorded = step === "before the reply";
+        if (!recorded) await assert.rejects(once(db.store, step, assert.fail), KeyInProgress);
+        await db.age(step, "lease_until");
+        assert.equal(await once(db.store, step, charging("the second")), recorded ? "the first worker" : "the second");
+        assert.equal(await db.charges(step), 1);
+      });
+    }
+
+    for (const step of ["after the claim", "after the effect"]) {
+      test(`a worker paused ${step} past its lease cannot commit`, async (t) => {
+        const key = `paused ${step}`;
+        const { child, line } = await haltedWorker(t, key, step, "1s");
+        await sleep(1100);
+        const successor = once(db.store, key, charging("the second"));
+        // A paused process keeps SQLite's one write lock, so there its successor has to wait for it.
+        if (kind === "PostgreSQL" || step === "after the claim") await successor;
+        child.stdin.write("\n");
+        assert.deepEqual([await line(), await successor, await db.charges(key)], ["LeaseLost", "the second", 1]);
+      });
+    }
+
+    test("work that hangs in its transaction loses it with the lease, and can write no more", async () => {
+      const resume = gate();
+      const hanging = async (claim) => {
+        await charge(claim);
+        await resume.opened;
+        await charge(claim);
+      };
+      const first = rejection(once(db.store, "hung", hanging, { lease: 300 }));
+      await sleep(400);
+      assert.equal(await retry(() => once(db.store, "hung", charging(2))), 2);
+      await sleep(300);
+      resume.open();
+      assert.ok((await first) instanceof LeaseLost);
+      assert.equal(await db.charges("hung"), 1);
+    });
+
+    test("a result that is too large or is not JSON never causes a second effect", async () => {
+      const fits = "x".repeat(2 ** 20 - 2);
+      for (const work of [charging(fits), assert.fail]) assert.equal(await once(db.store, "fits", work), fits);
+      assert.equal(await once(db.store, "large", charging(`${fits}x`)), `${fits}x`);
+      await assert.rejects(once(db.store, "bigint", charging(1n)), ResultNotStored);
+      for (const key of ["large", "bigint"]) {
+        await assert.rejects(once(db.store, key, assert.fail), ResultNotStored);
+        assert.equal(await db.charges(key), 1);
+      }
+    });
+
+    test("an expired key runs anew, and expired records are purged 500 at a time", async () => {
+      const work = counted(() => 1);
+      await once(db.store, "old", work);
+      await db.age("old", "expires_at");
+      await once(db.store, "old", work, { payload: "another" });
+      assert.equal(work.calls, 2);
+
+      await db.sql(`WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 700)
+        INSERT INTO ritenta_idempotency SELECT 'stale', CAST(n AS text), 1, '', '', NULL, 1, NULL, NULL FROM numbers`);
+      const fresh = connect(db.location);
+      await once(fresh.store, "the first claim", work);
+      await fresh.close();
+      assert.equal((await db.sql("SELECT key FROM ritenta_idempotency WHERE scope = 'stale'")).length, 200);
+    });
+
+    test("a record of a newer format is refused, and is neither overwritten nor purged", async () => {
+      await once(db.store, "newer", () => 1);
+      await db.sql("UPDATE ritenta_idempotency SET format = 2, expires_at = 1 WHERE key = 'newer'");
+      const fresh = connect(db.location);
+      await once(fresh.store, "another first claim", () => 1);
+      await assert.rejects(once(fresh.store, "newer", assert.fail), { name: "StoreUnavailable", message: /newer/ });
+      await fresh.close();
+    });
+
+    test("a claim cannot begin a transaction once its work has returned", async () => {
+      let kept;
+      await once(db.store, "late", (claim) => {
+        kept = claim;
+      });
+      await assert.rejects(kept.transaction(), /after the work had returned/);
+    });
+
+    if (kind !== "PostgreSQL") return;
+
+    test("the database's clock decides, not the worker's", async (t) => {
+      await once(db.store, "skew", () => 1);
+      t.mock.method(Date, "now", () => 4e12);
+      assert.equal(await once(db.store, "skew", assert.fail), 1);
+    });
+
+    test("a store that goes down during the work commits nothing, runs no more work, and recovers", async () => {
+      const interrupted = async (claim) => (await charge(claim)) && db.server.tell("stop");
+      await assert.rejects(once(db.store, "down", interrupted), LeaseLost);
+      await assert.rejects(once(db.store, "down", assert.fail), StoreUnavailable);
+      await db.server.tell("start");
+      await db.age("down", "lease_until");
+      assert.equal(await once(db.store, "down", charging(1)), 1);
+      assert.equal(await db.charges("down"), 1);
+    });
+  });
+}
+
+test("bad arguments are refused by name, before the store is touched", async () => {
+  const store = sqliteStore(assert.fail);
+  for (const key of ["", "x".repeat(256), "é", 7])
+    await assert.rejects(once(store, key, assert.fail), /idempotency key/);
+  for (const scope of ["\0", "\ud800", "é".repeat(513), 7])
+    await assert.rejects(once(store, "a", assert.fail, { scope }), /scope/);
+  await assert.rejects(once(store, "a", assert.fail, { payload: { amount: 5 } }), { option: "payload" });
+  await assert.rejects(once(store, "a", assert.fail, { lease: 0 }), PolicyError);
+  await assert.rejects(once(store, "a", assert.fail, { retension: "1h" }), /nearest is retention/);
+  await assert.rejects(once({}, "a", assert.fail), { option: "store" });
+  assert.throws(() => sqliteStore({ prepare() {} }), /must be a path, or a function/);
+  assert.throws(() => postgresStore("postgresql://"), { option: "pool" });
+});

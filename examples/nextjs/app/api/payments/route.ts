@@ -1,0 +1,25 @@
+// A payment that is made once, however often it is sent. It needs DATABASE_URL, and this table:
+//   CREATE TABLE charges (id serial PRIMARY KEY, customer text NOT NULL, cents bigint NOT NULL);
+//
+//   curl localhost:3000/api/payments -H 'x-customer: ann' -H 'idempotency-key: order-1' --data '{"cents":500}'
+import { Pool } from "pg";
+import { claimOf, idempotent, postgresStore } from "ritenta/idempotency";
+
+const store = postgresStore(new Pool({ connectionString: process.env.DATABASE_URL, connectionTimeoutMillis: 5000 }));
+
+// A header stands in for a session here. Take the customer from something that a client cannot forge.
+const customerOf = (request: Request): string => request.headers.get("x-customer") ?? "guest";
+
+async function pay(request: Request): Promise<Response> {
+  const cents = (await request.json().catch(() => null))?.cents;
+  if (!Number.isSafeInteger(cents) || cents <= 0) {
+    return Response.json({ error: "cents must be a whole number above zero." }, { status: 400 });
+  }
+  // The charge and the record of its reply are committed together.
+  const database = await claimOf(request, store).transaction();
+  const insert = "INSERT INTO charges (customer, cents) VALUES ($1, $2) RETURNING id";
+  const { rows } = await database.query(insert, [customerOf(request), cents]);
+  return Response.json({ id: rows[0].id, cents }, { status: 201 });
+}
+
+export const POST = idempotent(pay, { store, scope: customerOf, retention: "24h" });

@@ -1,0 +1,32 @@
+// A nightly job that outlasts a short outage, and runs once however many instances start it.
+// With ritenta and pg installed, on each instance: DATABASE_URL=postgresql://... node nightly.ts
+import { Pool } from "pg";
+import { type RetryEvent, retry } from "ritenta";
+import { type Claim, once, type PostgresClient, postgresStore } from "ritenta/idempotency";
+
+async function purgeSessions(claim: Claim<PostgresClient>): Promise<number | null> {
+  // These deletions and the record that says "done tonight" are committed together.
+  const database = await claim.transaction();
+  const { rowCount } = await database.query("DELETE FROM sessions WHERE expires_at < now()");
+  console.log(`purged ${rowCount} sessions`);
+  return rowCount;
+}
+
+// Only the error's name: a driver's message can hold the connection string.
+const logFailure = ({ attempt, errorType }: RetryEvent): void => console.log(`attempt ${attempt} failed: ${errorType}`);
+
+const pool = new Pool({ connectionString: process.env.DATABASE_URL });
+const store = postgresStore(pool);
+const today = new Date().toISOString().slice(0, 10);
+
+try {
+  // Waits 30 s, then 120 s, then rethrows the last error. An instance that finds another at work comes back
+  // after the same waits, and so takes over if that one has died.
+  const purged = await retry(
+    () => once(store, today, purgeSessions, { scope: "purge-sessions", lease: "2m", retention: "7d" }),
+    { name: "nightly", delays: ["30s", "2m"], onRetry: logFailure, onGiveUp: logFailure },
+  );
+  console.log(`${today}: ${purged} sessions are gone`);
+} finally {
+  await pool.end();
+}

@@ -1,0 +1,3 @@
+import worker from "../../../../worker.mjs";
+
+export const GET = worker.fetch;

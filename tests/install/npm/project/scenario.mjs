@@ -1,0 +1,22 @@
+// What every runtime does with the installed package. `url` answers 503 and then 200.
+export async function scenario({ createFetch, Policy, reportOf, retry }, { idempotent, sqliteStore }, url) {
+  const loaderOf = () => globalThis[Symbol.for("ritenta.registry.1")].loader;
+  const three = { maxAttempts: 3, initialDelay: 0, attemptTimeout: "1m" };
+
+  const fetched = await (await createFetch(three)(url, { method: "POST", body: "hello" })).text();
+  const loaders = [loaderOf()];
+
+  let calls = 0;
+  const down = async () => {
+    calls++;
+    throw new Error("down");
+  };
+  const error = await retry(() => retry(() => retry(down, three), three), three).catch((thrown) => thrown);
+
+  const receiver = idempotent(() => new Response(), { store: sqliteStore("unopened.db"), scope: () => "" });
+  const keyless = await receiver(new Request(url, { method: "POST" }));
+  loaders.push(loaderOf());
+
+  const waits = new Policy({ maxAttempts: 2 }).schedule({ seed: 7 });
+  return { loaders, fetched, calls, reason: reportOf(error).reason, keyless: keyless.status, waits };
+}

@@ -1,0 +1,5 @@
+import { run } from "./imported.mjs";
+
+export default {
+  fetch: async (request) => Response.json(await run(new URL(request.url).searchParams.get("url"))),
+};
