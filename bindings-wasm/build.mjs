@@ -1,6 +1,7 @@
 // Writes lib/ from src/, and from the wasm, glue and declarations that `cargo xtask dist npm` puts in target/.
+import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { build } from "esbuild";
 import { FIRST, PAIRED, SYMBOLS } from "./src/loaders/alphabet.js";
@@ -20,7 +21,7 @@ const EDGE = [
   ["edge-light.js", "esm", "edge-light"],
 ];
 
-/** The module `#wasm`, which src/loaders/inline.ts decodes. */
+/** The constant `WASM`, which src/loaders/inline.ts decodes. */
 function inlined(bytes) {
   const counts = new Array(256).fill(0);
   for (const byte of bytes) counts[byte]++;
@@ -37,12 +38,31 @@ function inlined(bytes) {
   });
 }
 
+/** Optimises a module and shortens its import and export names. Gives its bytes, and writes the glue to match. */
+function shrink(name) {
+  const [input, output, renames] = [`${name}_bg.wasm`, `${name}.wasm`, `${name}.names`].map((file) =>
+    here(`target/${file}`),
+  );
+  if (!(statSync(renames, { throwIfNoEntry: false })?.mtimeMs > statSync(input).mtimeMs)) {
+    const passes = ["-Oz", "--flatten", "--rereloop", "-Oz", "-Oz", "--minify-imports-and-exports-and-modules"];
+    const flags = [input, "--zero-filled-memory", "--strip-target-features", ...passes, "-o", output];
+    writeFileSync(renames, execFileSync(here("../node_modules/.bin/wasm-opt"), flags));
+  }
+  const { imports, exports } = JSON.parse(readFileSync(renames, "utf8"));
+  const short = new Map([...imports, ...exports].map((names) => names.slice(-2)));
+  const glue = readFileSync(here(`target/${name}.js`), "utf8")
+    .replace(/(?<=\b(?:wasm|exports)\.)\w+|\w+(?=: function\()/g, (long) => short.get(long) ?? long)
+    .replace(`"./${name}_bg.js":`, "a:")
+    .replace(", __wbg_init as default", "");
+  writeFileSync(here(`target/${name}.glue.js`), glue);
+  return readFileSync(output);
+}
+
 function resolver(wasm, loader) {
   const targets = {
-    "#client": { path: here("target/client.js") },
-    "#receiver": { path: here("target/receiver.js") },
+    "#client": { path: here("target/client.glue.js") },
+    "#receiver": { path: here("target/receiver.glue.js") },
     "#loader": { path: here(`src/loaders/${loader}.ts`) },
-    "#wasm": { path: here(`target/${wasm}.json`) },
     "#wasm-module": { path: `./${wasm}.wasm${loader === "edge-light" ? "?module" : ""}`, external: true },
   };
   return { name: "ritenta", setup: (bundler) => bundler.onResolve({ filter: /^#/ }, ({ path }) => targets[path]) };
@@ -60,15 +80,12 @@ function copyTypes(file, copied) {
 
 rmSync(lib(""), { recursive: true, force: true });
 const digest = createHash("sha256")
-  .update(readFileSync(here("target/client.wasm")))
+  .update(readFileSync(here("target/client_bg.wasm")))
   .digest("hex");
 const copied = new Set();
 
 for (const [entry, wasm] of Object.entries(ENTRIES)) {
-  if (wasm) {
-    cpSync(here(`target/${wasm}.wasm`), lib(`${wasm}.wasm`));
-    writeFileSync(here(`target/${wasm}.json`), inlined(readFileSync(lib(`${wasm}.wasm`))));
-  }
+  const bytes = wasm && shrink(wasm);
   for (const [ending, format, loader] of wasm ? [...PLAIN, ...EDGE] : PLAIN) {
     await build({
       entryPoints: [here(`src/${entry}.ts`)],
@@ -78,11 +95,15 @@ for (const [entry, wasm] of Object.entries(ENTRIES)) {
       platform: format === "cjs" ? "node" : "neutral",
       target: "es2022",
       minify: true,
+      // Node prints the line that an uncaught error came from, so lines are short and the wasm has its own.
+      lineLimit: 300,
+      banner: { js: wasm && loader === "inline" ? `"use strict";const WASM=${inlined(bytes)};` : "" },
       external: ["@opentelemetry/api"],
       define: { BUILD: JSON.stringify(digest.slice(0, 16)) },
       plugins: [resolver(wasm, loader)],
     });
   }
+  if (wasm) writeFileSync(lib(`${wasm}.wasm`), bytes);
   // One set of declarations serves both module systems, so a Policy has one type however it was imported.
   copyTypes(`${entry}.d.ts`, copied);
   writeFileSync(lib(`${entry}.d.ts`), `export * from "./types/${entry}.js";\n`);

@@ -38,7 +38,7 @@ printTable(
 const sizes = inProcess(`
   let memory;
   WebAssembly.Instance = class extends WebAssembly.Instance {
-    constructor(...given) { super(...given); memory = this.exports.memory; }
+    constructor(...given) { super(...given); memory = Object.values(this.exports).find((each) => each.buffer); }
   };
   const { retry } = await import("ritenta");
   const rows = [];

@@ -47,9 +47,9 @@ export class Register {
 export type Found = readonly [kind: Kind, retryAfter: number | undefined];
 
 function instantiate() {
-  const { memory } = wasm.initSync({ module: compile() });
+  wasm.initSync({ module: compile() });
   registry.loader = loader;
-  const layout = wasm.layout();
+  const [memory, layout] = [wasm.linear_memory(), wasm.layout()];
   const register = (index: number): Register =>
     new Register(memory, layout[2 * index] as number, layout[2 * index + 1] as number);
   const [maxCauses, bodyLimit, bodyTimeout, notYet, timedOut]: [number, number, number, Found, Found] =

@@ -62,7 +62,7 @@ function countAttempts(event: RetryEvent, successes: number): void {
  * The same options, with hooks that add events to the active span and count attempts, waits and stops.
  * Hooks that the options already have are still called.
  */
-export function withTelemetry<Options extends object = Hooks>(options?: Options & Hooks): Options & Hooks {
+export function withTelemetry<const Options extends object = Hooks>(options?: Options & Hooks): Options & Hooks {
   const hooks: Hooks = {
     onRetry(event) {
       addSpanEvent("ritenta.retry", event);

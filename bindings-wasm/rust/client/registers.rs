@@ -40,3 +40,9 @@ pub fn layout() -> Vec<usize> {
     let Registers { policy, run, budget, breaker, pacer } = &mut *registers();
     [place(policy), place(run), place(budget), place(breaker), place(pacer)].as_flattened().to_vec()
 }
+
+/// The memory that the addresses are in. Its own export loses its name when the module is shrunk.
+#[wasm_bindgen]
+pub fn linear_memory() -> JsValue {
+    wasm_bindgen::memory()
+}

@@ -1,10 +1,10 @@
 // For Node, Deno and browsers. The bytes are in the bundle, since no path to a file survives every bundler.
-import { bytesByRank, length, text } from "#wasm";
 import { FIRST, PAIRED, SYMBOLS } from "./alphabet.js";
 
 export const loader: string = "inline";
 
 export function compile(): WebAssembly.Module {
+  const { text, length, bytesByRank } = WASM;
   const symbols = new TextEncoder().encode(text);
   const bytes = new Uint8Array(length);
   for (let from = 0, to = 0; to < length; to++) {

@@ -1,10 +1,6 @@
 // What build.mjs supplies.
 
-declare module "#wasm" {
-  export const text: string;
-  export const length: number;
-  export const bytesByRank: number[];
-}
+declare const WASM: { text: string; length: number; bytesByRank: number[] };
 
 declare module "#wasm-module" {
   const module: WebAssembly.Module;

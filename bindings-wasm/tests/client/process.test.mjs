@@ -49,7 +49,7 @@ test("ever-changing inline options leave the heap and wasm memory flat", async (
   const [heap, wasm] = await inProcess(`
     let memory;
     WebAssembly.Instance = class extends WebAssembly.Instance {
-      constructor(...given) { super(...given); memory = this.exports.memory; }
+      constructor(...given) { super(...given); memory = Object.values(this.exports).find((each) => each.buffer); }
     };
     const { retry } = await import("ritenta");
     const clock = { now: () => 0, sleep: async () => {} };

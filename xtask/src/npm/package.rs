@@ -45,10 +45,9 @@ fn build_wasm(sh: &Shell) -> Result<()> {
     for (name, package) in MODULES {
         let build = cmd!(sh, "cargo build --quiet --package {package} --target {TARGET} --profile wasm");
         build.env("CARGO_ENCODED_RUSTFLAGS", &flags).run()?;
-        let (bound, optimised) = (out.join(format!("{name}_bg.wasm")), out.join(format!("{name}.wasm")));
         let compiled = built.join(format!("{TARGET}/wasm/{}.wasm", package.replace('-', "_")));
         let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-        if modified(&optimised) > modified(&compiled) {
+        if modified(&out.join(format!("{name}_bg.wasm"))) > modified(&compiled) {
             continue;
         }
         Bindgen::new()
@@ -60,8 +59,6 @@ fn build_wasm(sh: &Shell) -> Result<()> {
             .remove_name_section(true)
             .remove_producers_section(true)
             .generate(&out)?;
-        cmd!(sh, "node_modules/.bin/wasm-opt -Oz --converge --strip-target-features {bound} -o {optimised}")
-            .run()?;
     }
     Ok(())
 }
