@@ -4,6 +4,7 @@ import asyncio
 import statistics
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import httpx
@@ -34,9 +35,11 @@ async def overhead(client: Any, adapt: Callable[[Any], object], url: str) -> tup
 
 
 async def main(url: str) -> None:
+    with_deadline = partial(ritenta.httpx.with_retries, deadline=55)
     rows = [
         ("httpx.Client", *await overhead(httpx.Client(), ritenta.httpx.with_retries, url)),
         ("httpx.AsyncClient", *await overhead(httpx.AsyncClient(), ritenta.httpx.with_retries, url)),
+        ("httpx.Client, with a deadline", *await overhead(httpx.Client(), with_deadline, url)),
         ("requests.Session", *await overhead(requests.Session(), ritenta.requests.with_retries, url)),
     ]
     table("Python: a successful loopback request", ["", "µs plain", "µs with retries", "added"], rows)

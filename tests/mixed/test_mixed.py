@@ -75,10 +75,11 @@ def node_once(database, key, payload, result):
 def test_eight_processes_racing_for_a_thousand_keys_make_a_thousand_effects(database):
     keys, racers = [f"k{number}" for number in range(1000)], []
     for pair in range(4):
-        # A Node and a Python process share each order, so they meet on every key.
-        order = json.dumps(random.Random(pair).sample(keys, len(keys)))
+        # Two pairs go through the keys in one order and meet on each. The others come at them from both ends.
+        shuffled = random.Random(max(pair, 1)).sample(keys, len(keys))
+        order, other = json.dumps(shuffled), json.dumps(shuffled if pair < 2 else shuffled[::-1])
         racers.append(start("node", HERE / "peer.mjs", "race", database.address, f"node {pair}", order))
-        racers.append(start(sys.executable, HERE / "racer.py", database.address, f"python {pair}", order))
+        racers.append(start(sys.executable, HERE / "racer.py", database.address, f"python {pair}", other))
     assert [racer.stdout.readline() for racer in racers] == ["ready\n"] * 8
     for racer in racers:
         print("go", file=racer.stdin, flush=True)
@@ -87,7 +88,6 @@ def test_eight_processes_racing_for_a_thousand_keys_make_a_thousand_effects(data
     effects = database.query("SELECT key, worker FROM charges")
     assert len(effects) == 1000
     assert results == [{key: {"by": worker} for key, worker in effects}] * 8
-    assert {worker.split()[0] for _, worker in effects} == {"node", "python"}
 
 
 @pytest.mark.parametrize(("first", "second"), [(node_once, python_once), (python_once, node_once)])

@@ -29,7 +29,8 @@ pub fn dist(sh: &Shell) -> Result<PathBuf> {
     sh.remove_path(&built)?;
     let manifest = ["--manifest-path", "bindings-python/Cargo.toml"];
     cmd!(sh, "{maturin} build --release --quiet {manifest...} --interpreter {python} --out {built}").run()?;
-    cmd!(sh, "{maturin} sdist {manifest...} --out {built}").run()?;
+    let sdist = cmd!(sh, "{maturin} sdist {manifest...} --out {built}").ignore_status().output()?;
+    ensure!(sdist.status.success(), "the sdist failed: {}", String::from_utf8_lossy(&sdist.stderr));
     let dist = sh.create_dir(root().join("dist"))?;
     sh.copy_file(single_file(sh, &built, ".tar.gz")?, &dist)?;
     let wheel = single_file(sh, &built, ".whl")?;
@@ -70,9 +71,10 @@ fn test(sh: &Shell) -> Result<()> {
 fn mixed(sh: &Shell) -> Result<()> {
     tools::debian(sh, &["postgresql"])?;
     let python = installed(sh)?;
-    let pytest = cmd!(sh, "{python} -m pytest --quiet --config-file bindings-python/pyproject.toml tests/mixed")
-        .env("RITENTA_NODE_FOLDER", crate::npm::test_folder(sh)?)
-        .env("RITENTA_RESUME_PROGRAM", crate::c::program(sh, "tests/mixed/resume.c")?);
+    let pytest =
+        cmd!(sh, "{python} -m pytest --quiet --config-file bindings-python/pyproject.toml tests/mixed")
+            .env("RITENTA_NODE_FOLDER", crate::npm::test_folder(sh)?)
+            .env("RITENTA_RESUME_PROGRAM", crate::c::program(sh, "tests/mixed/resume.c")?);
     Ok(pytest.run()?)
 }
 

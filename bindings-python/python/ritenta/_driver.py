@@ -1,6 +1,6 @@
 """One run of a plan: everything that a loop does between calling and sleeping.
 
-A loop puts an attempt's `error` or `result` here, then calls `ask` and `record`. What the caller's functions
+A loop puts an attempt's `error` or `result` here, calls `ask`, then `fail` or `record`. What the caller's functions
 leave to be awaited is handed back to the loop, so this file serves sync and async code alike.
 
 An error's traceback reaches the loop's frame, and so this object. `close` breaks that cycle.
@@ -9,11 +9,9 @@ An error's traceback reaches the loop's frame, and so this object. `close` break
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Coroutine
 
 from ritenta import _core, _nesting, _notes
-from ritenta._classify import examine
 from ritenta._errors import RetryError
 from ritenta._event_loop import Timeout
 from ritenta._records import Event, Failure, Report
@@ -31,28 +29,42 @@ BY_DIAGNOSIS = object()
 """The verdict that leaves a failure to the core."""
 
 _INFO, _WARNING, _ERROR = 20, 30, 40
+_PLAIN_TYPES = frozenset((type(None), bool, int, float, str, bytes, tuple, list, dict))
 _NOT_YET = _core.Diagnosis.not_yet()
 _TIMED_OUT = _core.Diagnosis.timed_out()
 
 
 class Driver:
-    # These defaults stand until a run needs its own, which keeps a new driver cheap and a waiting one small.
-    error: Exception | None = None
-    result: Any = None
-    status: int | None = None
-    layers: tuple[int, ...] = ()
-    """The inner layers that gave up on the last failure."""
-    marks: _nesting.Marks | None = None
-    timer: Timeout | None = None
-    pending: tuple[Awaitable[object], ...] = ()
-    """What an async loop awaits before it goes on."""
-    is_async = False
-    run_id: str | None = None
+    __slots__ = (
+        "error",
+        "is_async",
+        "layers",
+        "marks",
+        "operation",
+        "pending",
+        "plan",
+        "result",
+        "run",
+        "run_id",
+        "status",
+        "timer",
+    )
 
     def __init__(self, plan: Plan, operation: object, run: _core.Run | None = None) -> None:
         self.plan = plan
         self.operation = operation
         self.run = run or _core.Run(plan.policy, plan.protection, plan.seed, plan.idempotent is not False)
+        self.run_id: str | None = None
+        self.is_async = False
+        self.error: Exception | None = None
+        self.result: Any = None
+        self.status: int | None = None
+        self.timer: Timeout | None = None
+        # The inner layers that gave up on the last failure, and those that this run has marked.
+        self.layers: tuple[int, ...] = ()
+        self.marks: _nesting.Marks | None = None
+        # What an async loop awaits before it goes on.
+        self.pending: tuple[Awaitable[object], ...] = ()
         if _nesting.active and plan.nests and _nesting.is_marked(self.layer()):
             self.run.set_nested()
 
@@ -82,24 +94,26 @@ class Driver:
         return BY_DIAGNOSIS if plan.by_diagnosis else False
 
     def record(self, verdict: object) -> float | None:
-        """Records the attempt, and gives the wait before the next one, or `None` if the run is over."""
-        if self.error is not None:
-            return self.fail(examine(self.error, sys.exc_info()[1]), verdict)
+        """Records an attempt that returned. Gives the wait before the next one, or `None` if the run is over."""
         if not verdict:
-            return self.fail((_NOT_YET, self.status, layers_on(self.result)), True)
+            return self.fail((_NOT_YET, self.result_status(), layers_on(self.result)), True)
         if _nesting.active:
             _nesting.unmark(self.layer())
         return self.run.succeed(self.plan.clock.now())
 
     def fail(self, findings: Findings, verdict: object) -> float | None:
+        """Records an attempt that failed, and gives the same."""
         plan = self.plan
+        now = plan.clock.now
         diagnosis, self.status, self.layers = findings
         if self.timer is not None and self.timer.expired:
             diagnosis = _TIMED_OUT
-        if verdict is True or not isinstance(verdict, Failure):
-            delay = self.run.fail(diagnosis, None if verdict is BY_DIAGNOSIS else bool(verdict), plan.clock.now())
+        if verdict is True:
+            delay = self.run.fail(diagnosis, True, now())
+        elif isinstance(verdict, Failure):
+            delay = self.run.fail_as(diagnosis, verdict.kind, verdict.retry_after, verdict.class_, now())
         else:
-            delay = self.run.fail_as(diagnosis, verdict.kind, verdict.retry_after, verdict.class_, plan.clock.now())
+            delay = self.run.fail(diagnosis, None if verdict is BY_DIAGNOSIS else bool(verdict), now())
         if delay is not None:
             if self.layers and plan.nests:
                 self.marks = self.marks or _nesting.Marks()
@@ -111,16 +125,17 @@ class Driver:
     def end(self) -> bool:
         """Announces how the run ended, and says whether it succeeded."""
         plan, report = self.plan, self.run.report()
-        reason, _, attempts, _, _ = report
+        reason, _, attempts, _, retry_after = report
         if reason is not None:
             own = (self.layer(),) if plan.nests and self.run.gave_up_retrying() else ()
             self.layers = tuple({*self.layers, *own})
             self._emit("give-up", _ERROR, "on_give_up", plan.on_give_up)
             if self.error is None:
-                self.error = RetryError(reason, self.result, report[4])
+                self.error = RetryError(reason, self.result, retry_after)
             _notes.leave(self.error, report, self.layers)
         elif attempts > 1:
-            self._emit("recovery", _INFO, "on_success", plan.on_success)
+            if plan.on_success is not None or (plan.logger or plan.load_logger()).isEnabledFor(_INFO):
+                self._emit("recovery", _INFO, "on_success", plan.on_success)
         elif plan.name is not None or plan.on_success is not None:
             self._emit("success", None if plan.name is None else _INFO, "on_success", plan.on_success)
         return reason is None
@@ -178,13 +193,13 @@ class Driver:
             self.run_id,
             attempts,
             elapsed,
-            *((None, None, self.success_status(), None) if action == "done" else failure),
+            *((None, None, self.result_status(), None) if action == "done" else failure),
             *((wait, source) if action == "wait" else (None, None)),
             reason,
             retry_after,
         )
 
-    def success_status(self) -> int | None:
+    def result_status(self) -> int | None:
         return None
 
 
@@ -220,7 +235,8 @@ def layers_on(result: object) -> tuple[int, ...]:
 
 
 def is_coroutine(value: object) -> bool:
-    return issubclass(type(value), Coroutine)
+    # Asking the abstract class is slow, and few values get that far.
+    return type(value) not in _PLAIN_TYPES and issubclass(type(value), Coroutine)
 
 
 def settled(value: Any) -> Any:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 class PolicyError(ValueError):
     """An option was refused. The message names the option, the value and the fix."""
 
+    __module__ = "ritenta"  # For tracebacks and pickles.
+
     option: str | None
     """The option at fault, as a path such as `classes.deadlock.max_attempts`."""
 
@@ -22,6 +24,8 @@ class PolicyError(ValueError):
 
 class RetryError(Exception):
     """A run stopped with no error to raise: `until` never passed, or no attempt was made."""
+
+    __module__ = "ritenta"
 
     reason: Reason
     """Why the run stopped."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ritenta import _core, _notes
@@ -36,6 +37,11 @@ class HttpPlan(Plan):
             fix = f"must be True or False; to choose a request's key, give it the header {KEY_HEADER}"
             raise refuse("idempotency_key", fix, type(idempotency_key))
         self.sends_key = idempotency_key
+
+    def can_start_without_run(self) -> bool:
+        """Whether a first attempt needs no timeout and no key, and nobody is told of its success."""
+        watchers = (self.protection, self.until, self.on_success, self.name, self.policy.first_timeout())
+        return not self.sends_key and all(each is None for each in watchers)
 
     def key_for(self, method: str, has_key: bool) -> str | None:
         """The key to add to a request, if it needs one."""
@@ -72,11 +78,6 @@ class Exchange(Driver):
         self.reply = self.status = None
         self.is_whole = False
 
-    @staticmethod
-    def may_fail(status: int) -> bool:
-        """Spares a success the reading of its headers."""
-        return _core.Reply(status).diagnose() is not None
-
     def is_worth_reading(self, reply: _core.Reply) -> bool:
         """Notes the failure that a reply's head shows, and says whether to read the start of its body.
 
@@ -97,7 +98,7 @@ class Exchange(Driver):
     def layer(self) -> int:
         return hash((super().layer(), self.host()))
 
-    def success_status(self) -> int | None:
+    def result_status(self) -> int | None:
         return self.status
 
     def ask(self) -> object:
@@ -106,7 +107,7 @@ class Exchange(Driver):
         return BY_DIAGNOSIS if self.plan.predicate is None else self.plan.predicate(self.result)
 
     def record(self, verdict: object) -> float | None:
-        if self.error is not None or self.reply is None:
+        if self.reply is None:
             return super().record(verdict)
         return self.fail((self.reply, self.status, ()), verdict)
 
@@ -135,6 +136,12 @@ class Exchange(Driver):
         if self.plan.fallback is None and self.result is not None and isinstance(self.error, RetryError):
             return self.result
         return super().give_up()
+
+
+@cache
+def may_fail(status: int) -> bool:
+    """Spares a success the reading of its headers."""
+    return _core.Reply(status).diagnose() is not None
 
 
 def shorter(own: float | None, attempt: float) -> float:

@@ -6,7 +6,10 @@ any `except` block, so that one error never becomes the context of the next.
 
 from __future__ import annotations
 
-from ritenta._driver import BY_DIAGNOSIS, is_coroutine, settled
+import sys
+
+from ritenta._classify import examine
+from ritenta._driver import is_coroutine, settled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,20 +23,26 @@ def loop(
     driver: Driver, call: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], begun: bool = False
 ) -> Any:
     """If `call` turns out to return a coroutine, so does this, and the run goes on when that is awaited."""
-    run, clock = driver.run, driver.plan.clock
+    run, plan = driver.run, driver.plan
+    now, sleep, retried = plan.clock.now, plan.clock.sleep, plan.always_retried
+    outer = sys.exc_info()[1]
     handed_over = False
     try:
-        delay = None if begun else run.next(clock.now())
         while True:
-            if begun:
-                if driver.error is None and is_coroutine(driver.result):
-                    handed_over = True
-                    return loop_async(driver, call, args, kwargs, started=driver.result)
+            if not begun:
+                delay = run.next(now())
+            elif driver.error is not None:
+                verdict = isinstance(driver.error, retried) or settled(driver.ask())
+                delay = driver.fail(examine(driver.error, outer), verdict)
+            elif is_coroutine(driver.result):
+                handed_over = True
+                return loop_async(driver, call, args, kwargs, started=driver.result)
+            else:
                 verdict = driver.ask()
-                delay = driver.record(verdict if verdict is True or verdict is BY_DIAGNOSIS else settled(verdict))
+                delay = driver.record(verdict is True or settled(verdict))
             while delay is not None:
-                clock.sleep(delay)
-                delay = run.wake(clock.now())
+                sleep(delay)
+                delay = run.wake(now())
             if run.is_over():
                 return driver.result if driver.end() else settled(driver.give_up())
 
@@ -41,7 +50,7 @@ def loop(
             driver.error = None
             try:
                 if driver.marks is None:
-                    driver.result = call(*args, **kwargs)
+                    driver.result = call(*args, **kwargs) if kwargs else call(*args)
                 else:
                     with driver.marks:
                         driver.result = call(*args, **kwargs)
@@ -64,27 +73,20 @@ async def loop_async(
     started: Awaitable[Any] | None = None,
     timed: bool = True,
 ) -> Any:
-    """`started` is an attempt that a sync loop began. Unless `timed`, `call` sees to the attempt's timeout."""
-    run, clock = driver.run, driver.plan.clock
+    """`started` is an attempt that a sync loop began. Unless `timed`, `call` sees to the attempt's timeout.
+
+    Every waiting run holds this frame, so the steps that need room are coroutines of their own.
+    """
     driver.is_async = True
     timed = timed and driver.plan.policy.first_timeout() is not None
     try:
-        delay = None if begun else run.next(clock.now())
         while True:
-            if begun:
-                verdict: Any = driver.ask()
-                delay = driver.record(await verdict if verdict is not True and is_coroutine(verdict) else verdict)
-                if driver.pending:
-                    await finish_pending(driver)
+            delay = await _judge(driver) if begun else driver.run.next(driver.plan.clock.now())
             while delay is not None:
-                await clock.sleep_async(delay)
-                delay = run.wake(clock.now())
-            if run.is_over():
-                succeeded = driver.end()
-                if driver.pending:
-                    await finish_pending(driver)
-                result = driver.result if succeeded else driver.give_up()
-                return await result if not succeeded and is_coroutine(result) else result
+                await driver.plan.clock.sleep_async(delay)
+                delay = driver.run.wake(driver.plan.clock.now())
+            if driver.run.is_over():
+                return await _conclude(driver)
 
             begun = True
             driver.error = driver.result = driver.timer = None
@@ -92,8 +94,7 @@ async def loop_async(
                 if driver.marks is None and not timed:
                     driver.result = await (started or call(*args, **kwargs))
                 else:
-                    with driver.marks or _UNGUARDED, driver.limit() if timed else _UNGUARDED:
-                        driver.result = await (started or call(*args, **kwargs))
+                    driver.result = await _guarded(driver, timed, started, call, args, kwargs)
             except Exception as error:
                 driver.error = error
             started = None
@@ -102,6 +103,41 @@ async def loop_async(
         raise
     finally:
         driver.close()
+
+
+async def _guarded(
+    driver: Driver,
+    timed: bool,
+    started: Awaitable[Any] | None,
+    call: Callable[..., Awaitable[Any]],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    with driver.marks or _UNGUARDED, driver.limit() if timed else _UNGUARDED:
+        return await (started or call(*args, **kwargs))
+
+
+async def _judge(driver: Driver) -> float | None:
+    verdict: Any = driver.ask()
+    if is_coroutine(verdict):
+        verdict = await verdict
+    if driver.error is None:
+        delay = driver.record(verdict)
+    else:
+        delay = driver.fail(examine(driver.error, sys.exc_info()[1]), verdict)
+    if driver.pending:
+        await finish_pending(driver)
+    return delay
+
+
+async def _conclude(driver: Driver) -> Any:
+    succeeded = driver.end()
+    if driver.pending:
+        await finish_pending(driver)
+    if succeeded:
+        return driver.result
+    result = driver.give_up()
+    return await result if is_coroutine(result) else result
 
 
 async def finish_pending(driver: Driver) -> None:

@@ -30,6 +30,7 @@ _MISPLACED = {
 
 class Plan:
     __slots__ = (
+        "always_retried",
         "by_diagnosis",
         "clock",
         "excluded",
@@ -58,6 +59,8 @@ class Plan:
         self.excluded = _listed(take("not_on", None))
         if not all(map(_is_exception_type, self.excluded)):
             raise refuse("not_on", "must be an exception type, or a tuple of them", options["not_on"])
+        # The types that a loop may retry without asking.
+        self.always_retried = () if self.excluded else self.retried
 
         self.until: Until | None = _function("until", until)
         self.fallback: Fallback | None = _function("fallback", fallback)

@@ -25,6 +25,7 @@ class Policy:
     A policy is immutable and always valid. Two are equal when they decide alike.
     """
 
+    __module__ = "ritenta"  # For pickles.
     __slots__ = ("_core",)
 
     def __init__(self, **options: Unpack[PolicyOptions]) -> None:
@@ -37,11 +38,9 @@ class Policy:
         return policy
 
     @classmethod
-    def from_json(cls, text: str) -> Policy:
-        """Reads a policy document of up to 64 KiB."""
-        if not isinstance(text, str):
-            raise TypeError(f"from_json takes the document as str (got {type(text).__name__})")
-        return cls._of(_core.Policy.from_json(text))
+    def from_json(cls, text: str | bytes) -> Policy:
+        """Reads a policy document of up to 64 KiB. Bytes are UTF-8."""
+        return cls._of(_core.Policy.from_json(_document(text)))
 
     @classmethod
     def covering(cls, outage: Duration, **options: Unpack[PolicyOptions]) -> Policy:
@@ -82,7 +81,7 @@ class Policy:
 
     def resume(
         self,
-        text: str,
+        text: str | bytes,
         *,
         budget: Budget | None = None,
         breaker: Breaker | None = None,
@@ -94,7 +93,8 @@ class Policy:
         Raises `ValueError` if the text is damaged, too long or from a newer version, or had another policy.
         """
         shared = protection(budget, breaker, pacer, ambient)
-        return Run(*_core.Run.resume(self._core, shared, text, ambient.now() if now is None else now), now)
+        reading = ambient.now() if now is None else now
+        return Run(*_core.Run.resume(self._core, shared, _document(text), reading), now)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Policy):
@@ -172,6 +172,12 @@ class Run:
         if action == "wait":
             return WaitStep(action, time, name)
         return StopStep(action, name, time) if action == "stop" else DoneStep(action)
+
+
+def _document(text: str | bytes) -> str:
+    if not isinstance(text, str | bytes | bytearray):
+        raise TypeError(f"the document must be its JSON text, as str or bytes (got {type(text).__name__})")
+    return text if isinstance(text, str) else text.decode()
 
 
 def _is_u64(value: object) -> bool:

@@ -58,7 +58,7 @@ class Failure(Record):
         # A server may ask for more than the 100 years that a setting takes.
         if retry_after is not None and not (type(retry_after) in (int, float) and retry_after >= 0):  # type: ignore[operator]
             retry_after = _core.duration("retry_after", retry_after)
-        super().__init__(kind, retry_after, class_)
+        vars(self).update(kind=kind, retry_after=retry_after, class_=class_)
 
 
 class Report(Record):

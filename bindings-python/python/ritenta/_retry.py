@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 _CO_COROUTINE = 0x80
 _CO_ANY_GENERATOR = 0x20 | 0x200
 
+_NO_KEYWORDS: dict[str, Any] = {}
+
 
 def retry(
     *, on: On, until: Until | None = None, fallback: Fallback | None = None, **options: Unpack[RetryOptions]
@@ -106,7 +108,8 @@ class Retrier:
 
         def first_attempt(*args: Any, **kwargs: Any) -> Any:
             nonlocal plain_type
-            start = clock.now()
+            now = clock.now  # In one step this is a method lookup, which CPython cannot cache for a field.
+            start = now()
             try:
                 result = function(*args, **kwargs) if kwargs else function(*args)
             except Exception as error:
@@ -131,7 +134,8 @@ class Retrier:
             return await loop_async(Driver(plan, function), function, args, kwargs)
 
         async def first_attempt(*args: Any, **kwargs: Any) -> Any:
-            start = clock.now()
+            now = clock.now
+            start = now()
             try:
                 result = await (function(*args, **kwargs) if kwargs else function(*args))
             except Exception as error:
@@ -141,6 +145,9 @@ class Retrier:
                 if watched:
                     after_first_success(plan, function, start)
                 return result
+            # A waiting run keeps this frame, so it lets go of what it can.
+            del start
+            kwargs = kwargs or _NO_KEYWORDS
             return await loop_async(driver, function, args, kwargs, True)
 
         return with_run if self._needs_run or plan.policy.first_timeout() is not None else first_attempt

@@ -11,7 +11,7 @@ import aiohttp
 from ritenta import _core, _notes
 from ritenta._classify import read_head
 from ritenta._event_loop import Timeout
-from ritenta._http import KEY_HEADER, Exchange, HttpPlan
+from ritenta._http import KEY_HEADER, Exchange, HttpPlan, may_fail
 from ritenta._loops import loop_async
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class _AiohttpExchange(Exchange):
         with self.limit():
             response = self.response = await handler(self.request)
         self.status = response.status
-        if self.may_fail(response.status):
+        if may_fail(response.status):
             reply = read_head(response.status, response.raw_headers)
             if self.is_worth_reading(reply):
                 self.read_body(reply, await _read_ahead(response))

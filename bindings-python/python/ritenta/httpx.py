@@ -7,11 +7,12 @@ from collections.abc import Callable
 from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from ritenta import _core
+from ritenta import _core, _notes
 from ritenta._classify import read_head
-from ritenta._http import KEY_HEADER, Exchange, HttpPlan, shorter
+from ritenta._http import KEY_HEADER, Exchange, HttpPlan, may_fail, shorter
 from ritenta._httpx_streams import AsyncPutBack, PutBack, as_stream, decoded, file_positions
 from ritenta._loops import loop, loop_async
+from ritenta._nesting import active
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -48,8 +49,28 @@ def with_retries(
     current = client.send  # type: ignore[attr-defined]
     send_once = vars(getattr(current, "__func__", current)).get("_ritenta_send", current)
 
+    # Most requests succeed at once. While nothing needs a run before the first failure, one is sent without,
+    # and only an outcome that is no success is handed to an exchange.
+    direct_type = library.ByteStream if plan.can_start_without_run() else None
+
     def send(request: Any, *, stream: bool = False, **settings: Any) -> Any:
-        exchange = _SyncExchange(plan, library, client, request, stream)
+        first = None
+        if type(request.stream) is direct_type and not active:
+            first = _First(plan.clock.now())
+            try:
+                response = first.response = send_once(request, stream=True, **settings)
+                if not may_fail(response.status_code):
+                    if not stream:
+                        response.read()
+                    return first.succeeded(plan)
+            except BaseException as error:
+                if first.response is not None:
+                    first.response.close()
+                if not isinstance(error, Exception):
+                    raise
+                first.error = error
+
+        exchange = _SyncExchange(plan, library, client, request, stream, first)
         kept = None
         try:
             result = loop(exchange, exchange.attempt, (send_once,), settings)
@@ -62,7 +83,23 @@ def with_retries(
                 exchange.response.close()
 
     async def send_async(request: Any, *, stream: bool = False, **settings: Any) -> Any:
-        exchange = _AsyncExchange(plan, library, client, request, stream)
+        first = None
+        if type(request.stream) is direct_type and not active:
+            first = _First(plan.clock.now())
+            try:
+                response = first.response = await send_once(request, stream=True, **settings)
+                if not may_fail(response.status_code):
+                    if not stream:
+                        await response.aread()
+                    return first.succeeded(plan)
+            except BaseException as error:
+                if first.response is not None:
+                    await first.response.aclose()
+                if not isinstance(error, Exception):
+                    raise
+                first.error = error
+
+        exchange = _AsyncExchange(plan, library, client, request, stream, first)
         kept = None
         try:
             result = await loop_async(exchange, exchange.attempt, (send_once,), settings, timed=False)
@@ -88,10 +125,27 @@ def _library_of(client: object) -> tuple[Any, bool]:
     raise TypeError(f"with_retries needs an httpx.Client or an httpx.AsyncClient (got {type(client).__name__})")
 
 
+class _First:
+    """The outcome of a first attempt that was made without a run."""
+
+    __slots__ = ("error", "response", "start")
+
+    def __init__(self, start: float) -> None:
+        self.start = start
+        self.response: Any = None
+        self.error: Exception | None = None
+
+    def succeeded(self, plan: HttpPlan) -> Any:
+        _notes.leave(self.response, (None, None, 1, plan.clock.now() - self.start, None), ())
+        return self.response
+
+
 class _HttpxExchange(Exchange):
-    def __init__(self, plan: HttpPlan, library: Any, client: Any, request: Any, stream: bool) -> None:
+    def __init__(
+        self, plan: HttpPlan, library: Any, client: Any, request: Any, stream: bool, first: _First | None
+    ) -> None:
         self.library, self.client, self.stream = library, client, stream
-        self.request = request
+        self.request, self.first = request, first
         idempotent = _core.is_idempotent(request.method, False) or KEY_HEADER in request.headers
         if not idempotent and (key := plan.key_for(request.method, False)) is not None:
             self.request = _copy(request)
@@ -100,6 +154,17 @@ class _HttpxExchange(Exchange):
             idempotent = True
         self.positions = file_positions(library, request.stream)
         super().__init__(plan, "httpx", idempotent=idempotent, replayable=self.positions is not None)
+        if first is not None:
+            self.run.start_at(first.start)
+
+    def take_first(self) -> Any:
+        """Gives or raises the outcome of the attempt that was made already."""
+        first, self.first = self.first, None
+        assert first is not None
+        if first.error is not None:
+            self.error, first.error = first.error, None
+            self.reraise()
+        return first.response
 
     def host(self) -> object:
         return self.request.url.netloc
@@ -117,8 +182,8 @@ class _HttpxExchange(Exchange):
     def head_of(self, response: Any) -> _core.Reply | None:
         """The reply, if its body is to be read ahead."""
         self.response, self.status = response, response.status_code
-        self.redirected = bool(response.history)
-        if not self.may_fail(response.status_code):
+        self.redirected = any(earlier.has_redirect_location for earlier in response.history)
+        if not may_fail(response.status_code):
             return None
         reply = read_head(response.status_code, response.headers.raw)
         if not self.is_worth_reading(reply):
@@ -139,7 +204,7 @@ class _SyncExchange(_HttpxExchange):
             request = _copy(request)
             request.extensions = {**request.extensions, "timeout": phases}
         try:
-            response = send(request, stream=True, **settings)
+            response = self.take_first() if self.first else send(request, stream=True, **settings)
         except Exception as error:
             self.note_error(error, request)
             raise
@@ -167,7 +232,7 @@ class _AsyncExchange(_HttpxExchange):
         self.begin()
         try:
             with self.limit():
-                response = await send(self.request, stream=True, **settings)
+                response = self.take_first() if self.first else await send(self.request, stream=True, **settings)
         except Exception as error:
             self.note_error(error, self.request)
             if self.timer is not None and self.timer.expired:

@@ -15,7 +15,7 @@ import urllib3
 
 from ritenta import _core
 from ritenta._classify import read_head
-from ritenta._http import KEY_HEADER, Exchange, HttpPlan, shorter
+from ritenta._http import KEY_HEADER, Exchange, HttpPlan, may_fail, shorter
 from ritenta._loops import loop
 from ritenta._prefetch import Prefetch
 
@@ -122,7 +122,7 @@ class _RequestsExchange(Exchange):
             with suppress(AttributeError, OSError):
                 response.raw._fp.fp.raw._sock.settimeout(own[1])  # type: ignore[union-attr]
 
-        if self.may_fail(response.status_code):
+        if may_fail(response.status_code):
             reply = read_head(response.status_code, response.headers)
             if self.is_worth_reading(reply):
                 self.read_body(reply, _read_ahead(response))

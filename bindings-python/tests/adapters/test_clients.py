@@ -29,8 +29,8 @@ def trust(authority):
 def test_a_bad_certificate_takes_one_attempt(connect, authority):
     with (
         answering(200, {}, b"", certificate=authority.issue_cert("127.0.0.1")) as url,
-        pytest.raises(Exception) as raised,
-    ):  # noqa: PT011
+        pytest.raises(Exception) as raised,  # noqa: PT011
+    ):
         connect().request("GET", url)
     assert (report_of(raised.value).attempts, report_of(raised.value).reason) == (1, "permanent")
 
@@ -62,6 +62,18 @@ def test_an_event_hook_that_raises_for_the_status_is_understood(faults):
     script = faults.script({"status": 429, "headers": {"retry-after-ms": "100"}}, {})
     assert ritenta.httpx.with_retries(client, **QUICK).post(script.url).text == "ok"
     assert script.early == 0
+
+
+def test_an_auth_challenge_is_not_taken_for_a_redirect(faults):
+    challenge = {"status": 401, "headers": {"www-authenticate": 'Digest realm="shop", nonce="1"'}}
+    client = ritenta.httpx.with_retries(httpx.Client(auth=httpx.DigestAuth("user", "secret")), **QUICK)
+    assert client.post(faults.script(challenge, {"status": 503}, {}).url).status_code == 200
+
+
+def test_a_report_counts_the_time_of_the_first_attempt_too(virtual_clock):
+    transport = httpx.MockTransport(lambda _: virtual_clock.advance(7) or httpx.Response(503))
+    response = ritenta.httpx.with_retries(httpx.Client(transport=transport), delays=[1]).get("http://shop.invalid")
+    assert report_of(response).elapsed == 15
 
 
 def test_an_async_attempt_timeout_is_one_of_httpxs_own(faults):

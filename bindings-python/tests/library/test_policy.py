@@ -78,6 +78,14 @@ def test_a_policy_survives_json_pickle_and_copy():
         assert {other} == {policy} != {Policy()}
 
 
+def test_a_document_may_be_bytes_as_a_file_holds_them():
+    policy = Policy.from_json('\ufeff{\r\n"jitter": "±20%"}'.encode())
+    assert policy == Policy(jitter="+-20%")
+    assert policy.resume(policy.start(idempotency_key="k").save().encode()).idempotency_key == "k"
+    with pytest.raises(TypeError, match="JSON text"):
+        Policy.from_json({"jitter": "full"})
+
+
 def test_errors_and_values_survive_pickle():
     values = [Failure("throttled", retry_after=2, class_="slow"), Policy().bounds(), Policy().start().next()]
     assert pickle.loads(pickle.dumps(values)) == values
@@ -171,7 +179,7 @@ def test_misusing_a_run_is_an_error_that_leaves_it_unchanged():
     run = Policy().start()
     with pytest.raises(RuntimeError, match="no attempt is under way"):
         run.record("success")
-    with pytest.raises(TypeError, match="ritenta.Failure"):
+    with pytest.raises(TypeError, match=r"ritenta\.Failure"):
         run.record({"kind": "refused"})
     with pytest.raises(PolicyError, match="printable ASCII"):
         Policy().start(idempotency_key="a\r\nb")

@@ -39,9 +39,9 @@ pub fn test(sh: &Shell) -> Result<()> {
 }
 
 fn use_package(sh: &Shell, environment: &Environment, what: &str) -> Result<()> {
-    sh.copy_file(root().join("tests/install/python/use.py"), "use.py")?;
+    sh.copy_file(root().join("tests/install/python/consumer.py"), "consumer.py")?;
     let python = environment.python();
-    cmd!(sh, "{python} -W error use.py").run()?;
+    cmd!(sh, "{python} -W error consumer.py").run()?;
     eprintln!("ok: {what}");
     Ok(())
 }

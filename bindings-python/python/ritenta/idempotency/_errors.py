@@ -8,6 +8,10 @@ from ritenta import _core
 class Refusal(Exception):
     _code: ClassVar[str]
 
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ == __name__:
+            cls.__module__ = "ritenta.idempotency"  # For tracebacks and pickles.
+
     def __str__(self) -> str:
         return _core.refusal(self._code)[1]
 

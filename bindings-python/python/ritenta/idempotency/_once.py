@@ -8,6 +8,7 @@ from typing import Any
 
 from ritenta import _core
 from ritenta._driver import is_coroutine
+from ritenta._policy import checked_key
 from ritenta._policy_options import Duration
 from ritenta.idempotency._claim import Claim, checked_store
 from ritenta.idempotency._errors import ResultNotStored
@@ -77,7 +78,7 @@ def _prepare(
 ) -> Claim:
     if not isinstance(key, str):
         raise TypeError(f"the idempotency key must be text (got {type(key).__name__})")
-    _core.check_key(key.encode(errors="surrogatepass"))
+    checked_key(key)
     if not isinstance(payload, bytes | bytearray | memoryview | str | None):
         raise TypeError(f"the payload must be bytes or text (got {type(payload).__name__})")
     fingerprint = hashlib.sha256(payload.encode() if isinstance(payload, str) else payload or b"").digest()

@@ -27,15 +27,17 @@ async def connect_async(address):
 
 
 for run in (lambda retrier, to: retrier(connect)(to), lambda retrier, to: asyncio.run(retrier(connect_async)(to))):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        address = closed.getsockname()
     with socket.socket() as server:
-        server.bind(("127.0.0.1", 0))
         kinds = []
 
-        def listen(event, server=server, kinds=kinds):
+        def listen(event, server=server, kinds=kinds, address=address):
             kinds.append(event.kind)
+            server.bind(address)
             server.listen()
 
-        run(ritenta.retry(on=ritenta.transient, initial_delay="10ms", on_retry=listen), server.getsockname())
+        run(ritenta.retry(on=ritenta.transient, initial_delay="10ms", on_retry=listen), address)
         assert kinds == ["refused"], kinds
 
 with tempfile.TemporaryDirectory() as folder:
