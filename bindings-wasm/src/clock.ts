@@ -15,13 +15,12 @@ const LONGEST_TIMER = 2 ** 31 - 1;
 
 /** @internal Calls `action` after any length of time, and gives the function that cancels it. */
 export function startTimer(delay: number, action: () => void): () => void {
-  let timer: ReturnType<typeof setTimeout>;
-  const arm = (left: number): void => {
-    const next = left > LONGEST_TIMER ? () => arm(left - LONGEST_TIMER) : action;
-    timer = setTimeout(next, Math.min(Math.ceil(left), LONGEST_TIMER));
+  let cancelRest: (() => void) | undefined;
+  const goOn = (): void => {
+    cancelRest = startTimer(delay - LONGEST_TIMER, action);
   };
-  arm(delay);
-  return () => clearTimeout(timer);
+  const timer = delay > LONGEST_TIMER ? setTimeout(goOn, LONGEST_TIMER) : setTimeout(action, Math.ceil(delay));
+  return () => (cancelRest ? cancelRest() : clearTimeout(timer));
 }
 
 /** Lets timers and I/O run. A timer of zero takes a millisecond, and edge runtimes have nothing better. */
@@ -36,10 +35,7 @@ export const systemClock: Clock = {
   sleep: (delay, signal) =>
     new Promise((resolve, reject) => {
       if (delay === 0) return yieldTurn(resolve);
-      if (signal === undefined) {
-        // The plain timer holds less memory, which counts when many runs wait at once.
-        return void (delay > LONGEST_TIMER ? startTimer(delay, resolve) : setTimeout(resolve, Math.ceil(delay)));
-      }
+      if (signal === undefined) return void startTimer(delay, resolve);
       const cancel = startTimer(delay, () => {
         unlisten();
         resolve();

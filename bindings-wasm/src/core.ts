@@ -49,19 +49,13 @@ export type Found = readonly [kind: Kind, retryAfter: number | undefined];
 function instantiate() {
   wasm.initSync({ module: compile() });
   registry.loader = loader;
-  const [memory, layout] = [wasm.linear_memory(), wasm.layout()];
-  const register = (index: number): Register =>
-    new Register(memory, layout[2 * index] as number, layout[2 * index + 1] as number);
+  const [memory, ...places] = wasm.layout();
+  const [policy, run, budget, breaker, pacer] = places.map(
+    ([address, size]: [number, number]) => new Register(memory, address, size),
+  ) as [Register, Register, Register, Register, Register];
   const [maxCauses, bodyLimit, bodyTimeout, notYet, timedOut]: [number, number, number, Found, Found] =
     wasm.constants();
-  const registers = {
-    policy: register(0),
-    run: register(1),
-    budget: register(2),
-    breaker: register(3),
-    pacer: register(4),
-  };
-  return { wasm, ...registers, maxCauses, bodyLimit, bodyTimeout, notYet, timedOut };
+  return { wasm, policy, run, budget, breaker, pacer, maxCauses, bodyLimit, bodyTimeout, notYet, timedOut };
 }
 
 type Core = ReturnType<typeof instantiate>;

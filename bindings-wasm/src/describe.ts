@@ -1,6 +1,7 @@
 // Pulls fields out of whatever was thrown, with no import of the library that threw it. What they mean is in
 // core/src/host/javascript.rs. A thrown value may be anything, so no getter or proxy can make these throw.
 import { core } from "./core.js";
+import { isOwn } from "./errors.js";
 import { isObject, reportOf } from "./report.js";
 
 /** More than any server sends, and few enough for a whole chain to cross into wasm. */
@@ -73,6 +74,7 @@ export function describe(error: Anything): Description {
     return {
       name: text(error.name),
       class: text(error.constructor?.name),
+      own: isOwn(error) ? text(error.name) : undefined,
       message: text(error.message),
       code: text(code) ?? text(error.errorCode),
       errno: number(error.errno),

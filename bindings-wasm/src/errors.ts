@@ -1,8 +1,13 @@
 import type { Reason } from "./policy-options.js";
 
+const markOf = (name: string): symbol => Symbol.for(`ritenta.${name}`);
+
+/** @internal Whether any copy of this package made the error. */
+export const isOwn = (error: Error): boolean => error.name !== "Error" && markOf(String(error.name)) in error;
+
 /** @internal Names an error class, and makes `instanceof` hold across the package's bundles and copies. */
 export function brand(type: { prototype: Error }, name: string): void {
-  const mark = Symbol.for(`ritenta.${name}`);
+  const mark = markOf(name);
   Object.defineProperties(type.prototype, {
     name: { value: name, writable: true, configurable: true },
     [mark]: { value: true },

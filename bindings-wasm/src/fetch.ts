@@ -1,8 +1,9 @@
 import { either } from "./abort.js";
+import { LazyAttempt } from "./attempt.js";
 import { core } from "./core.js";
 import { Exchange } from "./fetch/exchange.js";
 import { Outgoing } from "./fetch/outgoing.js";
-import { Loop } from "./loop.js";
+import { isPlain, Loop } from "./loop.js";
 import { type Check, FUNCTION, RETRY_CHECKS, readOptions } from "./options.js";
 import type { RunOptions } from "./retry.js";
 import { compileRules, type Rules } from "./rules.js";
@@ -38,14 +39,40 @@ export function createFetch(options: FetchOptions = {}): typeof fetch {
   const settings = { ...options };
   const original = globalThis.fetch;
 
-  return async function retryingFetch(input, init): Promise<Response> {
+  function start(input: RequestInfo | URL, init: RequestInit | undefined): Promise<Response> {
     // It may itself have been made the global fetch.
     const send = settings.fetch ?? (globalThis.fetch === retryingFetch ? original : globalThis.fetch);
     const request = new Outgoing(input, init, settings.idempotencyKey === true);
-    const signal = either(settings.signal ?? undefined, request.signal);
     const exchange = new Exchange(send, request, settings.idempotent ?? undefined);
-    const run = signal === settings.signal ? settings : { ...settings, signal };
-    const policy = request.isReplayable ? rules : withOneAttempt(rules);
-    return new Loop((attempt) => exchange.send(attempt), run, policy, exchange).run();
-  };
+    const run = request.signal
+      ? { ...settings, signal: either(settings.signal ?? undefined, request.signal) }
+      : settings;
+    const loop = (): Loop<Response, Response> =>
+      new Loop(
+        (attempt) => exchange.send(attempt),
+        run,
+        request.isReplayable ? rules : withOneAttempt(rules),
+        exchange,
+      );
+    if (!isPlain(run, rules)) return loop().run();
+
+    const [first, since] = [new LazyAttempt(1, undefined), performance.now()];
+    const afterError = (error: unknown): Promise<Response> => loop().runAfter(first, since, error, true);
+    const afterReply = (response: Response): Response | Promise<Response> =>
+      exchange.isFailure(response) ? loop().runAfter(first, since, response, false) : response;
+    try {
+      return Promise.resolve(exchange.send(first)).then(afterReply, afterError);
+    } catch (error) {
+      return afterError(error);
+    }
+  }
+
+  function retryingFetch(input: RequestInfo | URL, init?: RequestInit): Promise<Response> {
+    try {
+      return start(input, init);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+  return retryingFetch;
 }

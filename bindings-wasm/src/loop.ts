@@ -2,7 +2,7 @@
 import { orAbort } from "./abort.js";
 import { LazyAttempt, Timeout } from "./attempt.js";
 import { examine, type Finding, readFailure } from "./classify.js";
-import { type Clock, defaultClock, systemClock } from "./clock.js";
+import { type Clock, defaultClock, startTimer, systemClock } from "./clock.js";
 import { core, type Found } from "./core.js";
 import { responseOf, typeNameOf } from "./describe.js";
 import { checked, RetryError } from "./errors.js";
@@ -10,6 +10,7 @@ import { announce, isHeard, type Moment } from "./events.js";
 import { Machine, usesShared } from "./machine.js";
 import { closeScope, currentScope, isMarked, layersOf, openScope, type Scope, unmark, within } from "./nesting.js";
 import { seedOf } from "./options.js";
+import { registry } from "./registry.js";
 import { isObject, noteEnding, type Report } from "./report.js";
 import type { RunOptions } from "./retry.js";
 import type { Rules } from "./rules.js";
@@ -23,8 +24,8 @@ export interface Adapter<Result> {
   readonly idempotent: boolean;
   /** Whether an earlier request of the last attempt may have been accepted. */
   readonly redirected: boolean;
-  /** What a failed result shows, or at once `undefined` for a good one. */
-  inspect(result: Result): Promise<Finding> | undefined;
+  isFailure(result: Result): boolean;
+  examine(failure: Result): Promise<Finding>;
   /** Lets the caller's predicate look at a result without using it up. */
   lend<T>(result: Result, look: (copy: Result) => T | PromiseLike<T>): Promise<T>;
   /** Frees what a result holds, before a wait. It does not reject. */
@@ -34,9 +35,24 @@ export interface Adapter<Result> {
 type Options<Result, Fallback> = RunOptions<Result, Fallback> & { idempotencyKey?: string | boolean | undefined };
 type Wait = Extract<Step, { action: "wait" }>;
 
+type Opening = () => Step | Promise<Step>;
+
+const PARKED = Symbol();
 const DONE: Step = { action: "done" };
 /** Node's timers count whole milliseconds and can fire up to one early, which a server's wait must not. */
 const TIMER_ERROR = 1;
+
+/** Whether a first attempt that succeeds leaves nothing to do, so that the loop can wait for a failure. */
+export function isPlain(options: RunOptions<never, unknown>, rules: Rules): boolean {
+  return (
+    rules.firstTimeout === undefined &&
+    (options.signal ?? options.until ?? options.onSuccess ?? options.clock) == null &&
+    (options.budget ?? options.breaker ?? options.pacer) == null &&
+    (options.logger == null || options.name == null) &&
+    registry.openScopes === 0 &&
+    registry.virtualClock === undefined
+  );
+}
 
 export class Loop<Result, Fallback> {
   readonly #operation: (attempt: LazyAttempt) => Result | PromiseLike<Result>;
@@ -45,6 +61,7 @@ export class Loop<Result, Fallback> {
   readonly #adapter: Adapter<Result> | undefined;
   #clock: Clock = systemClock;
   #start = 0;
+  #resolve: ((result: Result | Fallback | Promise<never>) => void) | undefined;
   /** Absent until a failure or a shared object needs it. */
   #machine: Machine | undefined;
   #first: LazyAttempt | undefined;
@@ -70,36 +87,53 @@ export class Loop<Result, Fallback> {
 
   run(): Promise<Result | Fallback> {
     this.#clock = this.#options.clock ?? defaultClock();
-    return this.#drive();
+    return this.#driveFrom(this.#begin);
   }
 
-  /** Takes over from a first attempt that was made without the loop, and failed. */
-  runAfter(first: LazyAttempt, start: number, error: unknown): Promise<Result | Fallback> {
+  /** Takes over from a first attempt that was made without the loop, and threw or returned a failure. */
+  runAfter(first: LazyAttempt, start: number, last: unknown, threw: boolean): Promise<Result | Fallback> {
     this.#first = first;
     this.#start = start;
-    this.#last = error;
-    return this.#drive();
+    return this.#driveFrom(() => (threw ? this.#judgeError(last) : this.#judgeResult(last as Result)));
   }
 
-  async #drive(): Promise<Result | Fallback> {
+  #driveFrom(opening: Opening): Promise<Result | Fallback> {
+    return new Promise((resolve) => {
+      this.#resolve = resolve;
+      this.#drive(opening);
+    });
+  }
+
+  /** Follows the steps until the run ends or parks. A parked run is only this object and a timer. */
+  async #drive(opening: Opening): Promise<void> {
     try {
-      let step = this.#first ? await this.#judgeError(this.#last) : this.#begin();
+      const opened = opening.call(this);
+      let step = "action" in opened ? opened : await opened;
       while (step.action === "attempt" || step.action === "wait") {
         if (step.action === "attempt") {
           step = await this.#attempt(step.number, step.timeout);
         } else {
-          await this.#sleep(step);
-          this.#throwIfAborted();
-          step = this.#running().next(this.#clock, true);
+          const sleep = this.#sleep(step);
+          if (sleep === PARKED) return;
+          await sleep;
+          step = this.#wake();
         }
       }
-      return await (step.action === "done" ? this.#succeed() : this.#giveUp());
+      this.#resolve?.(await (step.action === "done" ? this.#succeed() : this.#giveUp()));
     } catch (error) {
+      this.#resolve?.(Promise.reject(error));
       this.#abandon(error);
-      throw error;
-    } finally {
-      if (this.#scope) closeScope(this.#scope);
     }
+    if (this.#scope) closeScope(this.#scope);
+  }
+
+  #unpark(): void {
+    this.#drive(this.#wake);
+  }
+
+  #wake(): Step {
+    this.#throwIfAborted();
+    return this.#running().next(this.#clock, true);
   }
 
   #begin(): Step {
@@ -124,8 +158,7 @@ export class Loop<Result, Fallback> {
   }
 
   async #attempt(number: number, limit: number | undefined): Promise<Step> {
-    const { signal, idempotencyKey, until } = this.#options;
-    const adapter = this.#adapter;
+    const { signal, idempotencyKey } = this.#options;
     const timeout = limit === undefined ? undefined : new Timeout(limit);
     const key = typeof idempotencyKey === "string" ? idempotencyKey : this.#first;
     const attempt = new LazyAttempt(number, key, signal ?? undefined, timeout);
@@ -141,11 +174,14 @@ export class Loop<Result, Fallback> {
     } finally {
       timeout?.cancel();
     }
+    return this.#judgeResult(result);
+  }
 
+  async #judgeResult(result: Result): Promise<Step> {
+    const [adapter, { until }] = [this.#adapter, this.#options];
     [this.#last, this.#threw, this.#status] = [result, false, undefined];
-    const inspection = adapter?.inspect(result);
-    if (adapter && inspection) {
-      const finding = await this.#abortable(inspection);
+    if (adapter?.isFailure(result)) {
+      const finding = await this.#abortable(adapter.examine(result));
       const { on } = this.#options;
       return this.#judge(finding, on && (() => adapter.lend(result, on)));
     }
@@ -202,8 +238,13 @@ export class Loop<Result, Fallback> {
       chores = [hook, this.#threw || this.#adapter?.release(this.#last as Result)].filter(isObject);
       this.#throwIfAborted();
     }
-    const margin = step.source === "server" && this.#clock === systemClock ? TIMER_ERROR : 0;
-    const sleep = this.#clock.sleep(step.delay + margin, this.#options.signal ?? undefined);
+    const [signal, isReal] = [this.#options.signal ?? undefined, this.#clock === systemClock];
+    const delay = step.delay + (isReal && step.source === "server" ? TIMER_ERROR : 0);
+    if (isReal && !signal && chores.length === 0 && delay > 0) {
+      startTimer(delay, this.#unpark.bind(this));
+      return PARKED;
+    }
+    const sleep = this.#clock.sleep(delay, signal);
     return this.#abortable<unknown>(chores.length > 0 ? Promise.all([sleep, ...chores]) : sleep);
   }
 

@@ -1,7 +1,7 @@
 // Checking the binding's own options, and finding the policy among the rest. This runs on every call of `retry`.
 import { core, STATE } from "./core.js";
 import { badOption, checked, PolicyError } from "./errors.js";
-import { cacheRoot, compileRules, type Rules } from "./rules.js";
+import { type Branch, cacheRoot, compileRules, type Rules } from "./rules.js";
 import { Cell } from "./shared.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: a check is given whatever the caller wrote.
@@ -81,21 +81,31 @@ export function checkOnly(options: unknown, names: readonly string[]): void {
 
 /** Checks all of the options, and gives the policy that they name or spell out. */
 export function readOptions(options: unknown, checks: Checks): Rules {
-  checkIsObject(options);
-  let branch = cacheRoot();
+  if (typeof options !== "object" || options === null) checkIsObject(options);
+  const given = options as Record<string, unknown>;
+  let branch: Branch | undefined;
+  let kept: Rules | undefined;
   let inline: string | undefined;
-  for (const name in options) {
-    const value = options[name];
+  let isEmpty = true;
+  for (const name in given) {
+    const value = given[name];
+    isEmpty = false;
+    if (name === "policy" && value != null) {
+      kept = (value as { [STATE]?: Rules })[STATE];
+      if (kept?.fingerprint !== undefined) continue;
+    }
     const check = checks.get(name);
     if (check === undefined) {
-      branch = branch.follow(name, value);
+      branch = (branch ?? cacheRoot()).follow(name, value);
       if (value != null) inline = name;
     } else if (value != null && !check[0](value)) {
       throw badOption(name, check[1], value);
     }
   }
-  branch.rules ??= compileInline(options, checks);
-  const kept = (options.policy as { [STATE]: Rules } | undefined)?.[STATE];
+  if (isEmpty) checkIsObject(given);
+  if (kept !== undefined && branch === undefined) return kept;
+  branch ??= cacheRoot();
+  branch.rules ??= compileInline(given, checks);
   if (kept === undefined) return branch.rules;
   if (inline === undefined) return kept;
   throw new PolicyError(

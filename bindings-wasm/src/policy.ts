@@ -1,5 +1,6 @@
 import { core, STATE } from "./core.js";
 import { badOption, checked } from "./errors.js";
+import { showAs } from "./inspect.js";
 import { Machine } from "./machine.js";
 import { checkOnly, seedOf } from "./options.js";
 import type { Duration, PolicyOptions } from "./policy-options.js";
@@ -107,6 +108,8 @@ export class Policy {
     return Run.of(machine, key, clock);
   }
 }
+
+showAs(Policy, "Policy", (policy) => policy);
 
 function loaded(policy: Policy): ReturnType<typeof core>["wasm"] {
   core().policy.load(policy[STATE].state);

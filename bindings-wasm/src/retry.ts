@@ -2,11 +2,10 @@ import { type Attempt, LazyAttempt } from "./attempt.js";
 import type { Failure } from "./classify.js";
 import type { Clock } from "./clock.js";
 import type { Hooks, Logger } from "./events.js";
-import { Loop } from "./loop.js";
+import { isPlain, Loop } from "./loop.js";
 import { RETRY_CHECKS, readOptions } from "./options.js";
 import type { Policy } from "./policy.js";
 import type { PolicyOptions } from "./policy-options.js";
-import { registry } from "./registry.js";
 import type { Report } from "./report.js";
 import type { Rules } from "./rules.js";
 import type { SharedOptions } from "./shared.js";
@@ -44,18 +43,6 @@ export interface RetryOptions<Result = unknown, Fallback = never> extends RunOpt
   idempotencyKey?: string | undefined;
 }
 
-/** Whether a first attempt that succeeds leaves nothing to do, so that the loop can wait for a failure. */
-function isPlain(options: RetryOptions<never, unknown>, rules: Rules): boolean {
-  return (
-    rules.firstTimeout === undefined &&
-    (options.signal ?? options.until ?? options.onSuccess ?? options.clock) == null &&
-    (options.budget ?? options.breaker ?? options.pacer) == null &&
-    (options.logger == null || options.name == null) &&
-    registry.openScopes === 0 &&
-    registry.virtualClock === undefined
-  );
-}
-
 const NO_OPTIONS = {};
 
 /**
@@ -80,7 +67,7 @@ export function retry<Result, Fallback = never>(
   const start = performance.now();
   const first = new LazyAttempt(1, options.idempotencyKey);
   const goOn = (error: unknown): Promise<Result | Fallback> =>
-    new Loop(operation, options, rules).runAfter(first, start, error);
+    new Loop(operation, options, rules).runAfter(first, start, error, true);
   try {
     return Promise.resolve(operation(first)).then(undefined, goOn);
   } catch (error) {

@@ -1,6 +1,7 @@
 import { type Failure, readFailure } from "./classify.js";
 import { type Clock, defaultClock } from "./clock.js";
 import { badOption } from "./errors.js";
+import { showAs } from "./inspect.js";
 import type { Machine } from "./machine.js";
 import type { Reason, WaitSource } from "./policy-options.js";
 import type { Report } from "./report.js";
@@ -79,3 +80,5 @@ export class Run {
     return this.#machine.report();
   }
 }
+
+showAs(Run, "Run", (run) => run.report());

@@ -2,6 +2,7 @@ import { type Clock, defaultClock } from "./clock.js";
 import { core, STATE, type State } from "./core.js";
 import { badOption, checked } from "./errors.js";
 import { callHook } from "./events.js";
+import { showAs } from "./inspect.js";
 import type { BreakerState, Duration } from "./policy-options.js";
 
 /** @internal The state of a shared object. */
@@ -137,6 +138,10 @@ export class Pacer {
     return this[STATE].view()[0];
   }
 }
+
+showAs(Budget, "Budget", ({ tokens, retryAfter }) => ({ tokens, retryAfter }));
+showAs(Breaker, "Breaker", ({ state, failures, retryAfter }) => ({ state, failures, retryAfter }));
+showAs(Pacer, "Pacer", ({ interval, waiting, retryAfter }) => ({ interval, waiting, retryAfter }));
 
 /** The shared objects that a run uses. All the runs of one object must read the same clock. */
 export interface SharedOptions {

@@ -1,5 +1,6 @@
 //! Judging errors, replies and codes. A failure crosses as `[kind, retryAfter]`.
 
+use ritenta::host::Node;
 use ritenta::host::diagnosis::{Choice, Clue, Diagnosis, MAX_CAUSES, NOT_YET, TIMED_OUT};
 use ritenta::host::javascript::{self, Interruption};
 use ritenta::{Domain, Failure, Kind, Reply};
@@ -14,22 +15,18 @@ fn export(failure: Option<Failure<'_>>) -> JsValue {
     })
 }
 
-fn choose<T: Copy>(
-    option: &str,
-    value: &JsValue,
-    all: &[T],
-    name: fn(T) -> &'static str,
-) -> Result<T, JsValue> {
-    let given = value.as_string();
-    all.iter().copied().find(|each| given.as_deref() == Some(name(*each))).ok_or_else(|| {
-        let names: String = all.iter().flat_map(|each| [name(*each), ", "]).collect();
-        let got = node(value).map(|value| value.to_string()).unwrap_or_default();
-        refusal(&format!("{option} must be one of {names}but got {got}"), Some(option))
-    })
+fn not_among(option: &str, value: &JsValue, names: &mut dyn Iterator<Item = &str>) -> JsValue {
+    let mut message = format!("{option} must be one of ");
+    for name in names {
+        message += name;
+        message += ", ";
+    }
+    refusal(&format!("{message}but got {}", node(value).unwrap_or(Node::Null)), Some(option))
 }
 
 pub fn kind_named(kind: &JsValue) -> Result<Kind, JsValue> {
-    choose("kind", kind, Kind::ALL, Kind::name)
+    let found = kind.as_string().and_then(|name| Kind::from_name(&name));
+    found.ok_or_else(|| not_among("kind", kind, &mut Kind::ALL.iter().map(|each| each.name())))
 }
 
 /// Gives `[MAX_CAUSES, BODY_LIMIT, BODY_TIMEOUT, NOT_YET, TIMED_OUT]`.
@@ -93,7 +90,10 @@ pub fn classify_reply(reply: &JsValue, unix_now: f64) -> Result<JsValue, JsValue
 
 #[wasm_bindgen]
 pub fn classify_code(domain: &JsValue, code: &str) -> Result<JsValue, JsValue> {
-    Ok(text(choose("domain", domain, Domain::ALL, Domain::name)?.classify(code).map(Kind::name)))
+    let found = domain.as_string().and_then(|name| Domain::from_name(&name));
+    let found =
+        found.ok_or_else(|| not_among("domain", domain, &mut Domain::ALL.iter().map(|each| each.name())))?;
+    Ok(text(found.classify(code).map(Kind::name)))
 }
 
 /// Whether the status alone makes a reply a failure, so that a success need not have its headers copied.

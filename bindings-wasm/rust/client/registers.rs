@@ -8,6 +8,8 @@ use std::cell::RefCell;
 use ritenta::{Breaker, Budget, Pacer, Policy, Run};
 use wasm_bindgen::prelude::*;
 
+use crate::values::list;
+
 pub struct Registers {
     pub policy: Policy,
     pub run: Run,
@@ -31,18 +33,12 @@ pub fn registers() -> std::cell::RefMut<'static, Registers> {
     REGISTERS.with(|registers| registers.borrow_mut())
 }
 
-/// The address and size of each register, in the order of the fields.
+/// Gives the memory, then `[address, size]` for each register in the order of the fields.
 #[wasm_bindgen]
-pub fn layout() -> Vec<usize> {
-    fn place<T: Copy>(value: &mut T) -> [usize; 2] {
-        [std::ptr::from_mut(value).expose_provenance(), size_of::<T>()]
+pub fn layout() -> JsValue {
+    fn place<T: Copy>(value: &mut T) -> JsValue {
+        list(&[std::ptr::from_mut(value).expose_provenance().into(), size_of::<T>().into()])
     }
     let Registers { policy, run, budget, breaker, pacer } = &mut *registers();
-    [place(policy), place(run), place(budget), place(breaker), place(pacer)].as_flattened().to_vec()
-}
-
-/// The memory that the addresses are in. Its own export loses its name when the module is shrunk.
-#[wasm_bindgen]
-pub fn linear_memory() -> JsValue {
-    wasm_bindgen::memory()
+    list(&[wasm_bindgen::memory(), place(policy), place(run), place(budget), place(breaker), place(pacer)])
 }

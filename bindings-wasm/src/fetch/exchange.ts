@@ -7,6 +7,9 @@ import { cloneOf, close, peek } from "../peek.js";
 import type { Outgoing } from "./outgoing.js";
 import { canSeeRedirects, redirectOf } from "./redirect.js";
 
+/** The core's answers by status. Asking costs microseconds when a request has just pushed wasm out of the cache. */
+const failing: boolean[] = [];
+
 export class Exchange implements Adapter<Response> {
   readonly name = "fetch";
   redirected = false;
@@ -72,11 +75,12 @@ export class Exchange implements Adapter<Response> {
     return response;
   }
 
-  inspect(response: Response): Promise<Finding> | undefined {
-    return core().wasm.status_fails(response.status) ? this.#examine(response) : undefined;
+  isFailure({ status }: Response): boolean {
+    failing[status] ??= core().wasm.status_fails(status);
+    return failing[status];
   }
 
-  async #examine(response: Response): Promise<Finding> {
+  async examine(response: Response): Promise<Finding> {
     const { status, headers, redirected } = response;
     const body = core().wasm.wants_body(status) ? await this.#peek(response) : undefined;
     return { found: examineReply(status, headers, body), status, redirected, chain: [response] };

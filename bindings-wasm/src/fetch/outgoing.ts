@@ -10,6 +10,26 @@ const is = (value: unknown, tag: string): boolean => Object.prototype.toString.c
 
 const isStream = (body: object): boolean => Symbol.asyncIterator in body || "getReader" in body || "pipe" in body;
 
+/** The core's answers by method, without a key and with one. Asking again would be the largest cost of a request. */
+const answers = [new Map<string, boolean>(), new Map<string, boolean>()] as const;
+const MAX_METHODS = 16;
+
+function isIdempotent(method: string, hasKey: boolean): boolean {
+  const known = answers[hasKey ? 1 : 0];
+  const answer = known.get(method) ?? core().wasm.is_idempotent(String(method), hasKey);
+  if (known.size < MAX_METHODS) known.set(method, answer);
+  return answer;
+}
+
+/** A spread would miss inherited fields, and all those of a `Request` that serves as the init. */
+function copyOfInit(init: RequestInit): RequestInit {
+  const copy: Record<string, unknown> = {};
+  for (const name in init) copy[name] = init[name as keyof RequestInit];
+  return copy;
+}
+
+const isBodiless = (method: string): boolean => /^(GET|HEAD)$/i.test(method);
+
 function copyOfHeaders(headers: HeadersInit): HeadersInit {
   return Symbol.iterator in Object(headers) ? new Headers(headers) : { ...headers };
 }
@@ -49,7 +69,7 @@ export class Outgoing {
   constructor(input: RequestInfo | URL, init: RequestInit | undefined, mayAddKey: boolean) {
     this.#request = typeof input === "object" && input !== null && "url" in input ? input : undefined;
     this.#input = this.#request ?? String(input);
-    this.#init = init ? { ...init } : undefined;
+    this.#init = init ? copyOfInit(init) : undefined;
     this.method = init?.method ?? this.#request?.method ?? "GET";
     this.signal = (init?.signal === undefined ? this.#request?.signal : init.signal) ?? undefined;
     if (this.#init?.headers) this.#init.headers = copyOfHeaders(this.#init.headers);
@@ -61,7 +81,8 @@ export class Outgoing {
       // Each serialising of a form picks a new boundary, which a server that checks keys takes for a new request.
       if (is(body, "FormData") && this.#hasKey()) this.#unread = new Response(body);
       else this.#init.body = copyOfBody(body);
-    } else if (this.#request && this.#request.body !== null) {
+    } else if (this.#request && this.#request.body !== null && !isBodiless(this.#request.method)) {
+      // In Firefox a request has no `body` field at all, whether or not it has a body.
       this.#unread = takeBody(this.#request);
       this.isReplayable = this.#unread !== undefined;
     }
@@ -72,9 +93,7 @@ export class Outgoing {
   }
 
   get isIdempotent(): boolean {
-    const { wasm } = core();
-    const method = String(this.method);
-    return wasm.is_idempotent(method, false) || wasm.is_idempotent(method, this.#hasKey());
+    return isIdempotent(this.method, false) || isIdempotent(this.method, this.#hasKey());
   }
 
   setting(name: "redirect" | "integrity"): string | undefined {
@@ -86,7 +105,10 @@ export class Outgoing {
   }
 
   #hasKey(): boolean {
-    return this.#addsKey || ((this.#init?.headers ?? this.#request) !== undefined && this.headers().has(KEY_HEADER));
+    const headers = this.#init?.headers ?? this.#request?.headers;
+    if (this.#addsKey || !headers) return this.#addsKey;
+    if (Symbol.iterator in headers) return (headers as Headers).has(KEY_HEADER);
+    return Object.keys(headers).some((name) => name.toLowerCase() === KEY_HEADER);
   }
 
   /** Does what must be done once, before the first attempt. Gives a promise only if there is a body to read. */
@@ -108,7 +130,7 @@ export class Outgoing {
   arguments(changes: RequestInit | undefined, isRetry: boolean): Parameters<typeof fetch> {
     const request = this.#request;
     // Next.js memoizes a failed GET unless it comes as a URL with a signal beside it.
-    if (request && isRetry && /^(GET|HEAD)$/i.test(this.method)) return [request.url, { ...this.flat(), ...changes }];
+    if (request && isRetry && isBodiless(this.method)) return [request.url, { ...this.flat(), ...changes }];
     if (!request || !(changes || this.#unread))
       return [this.#input, changes ? { ...this.#init, ...changes } : this.#init];
     // Any init resets the referrer of a request.

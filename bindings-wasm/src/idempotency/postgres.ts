@@ -11,12 +11,14 @@ export interface PostgresClient {
   off(event: "error", listener: (error: Error) => void): unknown;
 }
 
-interface Pool<Client> extends Pick<PostgresClient, "query" | "on"> {
+interface Pool<Client> extends Pick<PostgresClient, "query" | "on" | "off"> {
   connect(): Promise<Client>;
 }
 
 /** The SQLSTATE of a session ended by `idle_in_transaction_session_timeout`. */
 const IDLE_TOO_LONG = "25P03";
+
+const ignore = (): void => {};
 
 function query(on: Pick<PostgresClient, "query">, [sql, ...values]: Statement): ReturnType<PostgresClient["query"]> {
   let count = 0;
@@ -78,7 +80,8 @@ class PostgresDriver<Client extends PostgresClient> implements Driver<Client> {
   constructor(pool: Pool<Client>) {
     this.#pool = pool;
     // An idle connection that breaks is dropped by the pool, but with no listener it would crash the process.
-    pool.on("error", () => {});
+    pool.off("error", ignore);
+    pool.on("error", ignore);
   }
 
   async get(statement: Statement): Promise<Record<string, unknown> | undefined> {

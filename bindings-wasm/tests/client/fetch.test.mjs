@@ -71,6 +71,13 @@ for (const [name, make] of Object.entries(BODIES)) {
   });
 }
 
+test("a Request may serve as the init", async () => {
+  const script = await faults.replies({});
+  await send(script.url, new Request(faults.dead, { ...post, headers: { "x-a": "b" } }));
+  const [{ method, headers, body }] = await script.requests();
+  assert.deepEqual([method, headers["x-a"], atob(body)], ["POST", "b", "amount=5"]);
+});
+
 test("what the caller changes after the call reaches no retry", async () => {
   const script = await faults.replies({ status: 503 }, {});
   const [url, init] = [

@@ -110,6 +110,8 @@ test("the shapes of other runtimes and drivers are understood", () => {
     [errorWith({ error: { type: "error", error: { type: "overloaded_error" } } }), "refused"],
     [errorWith({ code: 14, status: 1 }), undefined],
     [errorWith({ code: "ENOENT" }), undefined],
+    [errorWith({ name: "RetryError", lastError: errorWith({ statusCode: 401 }) }), "permanent"],
+    [new Error("bad portfolio"), undefined],
   ]) {
     assert.equal(
       classifyError(new Error("wrapped", { cause: error }))?.kind,

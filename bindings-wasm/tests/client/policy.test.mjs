@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 import { test } from "node:test";
+import { inspect } from "node:util";
 import {
   Breaker,
   Budget,
@@ -170,6 +171,13 @@ test("a saved run goes on with the same waits and key, and the time away counts"
   assert.throws(() => policy.resume(saved.replace('"version":1', '"version":2')), /newer/);
   assert.throws(() => policy.resume(saved.padEnd(5000)), /limit/);
   assert.throws(() => policy.resume(JSON.parse(saved)), /JSON text/);
+});
+
+test("objects print as their public state", () => {
+  assert.equal(
+    inspect([new Policy({ deadline: 5000 }), new Budget()]),
+    '[ Policy {"deadline":"5s"}, Budget {"tokens":10} ]',
+  );
 });
 
 test("the ESM and CommonJS copies accept each other's objects, reports and errors", async () => {

@@ -119,17 +119,14 @@ for (const [count, windowMs] of [
     }));
 }
 
-test("against nginx's limit_req, a pacer gets every call through with far fewer requests than backoff alone", async (t) => {
-  const nginx = await startService("nginx", "40r/s", "5");
+test("against nginx's limit_req, 1,000 calls from 50 workers with a pacer all succeed in at most 1,150 requests", async (t) => {
+  const nginx = await startService("nginx", "40r/s", "10");
   t.after(nginx.stop);
-  const requestsWith = async (pacer) => {
-    const counting = counted(fetch);
-    const send = createFetch({ pacer, fetch: counting, maxAttempts: "unlimited", initialDelay: 20, maxDelay: 100 });
-    assert.deepEqual(await inParallel(200, 20, () => statusOf(send(nginx.url))), Array(200).fill(200));
-    return counting.calls;
-  };
-  const [paced, unpaced] = [await requestsWith(new Pacer()), await requestsWith(undefined)];
-  assert.ok(paced <= 260 && paced < unpaced, `${paced} requests with the pacer and ${unpaced} without`);
+  const counting = counted(fetch);
+  const send = createFetch({ pacer: new Pacer(), fetch: counting });
+  assert.deepEqual(await inParallel(1000, 50, () => statusOf(send(nginx.url))), Array(1000).fill(200));
+  t.diagnostic(`${counting.calls} requests`);
+  assert.ok(counting.calls > 1000 && counting.calls <= 1150);
 });
 
 const three = { maxAttempts: 3, initialDelay: 0 };

@@ -111,16 +111,16 @@ for (const kind of KINDS) {
     }
 
     test("work that hangs in its transaction loses it with the lease, and can write no more", async () => {
-      const resume = gate();
+      const [began, resume] = [gate(), gate()];
       const hanging = async (claim) => {
+        began.open();
         await charge(claim);
         await resume.opened;
         await charge(claim);
       };
       const first = rejection(once(db.store, "hung", hanging, { lease: 300 }));
-      await sleep(400);
+      await began.opened;
       assert.equal(await retry(() => once(db.store, "hung", charging(2))), 2);
-      await sleep(300);
       resume.open();
       assert.ok((await first) instanceof LeaseLost);
       assert.equal(await db.charges("hung"), 1);

@@ -1,7 +1,7 @@
 //! What the errors of JavaScript runtimes and libraries show. To add a library, add its names to the tables.
 //!
 //! The binding describes each error of a chain as an object with whichever of these fields it found: `name`,
-//! `class`, `message`, `code`, `errno`, `sqlState`, `errcode`, `grpc`, `digest`, `syscalls`, `retryAfter` (in
+//! `class`, `own`, `message`, `code`, `errno`, `sqlState`, `errcode`, `grpc`, `digest`, `syscalls`, `retryAfter` (in
 //! milliseconds), `status`, `headers` (pairs) and `body`.
 
 use super::Node;
@@ -16,11 +16,16 @@ const CONTROL_FLOW: &str =
 /// Names, classes and codes of a call that its caller aborted.
 const ABORTS: &str = "AbortError APIUserAbortError CanceledError ABORT_ERR ERR_CANCELED";
 
+/// Ritenta's own errors, which the binding tells from others of the same name.
+const OWN: [(Kind, &str); 3] = [
+    (Permanent, "KeyMismatch ResultNotStored PolicyError"),
+    (Refused, "KeyInProgress StoreUnavailable RetryError"),
+    (Unknown, "LeaseLost"),
+];
+
 /// By name or class.
-const NAMES: [(Clue, &str); 4] = [
-    (Clue::Certain(Failure::new(Permanent)), "KeyMismatch ResultNotStored PolicyError"),
-    (Clue::Certain(Failure::new(Refused)), "KeyInProgress StoreUnavailable RetryError"),
-    (Clue::Vague(Unknown), "TimeoutError APIConnection* HTTPParserError NetworkError FetchError LeaseLost"),
+const NAMES: [(Clue, &str); 2] = [
+    (Clue::Vague(Unknown), "TimeoutError APIConnection* HTTPParserError NetworkError FetchError"),
     (Clue::Bug, "TypeError RangeError ReferenceError SyntaxError EvalError URIError AssertionError"),
 ];
 
@@ -30,19 +35,19 @@ const CODES: [(Clue, &str); 2] = [
     (Clue::Certain(Failure::new(Permanent)), "ERR_BAD_OPTION* ERR_FR_TOO_MANY_REDIRECTS ERR_NOT_SUPPORT"),
 ];
 
+/// Whole messages of undici and Safari, which are too common to look for inside others.
+const MESSAGES: [(Clue, &[&str]); 2] = [
+    (
+        Clue::Certain(Failure::new(Permanent)),
+        &["redirect count exceeded", "unexpected redirect", "unknown scheme", "bad port"],
+    ),
+    (Clue::Vague(Unknown), &["terminated", "Load failed"]),
+];
+
 /// Deno, workerd, browsers and pg have only prose. The first phrase that the message holds decides.
 const PHRASES: [(Clue, &[&str]); 4] = [
     (Clue::BadCertificate, &["invalid peer certificate"]),
-    (
-        Clue::Certain(Failure::new(Permanent)),
-        &[
-            "received corrupt message",
-            "redirect count exceeded",
-            "unexpected redirect",
-            "unknown scheme",
-            "bad port",
-        ],
-    ),
+    (Clue::Certain(Failure::new(Permanent)), &["received corrupt message"]),
     (
         Clue::Certain(Failure::new(Refused)),
         &[
@@ -57,6 +62,7 @@ const PHRASES: [(Clue, &[&str]); 4] = [
         &[
             "fetch failed",
             "failed to fetch",
+            "Load failed (",
             "network error",
             "NetworkError when",
             "network request failed",
@@ -147,18 +153,17 @@ fn by_code(error: &Node) -> Option<Clue> {
 fn by_phrase(error: &Node) -> Option<Clue> {
     let message = error.get("message").text().as_bytes();
     let start = message.get(..1024).unwrap_or(message);
-    let found = PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| contains(start, phrase)));
-    // These two are whole messages, of undici and Safari, and too common to look for inside others.
-    found.map(|(clue, _)| *clue).or_else(|| {
-        (message == b"terminated" || after(message, "Load failed").is_some()).then_some(Clue::Vague(Unknown))
-    })
+    let whole = MESSAGES.iter().find(|(_, texts)| texts.iter().any(|text| text.as_bytes() == message));
+    let partial = || PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| contains(start, phrase)));
+    whole.or_else(partial).map(|(clue, _)| *clue)
 }
 
 fn by_words(error: &Node) -> Option<Clue> {
+    if let Some((kind, _)) = OWN.iter().find(|(_, names)| is_listed(names, error, &["own"])) {
+        let wait = error.get("retryAfter").scaled(MILLISECOND);
+        return Some(Clue::Certain(Failure::new(*kind).with_retry_after(wait)));
+    }
     match NAMES.iter().find(|(_, names)| is_listed(names, error, &["name", "class"])).map(|(clue, _)| *clue) {
-        Some(Clue::Certain(failure)) => {
-            Some(Clue::Certain(failure.with_retry_after(error.get("retryAfter").scaled(MILLISECOND))))
-        }
         // A reply that is not the JSON it should be is the other side's fault.
         Some(Clue::Bug)
             if is_listed("SyntaxError", error, &["name"])
