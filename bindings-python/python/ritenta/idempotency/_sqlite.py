@@ -48,7 +48,7 @@ class SqliteStore(Store):
 
     def _open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self._path, self._timeout, isolation_level=None, check_same_thread=False, factory=_Connection
+            self._path, timeout=self._timeout, isolation_level=None, check_same_thread=False, factory=_Connection
         )
         try:
             connection.create_function("ritenta_now", 0, lambda: time.time_ns() // 1000)
