@@ -40,6 +40,7 @@ async def main(url: str) -> None:
         ("httpx.Client", *await overhead(httpx.Client(), ritenta.httpx.with_retries, url)),
         ("httpx.AsyncClient", *await overhead(httpx.AsyncClient(), ritenta.httpx.with_retries, url)),
         ("httpx.Client, with a deadline", *await overhead(httpx.Client(), with_deadline, url)),
+        ("httpx.AsyncClient, with a deadline", *await overhead(httpx.AsyncClient(), with_deadline, url)),
         ("requests.Session", *await overhead(requests.Session(), ritenta.requests.with_retries, url)),
     ]
     table("Python: a successful loopback request", ["", "µs plain", "µs with retries", "added"], rows)

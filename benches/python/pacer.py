@@ -1,8 +1,9 @@
-"""Calls from 50 workers against nginx's limit_req, which they were not told: the pacer beside plain retries."""
+"""Calls from 50 workers against a limit that they were not told: the pacer beside plain retries."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 
 import aiohttp
 import services
@@ -37,22 +38,30 @@ async def measure(decorate: Decorator, url: str) -> tuple[int, str, str, str]:
     return succeeded, f"{sent / CALLS:.2f}", f"{took:.1f}", f"{took / (CALLS / RATE):.2f}"
 
 
-CONTENDERS: dict[str, Decorator] = {
-    "ritenta with a pacer": ritenta.retry(on=ritenta.transient, max_attempts=ATTEMPTS, pacer=ritenta.Pacer()),
-    "tenacity": tenacity.retry(
-        stop=tenacity.stop_after_attempt(ATTEMPTS), wait=tenacity.wait_random_exponential(0.5, max=60)
-    ),
-}
+def with_pacer() -> Decorator:
+    return ritenta.retry(on=ritenta.transient, max_attempts=ATTEMPTS, pacer=ritenta.Pacer())
+
+
+def with_tenacity() -> Decorator:
+    wait = tenacity.wait_random_exponential(0.5, max=60)
+    return tenacity.retry(stop=tenacity.stop_after_attempt(ATTEMPTS), wait=wait)
 
 
 async def main() -> None:
-    """Each has an nginx of its own. They run together, since nearly all their time is waiting."""
-    with services.start("nginx", f"{RATE}r/s") as first, services.start("nginx", f"{RATE}r/s") as second:
-        results = await asyncio.gather(*map(measure, CONTENDERS.values(), (first.url, second.url)))
+    """Each contender has a limit of its own. They run together, since nearly all their time is waiting."""
+    with ExitStack() as stack:
+        faults = stack.enter_context(services.start("faults"))
+        limits: dict[str, Callable[[], str]] = {
+            "nginx, no burst": lambda: stack.enter_context(services.start("nginx", f"{RATE}r/s")).url,
+            "fixed windows": lambda: faults.script(limit={"count": RATE, "windowMs": 1000}).url,
+        }
+        contenders = {"ritenta with a pacer": with_pacer, "tenacity": with_tenacity}
+        cases = [(limit, name) for limit in limits for name in contenders]
+        results = await asyncio.gather(*(measure(contenders[name](), limits[limit]()) for limit, name in cases))
     table(
-        f"Python: {CALLS:,} calls from {WORKERS} workers against nginx at {RATE} a second",
-        ["", "succeeded", "requests a call", "seconds", "times the shortest"],
-        ((name, *result) for name, result in zip(CONTENDERS, results, strict=True)),
+        f"Python: {CALLS:,} calls from {WORKERS} workers against {RATE} a second",
+        ["limit", "", "succeeded", "requests a call", "seconds", "times the shortest"],
+        ((*case, *result) for case, result in zip(cases, results, strict=True)),
     )
 
 

@@ -39,8 +39,8 @@ class HttpPlan(Plan):
         self.sends_key = idempotency_key
 
     def can_start_without_run(self) -> bool:
-        """Whether a first attempt needs no timeout and no key, and nobody is told of its success."""
-        watchers = (self.protection, self.until, self.on_success, self.name, self.policy.first_timeout())
+        """Whether a first attempt needs no key, and nobody is told of its success."""
+        watchers = (self.protection, self.until, self.on_success, self.name)
         return not self.sends_key and all(each is None for each in watchers)
 
     def key_for(self, method: str, has_key: bool) -> str | None:
@@ -142,8 +142,3 @@ class Exchange(Driver):
 def may_fail(status: int) -> bool:
     """Spares a success the reading of its headers."""
     return _core.Reply(status).diagnose() is not None
-
-
-def shorter(own: float | None, attempt: float) -> float:
-    """One of a client's own timeouts, held to the attempt's."""
-    return attempt if own is None else min(own, attempt)

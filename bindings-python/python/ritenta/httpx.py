@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ritenta import _core, _notes
 from ritenta._classify import read_head
-from ritenta._http import KEY_HEADER, Exchange, HttpPlan, may_fail, shorter
+from ritenta._event_loop import Timeout
+from ritenta._http import KEY_HEADER, Exchange, HttpPlan, may_fail
 from ritenta._httpx_streams import AsyncPutBack, PutBack, as_stream, decoded, file_positions
 from ritenta._loops import loop, loop_async
 from ritenta._nesting import active
@@ -52,13 +53,14 @@ def with_retries(
     # Most requests succeed at once. While nothing needs a run before the first failure, one is sent without,
     # and only an outcome that is no success is handed to an exchange.
     direct_type = library.ByteStream if plan.can_start_without_run() else None
+    timeout = plan.policy.first_timeout()
 
     def send(request: Any, *, stream: bool = False, **settings: Any) -> Any:
         first = None
         if type(request.stream) is direct_type and not active:
             first = _First(plan.clock.now())
             try:
-                response = first.response = send_once(request, stream=True, **settings)
+                response = first.response = _send_within(timeout, send_once, client, request, settings)
                 if not may_fail(response.status_code):
                     if not stream:
                         response.read()
@@ -87,7 +89,9 @@ def with_retries(
         if type(request.stream) is direct_type and not active:
             first = _First(plan.clock.now())
             try:
-                response = first.response = await send_once(request, stream=True, **settings)
+                first.timer = Timeout(timeout)
+                with first.timer:
+                    response = first.response = await send_once(request, stream=True, **settings)
                 if not may_fail(response.status_code):
                     if not stream:
                         await response.aread()
@@ -128,12 +132,13 @@ def _library_of(client: object) -> tuple[Any, bool]:
 class _First:
     """The outcome of a first attempt that was made without a run."""
 
-    __slots__ = ("error", "response", "start")
+    __slots__ = ("error", "response", "start", "timer")
 
     def __init__(self, start: float) -> None:
         self.start = start
         self.response: Any = None
         self.error: Exception | None = None
+        self.timer: Timeout | None = None
 
     def succeeded(self, plan: HttpPlan) -> Any:
         _notes.leave(self.response, (None, None, 1, plan.clock.now() - self.start, None), ())
@@ -161,6 +166,7 @@ class _HttpxExchange(Exchange):
         """Gives or raises the outcome of the attempt that was made already."""
         first, self.first = self.first, None
         assert first is not None
+        self.timer = first.timer
         if first.error is not None:
             self.error, first.error = first.error, None
             self.reraise()
@@ -175,9 +181,10 @@ class _HttpxExchange(Exchange):
         for file, position in self.positions or ():
             file.seek(position)
 
-    def note_error(self, error: Exception, sent: Any) -> None:
-        # The `request` property raises where none was set.
-        self.redirected = vars(error).get("_request") not in (None, sent)
+    def note_error(self, error: Exception) -> None:
+        # The `request` property raises where none was set. A copy of ours shares the headers; a redirect does not.
+        failed = vars(error).get("_request")
+        self.redirected = failed is not None and failed.headers is not self.request.headers
 
     def head_of(self, response: Any) -> _core.Reply | None:
         """The reply, if its body is to be read ahead."""
@@ -197,21 +204,14 @@ class _HttpxExchange(Exchange):
 class _SyncExchange(_HttpxExchange):
     def attempt(self, send: Callable[..., Any], /, **settings: Any) -> Any:
         self.begin()
-        request, timeout = self.request, self.timeout()
-        if timeout is not None:
-            own = request.extensions.get("timeout") or self.client.timeout.as_dict()
-            phases = {phase: shorter(own.get(phase), timeout) for phase in ("connect", "read", "write", "pool")}
-            request = _copy(request)
-            request.extensions = {**request.extensions, "timeout": phases}
         try:
-            response = self.take_first() if self.first else send(request, stream=True, **settings)
+            if self.first is not None:
+                response = self.take_first()
+            else:
+                response = _send_within(self.timeout(), send, self.client, self.request, settings)
         except Exception as error:
-            self.note_error(error, request)
+            self.note_error(error)
             raise
-        if timeout is not None:
-            # The transport looks at this dictionary again when it starts on the body.
-            phases.clear()
-            phases.update(own)
 
         if (reply := self.head_of(response)) is not None:
             stream = response.stream = as_stream(PutBack, self.library.SyncByteStream)(response)
@@ -231,10 +231,13 @@ class _AsyncExchange(_HttpxExchange):
     async def attempt(self, send: Callable[..., Any], /, **settings: Any) -> Any:
         self.begin()
         try:
-            with self.limit():
-                response = self.take_first() if self.first else await send(self.request, stream=True, **settings)
+            if self.first is not None:
+                response = self.take_first()
+            else:
+                with self.limit():
+                    response = await send(self.request, stream=True, **settings)
         except Exception as error:
-            self.note_error(error, self.request)
+            self.note_error(error)
             if self.timer is not None and self.timer.expired:
                 # Code that uses httpx catches its timeouts, not the built-in one.
                 raise self.library.TimeoutException(str(error), request=self.request) from error
@@ -257,6 +260,28 @@ async def _close(response: Any, is_whole: bool) -> None:
     if is_whole:
         await response.aread()
     await response.aclose()
+
+
+def _send_within(
+    timeout: float | None, send: Callable[..., Any], client: Any, request: Any, settings: dict[str, Any]
+) -> Any:
+    """Holds each phase up to the response's headers to the timeout. Sync code has no way to limit their sum."""
+    if timeout is None:
+        return send(request, stream=True, **settings)
+    extensions = request.extensions
+    own = extensions.get("timeout") or client.timeout.as_dict()
+    phases = {"connect": timeout, "read": timeout, "write": timeout, "pool": timeout}
+    for phase, limit in own.items():
+        if limit is not None and limit < timeout:
+            phases[phase] = limit
+    request = _copy(request)
+    request.extensions = {**extensions, "timeout": phases}
+    try:
+        return send(request, stream=True, **settings)
+    finally:
+        # The transport looks at this dictionary again when it starts on the body.
+        phases.clear()
+        phases.update(own)
 
 
 def _copy(request: Any) -> Any:

@@ -15,7 +15,7 @@ import urllib3
 
 from ritenta import _core
 from ritenta._classify import read_head
-from ritenta._http import KEY_HEADER, Exchange, HttpPlan, may_fail, shorter
+from ritenta._http import KEY_HEADER, Exchange, HttpPlan, may_fail
 from ritenta._loops import loop
 from ritenta._prefetch import Prefetch
 
@@ -109,7 +109,7 @@ class _RequestsExchange(Exchange):
         limit = self.timeout()
         own = (None, None) if limit is None else _phases(timeout)
         if limit is not None:
-            timeout = (shorter(own[0], limit), shorter(own[1], limit))
+            timeout = tuple(limit if phase is None else min(phase, limit) for phase in own)
 
         token = _sending.set(self)
         try:

@@ -76,6 +76,14 @@ def test_a_report_counts_the_time_of_the_first_attempt_too(virtual_clock):
     assert report_of(response).elapsed == 15
 
 
+def test_a_clients_own_shorter_timeout_still_applies(faults):
+    for adapter, client in ((ritenta.httpx, httpx.Client()), (ritenta.requests, requests.Session())):
+        adapter.with_retries(client, attempt_timeout=600, max_attempts=2, **QUICK)
+        with pytest.raises((httpx.ReadTimeout, requests.ReadTimeout)) as raised:
+            client.get(faults.script({"fault": "hang"}).url, timeout=0.3)
+        assert report_of(raised.value).attempts == 2
+
+
 def test_an_async_attempt_timeout_is_one_of_httpxs_own(faults):
     client = ritenta.httpx.with_retries(httpx.AsyncClient(), attempt_timeout="50ms", max_attempts=2, **QUICK)
     with pytest.raises(httpx.TimeoutException) as raised:

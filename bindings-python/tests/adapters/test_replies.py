@@ -105,9 +105,10 @@ def test_a_body_that_is_cut_off_is_fetched_again(connect, faults):
     assert connect().request("GET", faults.script({"fault": "cut"}, {}).url).read() == b"ok"
 
 
-def test_a_post_is_retried_when_the_connection_is_refused(connect, faults):
+@pytest.mark.parametrize("deadline", [None, 60])
+def test_a_post_is_retried_when_the_connection_is_refused(connect, faults, deadline):
     with pytest.raises(Exception) as raised:  # noqa: PT011
-        connect().request("POST", faults.dead_url())
+        connect(deadline=deadline).request("POST", faults.dead_url())
     assert (report_of(raised.value).attempts, report_of(raised.value).kind) == (5, "refused")
 
 
@@ -140,9 +141,10 @@ def test_one_key_for_a_whole_client_is_refused(connect):
         connect(idempotency_key="order-1")
 
 
-@pytest.mark.parametrize("status", [303, 307])
-def test_a_post_that_was_accepted_and_redirected_to_a_dead_port_is_not_sent_again(connect, faults, status):
-    script, client = faults.script({"status": status, "headers": {"location": faults.dead_url()}}), connect()
+@pytest.mark.parametrize(("status", "deadline"), [(303, None), (307, 60)])
+def test_a_post_that_was_accepted_and_redirected_to_a_dead_port_is_not_sent_again(connect, faults, status, deadline):
+    script = faults.script({"status": status, "headers": {"location": faults.dead_url()}})
+    client = connect(deadline=deadline)
     outer = ritenta.retry(on=ritenta.transient, idempotent=False, initial_delay=0)
     with pytest.raises(Exception) as raised:  # noqa: PT011
         outer.call(client.request, "POST", script.url, body=b"amount=5")

@@ -1,7 +1,8 @@
 import asyncio
+import http.client
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import httpx
@@ -158,9 +159,10 @@ def test_a_retry_that_comes_while_the_first_runs_gets_409_and_waits_it_out(shop)
 
 
 def test_a_client_that_hangs_up_does_not_undo_the_record(shop):
-    with pytest.raises(httpx.ReadTimeout):
-        shop.post("/slow", timeout=httpx.Timeout(30, read=0.2))
-    shop.entered.wait(30)
+    with closing(http.client.HTTPConnection(shop.url.removeprefix("http://"))) as impatient:
+        impatient.request("POST", "/slow", headers={"Idempotency-Key": "k", "user": "alice"})
+        shop.entered.wait(30)
+    assert shop.post("/slow").status_code == 409
     shop.go_on.set()
     again = ritenta.retry(on=httpx.TransportError, until=lambda reply: reply.status_code != 409, max_attempts=20).call(
         shop.post, "/slow"
