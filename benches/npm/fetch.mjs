@@ -14,10 +14,11 @@ for (const [name, init, options] of [
 ]) {
   const { url } = await faults.replies({});
   const request = (send) => () => timed(async () => (await send(url, init)).text());
-  const contenders = { plain: request(fetch), ours: request(createFetch(options)) };
+  const contenders = { plain: request(fetch), control: request(fetch), ours: request(createFetch(options)) };
   await interleave(2000, contenders);
-  const { plain, ours } = await interleave(5000, contenders);
-  rows.push([name, plain * 1000, ours * 1000, `${((ours / plain - 1) * 100).toFixed(1)}%`]);
+  const { plain, control, ours } = await interleave(5000, contenders);
+  const added = (time) => `${((time / plain - 1) * 100).toFixed(1)}%`;
+  rows.push([name, plain * 1000, ours * 1000, added(ours), added(control)]);
 }
 await faults.stop();
-printTable("A successful request", ["Request", "fetch, µs", "createFetch, µs", "Added"], rows);
+printTable("A successful request", ["Request", "fetch, µs", "createFetch, µs", "Added", "fetch against itself"], rows);

@@ -3,14 +3,12 @@ import { execFileSync } from "node:child_process";
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
-/** Takes each measurement once a round, starting one later each time, and gives their medians by name. */
+/** Takes each measurement once a round, in a new order each time, and gives their medians by name. */
 export async function interleave(rounds, measurements) {
   const entries = Object.entries(measurements).map(([name, measure]) => ({ name, measure, samples: [] }));
   for (let round = 0; round < rounds; round++) {
-    for (const offset of entries.keys()) {
-      const { measure, samples } = entries[(round + offset) % entries.length];
-      samples.push(await measure());
-    }
+    const order = entries.map((entry) => [Math.random(), entry]).sort(([a], [b]) => a - b);
+    for (const [, { measure, samples }] of order) samples.push(await measure());
   }
   return Object.fromEntries(entries.map(({ name, samples }) => [name, median(samples)]));
 }

@@ -61,12 +61,15 @@ const OTHER_CHECKS: Checks = new Map<string, Check>([
 
 export const seedOf = (seed: number | bigint | undefined): bigint => BigInt(seed ?? core().wasm.random());
 
-function checkIsObject(options: unknown): asserts options is Record<string, unknown> {
+export function checkIsObject(options: unknown): asserts options is Record<string, unknown> {
   if (typeof options !== "object" || options === null || Array.isArray(options)) {
     throw badOption("the options", "must be an object", options);
   }
   // It has no keys, so it would pass for the defaults.
-  if (STATE in options) throw new PolicyError("a Policy or a shared object goes inside the options, as in { policy }");
+  if (STATE in options)
+    throw new PolicyError(
+      "a Policy or a shared object is not the options; give it as in { policy }, or spread its toJSON()",
+    );
 }
 
 /** Checks options that may have these names and no policy. */

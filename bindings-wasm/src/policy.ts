@@ -2,7 +2,7 @@ import { core, STATE } from "./core.js";
 import { badOption, checked } from "./errors.js";
 import { showAs } from "./inspect.js";
 import { Machine } from "./machine.js";
-import { checkOnly, seedOf } from "./options.js";
+import { checkIsObject, checkOnly, seedOf } from "./options.js";
 import type { Duration, PolicyOptions } from "./policy-options.js";
 import { compileRules, type Rules } from "./rules.js";
 import { clockAt, Run } from "./run.js";
@@ -55,6 +55,7 @@ export class Policy {
   declare readonly [STATE]: Rules;
 
   constructor(options: PolicyOptions = {}) {
+    checkIsObject(options);
     Object.defineProperty(this, STATE, { value: compileRules((wasm) => wasm.policy_from_options(options, "")) });
   }
 
@@ -66,6 +67,7 @@ export class Policy {
 
   /** The policy with the shortest delays whose last attempt starts after such an outage, under any jitter. */
   static covering(outage: Duration, options: PolicyOptions = {}): Policy {
+    checkIsObject(options);
     return withRules(compileRules((wasm) => wasm.policy_covering(outage, options)));
   }
 

@@ -10,6 +10,8 @@ import { canSeeRedirects, redirectOf } from "./redirect.js";
 /** The core's answers by status. Asking costs microseconds when a request has just pushed wasm out of the cache. */
 const failing: boolean[] = [];
 
+const MANUAL: RequestInit = { redirect: "manual" };
+
 export class Exchange implements Adapter<Response> {
   readonly name = "fetch";
   redirected = false;
@@ -49,21 +51,27 @@ export class Exchange implements Adapter<Response> {
     // A signal costs fetch time, and opts out of Next.js's memoizing: a first attempt gets none that it does not need.
     const needsSignal = isRetry || (LazyAttempt.isAbortable(attempt) && attempt.signal !== request.signal);
     const changes = needsSignal ? { signal: attempt.signal } : undefined;
-    if (this.idempotent || (request.setting("redirect") ?? "follow") !== "follow") {
+    if (this.idempotent || !request.followsRedirects) {
       return send(...request.arguments(changes, isRetry));
     }
-    return canSeeRedirects(request) ? this.#sendWatching(attempt, changes) : this.#sendBlind(changes, isRetry);
+    return canSeeRedirects(request) ? this.#sendWatching(attempt, changes?.signal) : this.#sendBlind(changes, isRetry);
   }
 
-  async #sendWatching(attempt: LazyAttempt, changes: RequestInit | undefined): Promise<Response> {
+  #sendWatching(attempt: LazyAttempt, signal: AbortSignal | undefined): Promise<Response> {
     const send = this.#fetch;
-    const response = await send(...this.#request.arguments({ ...changes, redirect: "manual" }, attempt.attempt > 1));
+    const [input, init] = this.#request.arguments(signal ? { ...MANUAL, signal } : MANUAL, attempt.attempt > 1);
+    return Promise.resolve(send(input, init)).then((response) => this.#follow(response, attempt));
+  }
+
+  #follow(response: Response, attempt: LazyAttempt): Response | Promise<Response> {
+    const send = this.#fetch;
     const redirect = redirectOf(this.#request, response);
     if (!redirect) return response;
     this.redirected = true;
     close(response.body);
     const [url, init] = redirect;
-    return Object.defineProperty(await send(url, { ...init, signal: attempt.signal }), "redirected", { value: true });
+    const followed = Promise.resolve(send(url, { ...init, signal: attempt.signal }));
+    return followed.then((last) => Object.defineProperty(last, "redirected", { value: true }));
   }
 
   /** A response says whether it was redirected. An error does not, so it may have been. */

@@ -31,11 +31,10 @@ function copyOfInit(init: RequestInit): RequestInit {
 const isBodiless = (method: string): boolean => /^(GET|HEAD)$/i.test(method);
 
 function copyOfHeaders(headers: HeadersInit): HeadersInit {
-  return Symbol.iterator in Object(headers) ? new Headers(headers) : { ...headers };
+  return Object.getPrototypeOf(headers) === Object.prototype ? { ...headers } : new Headers(headers);
 }
 
 function copyOfBody(body: BodyInit): BodyInit {
-  if (typeof body !== "object") return body;
   if (ArrayBuffer.isView(body)) return new Uint8Array(body.buffer, body.byteOffset, body.byteLength).slice();
   if (is(body, "ArrayBuffer")) return (body as ArrayBuffer).slice(0);
   if (is(body, "URLSearchParams")) return new URLSearchParams(body as URLSearchParams);
@@ -76,6 +75,7 @@ export class Outgoing {
     this.#addsKey = mayAddKey && !this.isIdempotent;
 
     const body = this.#init?.body;
+    if (typeof body === "string") return;
     if (this.#init && body != null) {
       this.isReplayable = typeof body !== "object" || !isStream(body);
       // Each serialising of a form picks a new boundary, which a server that checks keys takes for a new request.
@@ -96,8 +96,12 @@ export class Outgoing {
     return isIdempotent(this.method, false) || isIdempotent(this.method, this.#hasKey());
   }
 
-  setting(name: "redirect" | "integrity"): string | undefined {
-    return this.#init?.[name] ?? this.#request?.[name];
+  get followsRedirects(): boolean {
+    return (this.#init?.redirect ?? this.#request?.redirect ?? "follow") === "follow";
+  }
+
+  get hasIntegrity(): boolean {
+    return Boolean(this.#init?.integrity ?? this.#request?.integrity);
   }
 
   headers(): Headers {
@@ -107,8 +111,9 @@ export class Outgoing {
   #hasKey(): boolean {
     const headers = this.#init?.headers ?? this.#request?.headers;
     if (this.#addsKey || !headers) return this.#addsKey;
-    if (Symbol.iterator in headers) return (headers as Headers).has(KEY_HEADER);
-    return Object.keys(headers).some((name) => name.toLowerCase() === KEY_HEADER);
+    if (typeof (headers as Headers).has === "function") return (headers as Headers).has(KEY_HEADER);
+    for (const name in headers) if (name.length === KEY_HEADER.length && name.toLowerCase() === KEY_HEADER) return true;
+    return false;
   }
 
   /** Does what must be done once, before the first attempt. Gives a promise only if there is a body to read. */
@@ -132,7 +137,7 @@ export class Outgoing {
     // Next.js memoizes a failed GET unless it comes as a URL with a signal beside it.
     if (request && isRetry && isBodiless(this.method)) return [request.url, { ...this.flat(), ...changes }];
     if (!request || !(changes || this.#unread))
-      return [this.#input, changes ? { ...this.#init, ...changes } : this.#init];
+      return [this.#input, changes ? Object.assign({}, this.#init, changes) : this.#init];
     // Any init resets the referrer of a request.
     const init = { referrer: request.referrer, referrerPolicy: request.referrerPolicy, ...this.#init, ...changes };
     if (!this.#unread) return [request, init];

@@ -2,17 +2,20 @@
 // server would look like one by the first, and a request that was carried out would be sent again.
 import type { Outgoing } from "./outgoing.js";
 
+const STATUSES = [301, 302, 303, 307, 308];
 const BODY_HEADERS = ["content-encoding", "content-language", "content-length", "content-location", "content-type"];
 const ORIGIN_HEADERS = ["authorization", "cookie", "host", "proxy-authorization"];
 
 /** A page or a web worker is shown no redirect. Its network errors never say "refused", so it loses nothing. */
+const SEES_REDIRECTS = globalThis.location === undefined;
+
 export const canSeeRedirects = (request: Outgoing): boolean =>
-  globalThis.location === undefined && request.isReplayable && !request.setting("integrity");
+  SEES_REDIRECTS && request.isReplayable && !request.hasIntegrity;
 
 /** The request that fetch would make next, or `undefined` if the response is no redirect. */
 export function redirectOf(request: Outgoing, response: Response): [string, RequestInit] | undefined {
   const { status } = response;
-  const location = [301, 302, 303, 307, 308].includes(status) ? response.headers.get("location") : null;
+  const location = STATUSES.includes(status) ? response.headers.get("location") : null;
   if (location === null) return undefined;
   const from = new URL(response.url || request.url);
   // Header values are Latin-1, and fetch reads the bytes of this one as UTF-8.
