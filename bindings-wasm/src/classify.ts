@@ -2,6 +2,7 @@ import { core, type Found } from "./core.js";
 import { causesOf, describe, headerPairs } from "./describe.js";
 import { badOption, checked } from "./errors.js";
 import type { Domain, Duration, Kind } from "./policy-options.js";
+import { reportOf } from "./report.js";
 
 /** A failed attempt, as you describe it. */
 export interface Failure {
@@ -43,7 +44,10 @@ export function examine(error: unknown): Finding {
   const fields = chain.map(describe);
   const [found, interruption] = wasm.diagnose(fields, Date.now());
   const status = fields.find((each) => each.status !== undefined)?.status;
-  return { found, interruption, status, redirected: fields.some((each) => each.redirected), chain };
+  // An inner run that stopped as unsafe may know of a redirect that the error does not show.
+  const redirected =
+    fields.some((each) => each.redirected) || chain.some((each) => reportOf(each)?.reason === "unsafe");
+  return { found, interruption, status, redirected, chain };
 }
 
 /** @internal */

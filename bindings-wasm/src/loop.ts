@@ -160,7 +160,7 @@ export class Loop<Result, Fallback> {
   async #attempt(number: number, limit: number | undefined): Promise<Step> {
     const { signal, idempotencyKey } = this.#options;
     const timeout = limit === undefined ? undefined : new Timeout(limit);
-    const key = typeof idempotencyKey === "string" ? idempotencyKey : this.#first;
+    const key = this.#first ?? (typeof idempotencyKey === "string" ? idempotencyKey : undefined);
     const attempt = new LazyAttempt(number, key, signal ?? undefined, timeout);
     this.#first ??= attempt;
 

@@ -25,7 +25,7 @@ const LISTING: &str = "api/typescript.txt";
 /// Building the package checks its types.
 fn lint(sh: &Shell) -> Result<()> {
     dist(sh)?;
-    cmd!(sh, "node_modules/.bin/biome ci --error-on-warnings").run()?;
+    cmd!(sh, "node_modules/.bin/biome ci --error-on-warnings --colors=off").run()?;
     generate::compare(sh, LISTING, &listing::public_api(sh)?)
 }
 

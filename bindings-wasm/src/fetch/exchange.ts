@@ -10,14 +10,13 @@ import { canSeeRedirects, redirectOf } from "./redirect.js";
 /** The core's answers by status. Asking costs microseconds when a request has just pushed wasm out of the cache. */
 const failing: boolean[] = [];
 
-const MANUAL: RequestInit = { redirect: "manual" };
-
 export class Exchange implements Adapter<Response> {
   readonly name = "fetch";
+  readonly idempotent: boolean;
   redirected = false;
   readonly #fetch: typeof fetch;
   readonly #request: Outgoing;
-  #idempotent: boolean | undefined;
+  readonly #redirects: "harmless" | "watched" | "unseen";
   #prepared: Promise<void> | undefined;
   /** The last response's body, if it has been looked for. */
   #body: Promise<Uint8Array | undefined> | undefined;
@@ -25,17 +24,15 @@ export class Exchange implements Adapter<Response> {
   constructor(send: typeof fetch, request: Outgoing, idempotent: boolean | undefined) {
     this.#fetch = send;
     this.#request = request;
-    this.#idempotent = idempotent;
+    this.idempotent = idempotent ?? request.isIdempotent;
+    if (this.idempotent || !request.followsRedirects) this.#redirects = "harmless";
+    else this.#redirects = canSeeRedirects(request) ? "watched" : "unseen";
+    if (this.#redirects === "watched") request.stopAtRedirects();
   }
 
   get service(): string {
     const { url } = this.#request;
     return URL.canParse(url) ? new URL(url).host : "";
-  }
-
-  get idempotent(): boolean {
-    this.#idempotent ??= this.#request.isIdempotent;
-    return this.#idempotent;
   }
 
   send(attempt: LazyAttempt): Promise<Response> {
@@ -50,17 +47,15 @@ export class Exchange implements Adapter<Response> {
     const isRetry = attempt.attempt > 1;
     // A signal costs fetch time, and opts out of Next.js's memoizing: a first attempt gets none that it does not need.
     const needsSignal = isRetry || (LazyAttempt.isAbortable(attempt) && attempt.signal !== request.signal);
-    const changes = needsSignal ? { signal: attempt.signal } : undefined;
-    if (this.idempotent || !request.followsRedirects) {
-      return send(...request.arguments(changes, isRetry));
-    }
-    return canSeeRedirects(request) ? this.#sendWatching(attempt, changes?.signal) : this.#sendBlind(changes, isRetry);
-  }
-
-  #sendWatching(attempt: LazyAttempt, signal: AbortSignal | undefined): Promise<Response> {
-    const send = this.#fetch;
-    const [input, init] = this.#request.arguments(signal ? { ...MANUAL, signal } : MANUAL, attempt.attempt > 1);
-    return Promise.resolve(send(input, init)).then((response) => this.#follow(response, attempt));
+    const [input, init] = request.arguments(needsSignal ? attempt.signal : undefined, isRetry);
+    const sent = Promise.resolve(send(input, init));
+    if (this.#redirects === "harmless") return sent;
+    if (this.#redirects === "watched") return sent.then((response) => this.#follow(response, attempt));
+    // A response says whether it was redirected. An error does not, so it may have been.
+    return sent.catch((error) => {
+      this.redirected = request.isReplayable;
+      throw error;
+    });
   }
 
   #follow(response: Response, attempt: LazyAttempt): Response | Promise<Response> {
@@ -70,17 +65,8 @@ export class Exchange implements Adapter<Response> {
     this.redirected = true;
     close(response.body);
     const [url, init] = redirect;
-    const followed = Promise.resolve(send(url, { ...init, signal: attempt.signal }));
+    const followed = Promise.resolve(send(url, { ...init, redirect: "follow", signal: attempt.signal }));
     return followed.then((last) => Object.defineProperty(last, "redirected", { value: true }));
-  }
-
-  /** A response says whether it was redirected. An error does not, so it may have been. */
-  async #sendBlind(changes: RequestInit | undefined, isRetry: boolean): Promise<Response> {
-    const send = this.#fetch;
-    this.redirected = this.#request.isReplayable;
-    const response = await send(...this.#request.arguments(changes, isRetry));
-    this.redirected = false;
-    return response;
   }
 
   isFailure({ status }: Response): boolean {

@@ -23,6 +23,7 @@ function isIdempotent(method: string, hasKey: boolean): boolean {
 
 /** A spread would miss inherited fields, and all those of a `Request` that serves as the init. */
 function copyOfInit(init: RequestInit): RequestInit {
+  if (Object.getPrototypeOf(init) === Object.prototype) return { ...init };
   const copy: Record<string, unknown> = {};
   for (const name in init) copy[name] = init[name as keyof RequestInit];
   return copy;
@@ -131,17 +132,23 @@ export class Outgoing {
     });
   }
 
-  /** The arguments of one attempt: the caller's own, as far as `changes` allow. */
-  arguments(changes: RequestInit | undefined, isRetry: boolean): Parameters<typeof fetch> {
+  /** Has fetch show a redirect instead of following it. */
+  stopAtRedirects(): void {
+    this.#init ??= {};
+    this.#init.redirect = "manual";
+  }
+
+  /** The arguments of one attempt: the caller's own, with `signal` in place of theirs if it is given. */
+  arguments(signal: AbortSignal | undefined, isRetry: boolean): [string | Request, RequestInit | undefined] {
     const request = this.#request;
+    const init = signal ? { ...this.#init, signal } : this.#init;
+    if (!request || !init) return [this.#input, init];
     // Next.js memoizes a failed GET unless it comes as a URL with a signal beside it.
-    if (request && isRetry && isBodiless(this.method)) return [request.url, { ...this.flat(), ...changes }];
-    if (!request || !(changes || this.#unread))
-      return [this.#input, changes ? Object.assign({}, this.#init, changes) : this.#init];
+    if (signal && isRetry && isBodiless(this.method)) return [request.url, { ...this.flat(), signal }];
     // Any init resets the referrer of a request.
-    const init = { referrer: request.referrer, referrerPolicy: request.referrerPolicy, ...this.#init, ...changes };
-    if (!this.#unread) return [request, init];
-    return [Reflect.construct(request.constructor, [request, init]), { ...init, body: null }];
+    const whole = { referrer: request.referrer, referrerPolicy: request.referrerPolicy, ...init };
+    if (!this.#unread) return [request, whole];
+    return [Reflect.construct(request.constructor, [request, whole]), { ...whole, body: null }];
   }
 
   /** Everything but the URL, as one init. */

@@ -5,7 +5,7 @@ import { createServer as createSecureServer } from "node:https";
 import { createServer as createSocketServer } from "node:net";
 import { Readable } from "node:stream";
 import { after, test } from "node:test";
-import { createFetch, reportOf } from "ritenta";
+import { createFetch, reportOf, retry } from "ritenta";
 import { VirtualClock } from "ritenta/testing";
 import * as undici from "undici";
 import { rejection } from "../operations.mjs";
@@ -238,6 +238,16 @@ test("a POST is resent when refused, but not once it was accepted and redirected
     assert.equal(summary(await send(script.url, post).catch((error) => error)), "unsafe unknown 1");
     assert.equal(summary(await send(script.url).catch((error) => error)), "attempts refused 5");
   }
+});
+
+test("an outer run that is not idempotent does not resend a redirected POST either", async () => {
+  const script = await faults.replies({ status: 303, headers: { location: faults.dead } });
+  const error = await rejection(retry(() => send(script.url, post), { ...quick, idempotent: false }));
+  assert.deepEqual([summary(error), (await script.requests()).length], ["unsafe unknown 1", 1]);
+});
+
+test("where redirects cannot be watched, a refusal proves nothing about a POST", async () => {
+  assert.equal(summary(await rejection(send(faults.dead, { ...post, integrity: "sha256-AAAA" }))), "unsafe unknown 1");
 });
 
 test("a redirected POST arrives as it would from fetch alone", async (t) => {

@@ -200,6 +200,16 @@ test("a run has one key, which no other run has even with the same seed", async 
   assert.equal(seen.size, 1);
 });
 
+test("a run keeps its key when the options object is reused for another", async () => {
+  const options = { ...quick, idempotencyKey: "first" };
+  const result = retry(
+    ({ attempt, idempotencyKey }) => (attempt < 2 ? Promise.reject("down") : idempotencyKey),
+    options,
+  );
+  options.idempotencyKey = "second";
+  assert.equal(await result, "first");
+});
+
 test("concurrent tests each have their own virtual clock, and an hour takes no time", async () => {
   const waitsOf = (delays) =>
     withVirtualClock(async (clock) => {
