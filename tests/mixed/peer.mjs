@@ -42,7 +42,11 @@ const commands = {
     const headers = { "content-type": "application/octet-stream", "x-by": "nodé" };
     const handler = () => new Response(new Uint8Array([0, 255, 1]), { status: 201, headers });
     const route = idempotent(handler, { store: open(address), scope: () => "é" });
-    const request = new Request(`http://shop.invalid${target}`, { method: "POST", headers: { "idempotency-key": key }, body });
+    const request = new Request(`http://shop.invalid${target}`, {
+      method: "POST",
+      headers: { "idempotency-key": key },
+      body,
+    });
     const response = await route(request);
     return [response.status, Object.fromEntries(response.headers), [...new Uint8Array(await response.arrayBuffer())]];
   },
