@@ -22,7 +22,9 @@ async function route(request, response) {
 }
 
 const server = createServer({ keepAliveTimeout: 600_000, headersTimeout: 0, requestTimeout: 0 }, (request, response) =>
-  route(request, response).catch((error) => (response.headersSent ? response.destroy() : response.writeHead(418).end(String(error)))),
+  route(request, response).catch((error) =>
+    response.headersSent ? response.destroy() : response.writeHead(418).end(String(error)),
+  ),
 ).listen({ port: 0, host: "127.0.0.1", backlog: 4096 });
 await once(server, "listening");
 const origin = `http://127.0.0.1:${server.address().port}`;

@@ -37,7 +37,15 @@ export class Script {
   async handle(request, path, body, response) {
     const { method, headers, socket } = request;
     const at = performance.now();
-    const entry = { method, path, headers, body: body.toString("base64"), at, early: at < this.#notBefore, port: socket.remotePort };
+    const entry = {
+      method,
+      path,
+      headers,
+      body: body.toString("base64"),
+      at,
+      early: at < this.#notBefore,
+      port: socket.remotePort,
+    };
     const number = this.#requests.push(entry);
 
     const reply = this.#overLimit(at) ?? (this.proxy ? await this.#relay(entry, body, number) : this.#nextReply());

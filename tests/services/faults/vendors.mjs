@@ -1,6 +1,9 @@
 // Replies in the shapes that Gemini and OpenAI send. The values are made up.
 
-const google = (code, status, message, details) => ({ status: code, json: { error: { code, message, status, details } } });
+const google = (code, status, message, details) => ({
+  status: code,
+  json: { error: { code, message, status, details } },
+});
 const detail = (type, fields) => ({ "@type": `type.googleapis.com/google.rpc.${type}`, ...fields });
 
 // Gemini rounds RetryInfo down, and puts the exact wait in the message.
@@ -17,7 +20,10 @@ const text = "Hello from the stand-in.";
 
 export const gemini = {
   ok: () => ({
-    json: { candidates: [{ content: { role: "model", parts: [{ text }] }, finishReason: "STOP" }], modelVersion: "demo" },
+    json: {
+      candidates: [{ content: { role: "model", parts: [{ text }] }, finishReason: "STOP" }],
+      modelVersion: "demo",
+    },
   }),
   minute: (waitMs) => ({ ...overQuota("Minute", 10, waitMs), asks: waitMs }),
   daily: () => overQuota("Day", 20, 8400),
@@ -45,6 +51,8 @@ export const openai = {
   }),
   "no-credit": () => ({
     status: 429,
-    json: { error: { message: "No credit is left.", type: "insufficient_quota", param: null, code: "insufficient_quota" } },
+    json: {
+      error: { message: "No credit is left.", type: "insufficient_quota", param: null, code: "insufficient_quota" },
+    },
   }),
 };
