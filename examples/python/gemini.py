@@ -14,7 +14,7 @@ BASE_URL = os.environ.get("GEMINI_BASE_URL", "https://generativelanguage.googlea
 MODEL = os.environ.get("GEMINI_MODEL", "gemini-flash-latest")
 
 
-def show(event: ritenta.Event) -> None:
+def show(event: ritenta.RetryEvent) -> None:
     outcome = f"attempt {event.attempt}: {event.status or event.error_type}"
     if event.wait is not None:
         print(f"{outcome} ({event.kind}), waiting {event.wait:.2f} s, set by the {event.wait_source}")

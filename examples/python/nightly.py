@@ -17,7 +17,7 @@ def purge_sessions(claim: Claim) -> int:
     return deleted
 
 
-def log_failure(event: ritenta.Event) -> None:
+def log_failure(event: ritenta.RetryEvent) -> None:
     # Only the error's name: a driver's message can hold the connection string.
     print(f"attempt {event.attempt} failed: {event.error_type}")
 

@@ -10,7 +10,7 @@ from ritenta._classify import classify_code, classify_error, classify_reply, tra
 from ritenta._errors import PolicyError, RetryError
 from ritenta._notes import report_of
 from ritenta._policy import Policy, Run
-from ritenta._records import Bounds, Event, Failure, Report, Step
+from ritenta._records import Bounds, Failure, Report, RetryEvent, Step
 from ritenta._retry import Retrier, retry
 from ritenta._shared import Breaker, Budget, Pacer
 
@@ -27,7 +27,6 @@ __all__ = [
     "Clock",
     "Domain",
     "Duration",
-    "Event",
     "Failure",
     "Kind",
     "Pacer",
@@ -38,6 +37,7 @@ __all__ = [
     "Report",
     "Retrier",
     "RetryError",
+    "RetryEvent",
     "RetryOptions",
     "Run",
     "Step",

@@ -14,7 +14,7 @@ from collections.abc import Coroutine
 from ritenta import _core, _nesting, _notes
 from ritenta._errors import RetryError
 from ritenta._event_loop import Timeout
-from ritenta._records import Event, Failure, Report
+from ritenta._records import Failure, Report, RetryEvent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -183,12 +183,12 @@ class Driver:
         elif (rest := _events.call_hook(logger, option, hook, event)) is not None:
             self.pending += (rest,)
 
-    def _event(self) -> Event:
+    def _event(self) -> RetryEvent:
         reason, kind, attempts, elapsed, retry_after = self.run.report()
         action, _, wait, source = self.run.step()
         self.run_id = self.run_id or os.urandom(8).hex()
         failure = (kind, None if self.error is None else type(self.error).__name__, self.status, self.error)
-        return Event(
+        return RetryEvent(
             name_of(self.plan, self.operation),
             self.run_id,
             attempts,

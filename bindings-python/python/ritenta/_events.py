@@ -7,7 +7,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeAlias
 
-from ritenta._records import Event
+from ritenta._records import RetryEvent
 
 Logger: TypeAlias = "logging.Logger | logging.LoggerAdapter[Any]"
 
@@ -15,7 +15,7 @@ default_logger = logging.getLogger("ritenta")
 default_logger.addHandler(logging.NullHandler())
 
 
-def log(logger: Logger, level: int, what: str, event: Event) -> None:
+def log(logger: Logger, level: int, what: str, event: RetryEvent) -> None:
     """Writes one line. A record's `ritenta` attribute has the same fields."""
     fields = {
         "event": what,
@@ -47,7 +47,9 @@ def _word(text: str) -> str:
     return text if text.isidentifier() else json.dumps(text)
 
 
-def call_hook(logger: Logger, option: str, hook: Callable[[Event], object], event: Event) -> Awaitable[None] | None:
+def call_hook(
+    logger: Logger, option: str, hook: Callable[[RetryEvent], object], event: RetryEvent
+) -> Awaitable[None] | None:
     """Calls a hook in an async run, and gives what is left to await. A hook's error changes nothing."""
     try:
         result = hook(event)
@@ -57,7 +59,7 @@ def call_hook(logger: Logger, option: str, hook: Callable[[Event], object], even
     return _finish_hook(logger, option, result, event) if isinstance(result, Coroutine) else None
 
 
-async def _finish_hook(logger: Logger, option: str, result: Awaitable[object], event: Event) -> None:
+async def _finish_hook(logger: Logger, option: str, result: Awaitable[object], event: RetryEvent) -> None:
     try:
         await result
     except Exception as error:
@@ -76,7 +78,7 @@ def call_sync_hook(logger: Logger, option: str, hook: Callable[..., object], *ar
 
 def _report(logger: Logger, option: str, error: Exception, about: object) -> None:
     """The operation's own error stays out of the traceback, since its message may hold a secret."""
-    own = about.error if isinstance(about, Event) else None
+    own = about.error if isinstance(about, RetryEvent) else None
     object.__setattr__(error, "__suppress_context__", True)
     shown = None if own is not None and (error is own or error.__cause__ is own) else error
     fields = {"event": "hook-error", "hook": option, "error_type": type(error).__name__}

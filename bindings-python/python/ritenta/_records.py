@@ -86,7 +86,7 @@ class Bounds(Record):
     """The longest that the run can take."""
 
 
-class Event(Record):
+class RetryEvent(Record):
     """What a hook is told. A field that does not apply is `None`."""
 
     name: str

@@ -6,13 +6,13 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from ritenta._policy import Policy
 from ritenta._policy_options import PolicyOptions
-from ritenta._records import Event, Failure, Report
+from ritenta._records import Failure, Report, RetryEvent
 from ritenta._shared import Breaker, Budget, Pacer
 
 Verdict: TypeAlias = bool | Failure | None
 Predicate: TypeAlias = Callable[[Any], Verdict | Awaitable[Verdict]]
 On: TypeAlias = type[BaseException] | Predicate | Sequence[type[BaseException] | Predicate]
-Hook: TypeAlias = Callable[[Event], object]
+Hook: TypeAlias = Callable[[RetryEvent], object]
 Until: TypeAlias = Callable[[Any], object]
 Fallback: TypeAlias = Callable[[Exception, Report], Any]
 

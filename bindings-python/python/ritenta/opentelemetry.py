@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from opentelemetry import metrics, trace
 
 from ritenta import __version__
-from ritenta._records import Event
+from ritenta._records import RetryEvent
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -34,8 +34,8 @@ def with_telemetry(**options: Unpack[RetryOptions]) -> RetryOptions:
     }
 
 
-def _before(ours: Callable[[Event], None], theirs: Hook | None) -> Hook:
-    def hook(event: Event) -> object:
+def _before(ours: Callable[[RetryEvent], None], theirs: Hook | None) -> Hook:
+    def hook(event: RetryEvent) -> object:
         ours(event)
         return None if theirs is None else theirs(event)
 
@@ -61,30 +61,30 @@ def _instruments() -> _Instruments:
     return _instruments_of(metrics.get_meter_provider())
 
 
-def _retried(event: Event) -> None:
+def _retried(event: RetryEvent) -> None:
     _add_span_event("ritenta.retry", event)
     _instruments().waits.add(1, _labels(event))
     _instruments().duration.record(event.wait or 0, _labels(event))
 
 
-def _gave_up(event: Event) -> None:
+def _gave_up(event: RetryEvent) -> None:
     _add_span_event("ritenta.give_up", event)
     _count_attempts(event, successes=0)
     _instruments().stops.add(1, _labels(event))
 
 
-def _succeeded(event: Event) -> None:
+def _succeeded(event: RetryEvent) -> None:
     _count_attempts(event, successes=1)
 
 
-def _count_attempts(event: Event, successes: int) -> None:
+def _count_attempts(event: RetryEvent, successes: int) -> None:
     """Attempts are counted as their run ends, since a stop after a wait follows no new one."""
     for outcome, count in (("success", successes), ("failure", event.attempt - successes)):
         if count:
             _instruments().attempts.add(count, {"ritenta.name": event.name, "ritenta.outcome": outcome})
 
 
-def _labels(event: Event) -> dict[str, str]:
+def _labels(event: RetryEvent) -> dict[str, str]:
     """The attributes of low cardinality, which metrics may have."""
     labels = {
         "ritenta.name": event.name,
@@ -95,7 +95,7 @@ def _labels(event: Event) -> dict[str, str]:
     return {label: value for label, value in labels.items() if value is not None}
 
 
-def _add_span_event(name: str, event: Event) -> None:
+def _add_span_event(name: str, event: RetryEvent) -> None:
     details: dict[str, str | float | None] = {
         "ritenta.run_id": event.run_id,
         "ritenta.attempt": event.attempt,
