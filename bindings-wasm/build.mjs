@@ -4,7 +4,6 @@ import { createHash } from "node:crypto";
 import { cpSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { build } from "esbuild";
-import { FIRST, PAIRED, SYMBOLS } from "./src/loaders/alphabet.js";
 
 const here = (path) => join(import.meta.dirname, path);
 const lib = (path) => here(`../lib/${path}`);
@@ -21,6 +20,13 @@ const EDGE = [
   ["edge-light.js", "esm", "edge-light"],
 ];
 
+const binaryen = (tool, ...flags) => execFileSync(here(`../node_modules/.bin/${tool}`), flags);
+
+binaryen("wasm-as", here("src/loaders/decoder.wat"), "-o", here("target/decoder.wasm"));
+const decoder = [...readFileSync(here("target/decoder.wasm"))];
+/** The alphabet that decoder.wat reads. */
+const [FIRST, SYMBOLS, PAIRED] = [35, 92, 90];
+
 /** The constant `WASM`, which src/loaders/inline.ts decodes. */
 function inlined(bytes) {
   const counts = new Array(256).fill(0);
@@ -32,6 +38,7 @@ function inlined(bytes) {
     spellings[byte] = String.fromCharCode(...(rank < PAIRED ? [rank] : pair).map((symbol) => FIRST + symbol));
   }
   return JSON.stringify({
+    decoder,
     bytesByRank,
     length: bytes.length,
     text: Array.from(bytes, (byte) => spellings[byte]).join(""),
@@ -46,7 +53,7 @@ function shrink(name) {
   if (!(statSync(renames, { throwIfNoEntry: false })?.mtimeMs > statSync(input).mtimeMs)) {
     const passes = ["-Oz", "--flatten", "--rereloop", "-Oz", "-Oz", "--minify-imports-and-exports-and-modules"];
     const flags = [input, "--zero-filled-memory", "--strip-target-features", ...passes, "-o", output];
-    writeFileSync(renames, execFileSync(here("../node_modules/.bin/wasm-opt"), flags));
+    writeFileSync(renames, binaryen("wasm-opt", ...flags));
   }
   const { imports, exports } = JSON.parse(readFileSync(renames, "utf8"));
   const short = new Map([...imports, ...exports].map((names) => names.slice(-2)));

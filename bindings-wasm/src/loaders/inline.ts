@@ -1,16 +1,18 @@
 // For Node, Deno and browsers. The bytes are in the bundle, since no path to a file survives every bundler.
-import { FIRST, PAIRED, SYMBOLS } from "./alphabet.js";
+// decoder.wat describes how they are written.
 
 export const loader: string = "inline";
 
+const PAGE = 65_536;
+
 export function compile(): WebAssembly.Module {
-  const { text, length, bytesByRank } = WASM;
-  const symbols = new TextEncoder().encode(text);
-  const bytes = new Uint8Array(length);
-  for (let from = 0, to = 0; to < length; to++) {
-    let rank = (symbols[from++] as number) - FIRST;
-    if (rank >= PAIRED) rank = PAIRED + (rank - PAIRED) * SYMBOLS + (symbols[from++] as number) - FIRST;
-    bytes[to] = bytesByRank[rank] as number;
-  }
-  return new WebAssembly.Module(bytes);
+  const { decoder, bytesByRank, text, length } = WASM;
+  const start = bytesByRank.length;
+  const memory = new WebAssembly.Memory({ initial: Math.ceil((start + text.length) / PAGE) });
+  const bytes = new Uint8Array(memory.buffer);
+  bytes.set(bytesByRank);
+  new TextEncoder().encodeInto(text, bytes.subarray(start));
+  const { exports } = new WebAssembly.Instance(new WebAssembly.Module(new Uint8Array(decoder)), { js: { memory } });
+  (exports.decode as (end: number) => void)(start + length);
+  return new WebAssembly.Module(bytes.subarray(start, start + length));
 }

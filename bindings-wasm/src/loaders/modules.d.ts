@@ -1,6 +1,6 @@
 // What build.mjs supplies.
 
-declare const WASM: { text: string; length: number; bytesByRank: number[] };
+declare const WASM: { decoder: number[]; text: string; length: number; bytesByRank: number[] };
 
 declare module "#wasm-module" {
   const module: WebAssembly.Module;
