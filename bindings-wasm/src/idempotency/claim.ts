@@ -101,9 +101,8 @@ export class Holder<Connection> {
     try {
       return await action({ scope, key, transaction: () => this.#connection() });
     } catch (error) {
-      const lapsed = (await this.#opened())?.lapsed;
       await this.release();
-      throw lapsed ? new LeaseLost({ cause: error }) : error;
+      throw (await this.#opened())?.lapsed ? new LeaseLost({ cause: error }) : error;
     } finally {
       this.#working = false;
     }

@@ -15,9 +15,6 @@ interface Pool<Client> extends Pick<PostgresClient, "query" | "on" | "off"> {
   connect(): Promise<Client>;
 }
 
-/** The SQLSTATE of a session ended by `idle_in_transaction_session_timeout`. */
-const IDLE_TOO_LONG = "25P03";
-
 const ignore = (): void => {};
 
 function query(on: Pick<PostgresClient, "query">, [sql, ...values]: Statement): ReturnType<PostgresClient["query"]> {
@@ -30,17 +27,16 @@ class PostgresTransaction<Client extends PostgresClient> implements Transaction<
   readonly connection: Client;
   lapsed = false;
   #open = true;
+  readonly #lapsesAt: number;
 
-  constructor(connection: Client) {
+  constructor(connection: Client, limit: number) {
     this.connection = connection;
+    this.#lapsesAt = performance.now() + limit;
     connection.on("error", this.#broke);
   }
 
   /** Without a listener, a connection that the server ends would crash the process. */
-  readonly #broke = (error: Error): void => {
-    this.lapsed ||= Reflect.get(error, "code") === IDLE_TOO_LONG;
-    this.#giveBack(true);
-  };
+  readonly #broke = (): void => this.#giveBack(true);
 
   async get(statement: Statement): Promise<Record<string, unknown> | undefined> {
     return (await query(this.connection, statement)).rows[0];
@@ -64,6 +60,8 @@ class PostgresTransaction<Client extends PostgresClient> implements Transaction<
   #giveBack(broken: boolean): void {
     if (!this.#open) return;
     this.#open = false;
+    // The server's reason for ending a session may go to a query under way, or be lost in a reset. The time tells.
+    this.lapsed = broken && performance.now() >= this.#lapsesAt;
     if (!broken) this.connection.off("error", this.#broke);
     this.connection.release(broken);
   }
@@ -104,7 +102,7 @@ class PostgresDriver<Client extends PostgresClient> implements Driver<Client> {
   }
 
   async begin(limit: number): Promise<Transaction<Client>> {
-    const transaction = new PostgresTransaction(await this.#pool.connect());
+    const transaction = new PostgresTransaction(await this.#pool.connect(), limit);
     try {
       // A paused worker's locks would otherwise hold up the one that takes over its key.
       await transaction.connection.query(`BEGIN; SET LOCAL idle_in_transaction_session_timeout = ${limit}`);
