@@ -119,7 +119,9 @@ impl Pacer {
                 *place = Place::Queued { ticket };
                 let held = self.held_until.saturating_sub(time);
                 // The rate may rise or the line shrink meanwhile, so a run wakes early and looks again.
-                let nap = held.saturating_add(((due - held) / 4).max(interval / 4).max(TIMER_SLACK)).min(due);
+                let parts = if self.rate.is_searching() { 24 } else { 4 };
+                let early = ((due - held) / parts).max(interval / 4).max(TIMER_SLACK);
+                let nap = held.saturating_add(early).min(due);
                 self.last_needed = self.last_needed.max(time.saturating_add(nap));
                 return Some(Turn { held, due, nap });
             }

@@ -6,7 +6,8 @@
 //! That fits a token bucket, strict spacing and fixed windows alike, with or without a server wait.
 //!
 //! Between cuts each success raises the rate by a small step. The steps grow for as long as none is refused,
-//! so the rate stays near a limit that holds, and soon leaves one that was lifted.
+//! so the rate stays near a limit that holds, and soon leaves one that was lifted. They are held to what
+//! the server can answer in time: until a refusal comes back, every call above the limit is lost.
 
 use crate::time::{MILLISECOND, MINUTE, Micros, SECOND, scale};
 
@@ -15,9 +16,11 @@ const CUT: u64 = 70_000;
 /// Winning a cut back takes this many successes for each call that the last block refused.
 const PATIENCE: u64 = 25;
 /// A wait in whole seconds can waste most of one. After such a wait, winning a cut back takes this long.
-const ROUNDED_PATIENCE: Micros = 8 * SECOND;
+const ROUNDED_PATIENCE: Micros = 12 * SECOND;
 /// The largest step, in millionths of the interval.
 const LARGEST_STEP: u64 = 300_000;
+/// The most that the steps near a known limit add up to while a refusal is on its way back, in millionths.
+const BLIND_GAIN: u64 = 40_000;
 /// The first interval, where a few calls in an instant are all that is known.
 const FIRST_GAP: Micros = 20 * MILLISECOND;
 
@@ -34,6 +37,8 @@ pub(super) struct Rate {
     patience: u64,
     /// The least step of this cycle, in millionths. It is large after a deep cut that rests on few calls.
     search: u64,
+    /// How long the last block took to be heard of.
+    lag: Micros,
     block: Option<Block>,
 }
 
@@ -59,6 +64,11 @@ struct Block {
 impl Rate {
     pub(super) fn interval(&self) -> Option<Micros> {
         Some(self.block.map_or(self.interval, |block| block.gap)).filter(|interval| *interval > 0)
+    }
+
+    /// Whether the interval is a first guess, which may shrink many times over within a few calls.
+    pub(super) const fn is_searching(&self) -> bool {
+        self.search > 0 && self.block.is_none()
     }
 
     pub(super) fn sent(&mut self, time: Micros) {
@@ -122,8 +132,9 @@ impl Rate {
         // The burst that met an idle pacer is no guide to what the next block will cost.
         let refusals = if self.interval == 0 { 0 } else { u64::from(block.refusals) };
         let rounded = ROUNDED_PATIENCE.checked_div(interval).filter(|_| block.rounding > 0).unwrap_or(0);
-        let patience = (PATIENCE * refusals).max(rounded).clamp(2 * PATIENCE, 12 * PATIENCE);
-        Self { interval, began, passed: block.probes, successes: 0, patience, search, block: None }
+        let patience = (PATIENCE * refusals).max(rounded).clamp(2 * PATIENCE, 20 * PATIENCE);
+        let lag = block.heard.saturating_sub(block.sent);
+        Self { interval, began, passed: block.probes, successes: 0, patience, search, lag, block: None }
     }
 
     /// The interval to go on with, if the block ends at this time.
@@ -137,7 +148,9 @@ impl Rate {
         let blocked = end.saturating_sub(block.sent).saturating_sub(block.rounding);
         let cut = scale(self.interval, CUT);
         let overshot = cut.saturating_mul(block.overshoot.into()).min(average.saturating_sub(self.interval));
-        self.interval.saturating_add(cut.max(overshot).max(blocked / calls))
+        // Where each refusal costs a second, the step that passed the limit is taken back at once.
+        let undone = if block.rounding > 0 { scale(self.interval, self.step()) } else { 0 };
+        self.interval.saturating_add(cut.max(overshot).max(undone).max(blocked / calls))
     }
 
     /// Steps that grow with the cube of their count, and add up to one cut after `patience` of them.
@@ -145,6 +158,9 @@ impl Rate {
         let per_success = |millionths: u64| millionths.checked_div(self.patience).unwrap_or(0);
         let progress = per_success(u64::from(self.successes) * 1_000_000).min(100_000_000);
         let step = (0..3).fold(per_success(4 * CUT), |step, _| scale(step, progress));
-        step.max(self.search).min(LARGEST_STEP)
+        let spread_over_lag = |gain: u64| {
+            gain.saturating_mul(self.interval).checked_div(self.lag.max(self.interval)).unwrap_or(gain)
+        };
+        step.min(spread_over_lag(BLIND_GAIN)).max(self.search.min(spread_over_lag(LARGEST_STEP)))
     }
 }

@@ -23,6 +23,7 @@ pub struct Crowd {
 pub struct Tally {
     pub requests: u64,
     pub successes: u64,
+    pub sleeps: u64,
     pub stops: Vec<Report>,
     pub time: Micros,
 }
@@ -72,7 +73,10 @@ impl Crowd {
                     *reply = Some(outcome);
                     latency
                 }
-                Step::Wait { delay, .. } => delay + turn * 7919 % (self.timer_error + 1),
+                Step::Wait { delay, .. } => {
+                    tally.sleeps += 1;
+                    delay + turn * 7919 % (self.timer_error + 1)
+                }
                 Step::Stop { .. } | Step::Done => {
                     match step {
                         Step::Done => tally.successes += 1,

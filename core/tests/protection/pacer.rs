@@ -32,13 +32,23 @@ fn batch(mut crowd: Crowd, limit: Limit, latency: Micros) -> Tally {
 
 #[test]
 fn it_finds_a_limit_that_it_was_not_told() {
+    check_every_limit([0, 1, 1, 20, 20, 20], 1.45);
+}
+
+#[test]
+fn it_finds_the_limit_of_a_distant_server() {
+    check_every_limit([50, 50, 100, 100, 100, 200], 1.75);
+}
+
+/// One batch for each latency, in milliseconds. `weakest` is the slowdown allowed in the one costly case.
+fn check_every_limit(latencies: [u64; 6], weakest: f64) {
     for scheme in [Scheme::Bucket, Scheme::Spacing, Scheme::Windows] {
         for hint in [Hint::Exact, Hint::WholeSeconds, Hint::None] {
             print!("| {scheme:?} | {hint:?} |");
             for (count, period) in RATES {
                 let limit = Limit { scheme, hint, count, period };
                 let (mut requests, mut time) = (0, 0);
-                for (phase, latency) in (0..).zip([0, 1, 1, 20, 20, 20]) {
+                for (phase, latency) in (0..).zip(latencies) {
                     let crowd = Crowd { seed: phase * 10_000, now: phase * period / 6, ..crowd() };
                     let tally = batch(crowd, limit, latency * MILLISECOND);
                     assert_eq!(tally.successes, 1000, "{limit:?}");
@@ -48,7 +58,7 @@ fn it_finds_a_limit_that_it_was_not_told() {
                 print!(" {:.2} / {slowdown:.2} |", requests as f64 / 1000.0);
                 // Here each refusal costs a whole second, in which 40 calls could have passed.
                 let costly = (scheme, hint, count) == (Scheme::Spacing, Hint::WholeSeconds, 40);
-                assert!(requests <= 1150 && slowdown <= if costly { 1.55 } else { 1.3 }, "{limit:?}");
+                assert!(requests <= 1150 && slowdown <= if costly { weakest } else { 1.3 }, "{limit:?}");
             }
             println!();
         }
@@ -79,12 +89,15 @@ fn slow_answers_do_not_mislead_it() {
 
 #[test]
 fn it_speeds_up_when_the_limit_is_lifted() {
-    for hint in [Hint::WholeSeconds, Hint::None] {
+    for (hint, latency) in
+        [Hint::WholeSeconds, Hint::None].into_iter().flat_map(|hint| [(hint, 1), (hint, 100)])
+    {
         for (count, period) in RATES {
+            let latency = latency * MILLISECOND;
             let (mut crowd, mut server) =
                 (crowd(), Limit { scheme: Scheme::Windows, hint, count, period }.server());
-            crowd.call(500, 50, |now| (server(now), MILLISECOND));
-            let share = crowd.call(1000, 50, |_| (Outcome::Success, MILLISECOND)).time * count / period / 10;
+            crowd.call(500, 50, |now| (server(now), latency));
+            let share = crowd.call(1000, 50, |_| (Outcome::Success, latency)).time * count / period / 10;
             println!("lifted from {count} in {period} us, {hint:?}: 1000 calls take {share}% of the time");
             assert!(share <= 55);
         }
@@ -100,6 +113,16 @@ fn it_slows_down_when_the_limit_falls() {
         let tally = crowd.call(1000, 50, |now| (server(now), MILLISECOND));
         assert!(tally.successes == 1000 && tally.requests <= 1150, "{tally:?}");
     }
+}
+
+#[test]
+fn a_long_line_wakes_each_run_a_bounded_number_of_times() {
+    // After one success the rate is still a guess, and these failures teach nothing more.
+    let policy = Policy::builder().set(PolicyOption::MaxAttempts, 1).unwrap().build().unwrap();
+    let mut crowd = Crowd { policy, ..held(SECOND) };
+    crowd.call(1, 1, |_| (Outcome::Success, 0));
+    let tally = crowd.call(5000, 5000, |_| (failed(Kind::Refused), 0));
+    assert!(tally.requests == 5000 && tally.sleeps <= 200 * 5000, "{}", tally.sleeps);
 }
 
 #[test]
