@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyMapping, PySequence, PyString};
 use ritenta::host::Node;
@@ -31,10 +31,6 @@ pub fn micros(name: &str, seconds: f64) -> PyResult<Micros> {
 
 pub fn unix_now() -> Micros {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as Micros)
-}
-
-pub fn random_seed() -> PyResult<u64> {
-    getrandom::u64().map_err(|error| PyOSError::new_err(format!("no randomness for a seed: {error}")))
 }
 
 pub fn policy_error(error: DocumentError) -> PyErr {

@@ -8,6 +8,7 @@ mod guarded;
 mod policy;
 mod receiver;
 mod run;
+mod seed;
 mod shared;
 
 use pyo3::prelude::*;

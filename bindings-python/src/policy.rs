@@ -3,7 +3,8 @@
 use pyo3::prelude::*;
 use ritenta::host::{self, Dialect, settings};
 
-use crate::convert::{node, policy_error, random_seed, seconds, value_error};
+use crate::convert::{node, policy_error, seconds, value_error};
+use crate::seed::random_seed;
 
 type Seconds = Option<f64>;
 

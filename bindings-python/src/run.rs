@@ -9,10 +9,11 @@ use pyo3::{PyTraverseError, PyVisit};
 use ritenta::host::diagnosis::Choice;
 use ritenta::{Micros, OutOfOrder, Outcome, Shared, Step, host};
 
-use crate::convert::{micros, random_seed, seconds, unix_now, value_error};
+use crate::convert::{micros, seconds, unix_now, value_error};
 use crate::diagnosis::{Diagnosis, kind_named};
 use crate::guarded::Guarded;
 use crate::policy::Policy;
+use crate::seed::random_seed;
 use crate::shared::{Breaker, Budget, Pacer};
 
 type Seconds = Option<f64>;
