@@ -42,9 +42,11 @@ fn it_finds_the_limit_of_a_distant_server() {
 
 /// One batch for each latency, in milliseconds. `weakest` is the slowdown allowed in the one costly case.
 fn check_every_limit(latencies: [u64; 6], weakest: f64) {
+    // Printed whole, since the tests run side by side.
+    let mut table = format!("pacer, with replies that take about {latencies:?} ms\n");
     for scheme in [Scheme::Bucket, Scheme::Spacing, Scheme::Windows] {
         for hint in [Hint::Exact, Hint::WholeSeconds, Hint::None] {
-            print!("| {scheme:?} | {hint:?} |");
+            table += &format!("| {scheme:?} | {hint:?} |");
             for (count, period) in RATES {
                 let limit = Limit { scheme, hint, count, period };
                 let (mut requests, mut time) = (0, 0);
@@ -55,14 +57,15 @@ fn check_every_limit(latencies: [u64; 6], weakest: f64) {
                     (requests, time) = (requests.max(tally.requests), time.max(tally.time));
                 }
                 let slowdown = time as f64 / limit.shortest(1000) as f64;
-                print!(" {:.2} / {slowdown:.2} |", requests as f64 / 1000.0);
+                table += &format!(" {:.2} / {slowdown:.2} |", requests as f64 / 1000.0);
                 // Here each refusal costs a whole second, in which 40 calls could have passed.
                 let costly = (scheme, hint, count) == (Scheme::Spacing, Hint::WholeSeconds, 40);
                 assert!(requests <= 1150 && slowdown <= if costly { weakest } else { 1.3 }, "{limit:?}");
             }
-            println!();
+            table.push('\n');
         }
     }
+    print!("{table}");
 }
 
 #[test]
@@ -89,16 +92,18 @@ fn slow_answers_do_not_mislead_it() {
 
 #[test]
 fn it_speeds_up_when_the_limit_is_lifted() {
+    let (near, far) = (MILLISECOND, 100 * MILLISECOND);
     for (hint, latency) in
-        [Hint::WholeSeconds, Hint::None].into_iter().flat_map(|hint| [(hint, 1), (hint, 100)])
+        [(Hint::WholeSeconds, near), (Hint::WholeSeconds, far), (Hint::None, near), (Hint::None, far)]
     {
         for (count, period) in RATES {
-            let latency = latency * MILLISECOND;
             let (mut crowd, mut server) =
                 (crowd(), Limit { scheme: Scheme::Windows, hint, count, period }.server());
             crowd.call(500, 50, |now| (server(now), latency));
             let share = crowd.call(1000, 50, |_| (Outcome::Success, latency)).time * count / period / 10;
-            println!("lifted from {count} in {period} us, {hint:?}: 1000 calls take {share}% of the time");
+            println!(
+                "lifted from {count} in {period} us, {hint:?}, {latency} us a reply: {share}% of the time"
+            );
             assert!(share <= 55);
         }
     }
