@@ -1,0 +1,218 @@
+//! The three facts about a failure: what the service did, whether an effect is possible, and what the caller
+//! wants done.
+//!
+//! A [`Finding`] is what an error or a reply shows, and a [`Choice`] is what the caller's `on` said of it.
+//! [`Finding::judge`] turns the two into [`Facts`]. Shared objects hear only the first fact, the stop reason
+//! `unsafe` rests only on the second, and the choice can change only the third. A [`Kind`] is the one-word
+//! summary that reports and classes use.
+
+use crate::outcome::{Failure, Kind};
+use crate::time::{FOREVER, Micros};
+
+named_enum! {
+    /// What the service did with an attempt. This is all that a shared object hears.
+    Heard {
+        /// It served the call.
+        Served = 1 "served",
+        /// It began a stream, which may still fail.
+        Began = 2 "began",
+        /// It is working, and found fault with the request.
+        Declined = 3 "declined",
+        /// It is working, and will not serve this key, account or model.
+        Rejected = 4 "rejected",
+        /// It could not be reached, broke, or did not answer.
+        Down = 5 "down",
+        /// Its rate limit refused the call.
+        Throttled = 6 "throttled",
+        /// Its quota is spent.
+        Spent = 7 "spent",
+        /// The attempt says nothing about it, as when it was cancelled or met a bug in the caller's code.
+        Nothing = 8 "nothing",
+    }
+}
+
+/// An error that is no failure of the call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interruption {
+    /// A framework is unwinding the stack. It ends the run, and `on` is not asked.
+    ControlFlow,
+    /// Something aborted the call. It ends the run unless `on` asks for a retry.
+    Abort,
+}
+
+/// What an error or a failed reply shows, before the caller has a say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Finding {
+    /// `None` if nothing was recognised.
+    pub failure: Option<Failure<'static>>,
+    /// An earlier request of the attempt may have been accepted, as when a redirect was followed.
+    pub doubt: bool,
+    /// The key, the account or the model is at fault, so another target may serve the same request.
+    pub rejected: bool,
+    /// The failure arose in the caller's own process, and says nothing about the service.
+    pub local: bool,
+    /// Set if the error is no failure at all.
+    pub interruption: Option<Interruption>,
+}
+
+/// What the caller's `on` said of a failure.
+#[derive(Clone, Copy, Debug)]
+pub enum Choice<'a> {
+    /// There is no `on`: retry all but what is known to be futile.
+    Absent,
+    /// Retry only what is known to pass.
+    Transient,
+    /// Retry it.
+    Retry,
+    /// Do not retry it. A spent quota or a rejected key still moves on to another target.
+    Stop,
+    /// Do not retry it anywhere.
+    Forbid,
+    /// It gave a failure of its own. A kind or a wait that it left out comes from the error.
+    Described {
+        /// The failure's kind.
+        kind: Option<Kind>,
+        /// The server's wait.
+        retry_after: Option<Micros>,
+        /// The failure's class.
+        class: Option<&'a str>,
+    },
+}
+
+/// What the caller wants after a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wish {
+    Retry,
+    /// The call worked, and its result is not yet the wanted one.
+    Poll,
+    /// Only another target is worth trying.
+    Elsewhere,
+    Stop,
+}
+
+/// A judged failure.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Facts<'a> {
+    pub(crate) heard: Heard,
+    pub(crate) effect_possible: bool,
+    pub(crate) wish: Wish,
+    /// The summary, with the server's wait and the class.
+    pub(crate) failure: Failure<'a>,
+}
+
+impl Facts<'_> {
+    /// A result that `until` turned down. Asking again is what the caller wants, even of an operation that is
+    /// not idempotent.
+    pub(crate) const NOT_YET: Self = Self {
+        heard: Heard::Served,
+        effect_possible: false,
+        wish: Wish::Poll,
+        failure: Failure::new(Kind::Refused),
+    };
+
+    /// An attempt that ran out of time.
+    pub(crate) const TIMED_OUT: Self = Self {
+        heard: Heard::Down,
+        effect_possible: true,
+        wish: Wish::Retry,
+        failure: Failure::new(Kind::Unknown),
+    };
+}
+
+/// A caller who records a failure states all three facts in its kind.
+impl<'a> From<Failure<'a>> for Facts<'a> {
+    #[inline]
+    fn from(failure: Failure<'a>) -> Self {
+        Self {
+            heard: heard_of(failure.kind),
+            effect_possible: failure.kind == Kind::Unknown,
+            wish: if failure.kind.is_transient() { Wish::Retry } else { Wish::Stop },
+            failure: failure.with_retry_after(failure.retry_after.map(|wait| wait.min(FOREVER))),
+        }
+    }
+}
+
+const fn heard_of(kind: Kind) -> Heard {
+    match kind {
+        Kind::Refused | Kind::Unknown => Heard::Down,
+        Kind::Throttled => Heard::Throttled,
+        Kind::Quota => Heard::Spent,
+        Kind::Permanent => Heard::Declined,
+    }
+}
+
+impl From<Failure<'static>> for Finding {
+    fn from(failure: Failure<'static>) -> Self {
+        Self { failure: Some(failure), ..Self::default() }
+    }
+}
+
+impl Finding {
+    /// Whether the failure is known to pass.
+    pub fn is_transient(&self) -> bool {
+        self.interruption.is_none() && self.failure.is_some_and(|failure| failure.kind.is_transient())
+    }
+
+    /// The failure as `classifyError` gives it, which assumes that the call is not idempotent.
+    pub fn classification(&self) -> Option<Failure<'static>> {
+        self.failure.map(|failure| if self.doubt { failure.after_redirect() } else { failure })
+    }
+
+    /// Whether a driver should put the failure to the caller's `on`.
+    pub fn wants_choice(&self) -> bool {
+        self.interruption != Some(Interruption::ControlFlow)
+    }
+
+    /// `None` if the error ends the run as cancelled.
+    pub(crate) fn judge<'a>(&self, choice: Choice<'a>, idempotent: bool) -> Option<Facts<'a>> {
+        let insists = matches!(choice, Choice::Retry | Choice::Described { .. });
+        if self.interruption.is_some() && !(insists && self.wants_choice()) {
+            return None;
+        }
+        let found = self.failure.map(|failure| failure.kind);
+        let mut facts = Facts::from(self.summary(choice));
+        let stated = matches!(choice, Choice::Described { kind: Some(kind), .. } if kind != Kind::Permanent);
+        if !stated {
+            facts.heard = match found {
+                _ if self.local || self.interruption.is_some() => Heard::Nothing,
+                _ if self.rejected => Heard::Rejected,
+                Some(kind) => heard_of(kind),
+                // An error that nobody knows counts against the service only if the caller retries it.
+                None if facts.wish == Wish::Retry => Heard::Down,
+                None => Heard::Nothing,
+            };
+        }
+        let movable = matches!(facts.heard, Heard::Spent | Heard::Rejected);
+        if facts.wish == Wish::Stop && movable && !matches!(choice, Choice::Forbid) {
+            facts.wish = Wish::Elsewhere;
+        }
+        facts.effect_possible |= self.doubt;
+        if self.doubt && !idempotent {
+            facts.failure = facts.failure.after_redirect();
+        }
+        Some(facts)
+    }
+
+    /// The kind, wait and class that a report shows. A choice to retry cannot prove that a call had no effect.
+    pub fn summary<'a>(&self, choice: Choice<'a>) -> Failure<'a> {
+        let found = self.failure.map(|failure| failure.kind);
+        let wait = self.failure.and_then(|failure| failure.retry_after);
+        let retried = match found {
+            Some(Kind::Quota) => Kind::Throttled,
+            Some(Kind::Permanent) | None => Kind::Unknown,
+            Some(kind) => kind,
+        };
+        let (kind, wait, class) = match choice {
+            Choice::Absent => (found.unwrap_or(Kind::Unknown), wait, None),
+            Choice::Transient => (found.unwrap_or(Kind::Permanent), wait, None),
+            Choice::Retry => (retried, wait, None),
+            Choice::Stop | Choice::Forbid => {
+                (found.filter(|kind| !kind.is_transient()).unwrap_or(Kind::Permanent), wait, None)
+            }
+            Choice::Described { kind, retry_after, class } => {
+                (kind.unwrap_or(retried), retry_after.or(wait), class)
+            }
+        };
+        Failure::new(kind).with_retry_after(wait).with_class(class)
+    }
+}
