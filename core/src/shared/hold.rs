@@ -1,0 +1,89 @@
+//! What a server has told a pacer that holds every call back: a wait, or a spent quota.
+//!
+//! A wait that is longer than a run would obey may be a mistake, and a quota may be topped up. So neither is
+//! believed outright: one call goes through as a probe after a minute, and then at intervals that double.
+
+use super::streak::Streak;
+use crate::time::{DAY, HOUR, MINUTE, Micros};
+
+/// The shortest run of spent quotas that is taken for the whole service's, and not for one model's.
+const SHORTEST_SPELL: u32 = 4;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Hold {
+    /// When the hold was last heard of, and when the server says that it ends.
+    since: Micros,
+    until: Micros,
+    quotas: Streak,
+    spent: bool,
+    probe_at: Micros,
+    /// The time between the last two probes. Zero while there is no hold.
+    gap: Micros,
+}
+
+impl Hold {
+    pub(super) const fn until(&self) -> Micros {
+        self.until
+    }
+
+    pub(super) const fn is_spent(&self) -> bool {
+        self.spent
+    }
+
+    /// How long until the next probe may go.
+    pub(super) const fn probe_in(&self, time: Micros) -> Micros {
+        self.probe_at.saturating_sub(time)
+    }
+
+    pub(super) fn probe(&mut self, time: Micros) {
+        self.gap = (self.gap * 2).clamp(MINUTE, HOUR);
+        self.schedule_probe(time);
+    }
+
+    /// The server refused a call that was sent at `sent`, and asked for this wait.
+    pub(super) fn throttled(&mut self, sent: Micros, asked: Micros, time: Micros) {
+        let renewed = self.until > time;
+        // A call that was sent during the hold has newer word than the one that began it.
+        let standing = if sent > self.since { 0 } else { self.until };
+        (self.since, self.until, self.spent) =
+            (time, standing.max(time.saturating_add(asked.min(DAY))), false);
+        if !renewed {
+            self.gap = MINUTE;
+            self.schedule_probe(time);
+        }
+    }
+
+    /// `reset` is when the quota comes back, if the server said.
+    pub(super) fn spend(&mut self, reset: Option<Micros>, time: Micros) {
+        self.quotas.extend();
+        if !self.spent && self.quotas.is_unexplained(SHORTEST_SPELL) {
+            (self.spent, self.gap) = (true, MINUTE);
+            self.probe_at = time.saturating_add(MINUTE);
+        }
+        if self.spent {
+            (self.since, self.until) = (time, time.saturating_add(reset.unwrap_or(0)));
+        }
+    }
+
+    /// The server served a call that was sent at `sent`.
+    pub(super) fn served(&mut self, sent: Micros) {
+        if self.spent && sent > self.since {
+            self.quotas.forget();
+        }
+        self.quotas.end();
+        if self.spent || sent > self.since {
+            *self = Self { quotas: self.quotas, ..Self::default() };
+        }
+    }
+
+    /// The next probe comes no later than the end of the hold, if that is known.
+    fn schedule_probe(&mut self, time: Micros) {
+        let known_end = Some(self.until).filter(|until| *until > time.saturating_add(MINUTE));
+        self.probe_at = time.saturating_add(self.gap).min(known_end.unwrap_or(Micros::MAX));
+    }
+
+    pub(super) fn adopt(&mut self, left: Micros, time: Micros) {
+        (self.since, self.until) = (time, time.saturating_add(left));
+        self.probe_at = time.saturating_add(MINUTE);
+    }
+}
