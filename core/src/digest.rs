@@ -6,8 +6,12 @@ pub(crate) struct Digest(pub(crate) u64);
 impl Digest {
     pub(crate) const NEW: Self = Self(0xcbf2_9ce4_8422_2325);
 
-    pub(crate) fn bytes(self, bytes: &[u8]) -> Self {
-        Self(bytes.iter().fold(self.0, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)))
+    pub(crate) const fn bytes(mut self, mut bytes: &[u8]) -> Self {
+        while let [byte, rest @ ..] = bytes {
+            self.0 = (self.0 ^ *byte as u64).wrapping_mul(0x100_0000_01b3);
+            bytes = rest;
+        }
+        self
     }
 
     pub(crate) fn numbers(self, numbers: &[u64]) -> Self {

@@ -43,6 +43,15 @@ pub(crate) fn parse_duration(text: &[u8]) -> Option<Micros> {
     total
 }
 
+/// Reads a duration, or a bare unit as one of it: the `m` of `15/m`.
+pub(crate) fn duration_or_unit(text: &[u8]) -> Option<Micros> {
+    UNITS
+        .iter()
+        .find(|(names, _)| listed(names, text))
+        .map(|(_, length)| *length)
+        .or_else(|| parse_duration(text))
+}
+
 /// Checks a setting for which zero would have to mean "never" or "for ever".
 pub(crate) fn positive(option: &'static str, duration: Micros) -> Result<Micros, OptionError> {
     OptionError::unless(
