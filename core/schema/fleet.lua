@@ -1,0 +1,1 @@
+-- The state of one fleet, and every decision on it. core/src/fleet/ writes its argument and reads its answer.
