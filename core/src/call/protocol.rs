@@ -1,0 +1,178 @@
+//! What passes between the call machine and its driver.
+
+use crate::facts::{Choice, Finding};
+use crate::fleet::Answer;
+use crate::shared::{Allowance, Cost, Guards};
+use crate::step::WaitSource;
+use crate::time::Micros;
+
+/// The shared objects and the targets of a call, which its driver owns and locks.
+pub trait Objects {
+    /// How many targets there are. With none, the machine asks for target 0.
+    fn targets(&self) -> usize;
+
+    /// Lends the objects that an attempt on this target uses. The machine never nests two of these calls.
+    fn lend<T>(&mut self, target: usize, visit: impl FnOnce(&mut Guards<'_>) -> T) -> T;
+}
+
+/// For a call with no shared objects and no targets.
+#[derive(Clone, Copy, Debug)]
+pub struct Unprotected;
+
+impl Objects for Unprotected {
+    fn targets(&self) -> usize {
+        0
+    }
+
+    fn lend<T>(&mut self, _: usize, visit: impl FnOnce(&mut Guards<'_>) -> T) -> T {
+        visit(&mut Guards::default())
+    }
+}
+
+named_enum! {
+    /// Whether a call that may have taken effect can be made again.
+    Idempotence {
+        /// It cannot.
+        No = 1 "no",
+        /// Only on the same target, since a key proves nothing to another server.
+        ByKey = 2 "by-key",
+        /// It can, anywhere.
+        Yes = 3 "yes",
+    }
+}
+
+impl Idempotence {
+    /// For a function, which is idempotent unless the caller says otherwise. One that uses its idempotency key is
+    /// taken to depend on it.
+    pub const fn of_function(declared: Option<bool>, uses_key: bool) -> Self {
+        Self::of_request(declared, !uses_key, uses_key)
+    }
+
+    /// For an HTTP request. `by_method` is what [`is_idempotent`](crate::is_idempotent) says without a key.
+    pub const fn of_request(declared: Option<bool>, by_method: bool, has_key: bool) -> Self {
+        match (declared, by_method, has_key) {
+            (Some(true), ..) | (None, true, _) => Self::Yes,
+            (None, false, true) => Self::ByKey,
+            _ => Self::No,
+        }
+    }
+}
+
+/// What happened. `attempt` is the number that [`Action::Start`] gave.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Event<'a> {
+    /// The time of [`Action::Sleep`] or [`Action::Await`] is over.
+    Slept,
+    /// A sleep in a pacer's line was cut short by another call's [`Action::Wake`].
+    Woken,
+    /// The attempt succeeded. For a stream that was delivered: it ended well, or its consumer left.
+    Succeeded { attempt: u32 },
+    /// The attempt's stream gave its first content.
+    Content { attempt: u32 },
+    /// `until` turned the attempt's result down.
+    NotYet { attempt: u32 },
+    /// The attempt's timeout passed, or a delivered stream's idle timeout. The driver has aborted it.
+    TimedOut { attempt: u32 },
+    /// The attempt failed, or its stream did after it was delivered.
+    Failed { attempt: u32, finding: Finding, choice: Choice<'a> },
+    /// The attempt said what it really cost.
+    Settled { attempt: u32, cost: Cost },
+    /// The headers of the attempt's reply reported limits. Give this before the attempt's end.
+    Reported { attempt: u32, allowance: Allowance },
+    /// A fleet answered [`Action::Ask`], or did not in time.
+    Answered(Option<Answer>),
+    /// The caller cancelled, or its own code threw. If its own timeout was the cause, the service has failed.
+    Cancelled { timed_out: bool },
+}
+
+named_enum! {
+    /// What hooks and logs are told of.
+    Moment {
+        /// An attempt failed, and the wait for the next one begins.
+        Retry = 1 "retry",
+        /// The call stopped, and was not cancelled.
+        GiveUp = 2 "give-up",
+        /// An attempt other than the first succeeded.
+        Recovery = 3 "recovery",
+        /// The first attempt succeeded.
+        Success = 4 "success",
+    }
+}
+
+/// How a call ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conclusion {
+    /// Return the result of this attempt.
+    Succeeded(u32),
+    /// Return the fallback's result. Without one, raise the last error, or return the last reply.
+    GaveUp,
+    /// Raise the error that cancelled the call or broke its stream. No fallback applies.
+    Raise,
+}
+
+/// What the driver must do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Start an attempt.
+    Start {
+        /// Its number, which is 1 for the first.
+        attempt: u32,
+        /// The index of its target.
+        target: usize,
+        /// Abort it after this long, and handle [`Event::TimedOut`].
+        timeout: Option<Micros>,
+    },
+    /// Abort an attempt, and close whatever it returns.
+    Abort {
+        /// Its number.
+        attempt: u32,
+    },
+    /// Log this moment and call its hook. An asynchronous hook runs beside the sleep that follows, and both must be
+    /// over before the next event. Before [`Finish`](Self::Finish) or [`Deliver`](Self::Deliver), wait for it.
+    Notify {
+        /// What happened.
+        moment: Moment,
+        /// The wait that follows a retry.
+        wait: Option<(Micros, WaitSource)>,
+    },
+    /// The line of this target's pacer has moved, and this call is not in it. End the sleep of the call that has
+    /// been in that line the longest, which then handles [`Event::Woken`].
+    Wake {
+        /// The index of the target.
+        target: usize,
+    },
+    /// Send [`Call::question`](super::Call::question) to a fleet, and do not wait for the answer.
+    Tell {
+        /// The fleet's number in [`Fleets`](crate::fleet::Fleets).
+        fleet: u8,
+    },
+    /// Send [`Call::question`](super::Call::question) to a fleet, then handle [`Event::Answered`].
+    Ask {
+        /// The fleet's number in [`Fleets`](crate::fleet::Fleets).
+        fleet: u8,
+    },
+    /// Sleep, then handle [`Event::Slept`]. Nothing is in flight.
+    Sleep {
+        /// For how long.
+        delay: Micros,
+        /// Who set the wait.
+        source: WaitSource,
+        /// The target in whose pacer's line the call waits. It keeps its place from one sleep to the next.
+        line: Option<usize>,
+    },
+    /// Wait for an attempt in flight to end, and handle that.
+    Await {
+        /// Handle [`Event::Slept`] if this time passes first.
+        timer: Option<Micros>,
+    },
+    /// Hand this attempt's stream to the caller. When it ends, handle that as the attempt's end.
+    Deliver {
+        /// Its number.
+        attempt: u32,
+        /// The longest that one read from the source may take.
+        idle_timeout: Option<Micros>,
+    },
+    /// The call is over, and holds nothing.
+    Finish(Conclusion),
+}
