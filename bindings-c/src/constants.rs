@@ -33,6 +33,15 @@ pub const RITENTA_OPTION_MAX_RETRY_AFTER: u32 = 10;
 /// How long the server remembers an idempotency key. No attempt starts after it.
 pub const RITENTA_OPTION_KEY_LIFETIME: u32 = 11;
 
+/// What a run does when a breaker or a budget refuses it. With `"wait"` it waits for them, within `deadline`, and uses no attempt. That suits batch work. Default: stop.
+pub const RITENTA_OPTION_WHEN_REFUSED: u32 = 13;
+
+/// An attempt that lasted this long before it failed was a healthy session, so the attempts, the schedule and `deadline` start again. `deadline` then limits only when an attempt may start.
+pub const RITENTA_OPTION_RESET_AFTER: u32 = 14;
+
+/// The longest silence in a stream after its first content. Without it, `attemptTimeout` applies.
+pub const RITENTA_OPTION_IDLE_TIMEOUT: u32 = 15;
+
 /// RITENTA_KIND_*: What a failure says about the call's effect.
 pub const RITENTA_KIND_REFUSED: u32 = 1;
 pub const RITENTA_KIND_THROTTLED: u32 = 2;
@@ -52,11 +61,15 @@ pub const RITENTA_REASON_EXPIRED: u32 = 8;
 pub const RITENTA_REASON_NESTED: u32 = 9;
 pub const RITENTA_REASON_BREAKER: u32 = 10;
 pub const RITENTA_REASON_BUDGET: u32 = 11;
+pub const RITENTA_REASON_INTERRUPTED: u32 = 12;
 
 /// RITENTA_SOURCE_*: Who set a wait.
 pub const RITENTA_SOURCE_BACKOFF: u32 = 1;
 pub const RITENTA_SOURCE_SERVER: u32 = 2;
 pub const RITENTA_SOURCE_PACER: u32 = 3;
+pub const RITENTA_SOURCE_BREAKER: u32 = 4;
+pub const RITENTA_SOURCE_BUDGET: u32 = 5;
+pub const RITENTA_SOURCE_TARGETS: u32 = 6;
 
 /// RITENTA_BREAKER_*: Whether a breaker lets calls through.
 pub const RITENTA_BREAKER_CLOSED: u32 = 1;

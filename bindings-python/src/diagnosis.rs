@@ -1,7 +1,8 @@
 //! Judging errors and replies from the fields that Python pulls out of them.
 
 use pyo3::prelude::*;
-use ritenta::host::diagnosis::{self, Choice, Clue, NOT_YET, TIMED_OUT};
+use ritenta::call::Choice;
+use ritenta::host::diagnosis::{self, Clue};
 use ritenta::host::python::{self, Facts};
 use ritenta::{Domain, Failure, Kind};
 
@@ -77,7 +78,7 @@ impl Diagnosis {
     }
 
     pub fn weigh<'a>(&self, choice: Choice<'a>) -> Failure<'a> {
-        let failure = self.clues.weigh(choice);
+        let failure = self.clues.finding().summary(choice);
         if self.redirected { failure.after_redirect() } else { failure }
     }
 }
@@ -91,12 +92,12 @@ impl Diagnosis {
 
     #[staticmethod]
     fn not_yet() -> Self {
-        Self::of(NOT_YET)
+        Self::of(Failure::new(Kind::Refused))
     }
 
     #[staticmethod]
     fn timed_out() -> Self {
-        Self::of(TIMED_OUT)
+        Self::of(Failure::new(Kind::Unknown))
     }
 
     fn with_error(
@@ -112,7 +113,7 @@ impl Diagnosis {
     }
 
     fn with_reply(&self, reply: &Self) -> Self {
-        self.with(reply.clues.failure().map(Clue::Certain))
+        self.with(reply.clues.finding().failure.map(Clue::Certain))
     }
 
     fn after_redirect(&self) -> Self {
@@ -125,7 +126,7 @@ impl Diagnosis {
 
     /// The kind and the server's wait, or `None` if nothing was recognised.
     fn failure(&self) -> Option<(&'static str, Option<f64>)> {
-        let failure = self.clues.failure().map(|_| self.weigh(Choice::Absent))?;
+        let failure = self.clues.finding().failure.map(|_| self.weigh(Choice::Absent))?;
         Some((failure.kind.name(), failure.retry_after.map(seconds)))
     }
 

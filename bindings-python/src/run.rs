@@ -6,7 +6,7 @@
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
-use ritenta::host::diagnosis::Choice;
+use ritenta::call::Choice;
 use ritenta::{Micros, OutOfOrder, Outcome, Shared, Step, host};
 
 use crate::convert::{micros, seconds, unix_now, value_error};
@@ -210,7 +210,8 @@ impl Run {
     }
 
     fn gave_up_retrying(&self) -> bool {
-        self.state.lock().run.report().reason.is_some_and(host::gave_up_retrying)
+        use ritenta::Reason::{Cancelled, Permanent, Quota, Unsafe};
+        !matches!(self.state.lock().run.report().reason, None | Some(Cancelled | Permanent | Quota | Unsafe))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

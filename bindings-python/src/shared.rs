@@ -55,7 +55,7 @@ pub struct Pacer(pub Guarded<ritenta::Pacer>);
 impl Pacer {
     #[new]
     fn new(options: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(Guarded::new(settings::pacer(&node(options)?, Dialect::Python).map_err(policy_error)?)))
+        Ok(Self(Guarded::new(settings::pacer(&node(options)?, Dialect::Python).map_err(policy_error)?.0)))
     }
 
     fn interval(&self, now: f64) -> PyResult<Option<f64>> {

@@ -33,16 +33,22 @@ export interface PolicyOptions extends ClassOptions {
   keyLifetime?: Duration | undefined;
   /** Up to 8 named overrides of attempts and delays. A failure belongs to the class that its classifier names, else to the one named after its kind. */
   classes?: Readonly<Record<string, ClassOptions>> | undefined;
+  /** What a run does when a breaker or a budget refuses it. With `"wait"` it waits for them, within `deadline`, and uses no attempt. That suits batch work. Default: stop. */
+  whenRefused?: "stop" | "wait" | undefined;
+  /** An attempt that lasted this long before it failed was a healthy session, so the attempts, the schedule and `deadline` start again. `deadline` then limits only when an attempt may start. */
+  resetAfter?: Duration | undefined;
+  /** The longest silence in a stream after its first content. Without it, `attemptTimeout` applies. */
+  idleTimeout?: Duration | undefined;
 }
 
 /** What a failure says about the call's effect. */
 export type Kind = "refused" | "throttled" | "unknown" | "quota" | "permanent";
 
 /** Why a run stopped. */
-export type Reason = "cancelled" | "permanent" | "quota" | "unsafe" | "attempts" | "retry-after" | "deadline" | "expired" | "nested" | "breaker" | "budget";
+export type Reason = "cancelled" | "permanent" | "quota" | "unsafe" | "attempts" | "retry-after" | "deadline" | "expired" | "nested" | "breaker" | "budget" | "interrupted";
 
 /** Who set a wait. */
-export type WaitSource = "backoff" | "server" | "pacer";
+export type WaitSource = "backoff" | "server" | "pacer" | "breaker" | "budget" | "targets";
 
 /** Whether a breaker lets calls through. */
 export type BreakerState = "closed" | "open" | "half-open";

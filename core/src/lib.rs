@@ -42,9 +42,14 @@ extern crate alloc;
 #[macro_use]
 mod named;
 
+#[doc(hidden)]
+pub mod call;
 mod codes;
 mod digest;
 mod error;
+mod facts;
+#[doc(hidden)]
+pub mod fleet;
 #[cfg(feature = "host")]
 #[doc(hidden)]
 pub mod host;

@@ -1,4 +1,5 @@
-//! The state machine. Every transition of a run is in this file.
+//! A run: the attempts, waits and stop rules of one operation that makes one attempt at a time. The call
+//! machine in `call/` counts with a run too, and adds what surrounds an attempt.
 //!
 //! ```text
 //!             next, once the wait is over               record(success)
@@ -13,9 +14,10 @@
 //! another clock. Jitter is a function of the seed and the attempt's number, so there is no generator to keep.
 
 use crate::error::OutOfOrder;
+use crate::facts::{Facts, Heard, Wish};
 use crate::outcome::{Failure, Kind, Outcome};
 use crate::policy::{Dice, Policy, TRACKS, Track, longest_spread};
-use crate::shared::{Holds, Protection, Shared, Turn};
+use crate::shared::{Guards, Holds, News, Protection, Refusal, Request, Shared, Token};
 use crate::step::{Reason, Report, Step, WaitSource};
 use crate::time::{FOREVER, Micros};
 
@@ -36,7 +38,7 @@ pub(crate) enum Phase {
 pub struct Run {
     pub(crate) seed: u64,
     pub(crate) elapsed: Micros,
-    /// When the next attempt may start.
+    /// When the next attempt may start. Under `resetAfter`, during an attempt, when that one began.
     pub(crate) ready_at: Micros,
     pub(crate) retry_after: Option<Micros>,
     pub(crate) tracks: [Track; TRACKS],
@@ -44,13 +46,14 @@ pub struct Run {
     pub(crate) phase: Phase,
     pub(crate) kind: Option<Kind>,
     pub(crate) idempotent: bool,
-    nested: bool,
+    pub(crate) nested: bool,
     started: bool,
     last_reading: Micros,
     /// When the sleep that was last handed out ends.
     wake_at: Micros,
     /// Sleep that the clock did not show. Shared objects see the clock plus this.
     unseen: Micros,
+    token: Token,
     holds: Holds,
 }
 
@@ -73,6 +76,7 @@ impl Run {
             last_reading: 0,
             wake_at: 0,
             unseen: 0,
+            token: Token::None,
             holds: Holds::NONE,
         }
     }
@@ -101,7 +105,13 @@ impl Run {
     /// [`next`](Self::next) for a run that uses shared objects. Pass the same ones to every call.
     #[inline]
     pub fn next_with(&mut self, policy: &Policy, shared: &mut Shared<'_>, now: Micros) -> Step {
-        self.proceed(policy, shared, now)
+        self.proceed(policy, &mut shared.guards(), now)
+    }
+
+    /// [`next_with`](Self::next_with) for a binding, whose pacers have limits.
+    #[doc(hidden)]
+    pub fn next_guarded(&mut self, policy: &Policy, guards: &mut Guards<'_>, now: Micros) -> Step {
+        self.proceed(policy, guards, now)
     }
 
     #[inline]
@@ -110,26 +120,41 @@ impl Run {
         if let Phase::Waiting(source) = self.phase {
             let left = self.ready_at.saturating_sub(self.elapsed);
             if let Some(reason) = policy.overrun(self.elapsed.saturating_add(left)) {
-                return self.stop(shared, reason, None);
+                return self.give_up(shared, reason, None, now);
             }
             if left > 0 {
                 return self.wait(left, source);
             }
-            if let Some(closed_for) = shared.breaker_refuses(now) {
-                return self.stop(shared, Reason::Breaker, Some(closed_for));
-            }
-            if let Some(Turn { held, due, nap }) = shared.take_turn(&mut self.holds, now) {
-                let too_long = (held > policy.max_retry_after).then_some(Reason::RetryAfter);
-                return match too_long.or(policy.overrun(self.elapsed.saturating_add(due))) {
-                    Some(reason) => self.stop(shared, reason, Some(due)),
-                    None => self.wait(nap, WaitSource::Pacer),
+            if let Err(refusal) = shared.admit(&mut self.token, &mut self.holds, &Request::plain(policy), now)
+            {
+                return match self.endure(policy, &refusal) {
+                    Ok(nap) => self.wait(nap, refusal.source),
+                    Err(reason) => self.give_up(shared, reason, refusal.due, now),
                 };
             }
-            shared.begin_attempt(&mut self.holds, now);
-            self.attempts = self.attempts.saturating_add(1);
-            self.phase = Phase::Attempting;
+            self.begin(policy);
         }
         self.step(policy)
+    }
+
+    #[inline]
+    pub(crate) fn begin(&mut self, policy: &Policy) {
+        self.attempts = self.attempts.saturating_add(1);
+        self.phase = Phase::Attempting;
+        if policy.reset_after.is_some() {
+            self.ready_at = self.elapsed;
+        }
+    }
+
+    /// How long to sleep before asking a shared object again, or why its refusal ends the run.
+    pub(crate) fn endure(&self, policy: &Policy, refusal: &Refusal) -> Result<Micros, Reason> {
+        if let Some(reason) = refusal.stop.filter(|reason| !policy.waits_out(*reason)) {
+            return Err(reason);
+        }
+        if let Some(reason) = policy.overrun(self.elapsed.saturating_add(refusal.least)) {
+            return Err(reason);
+        }
+        Ok(refusal.nap.min(policy.time_limit().saturating_sub(self.elapsed)))
     }
 
     /// Records how the attempt ended, and says what follows: the whole wait (even of zero), a stop, or done.
@@ -154,7 +179,19 @@ impl Run {
         outcome: Outcome<'_>,
         now: Micros,
     ) -> Result<Step, OutOfOrder> {
-        self.conclude(policy, shared, outcome, now)
+        self.conclude(policy, &mut shared.guards(), outcome, now)
+    }
+
+    /// [`record_with`](Self::record_with) for a binding, whose pacers have limits.
+    #[doc(hidden)]
+    pub fn record_guarded(
+        &mut self,
+        policy: &Policy,
+        guards: &mut Guards<'_>,
+        outcome: Outcome<'_>,
+        now: Micros,
+    ) -> Result<Step, OutOfOrder> {
+        self.conclude(policy, guards, outcome, now)
     }
 
     // Inlining the whole decision keeps outcomes and steps in registers. In wasm, size matters more.
@@ -169,19 +206,18 @@ impl Run {
         match (self.phase, outcome) {
             (Phase::Stopped(_) | Phase::Done, Outcome::Cancelled) => Ok(self.step(policy)),
             (_, Outcome::Cancelled) => {
-                self.observe(now);
-                Ok(self.stop(shared, Reason::Cancelled, None))
+                let now = self.observe(now);
+                Ok(self.give_up(shared, Reason::Cancelled, None, now))
             }
             (Phase::Attempting, Outcome::Success) => {
                 let now = self.observe(now);
-                shared.end_attempt(&mut self.holds, None, now);
-                self.retry_after = None;
-                self.phase = Phase::Done;
+                shared.hear(&mut self.holds, News::of(policy, Heard::Served, None), now);
+                self.succeed();
                 Ok(Step::Done)
             }
             (Phase::Attempting, Outcome::Failure(failure)) => {
                 let now = self.observe(now);
-                Ok(self.fail(policy, shared, failure, now))
+                Ok(self.fail(policy, shared, failure.into(), now))
             }
             _ => Err(OutOfOrder),
         }
@@ -218,53 +254,64 @@ impl Run {
         now.saturating_add(self.unseen)
     }
 
-    #[cfg_attr(not(target_family = "wasm"), inline(always))]
-    fn fail(
-        &mut self,
-        policy: &Policy,
-        shared: &mut impl Protection,
-        failure: Failure<'_>,
-        now: Micros,
-    ) -> Step {
-        self.kind = Some(failure.kind);
-        self.retry_after = failure.retry_after.map(|wait| wait.min(FOREVER));
-        shared.end_attempt(&mut self.holds, Some(failure), now);
+    #[inline]
+    pub(crate) fn succeed(&mut self) {
+        self.retry_after = None;
+        self.phase = Phase::Done;
+    }
 
-        let (delay, source) = match self.plan_retry(policy, failure) {
+    #[cfg_attr(not(target_family = "wasm"), inline(always))]
+    fn fail(&mut self, policy: &Policy, shared: &mut impl Protection, facts: Facts<'_>, now: Micros) -> Step {
+        let heard = if self.reset_if_healthy(policy) { Heard::Served } else { facts.heard };
+        self.note(facts.failure);
+        shared.hear(&mut self.holds, News::of(policy, heard, self.retry_after), now);
+
+        let (delay, source) = match self.plan_retry(policy, facts) {
             Ok(wait) => wait,
-            Err(reason) => return self.stop(shared, reason, None),
+            Err(reason) => return self.give_up(shared, reason, None, now),
         };
-        // A breaker that will be ready for a probe when the wait ends is no reason to give up.
-        if let Some(closed_for) = shared.breaker_refuses(now).filter(|closed_for| *closed_for > delay) {
-            return self.stop(shared, Reason::Breaker, Some(closed_for));
+        if let Err((reason, due)) = shared.allow_retry(&mut self.token, policy, heard, delay, now) {
+            return self.give_up(shared, reason, Some(due), now);
         }
-        if let Err(refill) = shared.charge(&mut self.holds, failure.kind, now) {
-            return self.stop(shared, Reason::Budget, Some(refill));
+        self.back_off(delay, source)
+    }
+
+    #[inline]
+    pub(crate) fn note(&mut self, failure: Failure<'_>) {
+        self.kind = Some(failure.kind);
+        self.retry_after = failure.retry_after;
+    }
+
+    /// Starts the run again if the attempt under way has lasted for `resetAfter`. It is then the first attempt.
+    #[inline]
+    pub(crate) fn reset_if_healthy(&mut self, policy: &Policy) -> bool {
+        let lasted = self.elapsed.saturating_sub(self.ready_at);
+        let healthy = policy.reset_after.is_some_and(|enough| lasted >= enough);
+        if healthy {
+            (self.attempts, self.tracks) = (1, [Track::NEW; TRACKS]);
+            (self.elapsed, self.ready_at, self.wake_at) = (0, 0, 0);
         }
-        self.ready_at = self.elapsed.saturating_add(delay);
-        self.phase = Phase::Waiting(source);
-        self.wait(delay, source)
+        healthy
     }
 
     /// Applies the stop rules that need no shared object, in their order.
     #[cfg_attr(not(target_family = "wasm"), inline(always))]
-    fn plan_retry(&mut self, policy: &Policy, failure: Failure<'_>) -> Result<(Micros, WaitSource), Reason> {
-        match failure.kind {
-            Kind::Permanent => return Err(Reason::Permanent),
-            Kind::Quota => return Err(Reason::Quota),
-            Kind::Unknown if !self.idempotent => return Err(Reason::Unsafe),
-            Kind::Unknown | Kind::Refused | Kind::Throttled => {}
-        }
-        let (index, schedule) = policy.schedule_for(failure);
+    pub(crate) fn plan_retry(
+        &mut self,
+        policy: &Policy,
+        facts: Facts<'_>,
+    ) -> Result<(Micros, WaitSource), Reason> {
+        self.may_retry(policy, facts)?;
+        let (index, schedule) = policy.schedule_for(facts.failure);
         let track = self.tracks.get_mut(index).ok_or(Reason::Attempts)?;
-        if policy.base.is_spent(self.attempts) || schedule.is_spent(track.failures.saturating_add(1)) {
+        if schedule.is_spent(track.failures.saturating_add(1)) {
             return Err(Reason::Attempts);
         }
         let mut dice = Dice::new(self.seed, self.attempts);
         let backoff = schedule.advance(track, &mut dice);
 
         let mut wait = (backoff, WaitSource::Backoff);
-        if let Some(asked) = self.retry_after {
+        if let Some(asked) = facts.failure.retry_after {
             if asked > policy.max_retry_after {
                 self.ready_at = self.elapsed.saturating_add(asked);
                 return Err(Reason::RetryAfter);
@@ -276,22 +323,75 @@ impl Run {
                 wait = (obeyed, WaitSource::Server);
             }
         }
+        self.may_wait(policy, facts, wait)
+    }
+
+    /// The same for a retry on another target, which needs no wait and leaves the schedule where it is.
+    pub(crate) fn plan_move(
+        &self,
+        policy: &Policy,
+        facts: Facts<'_>,
+    ) -> Result<(Micros, WaitSource), Reason> {
+        self.may_retry(policy, facts)?;
+        self.may_wait(policy, facts, (0, WaitSource::Backoff))
+    }
+
+    /// A wait like the schedule's first.
+    pub(crate) fn first_backoff(&self, policy: &Policy) -> Micros {
+        policy.base.advance(&mut { Track::NEW }, &mut Dice::new(self.seed, self.attempts))
+    }
+
+    #[inline]
+    fn may_retry(&self, policy: &Policy, facts: Facts<'_>) -> Result<(), Reason> {
+        if matches!(facts.wish, Wish::Stop | Wish::Elsewhere) {
+            return Err(if facts.failure.kind == Kind::Quota { Reason::Quota } else { Reason::Permanent });
+        }
+        if facts.effect_possible && !self.idempotent {
+            return Err(Reason::Unsafe);
+        }
+        if policy.base.is_spent(self.attempts) { Err(Reason::Attempts) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn may_wait(
+        &self,
+        policy: &Policy,
+        facts: Facts<'_>,
+        wait: (Micros, WaitSource),
+    ) -> Result<(Micros, WaitSource), Reason> {
         match policy.overrun(self.elapsed.saturating_add(wait.0)) {
             Some(reason) => Err(reason),
-            None if self.nested => Err(Reason::Nested),
+            None if self.nested && facts.wish != Wish::Poll => Err(Reason::Nested),
             None => Ok(wait),
         }
     }
 
     #[inline]
-    fn wait(&mut self, delay: Micros, source: WaitSource) -> Step {
+    pub(crate) fn back_off(&mut self, delay: Micros, source: WaitSource) -> Step {
+        self.ready_at = self.elapsed.saturating_add(delay);
+        self.phase = Phase::Waiting(source);
+        self.wait(delay, source)
+    }
+
+    #[inline]
+    pub(crate) fn wait(&mut self, delay: Micros, source: WaitSource) -> Step {
         self.wake_at = self.elapsed.saturating_add(delay);
         Step::Wait { delay, source }
     }
 
+    fn give_up(
+        &mut self,
+        shared: &mut impl Protection,
+        reason: Reason,
+        refused_for: Option<Micros>,
+        now: Micros,
+    ) -> Step {
+        shared.give_back(&mut self.token, &mut self.holds, now);
+        self.stop(reason, refused_for)
+    }
+
     /// `refused_for` is how long a shared object will go on refusing.
-    fn stop(&mut self, shared: &mut impl Protection, reason: Reason, refused_for: Option<Micros>) -> Step {
-        shared.give_back(&mut self.holds);
+    pub(crate) fn stop(&mut self, reason: Reason, refused_for: Option<Micros>) -> Step {
         if let Some(refused_for) = refused_for {
             // Once the run has waited, the server's wait is behind it.
             let asked = self.retry_after.filter(|_| self.phase == Phase::Attempting).unwrap_or(0);

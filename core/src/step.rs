@@ -28,6 +28,8 @@ named_enum! {
         Breaker = 10 "breaker",
         /// The budget has no token left.
         Budget = 11 "budget",
+        /// A stream failed after its first content, so it cannot be tried again.
+        Interrupted = 12 "interrupted",
     }
 }
 
@@ -40,6 +42,12 @@ named_enum! {
         Server = 2 "server",
         /// The pacer. Such a wait is no retry, and more of them may follow.
         Pacer = 3 "pacer",
+        /// The breaker, under `whenRefused: "wait"`. Such a wait is no retry either.
+        Breaker = 4 "breaker",
+        /// The budget, under `whenRefused: "wait"`.
+        Budget = 5 "budget",
+        /// The targets, all of which are benched.
+        Targets = 6 "targets",
     }
 }
 

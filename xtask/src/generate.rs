@@ -77,6 +77,7 @@ fn typescript() -> String {
             Shape::Waits => "readonly Duration[]",
             Shape::Jitter => "\"none\" | \"full\" | \"equal\" | \"decorrelated\" | (string & {})",
             Shape::Classes => "Readonly<Record<string, ClassOptions>>",
+            Shape::Refusal => "\"stop\" | \"wait\"",
         };
         format!("  /** {} */\n  {}?: {kind} | undefined;\n", description(option), option.name())
     };
@@ -104,6 +105,7 @@ fn python() -> String {
             Shape::Waits => "Sequence[Duration]",
             Shape::Jitter => "str",
             Shape::Classes => "Mapping[str, ClassOptions]",
+            Shape::Refusal => "Literal[\"stop\", \"wait\"]",
         };
         let spell = |text: String, other: &PolicyOption| {
             text.replace(other.name(), &Dialect::Python.spell(other.name()))

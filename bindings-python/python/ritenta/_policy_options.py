@@ -10,10 +10,10 @@ Duration: TypeAlias = float | str | timedelta
 Kind: TypeAlias = Literal["refused", "throttled", "unknown", "quota", "permanent"]
 """What a failure says about the call's effect."""
 
-Reason: TypeAlias = Literal["cancelled", "permanent", "quota", "unsafe", "attempts", "retry-after", "deadline", "expired", "nested", "breaker", "budget"]
+Reason: TypeAlias = Literal["cancelled", "permanent", "quota", "unsafe", "attempts", "retry-after", "deadline", "expired", "nested", "breaker", "budget", "interrupted"]
 """Why a run stopped."""
 
-WaitSource: TypeAlias = Literal["backoff", "server", "pacer"]
+WaitSource: TypeAlias = Literal["backoff", "server", "pacer", "breaker", "budget", "targets"]
 """Who set a wait."""
 
 BreakerState: TypeAlias = Literal["closed", "open", "half-open"]
@@ -55,3 +55,9 @@ class PolicyOptions(ClassOptions, total=False):
     """How long the server remembers an idempotency key. No attempt starts after it."""
     classes: Mapping[str, ClassOptions] | None
     """Up to 8 named overrides of attempts and delays. A failure belongs to the class that its classifier names, else to the one named after its kind."""
+    when_refused: Literal["stop", "wait"] | None
+    """What a run does when a breaker or a budget refuses it. With `"wait"` it waits for them, within `deadline`, and uses no attempt. That suits batch work. Default: stop."""
+    reset_after: Duration | None
+    """An attempt that lasted this long before it failed was a healthy session, so the attempts, the schedule and `deadline` start again. `deadline` then limits only when an attempt may start."""
+    idle_timeout: Duration | None
+    """The longest silence in a stream after its first content. Without it, `attempt_timeout` applies."""

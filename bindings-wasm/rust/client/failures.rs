@@ -1,8 +1,9 @@
 //! Judging errors, replies and codes. A failure crosses as `[kind, retryAfter]`.
 
+use ritenta::call::{Choice, Interruption};
 use ritenta::host::Node;
-use ritenta::host::diagnosis::{Choice, Clue, Diagnosis, MAX_CAUSES, NOT_YET, TIMED_OUT};
-use ritenta::host::javascript::{self, Interruption};
+use ritenta::host::diagnosis::{Clue, Diagnosis, MAX_CAUSES};
+use ritenta::host::javascript;
 use ritenta::{Domain, Failure, Kind, Reply};
 use wasm_bindgen::prelude::*;
 
@@ -36,20 +37,20 @@ pub fn constants() -> JsValue {
         MAX_CAUSES.into(),
         Reply::BODY_LIMIT.into(),
         millis(Some(Reply::BODY_TIMEOUT)),
-        export(Some(NOT_YET)),
-        export(Some(TIMED_OUT)),
+        export(Some(Failure::new(Kind::Refused))),
+        export(Some(Failure::new(Kind::Unknown))),
     ])
 }
 
 /// Gives `[failure, interruption]`.
 #[wasm_bindgen]
 pub fn diagnose(chain: &JsValue, unix_now: f64) -> Result<JsValue, JsValue> {
-    let chain = node(chain)?;
-    let interruption = javascript::interruption(&chain).map(|interruption| match interruption {
+    let finding = javascript::diagnose(&node(chain)?, micros(unix_now));
+    let interruption = finding.interruption.map(|interruption| match interruption {
         Interruption::ControlFlow => "control-flow",
         Interruption::Abort => "abort",
     });
-    Ok(list(&[export(javascript::diagnose(&chain, micros(unix_now)).failure()), text(interruption)]))
+    Ok(list(&[export(finding.failure), text(interruption)]))
 }
 
 /// Weighs what was found against what `on` said: whether to retry, and the kind and wait that it gave.
@@ -66,7 +67,7 @@ pub fn weigh(
     if let Some(kind) = optional(found_kind)? {
         diagnosis.add(Clue::Certain(Failure::new(kind).with_retry_after(found_wait.map(micros))));
     }
-    Ok(export(Some(diagnosis.weigh(match retry {
+    Ok(export(Some(diagnosis.finding().summary(match retry {
         None => Choice::Absent,
         Some(false) => Choice::Stop,
         Some(true) => Choice::Described { kind: optional(kind)?, retry_after: wait.map(micros), class: None },
@@ -85,7 +86,7 @@ pub fn is_transient(kind: &JsValue) -> Result<bool, JsValue> {
 
 #[wasm_bindgen]
 pub fn classify_reply(reply: &JsValue, unix_now: f64) -> Result<JsValue, JsValue> {
-    Ok(export(javascript::reply(&node(reply)?, micros(unix_now))))
+    Ok(export(javascript::reply(&node(reply)?, micros(unix_now)).and_then(|finding| finding.failure)))
 }
 
 #[wasm_bindgen]

@@ -102,7 +102,7 @@ pub fn run_report() -> JsValue {
 
 #[wasm_bindgen]
 pub fn gave_up_retrying(reason: &str) -> bool {
-    Reason::from_name(reason).is_some_and(host::gave_up_retrying)
+    !matches!(reason, "cancelled" | "permanent" | "quota" | "unsafe")
 }
 
 #[wasm_bindgen]

@@ -24,7 +24,7 @@ pub fn breaker_new(options: &JsValue) -> Result<(), JsValue> {
 #[wasm_bindgen]
 pub fn pacer_new(options: &JsValue) -> Result<(), JsValue> {
     let pacer = settings::pacer(&node(options)?, Dialect::JavaScript).map_err(refuse)?;
-    registers().pacer = pacer;
+    registers().pacer = pacer.0;
     Ok(())
 }
 

@@ -6,6 +6,7 @@
 
 use super::Node;
 use super::diagnosis::{Clue, Diagnosis};
+use crate::facts::{Finding, Interruption};
 use crate::outcome::Kind::{self, Permanent, Refused, Unknown};
 use crate::text::{after, contains, listed};
 use crate::{Domain, Failure, MILLISECOND, Micros, Reply};
@@ -76,17 +77,8 @@ const PHRASES: [(Clue, &[&str]); 4] = [
     ),
 ];
 
-/// An error that is no failure of the call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Interruption {
-    /// A framework is unwinding the stack. It ends the run, and `on` is not asked.
-    ControlFlow,
-    /// Something aborted the call. It ends the run unless `on` asks for a retry.
-    Abort,
-}
-
 /// Whether this chain of errors is an interruption.
-pub fn interruption(chain: &Node) -> Option<Interruption> {
+fn interruption(chain: &Node) -> Option<Interruption> {
     let errors = chain.items();
     if errors.iter().any(|error| is_listed(CONTROL_FLOW, error, &["digest"])) {
         return Some(Interruption::ControlFlow);
@@ -97,19 +89,25 @@ pub fn interruption(chain: &Node) -> Option<Interruption> {
 }
 
 /// Judges a chain of errors, the outermost first.
-pub fn diagnose(chain: &Node, unix_now: Micros) -> Diagnosis {
+pub fn diagnose(chain: &Node, unix_now: Micros) -> Finding {
     let mut diagnosis = Diagnosis::default();
     for error in chain.items() {
-        let by_reply = reply(error, unix_now).map(Clue::Certain);
+        let by_reply = reply(error, unix_now).map(Clue::Replied);
         if let Some(clue) = by_reply.or_else(|| by_code(error)).or_else(|| by_words(error)) {
             diagnosis.add(clue);
         }
     }
-    diagnosis
+    let doubt = chain.items().iter().any(|error| error.get("redirected").is(true));
+    Finding { doubt, interruption: interruption(chain), ..diagnosis.finding() }
 }
 
 /// The failure that a description's `status`, `headers` and `body` amount to.
-pub fn reply(fields: &Node, unix_now: Micros) -> Option<Failure<'static>> {
+pub fn reply(fields: &Node, unix_now: Micros) -> Option<Finding> {
+    read_reply(fields).finding(unix_now)
+}
+
+/// Reads a description's `status`, `headers` and `body`.
+pub fn read_reply(fields: &Node) -> Reply {
     let status = fields.get("status").whole().filter(|status| *status < 1000);
     let mut reply = Reply::new(status.map_or(0, |status| status as u16));
     for header in fields.get("headers").items() {
@@ -120,7 +118,7 @@ pub fn reply(fields: &Node, unix_now: Micros) -> Option<Failure<'static>> {
     // The Gemini SDK keeps the body only as its message.
     let in_message = status.is_some() && fields.get("body").text().is_empty();
     reply.body(fields.get(if in_message { "message" } else { "body" }).text().as_bytes());
-    reply.failure(unix_now)
+    reply
 }
 
 fn is_listed(list: &str, error: &Node, fields: &[&str]) -> bool {

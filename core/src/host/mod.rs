@@ -12,7 +12,7 @@ pub use crate::policy::options::{Row, Shape, row};
 
 use alloc::vec::Vec;
 
-use crate::{DocumentError, Micros, OptionError, Policy, Reason, Run};
+use crate::{DocumentError, Micros, OptionError, Policy, Run};
 
 /// The most waits that a binding's `schedule` lists when it is not told how many.
 pub const SCHEDULE_LIMIT: usize = 1_000;
@@ -49,13 +49,6 @@ pub fn schedule(policy: &Policy, seed: u64, limit: Option<usize>) -> Result<Vec<
         "is needed: this policy has more than 1000 waits, so say how many to list",
     )?;
     Ok(waits)
-}
-
-/// Whether a run that stopped for this reason was retrying the error and gave up. If an outer run then retries
-/// that error, the inner policy is marked with [`Run::set_nested`] until it succeeds. A run that never took the
-/// error for its own is left whole.
-pub const fn gave_up_retrying(reason: Reason) -> bool {
-    !matches!(reason, Reason::Cancelled | Reason::Permanent | Reason::Quota | Reason::Unsafe)
 }
 
 /// The policy for a request whose body can be sent only once. Its failure keeps its kind and its wait.

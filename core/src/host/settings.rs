@@ -1,10 +1,11 @@
 //! Building each configurable object from a host language's options.
 
+use crate::call::{Cost, Hedger, Limits};
 use crate::idempotency::Terms;
 use crate::json::fields::{Dialect, Field};
 use crate::json::{DocumentError, Node, read_options};
 use crate::policy::options::Shape;
-use crate::{Breaker, Budget, Micros, OptionError, Pacer, Policy};
+use crate::{Breaker, Budget, Micros, OptionError, Pacer, Policy, PolicyOption};
 
 /// How a setting's value becomes the integer that its setter takes.
 #[derive(Clone, Copy)]
@@ -41,7 +42,7 @@ pub fn budget(options: &Node, dialect: Dialect) -> Result<Budget, DocumentError>
         ("reserve", Unit::Count, Budget::with_reserve),
         ("refill", Unit::Duration, Budget::with_refill),
     ];
-    read(options, dialect, settings, &[])
+    read(options, dialect, settings, &["fleet"])
 }
 
 /// A breaker, from `threshold`, `cooldown` and `probeTimeout`.
@@ -51,16 +52,83 @@ pub fn breaker(options: &Node, dialect: Dialect) -> Result<Breaker, DocumentErro
         ("cooldown", Unit::Duration, Breaker::with_cooldown),
         ("probeTimeout", Unit::Duration, Breaker::with_probe_timeout),
     ];
-    read(options, dialect, settings, &["onChange"])
+    read(options, dialect, settings, &["onChange", "fleet"])
 }
 
-/// A pacer, from `maxInterval` and `forgetAfter`.
-pub fn pacer(options: &Node, dialect: Dialect) -> Result<Pacer, DocumentError> {
-    let settings: [Setting<Pacer>; 2] = [
-        ("maxInterval", Unit::Duration, Pacer::with_max_interval),
-        ("forgetAfter", Unit::Duration, Pacer::with_forget_after),
-    ];
-    read(options, dialect, settings, &[])
+/// A pacer, from `maxInterval`, `forgetAfter`, `limits` and `concurrency`.
+pub fn pacer(options: &Node, dialect: Dialect) -> Result<(Pacer, Limits), DocumentError> {
+    let (mut pacer, mut limits) = (Pacer::default(), Limits::default());
+    let names = ["maxInterval", "forgetAfter", "limits", "concurrency"];
+    Field::root(options, dialect).each(&names, &["fleet"], &mut |index, field| {
+        let refuse = |error: OptionError| field.refuse(error.fix);
+        match index {
+            0 => pacer = pacer.with_max_interval(field.duration(Shape::Wait)?).map_err(refuse)?,
+            1 => pacer = pacer.with_forget_after(field.duration(Shape::Wait)?).map_err(refuse)?,
+            2 => read_limits(&mut limits, &field)?,
+            _ => limits.set_concurrency(field.value.whole().unwrap_or(0)).map_err(refuse)?,
+        }
+        Ok(())
+    })?;
+    Ok((pacer, limits))
+}
+
+/// Each name has one limit or a list of them.
+fn read_limits(limits: &mut Limits, all: &Field<'_>) -> Result<(), DocumentError> {
+    for (name, given) in all.entries()?.iter().filter(|(_, given)| *given != Node::Null) {
+        let listed = if given.items().is_empty() { core::slice::from_ref(given) } else { given.items() };
+        for limit in listed {
+            limits.add_text(name, limit.text()).map_err(|error| all.child(name, limit).refuse(error.fix))?;
+        }
+    }
+    Ok(())
+}
+
+/// A hedger, from `after` and `ratio`.
+pub fn hedger(options: &Node, dialect: Dialect) -> Result<Hedger, DocumentError> {
+    let mut hedger = Hedger::default();
+    Field::root(options, dialect).each(&["after", "ratio"], &[], &mut |index, field| {
+        let changed = match (index, field.value) {
+            (0, Node::Text(text)) => hedger.with_after(text),
+            (0, _) => hedger.with_delay(field.duration(Shape::Limit)?),
+            _ => hedger.with_ratio(field.value.scaled(1_000_000).unwrap_or(0)),
+        };
+        hedger = changed.map_err(|error| field.refuse(error.fix))?;
+        Ok(())
+    })?;
+    Ok(hedger)
+}
+
+/// A cost, from names and amounts. `option` is `cost` or `settle`. A fraction is rounded up, and an amount that is
+/// absent, as when a reply has no usage, is left out.
+pub fn cost(option: &str, amounts: &Node, dialect: Dialect) -> Result<Cost, DocumentError> {
+    let all = Field::root(amounts, dialect).child(option, amounts);
+    let mut cost = Cost::default();
+    for (name, amount) in all.entries()?.iter().filter(|(_, amount)| *amount != Node::Null) {
+        let whole =
+            amount.whole().or_else(|| amount.scaled(1_000).map(|thousandths| thousandths.div_ceil(1_000)));
+        cost = cost
+            .with(name, whole.unwrap_or(u64::MAX))
+            .map_err(|error| all.child(name, amount).refuse(error.fix))?;
+    }
+    Ok(cost)
+}
+
+/// A copy of a policy with these options changed. Null puts an option back to its default, and a changed option
+/// displaces those that it would contradict.
+pub fn replace(
+    policy: &Policy,
+    options: &Node,
+    dialect: Dialect,
+    others: &[&str],
+) -> Result<Policy, DocumentError> {
+    let options = Field::root(options, dialect);
+    let changes = read_options(&options, others)?;
+    let named = |option: PolicyOption| {
+        options
+            .entries()
+            .is_ok_and(|entries| entries.iter().any(|(key, _)| *key == dialect.spell(option.name())))
+    };
+    Ok(changes.over(policy, named).resolve())
 }
 
 /// The terms of an idempotency record, from `lease` and `retention`.

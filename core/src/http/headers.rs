@@ -3,8 +3,9 @@
 use super::date::Date;
 use crate::codes::Domain;
 use crate::outcome::Kind;
+use crate::shared::{Allowance, Level};
 use crate::text::{decimal, is, listed, split_once, whole};
-use crate::time::{MILLISECOND, Micros, SECOND, parse_duration};
+use crate::time::{DAY, MILLISECOND, Micros, SECOND, parse_duration};
 
 /// Limits that a reply can report side by side, each with its own count and reset.
 const DIMENSIONS: usize = 5;
@@ -22,6 +23,7 @@ enum Meaning {
     GrpcStatus,
     /// The IETF header that holds both count and reset.
     RateLimit,
+    Limit(usize),
     Remaining(usize),
     Reset(usize),
 }
@@ -35,6 +37,11 @@ const HEADERS: &[(&str, Meaning)] = &[
     ("idempotent-replayed", Meaning::Replayed),
     ("grpc-status", Meaning::GrpcStatus),
     ("ratelimit", Meaning::RateLimit),
+    ("ratelimit-limit x-ratelimit-limit x-rate-limit-limit", Meaning::Limit(0)),
+    ("x-ratelimit-limit-requests anthropic-ratelimit-requests-limit", Meaning::Limit(1)),
+    ("x-ratelimit-limit-tokens anthropic-ratelimit-tokens-limit", Meaning::Limit(2)),
+    ("anthropic-ratelimit-input-tokens-limit", Meaning::Limit(3)),
+    ("anthropic-ratelimit-output-tokens-limit", Meaning::Limit(4)),
     ("ratelimit-remaining x-ratelimit-remaining x-rate-limit-remaining", Meaning::Remaining(0)),
     ("ratelimit-reset x-ratelimit-reset x-rate-limit-reset", Meaning::Reset(0)),
     ("x-ratelimit-remaining-requests anthropic-ratelimit-requests-remaining", Meaning::Remaining(1)),
@@ -77,6 +84,20 @@ impl When {
     }
 }
 
+/// One limit, as far as the reply reports it.
+#[derive(Clone, Copy, Debug, Default)]
+struct Dimension {
+    /// Zero if it is not given.
+    limit: u32,
+    remaining: Option<u32>,
+    reset: Option<When>,
+}
+
+/// A count in a header. Azure sends -1 for one that it does not know.
+fn count(text: &[u8]) -> Option<u32> {
+    decimal(text, 1).map(|count| count.try_into().unwrap_or(u32::MAX))
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Headers {
     pub(super) should_retry: Option<bool>,
@@ -86,10 +107,9 @@ pub(super) struct Headers {
     milliseconds: Option<Micros>,
     /// The longest `Retry-After` that is a wait, and the latest that is a moment.
     retry_after: [Option<When>; 2],
-    /// Whether each dimension has nothing left, and when it resets.
-    dimensions: [(bool, Option<When>); DIMENSIONS],
-    /// The same for the items of `RateLimit`.
-    items: (bool, Option<When>),
+    dimensions: [Dimension; DIMENSIONS],
+    /// The item of `RateLimit` that has least left.
+    item: Dimension,
 }
 
 impl Headers {
@@ -116,14 +136,12 @@ impl Headers {
                 items(value, b',').for_each(|item| self.read_item(item, b';', "r", "t"));
                 self.read_item(value, b',', "remaining", "reset");
             }
-            Meaning::Remaining(index) => {
-                if let Some((exhausted, _)) = self.dimensions.get_mut(index) {
-                    *exhausted = decimal(value, 1) == Some(0);
-                }
-            }
-            Meaning::Reset(index) => {
-                if let Some((_, reset)) = self.dimensions.get_mut(index) {
-                    *reset = When::parse(value);
+            Meaning::Limit(index) | Meaning::Remaining(index) | Meaning::Reset(index) => {
+                match (meaning, self.dimensions.get_mut(index)) {
+                    (Meaning::Limit(_), Some(dimension)) => dimension.limit = count(value).unwrap_or(0),
+                    (Meaning::Remaining(_), Some(dimension)) => dimension.remaining = count(value),
+                    (_, Some(dimension)) => dimension.reset = When::parse(value),
+                    (_, None) => {}
                 }
             }
         }
@@ -153,11 +171,18 @@ impl Headers {
                 .find(|(key, _)| is(key, name))
                 .map(|(_, value)| value)
         };
-        if field(remaining).and_then(whole) == Some(0) {
-            self.items.0 = true;
-            if let Some(wait) = field(reset).and_then(|wait| decimal(wait, SECOND)) {
-                keep_later(&mut self.items.1, When::After(wait));
-            }
+        let Some(left) = field(remaining).and_then(count) else { return };
+        if self.item.remaining.is_none_or(|least| left < least) {
+            self.item = Dimension {
+                limit: field("limit").and_then(count).unwrap_or(0),
+                remaining: Some(left),
+                reset: None,
+            };
+        }
+        if let Some(wait) =
+            field(reset).and_then(|wait| decimal(wait, SECOND)).filter(|_| self.item.remaining == Some(left))
+        {
+            keep_later(&mut self.item.reset, When::After(wait));
         }
     }
 
@@ -176,11 +201,25 @@ impl Headers {
     }
 
     fn exhausted(&self) -> impl Iterator<Item = Option<When>> {
-        self.dimensions
-            .iter()
-            .chain([&self.items])
-            .filter(|(exhausted, _)| *exhausted)
-            .map(|(_, reset)| *reset)
+        let all = self.dimensions.iter().chain([&self.item]);
+        all.filter(|dimension| dimension.remaining == Some(0)).map(|dimension| dimension.reset)
+    }
+
+    /// OpenAI, Anthropic and Groq refill their limits evenly. GitHub's and the IETF's headers describe windows.
+    pub(super) fn allowance(&self, unix_now: Micros) -> Allowance {
+        let level = |dimension: &Dimension, refills: bool| {
+            let (limit, remaining) = (u64::from(dimension.limit), u64::from(dimension.remaining?));
+            let reset = self.longest(&mut dimension.reset.into_iter(), unix_now)?.min(DAY);
+            let is_sound = if limit == 0 { !refills } else { remaining <= limit };
+            is_sound.then_some(Level { limit, remaining, reset, refills })
+        };
+        let [window, requests, tokens, input, output] = &self.dimensions;
+        let windows = [level(window, false), level(&self.item, false)];
+        Allowance {
+            requests: level(requests, true)
+                .or(windows.into_iter().flatten().min_by_key(|level| level.remaining)),
+            tokens: [tokens, input, output].into_iter().find_map(|dimension| level(dimension, true)),
+        }
     }
 
     /// Moments are measured on the server's clock where it gave one, since ours may differ.

@@ -6,7 +6,9 @@ mod curl;
 mod date;
 mod headers;
 
+use crate::facts::Finding;
 use crate::outcome::{Failure, Kind};
+use crate::shared::Allowance;
 use crate::text::{after, listed, split_once, take_while, whole};
 use crate::time::{FOREVER, Micros, SECOND};
 use headers::Headers;
@@ -95,6 +97,20 @@ impl Reply {
         if self.wants_body() && body.len() <= Self::BODY_LIMIT {
             self.findings = body::read(&mut self.status, body).unwrap_or_default();
         }
+    }
+
+    /// [`failure`](Self::failure), with all else that the call machine wants to know of it.
+    #[doc(hidden)]
+    pub fn finding(&self, unix_now: Micros) -> Option<Finding> {
+        let failure = self.failure(unix_now)?;
+        let rejected = failure.kind == Kind::Permanent && matches!(self.status, 401 | 403 | 404);
+        Some(Finding { rejected, ..failure.into() })
+    }
+
+    /// The limits that the headers report, which a pacer takes from a reply that succeeded.
+    #[doc(hidden)]
+    pub fn allowance(&self, unix_now: Micros) -> Option<Allowance> {
+        Some(self.headers.allowance(unix_now)).filter(|allowance| *allowance != Allowance::default())
     }
 
     /// The failure that this reply is, or `None` for a status below 400. `unix_now` is the wall clock in

@@ -65,6 +65,11 @@ impl Policy {
                 PolicyOption::AttemptTimeout => duration("", self.attempt_timeout?),
                 PolicyOption::MaxRetryAfter => duration("", self.max_retry_after),
                 PolicyOption::KeyLifetime => duration("", self.key_lifetime?),
+                PolicyOption::WhenRefused => {
+                    if self.waits_when_refused { "\"wait\"" } else { "\"stop\"" }.into()
+                }
+                PolicyOption::ResetAfter => duration("", self.reset_after?),
+                PolicyOption::IdleTimeout => duration("", self.idle_timeout?),
                 PolicyOption::Classes => return None,
             };
             Some(format!("\"{}\":{value}", option.name()))

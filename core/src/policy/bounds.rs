@@ -100,6 +100,7 @@ fn largest(most: u64, mut passes: impl FnMut(u64) -> bool) -> u64 {
 
 impl Policy {
     /// The most attempts, the least and most waiting, and the longest run. A pacer's waits are not counted.
+    /// With targets only `attempts` applies, and `max_elapsed` where the deadline sets it.
     ///
     /// ```
     /// use ritenta::{Policy, PolicyOption, SECOND};
@@ -128,9 +129,13 @@ impl Policy {
         let server = self.max_retry_after.saturating_add(longest_spread(self.max_retry_after));
         let timeout = self.attempt_timeout.unwrap_or(ENDLESS);
         let unhurried = timeout.saturating_mul(attempts).saturating_add(self.total(waits, server).most);
+        let unhurried = if self.waits_when_refused { ENDLESS } else { unhurried };
         let max_elapsed = unhurried.min(latest.saturating_add(timeout)).min(self.deadline.unwrap_or(ENDLESS));
 
         let bounded = |time: Micros| (time <= FOREVER).then_some(time);
+        if self.reset_after.is_some() {
+            return Bounds { attempts: None, min_wait: bounded(min_wait), max_wait: None, max_elapsed: None };
+        }
         Bounds {
             attempts: u32::try_from(attempts).ok(),
             min_wait: bounded(min_wait),

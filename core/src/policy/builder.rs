@@ -5,7 +5,7 @@ use super::options::{PolicyOption, Shape, row};
 use super::schedule::{Backoff, MAX_DELAYS, Schedule, UNLIMITED};
 use super::{Class, MAX_CLASS_NAME, Policy};
 use crate::error::OptionError;
-use crate::text::{decimal, is, whole};
+use crate::text::{decimal, is, listed, whole};
 use crate::time::{LONGEST, Micros, parse_duration};
 
 /// The value of an option.
@@ -166,6 +166,12 @@ impl PolicyBuilder {
             PolicyOption::Deadline => policy.deadline = Some(value.limit()?),
             PolicyOption::AttemptTimeout => policy.attempt_timeout = Some(value.limit()?),
             PolicyOption::KeyLifetime => policy.key_lifetime = Some(value.limit()?),
+            PolicyOption::ResetAfter => policy.reset_after = Some(value.limit()?),
+            PolicyOption::IdleTimeout => policy.idle_timeout = Some(value.limit()?),
+            PolicyOption::WhenRefused => {
+                let text = value.text().filter(|text| listed("stop wait", text))?;
+                policy.waits_when_refused = is(text, "wait");
+            }
             PolicyOption::MaxRetryAfter => policy.max_retry_after = value.wait()?,
             _ => set_in_schedule(&mut policy.base, option, value)?,
         }
@@ -222,6 +228,11 @@ pub(crate) fn check_together(schedule: &Schedule) -> Result<(), OptionError> {
         flat && schedule.multiplier != 1_000_000,
         Name::Multiplier,
         "needs exponential backoff; leave it out",
+    )?;
+    refuse(
+        schedule.has(Name::KeyLifetime),
+        Name::ResetAfter,
+        "would let a run outlive its idempotency key; give it or the key's lifetime, not both",
     )?;
     let inverted = schedule.has(Name::InitialDelay) && schedule.initial_delay > schedule.max_delay;
     refuse(inverted, Name::MaxDelay, "must be at least the initial delay; check their units")

@@ -2,6 +2,8 @@
 
 mod bounds;
 mod builder;
+#[cfg(feature = "host")]
+mod changes;
 pub(crate) mod jitter;
 pub(crate) mod options;
 pub(crate) mod schedule;
@@ -54,6 +56,9 @@ pub struct Policy {
     pub(crate) attempt_timeout: Option<Micros>,
     pub(crate) key_lifetime: Option<Micros>,
     pub(crate) max_retry_after: Micros,
+    pub(crate) waits_when_refused: bool,
+    pub(crate) reset_after: Option<Micros>,
+    pub(crate) idle_timeout: Option<Micros>,
 }
 
 impl Policy {
@@ -67,6 +72,9 @@ impl Policy {
             attempt_timeout: None,
             key_lifetime: None,
             max_retry_after: 120 * SECOND,
+            waits_when_refused: false,
+            reset_after: None,
+            idle_timeout: None,
         })
     }
 
@@ -126,6 +134,11 @@ impl Policy {
         }
     }
 
+    /// Whether a run waits where this reason would otherwise stop it.
+    pub(crate) fn waits_out(&self, reason: Reason) -> bool {
+        self.waits_when_refused && matches!(reason, Reason::Breaker | Reason::Budget)
+    }
+
     /// The first moment at which no attempt may start.
     pub(crate) fn time_limit(&self) -> Micros {
         self.deadline.unwrap_or(Micros::MAX).min(self.key_lifetime.unwrap_or(Micros::MAX))
@@ -133,7 +146,9 @@ impl Policy {
 
     #[inline]
     pub(crate) fn timeout_at(&self, elapsed: Micros) -> Option<Micros> {
-        let left = self.deadline.map(|deadline| deadline.saturating_sub(elapsed));
+        // Nobody knows in advance which attempt will be a healthy session, so the deadline cuts none of them.
+        let deadline = self.deadline.filter(|_| self.reset_after.is_none());
+        let left = deadline.map(|deadline| deadline.saturating_sub(elapsed));
         left.into_iter().chain(self.attempt_timeout).min()
     }
 
@@ -141,7 +156,12 @@ impl Policy {
     /// added later joins in only when it differs from its default.
     pub(crate) fn fingerprint(&self) -> u64 {
         let limits = [self.deadline, self.attempt_timeout, self.key_lifetime].map(|limit| limit.unwrap_or(0));
-        let digest = self.base.digest(Digest::NEW.numbers(&limits).numbers(&[self.max_retry_after]));
+        let mut digest = self.base.digest(Digest::NEW.numbers(&limits).numbers(&[self.max_retry_after]));
+        let later =
+            [self.waits_when_refused.into(), self.reset_after.unwrap_or(0), self.idle_timeout.unwrap_or(0)];
+        if later != [0; 3] {
+            digest = digest.numbers(&later);
+        }
         self.classes().iter().fold(digest, |digest, class| class.schedule.digest(digest.bytes(&class.name))).0
     }
 }

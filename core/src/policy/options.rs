@@ -28,6 +28,12 @@ named_enum! {
         KeyLifetime = 11 "keyLifetime",
         /// Named overrides, set through [`PolicyBuilder::set_in_class`](crate::PolicyBuilder::set_in_class).
         Classes = 12 "classes",
+        /// What to do when the breaker or the budget refuses.
+        WhenRefused = 13 "whenRefused",
+        /// How long an attempt must last to count as a healthy session.
+        ResetAfter = 14 "resetAfter",
+        /// The limit on a silence in a stream.
+        IdleTimeout = 15 "idleTimeout",
     }
 }
 
@@ -51,6 +57,8 @@ pub enum Shape {
     Jitter,
     /// Names, each with the options that a class may override.
     Classes,
+    /// `"stop"` or `"wait"`.
+    Refusal,
 }
 
 impl Shape {
@@ -76,6 +84,7 @@ impl Shape {
             Self::Classes => {
                 "must hold up to 8 classes, each with a name of 1 to 32 bytes and options of its own"
             }
+            Self::Refusal => "must be \"stop\" or \"wait\"",
         }
     }
 }
@@ -125,6 +134,12 @@ pub const fn row(option: PolicyOption) -> Row {
             "How long the server remembers an idempotency key. No attempt starts after it."),
         Classes => (Shape::Classes, false, "",
             "Up to 8 named overrides of attempts and delays. A failure belongs to the class that its classifier names, else to the one named after its kind."),
+        WhenRefused => (Shape::Refusal, false, "stop",
+            "What a run does when a breaker or a budget refuses it. With `\"wait\"` it waits for them, within `deadline`, and uses no attempt. That suits batch work."),
+        ResetAfter => (Shape::Limit, false, "",
+            "An attempt that lasted this long before it failed was a healthy session, so the attempts, the schedule and `deadline` start again. `deadline` then limits only when an attempt may start."),
+        IdleTimeout => (Shape::Limit, false, "",
+            "The longest silence in a stream after its first content. Without it, `attemptTimeout` applies."),
     };
     Row { shape, in_class, default, meaning }
 }

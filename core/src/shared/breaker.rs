@@ -1,12 +1,16 @@
 //! A circuit breaker.
 //!
-//! Each attempt is admitted with a pass: the number of the period that it began in. Every change of state and
-//! every probe starts a new period, so the outcome of a slow attempt from before cannot undo what came after.
+//! Each attempt is admitted with a pass: the number of the period that it began in. Every opening and every
+//! probe starts a new period, so the outcome of a slow attempt from before cannot undo what came after.
 
+use super::streak::Streak;
 use super::timeline::Timeline;
 use crate::error::OptionError;
-use crate::outcome::Kind;
+use crate::facts::Heard;
 use crate::time::{Micros, SECOND, positive};
+
+/// The shortest run of failures that opens a breaker with no threshold.
+const SHORTEST_OUTAGE: u32 = 5;
 
 named_enum! {
     /// Whether a [`Breaker`] lets calls through.
@@ -22,15 +26,16 @@ named_enum! {
 
 /// Refuses calls during an outage, and finds out with one probe when it is over.
 ///
-/// It opens after `threshold` failures of kind `refused` or `unknown` with no success between them. The state
-/// changes at most once in each call of a run, so comparing it before and after shows every change.
+/// It opens on a run of failures that the recent failure rate cannot explain, which is 5 for a service that has
+/// not been failing, or on exactly `threshold` failures in a row if that is given. The state changes at most
+/// once in each call of a run, so comparing it before and after shows every change.
 #[derive(Clone, Copy, Debug)]
 pub struct Breaker {
-    threshold: u32,
-    cooldown: Micros,
-    probe_timeout: Micros,
+    pub(crate) threshold: Option<u32>,
+    pub(crate) cooldown: Micros,
+    pub(crate) probe_timeout: Micros,
     state: BreakerState,
-    failures: u32,
+    streak: Streak,
     period: u32,
     /// The end of the cooldown, or of the probe's slot.
     refuse_until: Micros,
@@ -38,14 +43,14 @@ pub struct Breaker {
 }
 
 impl Default for Breaker {
-    /// A threshold of 5, a cooldown of 30 s and a probe timeout of 30 s.
+    /// No fixed threshold, a cooldown of 30 s and a probe timeout of 30 s.
     fn default() -> Self {
         Self {
-            threshold: 5,
+            threshold: None,
             cooldown: 30 * SECOND,
             probe_timeout: 30 * SECOND,
             state: BreakerState::Closed,
-            failures: 0,
+            streak: Streak::NEW,
             period: 0,
             refuse_until: 0,
             timeline: Timeline::NEW,
@@ -64,7 +69,7 @@ impl Breaker {
             "threshold",
             "must be a whole number from 1 to 1000000",
         )?;
-        Ok(Self { threshold: failures as u32, ..self })
+        Ok(Self { threshold: Some(failures as u32), ..self })
     }
 
     /// Sets how long the breaker stays open before a probe.
@@ -90,7 +95,7 @@ impl Breaker {
 
     /// The failures counted since the last success.
     pub const fn failures(&self) -> u32 {
-        self.failures
+        self.streak.length
     }
 
     /// How long the breaker will refuse calls at most, if it does now.
@@ -106,41 +111,60 @@ impl Breaker {
     /// Gives a pass to an attempt that was not refused.
     pub(super) fn admit(&mut self, now: Micros) -> u32 {
         if self.state != BreakerState::Closed {
-            self.enter(BreakerState::HalfOpen, self.timeline.peek(now).saturating_add(self.probe_timeout));
+            self.shut(BreakerState::HalfOpen, self.probe_timeout, now);
         }
         self.period
     }
 
-    pub(super) fn record(&mut self, pass: u32, failure: Option<Kind>, now: Micros) {
-        let time = self.timeline.advance(now);
+    pub(super) fn hear(&mut self, pass: u32, heard: Heard, now: Micros) {
         if pass != self.period {
             return;
         }
         let probing = self.state == BreakerState::HalfOpen;
-        if matches!(failure, Some(Kind::Refused | Kind::Unknown)) {
-            self.failures = self.failures.saturating_add(1);
-            if probing || self.failures >= self.threshold {
-                self.enter(BreakerState::Open, time.saturating_add(self.cooldown));
+        match heard {
+            Heard::Down => {
+                self.streak.extend();
+                let outage = match self.threshold {
+                    Some(threshold) => self.streak.length >= threshold,
+                    None => self.streak.is_unexplained(SHORTEST_OUTAGE),
+                };
+                if probing || outage {
+                    self.shut(BreakerState::Open, self.cooldown, now);
+                }
             }
-        } else if probing {
-            // A 404 or a 429 is an answer too, so the service is back.
-            self.failures = 0;
-            self.enter(BreakerState::Closed, 0);
-        } else if failure.is_none() {
-            self.failures = 0;
+            // A probe that was cancelled frees its slot.
+            Heard::Nothing if probing => self.refuse_until = 0,
+            // A 404 or a 429 is an answer too, so the service is back. The probe's pass stays good, in case its
+            // stream fails later.
+            _ if probing => {
+                self.streak.forget();
+                (self.state, self.refuse_until) = (BreakerState::Closed, 0);
+            }
+            Heard::Served => self.streak.end(),
+            _ => {}
         }
     }
 
-    /// Frees the slot of a probe that was cancelled.
-    pub(super) fn abandon(&mut self, pass: u32) {
-        if pass == self.period && self.state == BreakerState::HalfOpen {
-            self.refuse_until = 0;
-        }
-    }
-
-    fn enter(&mut self, state: BreakerState, refuse_until: Micros) {
+    /// Refuses calls for this long, and starts a new period.
+    pub(super) fn shut(&mut self, state: BreakerState, length: Micros, now: Micros) {
         self.state = state;
-        self.refuse_until = refuse_until;
+        self.refuse_until = self.timeline.advance(now).saturating_add(length);
         self.period = self.period.wrapping_add(1);
+    }
+
+    /// Shows the state that the fleet gave, and goes on from it should the fleet fall silent.
+    pub(crate) fn adopt(&mut self, state: BreakerState, failures: u32, refuses_for: Micros, now: Micros) {
+        (self.state, self.streak.length) = (state, failures);
+        self.refuse_until = self.timeline.advance(now).saturating_add(refuses_for);
+    }
+
+    /// Whether it is in its cooldown.
+    pub(crate) fn is_open(&self, now: Micros) -> bool {
+        self.state == BreakerState::Open && self.retry_after(now).is_some()
+    }
+
+    /// Whether a success would change nothing that matters.
+    pub(crate) fn is_calm(&self) -> bool {
+        self.state == BreakerState::Closed && self.streak.is_calm()
     }
 }

@@ -13,9 +13,9 @@ const TOKEN: u64 = 1_000_000;
 /// time alone fills an empty budget in `refill`. A first attempt is always free.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
-    ratio: u64,
-    capacity: u64,
-    refill: Micros,
+    pub(crate) ratio: u64,
+    pub(crate) capacity: u64,
+    pub(crate) refill: Micros,
     balance: u64,
     /// The time up to which the refill has been paid.
     paid_until: Micros,
@@ -83,12 +83,12 @@ impl Budget {
         (missing > 0).then(|| share(self.refill, missing, self.capacity).saturating_add(1))
     }
 
-    fn balance_at(&self, time: Micros) -> u64 {
+    pub(crate) fn balance_at(&self, time: Micros) -> u64 {
         let earned = share(self.capacity, time.saturating_sub(self.paid_until).min(self.refill), self.refill);
         self.balance.saturating_add(earned).min(self.capacity)
     }
 
-    pub(super) fn withdraw(&mut self, now: Micros) -> Result<(), Micros> {
+    pub(crate) fn withdraw(&mut self, now: Micros) -> Result<(), Micros> {
         let time = self.timeline.advance(now);
         if let Some(wait) = self.retry_after(now) {
             return Err(wait);
@@ -102,8 +102,17 @@ impl Budget {
         self.balance = self.balance.saturating_add(self.ratio).min(self.capacity);
     }
 
-    pub(super) fn refund(&mut self) {
+    pub(crate) fn refund(&mut self) {
         self.balance = self.balance.saturating_add(TOKEN).min(self.capacity);
+    }
+
+    /// Shows the balance that the fleet gave.
+    pub(crate) fn adopt(&mut self, balance: u64, now: Micros) {
+        (self.balance, self.paid_until) = (balance.min(self.capacity), self.timeline.advance(now));
+    }
+
+    pub(crate) fn is_full(&self, now: Micros) -> bool {
+        self.balance_at(self.timeline.peek(now)) == self.capacity
     }
 }
 

@@ -34,8 +34,13 @@ impl Line {
         (distance - u64::from(before.count_ones())).min(u64::from(self.members.saturating_sub(1)))
     }
 
-    pub(super) fn serve(&mut self, ticket: u64) {
+    /// Passes over every ticket before this one.
+    pub(super) fn promote(&mut self, ticket: u64) {
         self.skip(ticket.saturating_sub(self.front));
+    }
+
+    pub(super) fn serve(&mut self, ticket: u64) {
+        self.promote(ticket);
         self.leave(ticket);
     }
 

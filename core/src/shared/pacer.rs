@@ -1,46 +1,54 @@
 //! Spacing the calls to a rate-limited service. This file decides whose turn it is; `rate.rs` learns how often.
 
+use super::guards::{News, Refusal, Request};
+use super::hold::Hold;
+use super::limits::Limits;
 use super::line::Line;
 use super::rate::Rate;
 use super::timeline::Timeline;
 use crate::error::OptionError;
-use crate::outcome::{Failure, Kind};
-use crate::time::{DAY, MILLISECOND, MINUTE, Micros, positive};
+use crate::facts::Heard;
+use crate::step::{Reason, WaitSource};
+use crate::time::{MILLISECOND, MINUTE, Micros, SECOND, positive};
 
 /// Timers fire late. A call that is late by up to this much does not push back the next one.
 const TIMER_SLACK: Micros = 2 * MILLISECOND;
-/// One reply cannot hold back every call for longer than this.
-const LONGEST_HOLD: Micros = DAY;
+/// A run that cannot know when its turn comes looks again after this long for each place that it is from the
+/// front. A driver that wakes the front of the line makes that only a safeguard.
+const LOOK_AGAIN: Micros = 20 * MILLISECOND;
+/// Under limits, the front of the line is passed over once it is this late.
+const GRACE: Micros = SECOND;
 
 /// Where a run stands with the pacer.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Place {
+pub(crate) enum Place {
     Outside,
     Queued { ticket: u64 },
-    Sent { at: Micros, waited: bool },
+    Sent(Receipt),
 }
 
-/// A turn that has not come.
-pub(crate) struct Turn {
-    /// What is left of the server's wait.
-    pub(crate) held: Micros,
-    /// When the turn comes at the present rate.
-    pub(crate) due: Micros,
-    /// How long to sleep before asking again.
-    pub(crate) nap: Micros,
+/// What a pacer needs to know of an attempt when it ends.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Receipt {
+    pub(crate) at: Micros,
+    /// Its number among the attempts that the limits have counted.
+    pub(crate) number: u32,
+    pub(crate) waited: bool,
 }
 
 /// Shares one call's 429 with all the others, and finds the rate that the server allows.
 ///
 /// It does nothing until a failure of kind `throttled`. Then every call honours that failure's server wait, and
-/// attempts go out one interval apart, first come, first served.
+/// attempts go out one interval apart, first come, first served. It also remembers a spent quota.
 #[derive(Clone, Copy, Debug)]
 pub struct Pacer {
-    max_interval: Micros,
-    forget_after: Micros,
+    pub(crate) max_interval: Micros,
+    pub(crate) forget_after: Micros,
     rate: Rate,
     line: Line,
-    held_until: Micros,
+    /// When the front of the line should next be heard from.
+    expected: Micros,
+    hold: Hold,
     last_sent: Micros,
     /// When the pacer last delayed a call or heard of a throttle.
     last_needed: Micros,
@@ -55,7 +63,8 @@ impl Default for Pacer {
             forget_after: 5 * MINUTE,
             rate: Rate::default(),
             line: Line::default(),
-            held_until: 0,
+            expected: 0,
+            hold: Hold::default(),
             last_sent: 0,
             last_needed: 0,
             timeline: Timeline::NEW,
@@ -92,7 +101,7 @@ impl Pacer {
 
     /// What is left of the server's wait.
     pub fn retry_after(&self, now: Micros) -> Option<Micros> {
-        Some(self.held_until.saturating_sub(self.timeline.peek(now))).filter(|left| *left > 0)
+        Some(self.hold.until().saturating_sub(self.timeline.peek(now))).filter(|left| *left > 0)
     }
 
     fn learned(&self) -> Option<Micros> {
@@ -103,59 +112,158 @@ impl Pacer {
         time.saturating_sub(self.last_needed) >= self.forget_after
     }
 
-    pub(super) fn take_turn(&mut self, place: &mut Place, now: Micros) -> Option<Turn> {
+    /// Whether it would keep a call waiting, or is spacing calls.
+    pub(crate) fn is_holding_back(&self, now: Micros) -> bool {
+        self.waiting() > 0 || self.retry_after(now).is_some() || self.interval(now).is_some()
+    }
+
+    /// Sends the call if it is its turn.
+    pub(super) fn take_turn(
+        &mut self,
+        place: &mut Place,
+        mut limits: Option<&mut Limits>,
+        request: &Request,
+        now: Micros,
+    ) -> Result<(), Refusal> {
         let time = self.timeline.advance(now);
+        let held = self.held(request, time)?;
+        let ticket = if let Place::Queued { ticket } = *place { Some(ticket) } else { None };
+        if let Some(ticket) = ticket.filter(|_| request.is_first) {
+            self.line.promote(ticket);
+        }
+        let ahead = ticket.map_or(self.line.members().into(), |ticket| self.line.ahead_of(ticket));
+        let interval = self.learned().unwrap_or(0);
+        let opens = self.opens(held, limits.as_deref(), request, time)?;
+        let stated = limits.as_deref().filter(|limits| limits.are_in_force());
+        let behind = ahead.saturating_mul(interval).max(stated.map_or(0, |limits| limits.time_for(ahead)));
+        let due = opens.saturating_add(behind).saturating_sub(time);
+        // Costs differ, so under limits nobody overtakes: a large cost would starve.
+        let blocked = stated.is_some_and(|limits| {
+            limits.is_crowded() || (ahead > 0 && time < self.expected.saturating_add(GRACE))
+        });
+        if due == 0 && !blocked {
+            if let Some(ticket) = ticket {
+                self.line.serve(ticket);
+            }
+            self.expected = time;
+            *place = Place::Sent(self.send(opens, limits.take(), request, ticket.is_some(), time));
+            return Ok(());
+        }
+
+        let nap = if due == 0 {
+            LOOK_AGAIN.saturating_mul(ahead + 1)
+        } else if interval == 0 {
+            due
+        } else {
+            // The rate may rise or the line shrink meanwhile, so a run wakes early and looks again.
+            let parts = if self.rate.is_searching() { 24 } else { 4 };
+            held.saturating_add((due.saturating_sub(held) / parts).max(interval / 4).max(TIMER_SLACK))
+                .min(due)
+        };
+        if request.queues {
+            *place = Place::Queued { ticket: ticket.unwrap_or_else(|| self.line.join()) };
+            self.last_needed = self.last_needed.max(time.saturating_add(nap));
+            if ahead == 0 {
+                self.expected = time.saturating_add(nap);
+            }
+        }
+        Err(Refusal { source: WaitSource::Pacer, stop: None, due: Some(due), least: due, nap })
+    }
+
+    /// How long the server's wait holds this call back, or why the call should not wait for it.
+    pub(crate) fn held(&mut self, request: &Request, time: Micros) -> Result<Micros, Refusal> {
         if self.learned().is_some() && self.is_stale(time) {
             self.rate = Rate::default();
-            self.line.clear();
         }
-        let waited = matches!(place, Place::Queued { .. });
-        if let Some(interval) = self.learned() {
-            let ticket = if let Place::Queued { ticket } = *place { ticket } else { self.line.join() };
-            let opens = self.last_sent.saturating_add(interval).max(self.held_until);
-            let behind = self.line.ahead_of(ticket).saturating_mul(interval);
-            let due = opens.saturating_add(behind).saturating_sub(time);
-            if due > 0 {
-                *place = Place::Queued { ticket };
-                let held = self.held_until.saturating_sub(time);
-                // The rate may rise or the line shrink meanwhile, so a run wakes early and looks again.
-                let parts = if self.rate.is_searching() { 24 } else { 4 };
-                let early = ((due - held) / parts).max(interval / 4).max(TIMER_SLACK);
-                let nap = held.saturating_add(early).min(due);
-                self.last_needed = self.last_needed.max(time.saturating_add(nap));
-                return Some(Turn { held, due, nap });
+        let left = self.hold.until().saturating_sub(time);
+        if !self.hold.is_spent() && left <= request.patience {
+            return Ok(left);
+        }
+        match self.hold.probe_in(time) {
+            0 => Ok(0),
+            probe_in if self.hold.is_spent() => {
+                Err(Refusal::outright(Reason::Quota, Some(left.max(probe_in))))
             }
-            self.line.serve(ticket);
-            self.last_sent = opens.max(time.saturating_sub(TIMER_SLACK));
-        } else {
-            self.last_sent = time;
+            _ => Err(Refusal::outright(Reason::RetryAfter, Some(left))),
         }
-        self.rate.sent(time);
-        *place = Place::Sent { at: time, waited };
-        None
     }
 
-    pub(super) fn record(&mut self, place: &mut Place, failure: Option<Failure<'_>>, now: Micros) {
+    /// When the next call may go, if it costs as this one does.
+    pub(crate) fn opens(
+        &self,
+        held: Micros,
+        limits: Option<&Limits>,
+        request: &Request,
+        time: Micros,
+    ) -> Result<Micros, Refusal> {
+        let room = limits.map_or(Some(0), |limits| limits.room_at(&request.cost));
+        let room = room.ok_or(Refusal::outright(Reason::Permanent, None))?;
+        let spaced = self.learned().map_or(0, |interval| self.last_sent.saturating_add(interval));
+        let released = if held > 0 || self.hold.until() <= time { self.hold.until() } else { 0 };
+        Ok(room.max(spaced).max(released))
+    }
+
+    /// Counts a call that goes at `time`, having been due at `opens`.
+    pub(crate) fn send(
+        &mut self,
+        opens: Micros,
+        limits: Option<&mut Limits>,
+        request: &Request,
+        waited: bool,
+        time: Micros,
+    ) -> Receipt {
+        if self.hold.is_spent() || self.hold.until() > time {
+            self.hold.probe(time);
+        }
+        self.last_sent = opens.max(time.saturating_sub(TIMER_SLACK));
+        self.rate.sent(time);
+        let number = limits.map_or(0, |limits| limits.spend(&request.cost, time, time));
+        Receipt { at: time, number, waited }
+    }
+
+    pub(super) fn hear(&mut self, place: &mut Place, limits: Option<&mut Limits>, news: News, now: Micros) {
         let time = self.timeline.advance(now);
-        let Place::Sent { at, waited } = core::mem::replace(place, Place::Outside) else { return };
-        match failure {
-            Some(Failure { kind: Kind::Throttled, retry_after, .. }) => {
-                let asked = retry_after.unwrap_or(0).min(LONGEST_HOLD);
-                self.held_until = self.held_until.max(time.saturating_add(asked));
-                self.last_needed = self.last_needed.max(self.held_until);
-                self.rate.throttled(at, time, asked);
+        match core::mem::replace(place, Place::Outside) {
+            Place::Outside => {}
+            Place::Queued { ticket } => self.line.leave(ticket),
+            Place::Sent(receipt) => {
+                if let Some(limits) = limits {
+                    limits.release();
+                }
+                self.learn(receipt, news, time);
             }
-            // Any other answer from the server, such as a 404, passed the limit too.
-            None | Some(Failure { kind: Kind::Permanent, .. }) => {
+        }
+    }
+
+    fn learn(&mut self, Receipt { at, waited, .. }: Receipt, news: News, time: Micros) {
+        match news.heard {
+            Heard::Throttled => {
+                let asked = news.retry_after.unwrap_or(0);
+                self.hold.throttled(at, asked, time);
+                // A very long wait is a ban or a mistake, and is no measure of a rate.
+                if asked <= news.patience.max(2 * MINUTE) {
+                    self.last_needed = self.last_needed.max(time.saturating_add(asked));
+                    self.rate.throttled(at, time, asked);
+                }
+            }
+            Heard::Spent => self.hold.spend(news.retry_after, time),
+            Heard::Served => {
+                self.hold.served(at);
                 self.rate.succeeded(at, waited, self.max_interval);
             }
-            Some(_) => {}
+            _ => {}
         }
     }
 
-    pub(super) fn leave(&mut self, place: Place) {
-        if let Place::Queued { ticket } = place {
-            self.line.leave(ticket);
-        }
+    pub(crate) fn time(&self, now: Micros) -> Micros {
+        self.timeline.peek(now)
+    }
+
+    /// Shows the rate and the wait that the fleet gave, and goes on from them should the fleet fall silent.
+    pub(crate) fn adopt(&mut self, interval: Micros, held: Micros, now: Micros) {
+        let time = self.timeline.advance(now);
+        self.rate = Rate::at(interval, time);
+        self.hold.adopt(held, time);
+        self.last_needed = time;
     }
 }

@@ -62,6 +62,10 @@ struct Block {
 }
 
 impl Rate {
+    pub(super) fn at(interval: Micros, began: Micros) -> Self {
+        Self { interval, began, ..Self::default() }
+    }
+
     pub(super) fn interval(&self) -> Option<Micros> {
         Some(self.block.map_or(self.interval, |block| block.gap)).filter(|interval| *interval > 0)
     }
