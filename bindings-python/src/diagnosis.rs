@@ -1,7 +1,7 @@
 //! Judging errors and replies from the fields that Python pulls out of them.
 
 use pyo3::prelude::*;
-use ritenta::call::Choice;
+use ritenta::call;
 use ritenta::host::diagnosis::{self, Clue};
 use ritenta::host::python::{self, Facts};
 use ritenta::{Domain, Failure, Kind};
@@ -31,7 +31,7 @@ impl Family {
 }
 
 #[pyclass(frozen, module = "ritenta._core")]
-pub struct Reply(Guarded<ritenta::Reply>);
+pub struct Reply(pub Guarded<ritenta::Reply>);
 
 #[pymethods]
 impl Reply {
@@ -53,33 +53,61 @@ impl Reply {
     }
 
     /// `None` if the reply is no failure.
-    fn diagnose(&self) -> Option<Diagnosis> {
-        self.0.lock().failure(unix_now()).map(Diagnosis::of)
+    fn finding(&self) -> Option<Finding> {
+        self.0.lock().finding(unix_now()).map(Finding)
     }
 }
 
-/// What is known of one failure. Each method that learns more gives a new one.
+/// What an error or a failed reply shows, before the caller has a say.
+#[pyclass(frozen, module = "ritenta._core")]
+pub struct Finding(pub call::Finding);
+
+#[pymethods]
+impl Finding {
+    #[new]
+    fn new() -> Self {
+        Self(call::Finding::default())
+    }
+
+    #[staticmethod]
+    fn not_yet() -> Self {
+        Self(Failure::new(Kind::Refused).into())
+    }
+
+    #[staticmethod]
+    fn timed_out() -> Self {
+        Self(Failure::new(Kind::Unknown).into())
+    }
+
+    /// The same, where an earlier request of the attempt may have been accepted.
+    fn with_doubt(&self) -> Self {
+        Self(call::Finding { doubt: true, ..self.0 })
+    }
+
+    fn is_transient(&self) -> bool {
+        self.0.is_transient()
+    }
+
+    fn wants_choice(&self) -> bool {
+        self.0.wants_choice()
+    }
+
+    /// The kind and the server's wait, or `None` if nothing was recognised.
+    fn classification(&self) -> Option<(&'static str, Option<f64>)> {
+        self.0.classification().map(|failure| (failure.kind.name(), failure.retry_after.map(seconds)))
+    }
+}
+
+/// The clues of one chain of errors. Each method that learns more gives a new one.
 #[pyclass(frozen, module = "ritenta._core")]
 #[derive(Default)]
-pub struct Diagnosis {
-    clues: diagnosis::Diagnosis,
-    redirected: bool,
-}
+pub struct Diagnosis(diagnosis::Diagnosis);
 
 impl Diagnosis {
-    fn of(failure: Failure<'static>) -> Self {
-        Self::default().with(Some(Clue::Certain(failure)))
-    }
-
     fn with(&self, clue: Option<Clue>) -> Self {
-        let mut clues = self.clues;
+        let mut clues = self.0;
         clue.into_iter().for_each(|clue| clues.add(clue));
-        Self { clues, ..*self }
-    }
-
-    pub fn weigh<'a>(&self, choice: Choice<'a>) -> Failure<'a> {
-        let failure = self.clues.finding().summary(choice);
-        if self.redirected { failure.after_redirect() } else { failure }
+        Self(clues)
     }
 }
 
@@ -88,16 +116,6 @@ impl Diagnosis {
     #[new]
     fn new() -> Self {
         Self::default()
-    }
-
-    #[staticmethod]
-    fn not_yet() -> Self {
-        Self::of(Failure::new(Kind::Refused))
-    }
-
-    #[staticmethod]
-    fn timed_out() -> Self {
-        Self::of(Failure::new(Kind::Unknown))
     }
 
     fn with_error(
@@ -112,28 +130,18 @@ impl Diagnosis {
         self.with(family.0.clue(Facts { code, message, raised_in, retry_after }))
     }
 
-    fn with_reply(&self, reply: &Self) -> Self {
-        self.with(reply.clues.finding().failure.map(Clue::Certain))
+    fn with_reply(&self, reply: &Finding) -> Self {
+        self.with(Some(Clue::Replied(reply.0)))
     }
 
-    fn after_redirect(&self) -> Self {
-        Self { redirected: true, ..*self }
+    fn finding(&self) -> Finding {
+        Finding(self.0.finding())
     }
+}
 
-    fn is_transient(&self) -> bool {
-        self.weigh(Choice::Transient).kind.is_transient()
-    }
-
-    /// The kind and the server's wait, or `None` if nothing was recognised.
-    fn failure(&self) -> Option<(&'static str, Option<f64>)> {
-        let failure = self.clues.finding().failure.map(|_| self.weigh(Choice::Absent))?;
-        Some((failure.kind.name(), failure.retry_after.map(seconds)))
-    }
-
-    #[staticmethod]
-    fn check_kind(kind: &str) -> PyResult<()> {
-        kind_named(kind).map(drop)
-    }
+#[pyfunction]
+pub fn check_kind(kind: &str) -> PyResult<()> {
+    kind_named(kind).map(drop)
 }
 
 pub fn kind_named(kind: &str) -> PyResult<Kind> {

@@ -17,7 +17,7 @@ use pyo3::prelude::*;
 #[pymodule(gil_used = true)]
 mod _core {
     #[pymodule_export]
-    use crate::diagnosis::{Diagnosis, Family, Reply, classify_code, is_idempotent};
+    use crate::diagnosis::{Diagnosis, Family, Finding, Reply, check_kind, classify_code, is_idempotent};
     #[pymodule_export]
     use crate::policy::{Policy, duration};
     #[pymodule_export]

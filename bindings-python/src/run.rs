@@ -10,7 +10,7 @@ use ritenta::call::Choice;
 use ritenta::{Micros, OutOfOrder, Outcome, Shared, Step, host};
 
 use crate::convert::{micros, seconds, unix_now, value_error};
-use crate::diagnosis::{Diagnosis, kind_named};
+use crate::diagnosis::{Finding, kind_named};
 use crate::guarded::Guarded;
 use crate::policy::Policy;
 use crate::seed::random_seed;
@@ -45,12 +45,13 @@ pub struct Run {
     policy: Py<Policy>,
     protection: Option<Box<Protection>>,
     state: Guarded<State>,
+    idempotent: bool,
 }
 
 impl Run {
     fn build(policy: Py<Policy>, protection: Option<Protection>, run: ritenta::Run, seeded: bool) -> Self {
         let state = Guarded::new(State { run, step: None, seeded });
-        Self { policy, protection: protection.map(Box::new), state }
+        Self { policy, protection: protection.map(Box::new), state, idempotent: true }
     }
 
     /// Makes one call on the state machine. Gives its answer, and the breaker's state after and before.
@@ -89,6 +90,11 @@ impl Run {
         Ok(if let Step::Wait { delay, .. } = step { Some(seconds(delay)) } else { None })
     }
 
+    fn weigh<'a>(&self, finding: &Finding, choice: Choice<'a>) -> ritenta::Failure<'a> {
+        let failure = finding.0.summary(choice);
+        if finding.0.doubt && !self.idempotent { failure.after_redirect() } else { failure }
+    }
+
     fn record(&self, py: Python<'_>, outcome: Outcome<'_>, now: f64) -> PyResult<Seconds> {
         let now = micros("now", now)?;
         if matches!(outcome, Outcome::Failure(_)) {
@@ -104,7 +110,9 @@ impl Run {
     fn new(policy: Py<Policy>, protection: Option<Protection>, seed: Option<u64>, idempotent: bool) -> Self {
         let mut run = ritenta::Run::new(seed.unwrap_or(0));
         run.set_idempotent(idempotent);
-        Self::build(policy, protection, run, seed.is_some())
+        let mut built = Self::build(policy, protection, run, seed.is_some());
+        built.idempotent = idempotent;
+        built
     }
 
     /// The run that a saved text holds, and its idempotency key.
@@ -157,23 +165,17 @@ impl Run {
     }
 
     /// Records a failure. `retry` is the caller's choice, or `None` to leave it to the diagnosis.
-    fn fail(
-        &self,
-        py: Python<'_>,
-        diagnosis: &Diagnosis,
-        retry: Option<bool>,
-        now: f64,
-    ) -> PyResult<Seconds> {
+    fn fail(&self, py: Python<'_>, finding: &Finding, retry: Option<bool>, now: f64) -> PyResult<Seconds> {
         let choice =
             retry.map_or(Choice::Transient, |retry| if retry { Choice::Retry } else { Choice::Stop });
-        self.record(py, Outcome::Failure(diagnosis.weigh(choice)), now)
+        self.record(py, Outcome::Failure(self.weigh(finding, choice)), now)
     }
 
     /// Records a failure that the caller described.
     fn fail_as(
         &self,
         py: Python<'_>,
-        diagnosis: &Diagnosis,
+        finding: &Finding,
         kind: Option<&str>,
         retry_after: Seconds,
         class_: Option<&str>,
@@ -181,7 +183,7 @@ impl Run {
     ) -> PyResult<Seconds> {
         let kind = kind.map(kind_named).transpose()?;
         let retry_after = retry_after.map(|wait| micros("retry_after", wait)).transpose()?;
-        let failure = diagnosis.weigh(Choice::Described { kind, retry_after, class: class_ });
+        let failure = self.weigh(finding, Choice::Described { kind, retry_after, class: class_ });
         self.record(py, Outcome::Failure(failure), now)
     }
 

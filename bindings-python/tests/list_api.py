@@ -42,7 +42,7 @@ def members(node, name):
 
 def lines(node):
     if isinstance(node, ast.ClassDef):
-        bases = [base for base in map(ast.unparse, node.bases) if base not in ("Record", "Store", "_Shared")]
+        bases = [base for base in map(ast.unparse, node.bases) if base not in ("Store", "_Shared")]
         yield f"class {node.name}({', '.join(bases).replace('Refusal', 'Exception')})".removesuffix("()")
         for member in members(node, node.name):
             if (name := name_of(member)) and (name in SPECIAL or not name.startswith("_")):

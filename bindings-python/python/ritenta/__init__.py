@@ -4,15 +4,30 @@
 def fetch_rates() -> Rates: ...
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ritenta import _core
-from ritenta._attempts import Attempt, Attempts, attempts
-from ritenta._classify import classify_code, classify_error, classify_reply, transient
+from ritenta._classify.errors import classify_code, classify_error, classify_reply, transient
+from ritenta._classify.notes import report_of
+from ritenta._clock import Clock
+from ritenta._driver.attempts import Attempt, Attempts, attempts
+from ritenta._driver.options import RetryOptions
+from ritenta._driver.retrier import Retrier, retry
 from ritenta._errors import PolicyError, RetryError
-from ritenta._notes import report_of
-from ritenta._policy import Policy, Run
+from ritenta._policy.policy import Policy, Run
+from ritenta._policy_options import (
+    BreakerState,
+    ClassOptions,
+    Domain,
+    Duration,
+    Kind,
+    PolicyOptions,
+    Reason,
+    WaitSource,
+)
+from ritenta._protection.shared import Breaker, Budget, Pacer
 from ritenta._records import Bounds, Failure, Report, RetryEvent, Step
-from ritenta._retry import Retrier, retry
-from ritenta._shared import Breaker, Budget, Pacer
 
 __version__: str = _core.VERSION
 
@@ -51,9 +66,7 @@ __all__ = [
     "transient",
 ]
 
-# Importing `typing` takes longer than importing this whole package. So no module that loads with the package
-# imports it, and the names that need it load on first use, as do the optional modules.
-TYPE_CHECKING = False
+# These modules load on first use, since most of them import a library that may not be installed.
 if TYPE_CHECKING:
     from ritenta import aiohttp as aiohttp
     from ritenta import httpx as httpx
@@ -61,25 +74,9 @@ if TYPE_CHECKING:
     from ritenta import opentelemetry as opentelemetry
     from ritenta import requests as requests
     from ritenta import testing as testing
-    from ritenta._policy_options import (
-        BreakerState,
-        ClassOptions,
-        Domain,
-        Duration,
-        Kind,
-        PolicyOptions,
-        Reason,
-        WaitSource,
-    )
-    from ritenta._types import Clock, RetryOptions
 else:
 
     def __getattr__(name: str) -> object:
-        from importlib import import_module
-
         if name in ("aiohttp", "httpx", "idempotency", "opentelemetry", "requests", "testing"):
             return import_module(f"ritenta.{name}")
-        if name in __all__:
-            module = "_types" if name in ("Clock", "RetryOptions") else "_policy_options"
-            return getattr(import_module(f"ritenta.{module}"), name)
         raise AttributeError(f"module 'ritenta' has no attribute {name!r}")

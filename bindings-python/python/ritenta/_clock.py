@@ -1,14 +1,25 @@
-"""The clock of every run that was not given one."""
+"""What a clock is, and the one of every run that was not given one."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 from ritenta import _event_loop
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable
+
+class Clock(Protocol):
+    """Where a run reads the time and sleeps. All times are in seconds."""
+
+    def now(self) -> float:
+        """A reading that is never negative and does not go back."""
+
+    def sleep(self, seconds: float, /) -> None:
+        """Blocks for this long."""
+
+    def sleep_async(self, seconds: float, /) -> Awaitable[None]:
+        """Waits for this long in async code."""
 
 
 def _sleep(seconds: float) -> None:

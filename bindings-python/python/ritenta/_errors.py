@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from typing import Any
 
-    from ritenta._policy_options import Reason
+from ritenta._policy_options import Reason
 
 
 class PolicyError(ValueError):

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import sys
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import asyncio
-    from collections.abc import Awaitable, Callable
-    from types import TracebackType
-    from typing import Any
+from collections.abc import Awaitable, Callable
+from types import TracebackType
+from typing import Any
 
 
 def running() -> Any:
@@ -61,7 +57,7 @@ class Timeout:
     def __init__(self, seconds: float | None) -> None:
         self._seconds = seconds
         self._scope: Any = None
-        self._handle: asyncio.TimerHandle | None = None
+        self._handle: Any = None
         self.expired = False
 
     def __enter__(self) -> None:
@@ -72,7 +68,7 @@ class Timeout:
             self._scope = module.move_on_after(self._seconds)
             self._scope.__enter__()
             return
-        self._task: asyncio.Task[object] = module.current_task()
+        self._task: Any = module.current_task()
         self._cancels_before = self._task.cancelling() if sys.version_info >= (3, 11) else 0
         self._handle = module.get_running_loop().call_later(self._seconds, self._expire)
 

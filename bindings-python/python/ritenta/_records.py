@@ -1,44 +1,20 @@
-"""The plain values that Ritenta takes and gives. Times are in seconds."""
+"""The plain values that Ritenta takes and gives. Times are in seconds.
+
+Pickles name this module, so it stays where it is.
+"""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
 from ritenta import _core
 from ritenta._errors import refuse
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Literal, TypeAlias
-
-    from ritenta._policy_options import Duration, Kind, Reason, WaitSource
+from ritenta._policy_options import Duration, Kind, Reason, WaitSource
 
 
-class Record:
-    """An immutable value whose fields are its annotations. Importing `dataclasses` would cost more than the package."""
-
-    def __init__(self, *values: object) -> None:
-        vars(self).update(zip(type(self).__annotations__, values, strict=True))
-
-    if not TYPE_CHECKING:  # A type checker would take these to allow any attribute.
-
-        def __setattr__(self, name: str, value: object) -> None:
-            raise AttributeError(f"a {type(self).__name__} cannot be changed")
-
-        def __delattr__(self, name: str) -> None:
-            raise AttributeError(f"a {type(self).__name__} cannot be changed")
-
-    def __eq__(self, other: object) -> bool:
-        return vars(self) == vars(other) if type(other) is type(self) else NotImplemented
-
-    def __hash__(self) -> int:
-        return hash(tuple(vars(self).values()))
-
-    def __repr__(self) -> str:
-        # An error's message may hold a secret, and events end up in logs.
-        shown = (f"{name}={value!r}" for name, value in vars(self).items() if name != "error")
-        return f"{type(self).__name__}({', '.join(shown)})"
-
-
-class Failure(Record):
+@dataclass(frozen=True, init=False)
+class Failure:
     """A failed attempt, as `Run.record` takes it and an `on` predicate may return it."""
 
     kind: Kind | None
@@ -52,7 +28,7 @@ class Failure(Record):
         self, kind: Kind | None = None, *, retry_after: Duration | None = None, class_: str | None = None
     ) -> None:
         if kind is not None:
-            _core.Diagnosis.check_kind(kind)
+            _core.check_kind(kind)
         if not isinstance(class_, str | None):
             raise refuse("class_", "must be the name of one of the policy's classes", class_)
         # A server may ask for more than the 100 years that a setting takes.
@@ -61,7 +37,8 @@ class Failure(Record):
         vars(self).update(kind=kind, retry_after=retry_after, class_=class_)
 
 
-class Report(Record):
+@dataclass(frozen=True)
+class Report:
     """How a run ended, or where it stands."""
 
     reason: Reason | None
@@ -74,7 +51,8 @@ class Report(Record):
     """When to come back, if the server or a shared object said."""
 
 
-class Bounds(Record):
+@dataclass(frozen=True)
+class Bounds:
     """The extremes of a run in which every attempt fails. `None` means that the policy sets no bound."""
 
     attempts: int | None
@@ -86,7 +64,8 @@ class Bounds(Record):
     """The longest that the run can take."""
 
 
-class RetryEvent(Record):
+@dataclass(frozen=True)
+class RetryEvent:
     """What a hook is told. A field that does not apply is `None`."""
 
     name: str
@@ -97,14 +76,16 @@ class RetryEvent(Record):
     kind: Kind | None
     error_type: str | None
     status: int | None
-    error: Exception | None
+    error: Exception | None = field(repr=False)
+    """It is left out of the `repr`, since its message may hold a secret."""
     wait: float | None
     wait_source: WaitSource | None
     reason: Reason | None
     retry_after: float | None
 
 
-class AttemptStep(Record):
+@dataclass(frozen=True)
+class AttemptStep:
     """Make the call, then record its outcome."""
 
     action: Literal["attempt"]
@@ -112,7 +93,8 @@ class AttemptStep(Record):
     timeout: float | None
 
 
-class WaitStep(Record):
+@dataclass(frozen=True)
+class WaitStep:
     """Sleep, then ask again."""
 
     action: Literal["wait"]
@@ -120,7 +102,8 @@ class WaitStep(Record):
     source: WaitSource
 
 
-class StopStep(Record):
+@dataclass(frozen=True)
+class StopStep:
     """Give up."""
 
     action: Literal["stop"]
@@ -128,7 +111,8 @@ class StopStep(Record):
     retry_after: float | None
 
 
-class DoneStep(Record):
+@dataclass(frozen=True)
+class DoneStep:
     """The operation succeeded."""
 
     action: Literal["done"]

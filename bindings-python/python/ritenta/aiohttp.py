@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import aiohttp
 
-from ritenta import _core, _notes
-from ritenta._classify import read_head
+from ritenta import _core
+from ritenta._classify import notes
+from ritenta._classify.errors import read_head
+from ritenta._driver.loops import loop_async
+from ritenta._driver.options import Fallback, On, RetryOptions, Until
 from ritenta._event_loop import Timeout
-from ritenta._http import KEY_HEADER, Exchange, HttpPlan, may_fail
-from ritenta._loops import loop_async
+from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan, may_fail
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from ritenta._types import Fallback, On, RetryOptions, Until
 
 __all__ = ["middleware"]
 
@@ -128,9 +129,9 @@ class _AiohttpExchange(Exchange):
         if not self.is_whole:
             self.response.close()
 
-    def note(self, report: _notes.Fields, layers: tuple[int, ...]) -> None:
+    def note(self, report: notes.Fields, layers: tuple[int, ...]) -> None:
         super().note(report, layers)
-        _notes.leave(self.result.request_info, report, layers)
+        notes.leave(self.result.request_info, report, layers)
 
 
 async def _read_ahead(response: aiohttp.ClientResponse) -> bytes | None:

@@ -7,18 +7,19 @@ from collections.abc import Callable
 from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from ritenta import _core, _notes
-from ritenta._classify import read_head
+from ritenta import _core
+from ritenta._classify import notes
+from ritenta._classify.errors import read_head
+from ritenta._driver.loops import loop, loop_async
+from ritenta._driver.nesting import active
+from ritenta._driver.options import Fallback, On, RetryOptions, Until
 from ritenta._event_loop import Timeout
-from ritenta._http import KEY_HEADER, Exchange, HttpPlan, may_fail
-from ritenta._httpx_streams import AsyncPutBack, PutBack, as_stream, decoded, file_positions
-from ritenta._loops import loop, loop_async
-from ritenta._nesting import active
+from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan, may_fail
+from ritenta._http.httpx_streams import AsyncPutBack, PutBack, as_stream, decoded, file_positions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from ritenta._types import Fallback, On, RetryOptions, Until
 
 __all__ = ["with_retries"]
 
@@ -141,7 +142,7 @@ class _First:
         self.timer: Timeout | None = None
 
     def succeeded(self, plan: HttpPlan) -> Any:
-        _notes.leave(self.response, (None, None, 1, plan.clock.now() - self.start, None), ())
+        notes.leave(self.response, (None, None, 1, plan.clock.now() - self.start, None), ())
         return self.response
 
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from opentelemetry import metrics, trace
 
 from ritenta import __version__
+from ritenta._driver.options import Hook, RetryOptions
 from ritenta._records import RetryEvent
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from ritenta._types import Hook, RetryOptions
 
 __all__ = ["with_telemetry"]
 

@@ -14,15 +14,15 @@ import requests
 import urllib3
 
 from ritenta import _core
-from ritenta._classify import read_head
-from ritenta._http import KEY_HEADER, Exchange, HttpPlan, may_fail
-from ritenta._loops import loop
-from ritenta._prefetch import Prefetch
+from ritenta._classify.errors import read_head
+from ritenta._driver.loops import loop
+from ritenta._driver.options import Fallback, On, RetryOptions, Until
+from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan, may_fail
+from ritenta._http.prefetch import Prefetch
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from ritenta._types import Fallback, On, RetryOptions, Until
 
 __all__ = ["with_retries"]
 

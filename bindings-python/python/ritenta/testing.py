@@ -7,15 +7,11 @@ from __future__ import annotations
 
 import itertools
 import threading
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
 
 from ritenta import _core, _event_loop
 from ritenta._clock import ambient
-
-if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable
-
-    from ritenta._policy_options import Duration
+from ritenta._policy_options import Duration
 
 __all__ = ["VirtualClock"]
 

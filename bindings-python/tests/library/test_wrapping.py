@@ -209,7 +209,7 @@ print(*set(sys.modules) - before)
 """
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert "ritenta._core" in loaded
-    heavy = "asyncio dataclasses inspect json logging typing sqlite3 psycopg httpx threading ritenta.idempotency"
+    heavy = "asyncio typing_extensions sqlite3 psycopg httpx redis ritenta.idempotency"
     assert not loaded & set(heavy.split())
 
 

@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from ritenta import _core, _event_loop
 from ritenta._errors import refuse
-from ritenta._events import default_logger
 from ritenta._policy_options import Duration
+from ritenta._telemetry.log import default_logger
 from ritenta.idempotency._claim import Claim, checked_store
 from ritenta.idempotency._errors import LeaseLost, Refusal, ResultNotStored, StoreUnavailable
 from ritenta.idempotency._store import Store, Stored

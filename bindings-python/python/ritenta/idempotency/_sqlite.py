@@ -6,10 +6,10 @@ import time
 from typing import Any, Literal
 
 from ritenta import _core
-from ritenta._classify import transient
+from ritenta._classify.errors import transient
 from ritenta._clock import Ambient
+from ritenta._driver.retrier import retry
 from ritenta._policy_options import Duration
-from ritenta._retry import retry
 from ritenta.idempotency._store import Store
 
 

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ritenta import _core, _notes
-from ritenta._classify import transient
-from ritenta._driver import BY_DIAGNOSIS, Driver
+from ritenta import _core
+from ritenta._classify import notes
+from ritenta._classify.errors import Findings, transient
+from ritenta._driver.driver import BY_DIAGNOSIS, Driver
+from ritenta._driver.options import Fallback, On, Until
+from ritenta._driver.plan import Plan
 from ritenta._errors import RetryError, refuse
-from ritenta._plan import Plan
-from ritenta._policy import new_key
-from ritenta._types import Fallback, On, Until
-
-if TYPE_CHECKING:
-    from ritenta._classify import Findings
+from ritenta._policy.policy import new_key
 
 KEY_HEADER = "Idempotency-Key"
 
@@ -53,7 +51,7 @@ class Exchange(Driver):
 
     response: Any = None
     """The last response, until it is discarded. The adapter closes it unless the run returns it."""
-    reply: _core.Diagnosis | None = None
+    reply: _core.Finding | None = None
     is_whole = False
     """Whether the last response's body is all in memory, and so outlives its connection."""
     redirected = False
@@ -84,7 +82,7 @@ class Exchange(Driver):
         A reply that may be retried is read too. That keeps its connection, and keeps it readable should the run
         stop after the wait.
         """
-        self.reply = reply.diagnose()
+        self.reply = reply.finding()
         if self.reply is None:
             return False
         return reply.wants_body() or self.reply.is_transient() or self.plan.predicate is not None
@@ -93,7 +91,7 @@ class Exchange(Driver):
         if body is not None:
             self.is_whole = True
             reply.body(body)
-            self.reply = reply.diagnose()
+            self.reply = reply.finding()
 
     def layer(self) -> int:
         return hash((super().layer(), self.host()))
@@ -109,13 +107,13 @@ class Exchange(Driver):
     def record(self, verdict: object) -> float | None:
         if self.reply is None:
             return super().record(verdict)
-        return self.fail((self.reply, self.status, ()), verdict)
+        return self.fail(Findings(self.reply, self.status, ()), verdict)
 
     def fail(self, findings: Findings, verdict: object) -> float | None:
         diagnosis, status, layers = findings
-        if self.redirected and not self.idempotent and (self.error is not None or self.reply is not None):
-            diagnosis = diagnosis.after_redirect()
-        delay = super().fail((diagnosis, status, layers), verdict)
+        if self.redirected and (self.error is not None or self.reply is not None):
+            diagnosis = diagnosis.with_doubt()
+        delay = super().fail(Findings(diagnosis, status, layers), verdict)
         if delay is not None and self.response is not None:
             self.discard()
             self.response = None
@@ -129,8 +127,8 @@ class Exchange(Driver):
             self.note(self.run.report(), () if succeeded else self.layers)
         return succeeded
 
-    def note(self, report: _notes.Fields, layers: tuple[int, ...]) -> None:
-        _notes.leave(self.result, report, layers)
+    def note(self, report: notes.Fields, layers: tuple[int, ...]) -> None:
+        notes.leave(self.result, report, layers)
 
     def give_up(self) -> Any:
         if self.plan.fallback is None and self.result is not None and isinstance(self.error, RetryError):
@@ -141,4 +139,4 @@ class Exchange(Driver):
 @cache
 def may_fail(status: int) -> bool:
     """Spares a success the reading of its headers."""
-    return _core.Reply(status).diagnose() is not None
+    return _core.Reply(status).finding() is not None

@@ -1,4 +1,4 @@
-"""Log lines, and calling hooks. This module loads on first use, since `logging` is slow to import."""
+"""Log lines, and calling hooks."""
 
 from __future__ import annotations
 

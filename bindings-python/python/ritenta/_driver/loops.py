@@ -7,16 +7,11 @@ any `except` block, so that one error never becomes the context of the next.
 from __future__ import annotations
 
 import sys
+from collections.abc import Awaitable, Callable
+from typing import Any
 
-from ritenta._classify import examine
-from ritenta._driver import is_coroutine, settled
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable
-    from typing import Any
-
-    from ritenta._driver import Driver
+from ritenta._classify.errors import examine
+from ritenta._driver.driver import Driver, is_coroutine, settled
 
 
 def loop(

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import NoReturn
+
 from ritenta import _core
-from ritenta._clock import ambient
+from ritenta._clock import Clock, ambient
 from ritenta._errors import refuse
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import NoReturn
-
-    from ritenta._policy_options import BreakerState, Duration
-    from ritenta._types import Clock
+from ritenta._policy_options import BreakerState, Duration
+from ritenta._telemetry import log
 
 
 class _Shared:
@@ -96,9 +93,7 @@ class Breaker(_Shared):
 
     def _changed(self, state: BreakerState, previous: BreakerState) -> None:
         if self._on_change is not None:
-            from ritenta import _events
-
-            _events.call_sync_hook(_events.default_logger, "on_change", self._on_change, state, previous)
+            log.call_sync_hook(log.default_logger, "on_change", self._on_change, state, previous)
 
     def __repr__(self) -> str:
         return f"<Breaker state={self.state} failures={self.failures}>"

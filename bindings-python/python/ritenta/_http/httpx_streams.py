@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from ritenta import _core
-from ritenta._prefetch import AsyncPrefetch, Prefetch
+from ritenta._http.prefetch import AsyncPrefetch, Prefetch
 
 _PIECE = 1024
 

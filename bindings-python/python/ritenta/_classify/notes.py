@@ -6,18 +6,15 @@ way a noted error can be unpickled where Ritenta is not installed.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
 from ritenta import _core
+from ritenta._policy_options import Kind, Reason
 from ritenta._records import Report
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any, TypeAlias
-
-    from ritenta._policy_options import Kind, Reason
-
-    Fields: TypeAlias = tuple[Reason | None, Kind | None, int, float, float | None]
-    Note: TypeAlias = tuple[Fields, tuple[int, ...]]
+Fields: TypeAlias = tuple[Reason | None, Kind | None, int, float, float | None]
+Note: TypeAlias = tuple[Fields, tuple[int, ...]]
 
 _FIELD = "_ritenta"
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from logging import Logger, LoggerAdapter
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from ritenta._policy import Policy
+from ritenta._clock import Clock
+from ritenta._policy.policy import Policy
 from ritenta._policy_options import PolicyOptions
+from ritenta._protection.shared import Breaker, Budget, Pacer
 from ritenta._records import Failure, Report, RetryEvent
-from ritenta._shared import Breaker, Budget, Pacer
 
 Verdict: TypeAlias = bool | Failure | None
 Predicate: TypeAlias = Callable[[Any], Verdict | Awaitable[Verdict]]
@@ -15,19 +16,6 @@ On: TypeAlias = type[BaseException] | Predicate | Sequence[type[BaseException] |
 Hook: TypeAlias = Callable[[RetryEvent], object]
 Until: TypeAlias = Callable[[Any], object]
 Fallback: TypeAlias = Callable[[Exception, Report], Any]
-
-
-class Clock(Protocol):
-    """Where a run reads the time and sleeps. All times are in seconds."""
-
-    def now(self) -> float:
-        """A reading that is never negative and does not go back."""
-
-    def sleep(self, seconds: float, /) -> None:
-        """Blocks for this long."""
-
-    def sleep_async(self, seconds: float, /) -> Awaitable[None]:
-        """Waits for this long in async code."""
 
 
 class RetryOptions(PolicyOptions, total=False):

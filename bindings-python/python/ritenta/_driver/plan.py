@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
 from ritenta import _core
-from ritenta._classify import transient
-from ritenta._clock import ambient
+from ritenta._classify.errors import transient
+from ritenta._clock import Clock, ambient
+from ritenta._driver.options import Fallback, Hook, On, Predicate, Until
 from ritenta._errors import PolicyError, refuse
-from ritenta._policy import Policy, checked_idempotent, checked_seed
-from ritenta._shared import protection
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
-    from typing import Any
-
-    from ritenta._events import Logger
-    from ritenta._types import Clock, Fallback, Hook, On, Predicate, Until
+from ritenta._policy.policy import Policy, checked_idempotent, checked_seed
+from ritenta._protection.shared import protection
+from ritenta._telemetry.log import Logger, default_logger
 
 _OWN_OPTIONS = (
     "on notOn until fallback policy idempotent idempotencyKey onRetry onGiveUp onSuccess logger name clock seed "
@@ -91,8 +88,6 @@ class Plan:
         self.predicate: Predicate | None = functions[0] if functions and not self.by_diagnosis else None
 
     def load_logger(self) -> Logger:
-        from ritenta._events import default_logger
-
         self.logger = default_logger
         return default_logger
 

@@ -3,41 +3,44 @@
 from __future__ import annotations
 
 import errno
+import json
 import sys
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
-from ritenta import _core, _notes
+from ritenta import _core
+from ritenta._classify import notes
+from ritenta._policy_options import Domain, Kind
 from ritenta._records import Failure
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
-    from typing import Any, TypeAlias
-
-    from ritenta._policy_options import Domain, Kind
-
-    Headers: TypeAlias = Mapping[str, str] | Mapping[bytes, bytes] | Iterable[tuple[str | bytes, str | bytes]]
-    Findings: TypeAlias = tuple[_core.Diagnosis, int | None, tuple[int, ...]]
-    """The diagnosis, the HTTP status, and the layers that have given up on the failure."""
+Headers: TypeAlias = Mapping[str, str] | Mapping[bytes, bytes] | Iterable[tuple[str | bytes, str | bytes]]
 
 _NOTHING = _core.Diagnosis()
 _STATUS_FIELDS = ("status_code", "status", "code")
-_FIELDS = (*_STATUS_FIELDS, "response", "retry_after", "body", "exceptions", "__getattr__")
 _MESSAGE_LIMIT = 1024
 _TYPES_KEPT = 512
 
 _families: dict[type, _core.Family] = {}
-_by_type_alone: dict[type, Findings] = {}
-"""The findings for an exception that has no cause and no field of its own."""
+
+
+class Findings(NamedTuple):
+    """All that a driver needs to know of a failure."""
+
+    finding: _core.Finding
+    status: int | None = None
+    """The HTTP status, for events."""
+    layers: tuple[int, ...] = ()
+    """The inner runs that have given up on the failure."""
 
 
 def transient(error: BaseException) -> bool:
     """Whether the error, or one of its causes, shows a failure that is known to pass. Give it as `on`."""
-    return examine(error)[0].is_transient()
+    return examine(error).finding.is_transient()
 
 
 def classify_error(error: BaseException) -> Failure | None:
     """The failure that an error and its causes show, or `None` if nothing in them is recognised."""
-    return _failure_of(examine(error)[0])
+    return _failure_of(examine(error).finding)
 
 
 def classify_reply(status: int, headers: Headers | None = None, body: str | bytes | None = None) -> Failure | None:
@@ -47,7 +50,7 @@ def classify_reply(status: int, headers: Headers | None = None, body: str | byte
     reply = read_head(status, () if headers is None else headers)
     if body is not None:
         reply.body(_encoded(body))
-    return _failure_of(reply.diagnose())
+    return _failure_of(reply.finding())
 
 
 def classify_code(domain: Domain, code: str | int) -> Kind | None:
@@ -55,8 +58,8 @@ def classify_code(domain: Domain, code: str | int) -> Kind | None:
     return _core.classify_code(domain, str(int(code)) if isinstance(code, int) else code)
 
 
-def _failure_of(diagnosis: _core.Diagnosis | None) -> Failure | None:
-    found = diagnosis.failure() if diagnosis else None
+def _failure_of(finding: _core.Finding | None) -> Failure | None:
+    found = finding.classification() if finding else None
     return Failure(found[0], retry_after=found[1]) if found else None
 
 
@@ -73,19 +76,9 @@ def _encoded(text: object) -> bytes:
 
 def examine(error: BaseException, outer: BaseException | None = None) -> Findings:
     """Walks the chain of causes. `outer` was being handled when the attempt began, so it is no cause."""
-    if (
-        error.__context__ is outer
-        and error.__cause__ is None
-        and not error.__dict__
-        and (findings := _by_type_alone.get(type(error))) is not None
-        and not (isinstance(error, OSError) and error.errno is not None)
-    ):
-        return findings
-    _family(type(error))
-
     diagnosis, status, layers, unsafe = _NOTHING, None, set[int](), False
     for link in _chain(error, outer):
-        for (reason, *_), noted in _notes.found_on(link):
+        for (reason, *_), noted in notes.found_on(link):
             layers.update(noted)
             unsafe = unsafe or reason == "unsafe"
         try:
@@ -96,7 +89,8 @@ def examine(error: BaseException, outer: BaseException | None = None) -> Finding
             # A field that raises tells nothing, and must not take the place of the caller's error.
             diagnosis = diagnosis.with_error(_family(type(link)), "", "", "", None)
     # An inner run knew that the call may have taken effect, even if the error says "refused".
-    return diagnosis.after_redirect() if unsafe else diagnosis, status, tuple(layers)
+    finding = diagnosis.finding()
+    return Findings(finding.with_doubt() if unsafe else finding, status, tuple(layers))
 
 
 def _chain(error: BaseException, outer: BaseException | None) -> list[BaseException]:
@@ -116,10 +110,7 @@ def _family(kind: type) -> _core.Family:
         return family
     if len(_families) >= _TYPES_KEPT:
         _families.clear()
-        _by_type_alone.clear()
     family = _families[kind] = _core.Family([(str(each.__module__), each.__name__) for each in kind.__mro__])
-    if family.domain in (None, "system") and not any(hasattr(kind, field) for field in _FIELDS):
-        _by_type_alone[kind] = (_NOTHING.with_error(family, "", "", "", None), None, ())
     return family
 
 
@@ -134,7 +125,7 @@ def _status_in(holder: object) -> int | None:
     return None
 
 
-def _reply_in(error: BaseException) -> tuple[int | None, _core.Diagnosis | None]:
+def _reply_in(error: BaseException) -> tuple[int | None, _core.Finding | None]:
     """Reads the HTTP reply that an error stands for. Only what is already in memory is read."""
     if any(_family(type(each)).invents_status for each in (error, error.__cause__)):
         return None, None
@@ -154,12 +145,10 @@ def _reply_in(error: BaseException) -> tuple[int | None, _core.Diagnosis | None]
             if body and isinstance(body, bytes | str | dict):
                 reply.body(_document(body) if isinstance(body, dict) else _encoded(body))
                 break
-    return status, reply.diagnose()
+    return status, reply.finding()
 
 
 def _document(parsed: dict[object, object]) -> bytes:
-    import json
-
     # OpenAI's SDK keeps only what was under "error".
     return json.dumps(parsed if "error" in parsed else {"error": parsed}, default=str).encode()
 

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
+import uuid
+from typing import TYPE_CHECKING, Literal
+
 from ritenta import _core
 from ritenta._clock import ambient
 from ritenta._errors import PolicyError, refuse
-from ritenta._records import AttemptStep, Bounds, DoneStep, Failure, Report, StopStep, WaitStep
-from ritenta._shared import protection
+from ritenta._policy_options import Duration, PolicyOptions
+from ritenta._protection.shared import Breaker, Budget, Pacer, protection
+from ritenta._records import AttemptStep, Bounds, DoneStep, Failure, Report, Step, StopStep, WaitStep
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Literal
-
     from typing_extensions import Unpack
-
-    from ritenta._policy_options import Duration, PolicyOptions
-    from ritenta._records import Step
-    from ritenta._shared import Breaker, Budget, Pacer
 
 
 class Policy:
@@ -140,7 +137,7 @@ class Run:
     def record(self, outcome: Literal["success", "cancelled"] | Failure, now: float | None = None) -> Step:
         """Records how the attempt ended, and says what follows. `"cancelled"` is accepted at any point."""
         if isinstance(outcome, Failure):
-            self._core.fail_as(_core.Diagnosis(), outcome.kind, outcome.retry_after, outcome.class_, self._read(now))
+            self._core.fail_as(_core.Finding(), outcome.kind, outcome.retry_after, outcome.class_, self._read(now))
         elif outcome == "success":
             self._core.succeed(self._read(now))
         elif outcome == "cancelled":
@@ -209,6 +206,4 @@ def checked_key(key: str | None) -> str | None:
 
 
 def new_key() -> str:
-    import uuid
-
     return str(uuid.uuid4())

@@ -9,29 +9,27 @@ An error's traceback reaches the loop's frame, and so this object. `close` break
 from __future__ import annotations
 
 import os
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
+from typing import Any, NoReturn
 
-from ritenta import _core, _nesting, _notes
+from ritenta import _core
+from ritenta._classify import notes
+from ritenta._classify.errors import Findings
+from ritenta._driver import nesting
+from ritenta._driver.options import Hook
+from ritenta._driver.plan import Plan
 from ritenta._errors import RetryError
 from ritenta._event_loop import Timeout
 from ritenta._records import Failure, Report, RetryEvent
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Awaitable
-    from typing import Any, NoReturn
-
-    from ritenta._classify import Findings
-    from ritenta._plan import Plan
-    from ritenta._types import Hook
+from ritenta._telemetry import log
 
 BY_DIAGNOSIS = object()
 """The verdict that leaves a failure to the core."""
 
 _INFO, _WARNING, _ERROR = 20, 30, 40
 _PLAIN_TYPES = frozenset((type(None), bool, int, float, str, bytes, tuple, list, dict))
-_NOT_YET = _core.Diagnosis.not_yet()
-_TIMED_OUT = _core.Diagnosis.timed_out()
+_NOT_YET = _core.Finding.not_yet()
+_TIMED_OUT = _core.Finding.timed_out()
 
 
 class Driver:
@@ -62,10 +60,10 @@ class Driver:
         self.timer: Timeout | None = None
         # The inner layers that gave up on the last failure, and those that this run has marked.
         self.layers: tuple[int, ...] = ()
-        self.marks: _nesting.Marks | None = None
+        self.marks: nesting.Marks | None = None
         # What an async loop awaits before it goes on.
         self.pending: tuple[Awaitable[object], ...] = ()
-        if _nesting.active and plan.nests and _nesting.is_marked(self.layer()):
+        if nesting.active and plan.nests and nesting.is_marked(self.layer()):
             self.run.set_nested()
 
     def layer(self) -> int:
@@ -96,9 +94,9 @@ class Driver:
     def record(self, verdict: object) -> float | None:
         """Records an attempt that returned. Gives the wait before the next one, or `None` if the run is over."""
         if not verdict:
-            return self.fail((_NOT_YET, self.result_status(), layers_on(self.result)), True)
-        if _nesting.active:
-            _nesting.unmark(self.layer())
+            return self.fail(Findings(_NOT_YET, self.result_status(), layers_on(self.result)), True)
+        if nesting.active:
+            nesting.unmark(self.layer())
         return self.run.succeed(self.plan.clock.now())
 
     def fail(self, findings: Findings, verdict: object) -> float | None:
@@ -116,7 +114,7 @@ class Driver:
             delay = self.run.fail(diagnosis, None if verdict is BY_DIAGNOSIS else bool(verdict), now())
         if delay is not None:
             if self.layers and plan.nests:
-                self.marks = self.marks or _nesting.Marks()
+                self.marks = self.marks or nesting.Marks()
                 self.marks.layers.update(self.layers)
             if plan.on_retry is not None or (plan.logger or plan.load_logger()).isEnabledFor(_WARNING):
                 self._emit("retry", _WARNING, "on_retry", plan.on_retry)
@@ -132,7 +130,7 @@ class Driver:
             self._emit("give-up", _ERROR, "on_give_up", plan.on_give_up)
             if self.error is None:
                 self.error = RetryError(reason, self.result, retry_after)
-            _notes.leave(self.error, report, self.layers)
+            notes.leave(self.error, report, self.layers)
         elif attempts > 1:
             if plan.on_success is not None or (plan.logger or plan.load_logger()).isEnabledFor(_INFO):
                 self._emit("recovery", _INFO, "on_success", plan.on_success)
@@ -171,16 +169,14 @@ class Driver:
             level = None
         if level is None and hook is None:
             return
-        from ritenta import _events
-
         event = self._event()
         if level is not None:
-            _events.log(logger, level, what, event)
+            log.log(logger, level, what, event)
         if hook is None:
             return
         if not self.is_async:
-            _events.call_sync_hook(logger, option, hook, event)
-        elif (rest := _events.call_hook(logger, option, hook, event)) is not None:
+            log.call_sync_hook(logger, option, hook, event)
+        elif (rest := log.call_hook(logger, option, hook, event)) is not None:
             self.pending += (rest,)
 
     def _event(self) -> RetryEvent:
@@ -205,8 +201,8 @@ class Driver:
 
 def after_first_success(plan: Plan, operation: object, start: float) -> None:
     """What is owed for a call that succeeded without a run, when it is named or an outer run has marks."""
-    if _nesting.active and _nesting.is_inside_marks():
-        _nesting.unmark(layer_of(plan, operation))
+    if nesting.active and nesting.is_inside_marks():
+        nesting.unmark(layer_of(plan, operation))
     if plan.name is not None and (plan.logger or plan.load_logger()).isEnabledFor(_INFO):
         driver = Driver(plan, operation)
         driver.run.next(start)
@@ -231,7 +227,7 @@ def layer_of(plan: Plan, operation: object) -> int:
 
 
 def layers_on(result: object) -> tuple[int, ...]:
-    return tuple(layer for _, layers in _notes.found_on(result) for layer in layers)
+    return tuple(layer for _, layers in notes.found_on(result) for layer in layers)
 
 
 def is_coroutine(value: object) -> bool:

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import AsyncIterator, Iterator
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Literal
 
-from ritenta._classify import examine
-from ritenta._driver import Driver, is_coroutine, settled
-from ritenta._loops import finish_pending
-from ritenta._plan import Plan
-from ritenta._policy import checked_key, new_key
+from ritenta._classify.errors import examine
+from ritenta._driver.driver import Driver, is_coroutine, settled
+from ritenta._driver.loops import finish_pending
+from ritenta._driver.options import On, RetryOptions
+from ritenta._driver.plan import Plan
+from ritenta._policy.policy import checked_key, new_key
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import AsyncIterator, Iterator
-    from types import TracebackType
-    from typing import Any, Literal
-
     from typing_extensions import Unpack
-
-    from ritenta._types import On, RetryOptions
 
 
 def attempts(*, on: On, idempotency_key: str | None = None, **options: Unpack[RetryOptions]) -> Attempts:

@@ -7,26 +7,23 @@ written out in each of the three callers, and not shared: one more Python call w
 
 from __future__ import annotations
 
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from functools import partial, update_wrapper
 from types import AsyncGeneratorType, GeneratorType, MethodType
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from ritenta._driver import Driver, after_first_success, is_coroutine
-from ritenta._loops import loop, loop_async
-from ritenta._nesting import active
-from ritenta._plan import Plan
+from ritenta._driver.driver import Driver, after_first_success, is_coroutine
+from ritenta._driver.loops import loop, loop_async
+from ritenta._driver.nesting import active
+from ritenta._driver.options import Fallback, On, RetryOptions, Until
+from ritenta._driver.plan import Plan
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any, ParamSpec, TypeVar
-
     from typing_extensions import Unpack
 
-    from ritenta._types import Fallback, On, RetryOptions, Until
 
-    P = ParamSpec("P")
-    R = TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 # The flags of a code object, as `inspect` names them. That module is slow to import.
 _CO_COROUTINE = 0x80

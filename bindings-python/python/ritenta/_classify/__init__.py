@@ -1,0 +1,1 @@
+"""Pulling the fields out of errors and replies, for the core to judge."""

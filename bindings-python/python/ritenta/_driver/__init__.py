@@ -1,0 +1,1 @@
+"""Carrying out the core's decisions: calling, sleeping and cancelling."""

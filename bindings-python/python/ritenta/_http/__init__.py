@@ -1,0 +1,1 @@
+"""What the HTTP adapters are built from."""

@@ -1,0 +1,1 @@
+"""Policies, and runs for callers who write their own loop."""

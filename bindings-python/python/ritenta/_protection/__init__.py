@@ -1,0 +1,1 @@
+"""The objects that all the calls to one service share."""
