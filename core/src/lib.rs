@@ -62,6 +62,9 @@ mod policy;
 mod run;
 mod shared;
 mod step;
+#[cfg(feature = "json")]
+#[doc(hidden)]
+pub mod stream;
 mod text;
 mod time;
 
