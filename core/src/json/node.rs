@@ -1,5 +1,4 @@
-//! A JSON tree. Unlike `serde_json::Value` it keeps a repeated key, takes a depth limit, and brings no B-tree
-//! or float printer into the wasm build.
+//! A JSON tree. Unlike `serde_json::Value` it keeps the order of keys and a repeated key, and takes a depth limit.
 
 use alloc::format;
 use alloc::string::String;
@@ -8,6 +7,7 @@ use core::cell::Cell;
 use core::fmt::{self, Write};
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::{Serialize, Serializer};
 
 use super::DocumentError;
 
@@ -85,6 +85,21 @@ impl Node {
     pub(crate) fn scaled(&self, unit: u64) -> Option<u64> {
         let Self::Number(number) = *self else { return None };
         (number >= 0.0).then_some((number * unit as f64 + 0.5) as u64)
+    }
+}
+
+/// A whole number is written without a fraction.
+impl Serialize for Node {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match (self, self.whole()) {
+            (_, Some(whole)) => out.serialize_u64(whole),
+            (Self::Null, _) => out.serialize_unit(),
+            (Self::Bool(value), _) => out.serialize_bool(*value),
+            (Self::Number(number), _) => out.serialize_f64(*number),
+            (Self::Text(text), _) => out.serialize_str(text),
+            (Self::List(items), _) => out.collect_seq(items),
+            (Self::Object(fields), _) => out.collect_map(fields.iter().map(|(name, value)| (name, value))),
+        }
     }
 }
 

@@ -5,12 +5,12 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::fields::{Dialect, Field};
-use super::node::{Millionths, Quoted};
+use super::node::Millionths;
 use super::{DocumentError, Node};
 use crate::policy::jitter::Jitter;
 use crate::policy::options::{Shape, row};
 use crate::policy::schedule::{Backoff, Schedule, UNLIMITED};
-use crate::policy::{Policy, PolicyBuilder, PolicyOption, Value, check_together};
+use crate::policy::{Class, Policy, PolicyBuilder, PolicyOption, Value, check_together};
 use crate::time::{HOUR, MINUTE, Micros, SECOND};
 
 const MAX_DOCUMENT: usize = 64 * 1024;
@@ -33,88 +33,70 @@ impl Policy {
 
     /// The options that were given, as a document that [`from_json`](Self::from_json) reads back.
     pub fn to_json(&self) -> String {
-        self.write(&self.base)
+        serde_json::to_string(&self.written(&self.base)).unwrap_or_default()
     }
 
-    fn write(&self, schedule: &Schedule) -> String {
+    fn written(&self, schedule: &Schedule) -> Node {
+        let text = |text: &str| Node::Text(text.into());
         let field = |option: &PolicyOption| {
             let value = match option {
                 PolicyOption::Classes
                     if core::ptr::eq(schedule, &self.base) && !self.classes().is_empty() =>
                 {
-                    let mut classes = self.classes().iter().map(|class| {
-                        let name = core::str::from_utf8(class.name()).unwrap_or("");
-                        format!("{}:{}", Quoted(name), self.write(&class.schedule))
-                    });
-                    joined('{', &mut classes, '}')
+                    let named = |class: &Class| {
+                        (String::from_utf8_lossy(class.name()).into(), self.written(&class.schedule))
+                    };
+                    Node::Object(self.classes().iter().map(named).collect())
                 }
                 _ if !schedule.has(*option) => return None,
-                PolicyOption::MaxAttempts if schedule.max_attempts == UNLIMITED => "\"unlimited\"".into(),
-                PolicyOption::MaxAttempts => format!("{}", schedule.max_attempts),
+                PolicyOption::MaxAttempts if schedule.max_attempts == UNLIMITED => text("unlimited"),
+                PolicyOption::MaxAttempts => Node::Number(schedule.max_attempts.into()),
                 PolicyOption::Backoff => {
-                    format!("\"{}\"", Backoff::NAMES.iter().find(|(_, each)| *each == schedule.backoff)?.0)
+                    text(Backoff::NAMES.iter().find(|(_, each)| *each == schedule.backoff)?.0)
                 }
                 PolicyOption::InitialDelay => duration("", schedule.initial_delay),
-                PolicyOption::Multiplier => format!("{}", Millionths(schedule.multiplier)),
+                PolicyOption::Multiplier => Node::Number(schedule.multiplier as f64 / 1e6),
                 PolicyOption::MaxDelay => duration("", schedule.max_delay),
                 PolicyOption::Delays => {
-                    joined('[', &mut schedule.delays().iter().map(|wait| duration("", *wait)), ']')
+                    Node::List(schedule.delays().iter().map(|wait| duration("", *wait)).collect())
                 }
                 PolicyOption::Jitter => jitter(schedule.jitter)?,
                 PolicyOption::Deadline => duration("", self.deadline?),
                 PolicyOption::AttemptTimeout => duration("", self.attempt_timeout?),
                 PolicyOption::MaxRetryAfter => duration("", self.max_retry_after),
                 PolicyOption::KeyLifetime => duration("", self.key_lifetime?),
-                PolicyOption::WhenRefused => {
-                    if self.waits_when_refused { "\"wait\"" } else { "\"stop\"" }.into()
-                }
+                PolicyOption::WhenRefused => text(if self.waits_when_refused { "wait" } else { "stop" }),
                 PolicyOption::ResetAfter => duration("", self.reset_after?),
                 PolicyOption::IdleTimeout => duration("", self.idle_timeout?),
                 PolicyOption::Classes => return None,
             };
-            Some(format!("\"{}\":{value}", option.name()))
+            Some((option.name().into(), value))
         };
-        joined('{', &mut PolicyOption::ALL.iter().filter_map(field), '}')
+        Node::Object(PolicyOption::ALL.iter().filter_map(field).collect())
     }
 }
 
-pub(super) fn joined(open: char, items: &mut dyn Iterator<Item = String>, close: char) -> String {
-    let mut text = String::from(open);
-    for item in items {
-        if text.len() > 1 {
-            text.push(',');
-        }
-        text.push_str(&item);
-    }
-    text.push(close);
-    text
+fn duration(sign: &str, duration: Micros) -> Node {
+    Node::Text(match duration {
+        1..SECOND => format!("{sign}{}ms", Millionths(duration * 1_000)),
+        HOUR.. if duration.is_multiple_of(HOUR) => format!("{sign}{}h", duration / HOUR),
+        MINUTE.. if duration.is_multiple_of(MINUTE) => format!("{sign}{}m", duration / MINUTE),
+        _ => format!("{sign}{}s", Millionths(duration)),
+    })
 }
 
-fn duration(sign: &str, duration: Micros) -> String {
-    match duration {
-        1..SECOND => format!("\"{sign}{}ms\"", Millionths(duration * 1_000)),
-        HOUR.. if duration.is_multiple_of(HOUR) => format!("\"{sign}{}h\"", duration / HOUR),
-        MINUTE.. if duration.is_multiple_of(MINUTE) => format!("\"{sign}{}m\"", duration / MINUTE),
-        _ => format!("\"{sign}{}s\"", Millionths(duration)),
-    }
-}
-
-fn jitter(jitter: Jitter) -> Option<String> {
-    let sign = |below: u64, above: u64| {
-        if below == 0 {
-            "+"
-        } else if above == 0 {
-            "-"
-        } else {
-            "±"
-        }
+fn jitter(jitter: Jitter) -> Option<Node> {
+    let sign = |below: u64, above: u64| match (below, above) {
+        (0, _) => "+",
+        (_, 0) => "-",
+        _ => "±",
     };
     Some(match jitter {
         Jitter::Share(below, above) => {
-            format!("\"{}{}%\"", sign(below, above), Millionths(below.max(above) * 100))
+            Node::Text(format!("{}{}%", sign(below, above), Millionths(below.max(above) * 100)))
         }
         Jitter::Span(below, above) => duration(sign(below, above), below.max(above)),
-        _ => format!("\"{}\"", Jitter::NAMES.iter().find(|(_, each)| *each == jitter)?.0),
+        _ => Node::Text(Jitter::NAMES.iter().find(|(_, each)| *each == jitter)?.0.into()),
     })
 }
 

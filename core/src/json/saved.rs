@@ -1,15 +1,16 @@
 //! A run as a short JSON text. `docs/formats.md` describes it.
 
 use alloc::format;
-use alloc::string::String;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
 
-use super::node::Quoted;
-use super::policy::joined;
+use serde::Serialize;
+
 use super::{DocumentError, Node};
 use crate::digest::Digest;
 use crate::idempotency::check_key;
 use crate::outcome::Kind;
-use crate::policy::{Policy, Track};
+use crate::policy::{Policy, TRACKS, Track};
 use crate::run::{Phase, Run};
 use crate::step::{Reason, WaitSource};
 use crate::time::{FOREVER, Micros};
@@ -32,6 +33,8 @@ struct Saved<'a> {
     saved_at: Micros,
     run: Run,
     key: Option<&'a str>,
+    /// How many of the run's tracks its policy has.
+    tracks: usize,
 }
 
 impl Run {
@@ -73,9 +76,10 @@ impl Run {
             Phase::Stopped(Reason::Breaker | Reason::Budget) => Phase::Waiting(WaitSource::Backoff),
             phase => phase,
         };
-        let saved = Saved { policy: policy.fingerprint(), saved_at: unix_now.min(FOREVER), run, key };
-        let fields = saved.fields(policy);
-        Ok(format!("{{\"version\":1,{fields},\"check\":\"{}\"}}", check(&fields)))
+        let tracks = policy.schedules().count();
+        let saved = Saved { policy: policy.fingerprint(), saved_at: unix_now.min(FOREVER), run, key, tracks };
+        let document = Document { version: 1, fields: saved.fields(), check: saved.check().to_string() };
+        Ok(serde_json::to_string(&document).unwrap_or_default())
     }
 }
 
@@ -85,6 +89,26 @@ impl Policy {
     /// # Errors
     /// If the text is over 4 KiB, damaged or from a newer version, or the run had another policy.
     pub fn resume(&self, text: &str, now: Micros, unix_now: Micros) -> Result<Resumed, DocumentError> {
+        self.open(text, now, unix_now, false)
+    }
+
+    /// [`resume`](Self::resume), for a run that may have been saved under another policy, as after a deploy. It
+    /// keeps its attempts, its age, its key and the wait that it is in, and this policy decides from there. Its
+    /// earlier failures all count on this policy's own schedule, since the classes may differ.
+    ///
+    /// # Errors
+    /// If the text is over 4 KiB, damaged or from a newer version.
+    pub fn adopt(&self, text: &str, now: Micros, unix_now: Micros) -> Result<Resumed, DocumentError> {
+        self.open(text, now, unix_now, true)
+    }
+
+    fn open(
+        &self,
+        text: &str,
+        now: Micros,
+        unix_now: Micros,
+        adopts: bool,
+    ) -> Result<Resumed, DocumentError> {
         let refuse = |why: &str| DocumentError::new(format!("the saved run {why}"));
         let damaged = || refuse("is damaged: it is not the text that save gave");
         let document = Node::document("the saved run", text, MAX_SAVED)?;
@@ -96,54 +120,109 @@ impl Policy {
             _ => return Err(damaged()),
         }
         let saved = Saved::read(&document).ok_or_else(damaged)?;
-        if saved.policy != self.fingerprint() {
-            return Err(refuse("was made under a different policy; resume it with the one that started it"));
+        let is_foreign = saved.policy != self.fingerprint();
+        if is_foreign && !adopts {
+            return Err(refuse(
+                "was made under a different policy; resume it with the one that started it, or adopt it",
+            ));
         }
         // The check covers the values, not the text, so a store may reorder or respace the JSON.
-        if document.get("check").text().parse() != Ok(check(&saved.fields(self))) {
+        if document.get("check").text().parse() != Ok(saved.check()) {
             return Err(damaged());
         }
         let mut run = saved.run;
+        if is_foreign {
+            self.take_over(&mut run);
+        }
         run.elapsed = run.elapsed.saturating_add(unix_now.saturating_sub(saved.saved_at));
         run.observe(now);
         Ok(Resumed { run, key: saved.key.map(String::from) })
     }
+
+    fn take_over(&self, run: &mut Run) {
+        /// Any schedule that grows has reached its cap, or a century, after this many waits.
+        const STEADY: u32 = 10_000;
+        let failures = run.tracks.iter().fold(0_u32, |sum, track| sum.saturating_add(track.failures));
+        let mut own = Track::NEW;
+        for _ in 0..failures.min(STEADY) {
+            self.base.next_window(&mut own);
+        }
+        run.tracks = [Track::NEW; TRACKS];
+        run.tracks[0] = Track { failures, ..own };
+        if matches!(run.phase, Phase::Waiting(_)) && self.base.is_spent(run.attempts) {
+            run.phase = Phase::Stopped(Reason::Attempts);
+        }
+    }
 }
 
-fn check(fields: &str) -> u64 {
-    Digest::NEW.bytes(fields.as_bytes()).0
+/// The fields of the text, in their order. Numbers that can pass 2^53 are text, which JavaScript keeps whole.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Fields<'a> {
+    policy: String,
+    saved_at: Micros,
+    seed: String,
+    attempts: u32,
+    elapsed: Micros,
+    ready_at: Micros,
+    tracks: Vec<(u32, Micros)>,
+    idempotent: bool,
+    state: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    why: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after: Option<Micros>,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    version: u32,
+    #[serde(flatten)]
+    fields: Fields<'a>,
+    check: String,
 }
 
 impl<'a> Saved<'a> {
-    /// Numbers that can pass 2^53 are written as text, which JavaScript keeps whole.
-    fn fields(&self, policy: &Policy) -> String {
-        let Self { policy: fingerprint, saved_at, run, key } = self;
-        let Run { seed, attempts, elapsed, ready_at, idempotent, .. } = run;
+    fn fields(&self) -> Fields<'a> {
+        let Self { policy, saved_at, run, key, tracks } = *self;
         let (state, why) = match run.phase {
             Phase::Waiting(source) => ("waiting", Some(source.name())),
             Phase::Attempting => ("attempting", None),
             Phase::Stopped(reason) => ("stopped", Some(reason.name())),
             Phase::Done => ("done", None),
         };
-        let mut tracks = run
-            .tracks
-            .into_iter()
-            .zip(policy.schedules())
-            .map(|(Track { failures, last }, _)| format!("[{failures},{last}]"));
-        let mut text = format!(
-            "\"policy\":\"{fingerprint}\",\"savedAt\":{saved_at},\"seed\":\"{seed}\",\"attempts\":{attempts},\
-             \"elapsed\":{elapsed},\"readyAt\":{ready_at},\"tracks\":{},\"idempotent\":{idempotent},\"state\":\"{state}\"",
-            joined('[', &mut tracks, ']'),
-        );
-        for (name, value) in [("why", why), ("kind", run.kind.map(Kind::name)), ("key", *key)] {
-            if let Some(value) = value {
-                text += &format!(",\"{name}\":{}", Quoted(value));
-            }
+        Fields {
+            policy: policy.to_string(),
+            saved_at,
+            seed: run.seed.to_string(),
+            attempts: run.attempts,
+            elapsed: run.elapsed,
+            ready_at: run.ready_at,
+            tracks: run
+                .tracks
+                .into_iter()
+                .take(tracks)
+                .map(|Track { failures, last }| (failures, last))
+                .collect(),
+            idempotent: run.idempotent,
+            state,
+            why,
+            kind: run.kind.map(Kind::name),
+            key,
+            retry_after: run.retry_after,
         }
-        if let Some(wait) = run.retry_after {
-            text += &format!(",\"retryAfter\":{wait}");
+    }
+
+    /// A digest of the fields as they are written, without the braces around them.
+    fn check(&self) -> u64 {
+        match serde_json::to_string(&self.fields()).unwrap_or_default().as_bytes() {
+            [b'{', fields @ .., b'}'] => Digest::NEW.bytes(fields).0,
+            _ => 0,
         }
-        text
     }
 
     fn read(document: &'a Node) -> Option<Self> {
@@ -167,6 +246,7 @@ impl<'a> Saved<'a> {
             *track = Track { failures: failures.whole()?.try_into().ok()?, last: last.whole()? };
         }
         let key = Some(text("key")).filter(|key| !key.is_empty());
-        Some(Self { policy: text("policy").parse().ok()?, saved_at: number("savedAt")?, run, key })
+        let tracks = document.get("tracks").items().len();
+        Some(Self { policy: text("policy").parse().ok()?, saved_at: number("savedAt")?, run, key, tracks })
     }
 }
