@@ -51,6 +51,17 @@ pub fn schedule(policy: &Policy, seed: u64, limit: Option<usize>) -> Result<Vec<
     Ok(waits)
 }
 
+/// A policy under the caps of a test or a staging switch. A server's wait past `max_wait` stops the run, since
+/// cutting it short would disobey the server.
+pub fn capped(policy: &Policy, max_attempts: Option<u32>, max_wait: Option<Micros>) -> Policy {
+    let mut capped = *policy;
+    let max_wait = max_wait.unwrap_or(Micros::MAX);
+    capped.base.max_attempts = capped.base.max_attempts.min(max_attempts.unwrap_or(u32::MAX).max(1));
+    capped.max_retry_after = capped.max_retry_after.min(max_wait);
+    capped.schedules_mut().for_each(|schedule| schedule.max_delay = schedule.max_delay.min(max_wait));
+    capped
+}
+
 /// The policy for a request whose body can be sent only once. Its failure keeps its kind and its wait.
 pub fn one_attempt(policy: &Policy) -> Policy {
     let mut single = *policy;

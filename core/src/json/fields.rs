@@ -12,7 +12,7 @@ use crate::text::listed;
 use crate::time::{LONGEST, MILLISECOND, Micros, SECOND, parse_duration};
 
 /// Names from other retry libraries, without case or underscores, and ours for the same idea.
-const FOREIGN: [(&str, &str, &str); 7] = [
+const FOREIGN: [(&str, &str, &str); 13] = [
     ("retries maxretries", "maxAttempts", ", which counts the first call too"),
     ("attempts tries maxtries limit", "maxAttempts", ""),
     ("factor expbase waitexpbase", "multiplier", ""),
@@ -20,6 +20,12 @@ const FOREIGN: [(&str, &str, &str); 7] = [
     ("maxtimeout waitmax", "maxDelay", ""),
     ("maxretrytime maxtime timeout", "deadline", " for the whole run, or the attempt timeout for one call"),
     ("randomize", "jitter", ""),
+    ("shouldretry retryif retryon retrycondition retry isretryable", "on", ""),
+    ("onfailedattempt onbackoff beforesleep", "onRetry", ""),
+    ("rate ratelimit reservoir points rpm tpm", "limits", " as in { requests: \"15/m\" }"),
+    ("maxconcurrent maxconcurrency", "concurrency", ""),
+    ("rate ratelimit rpm tpm limits concurrency", "pacer", ", which takes limits and concurrency"),
+    ("fallbacks models", "targets", ""),
 ];
 
 /// The language that settings were written in.
@@ -133,7 +139,9 @@ impl<'a> Field<'a> {
 
     fn advice(&self, key: &str, names: &[&str], others: &[&str]) -> String {
         let key = folded(key);
-        let foreign = FOREIGN.iter().find(|(theirs, ours, _)| listed(theirs, &key) && names.contains(ours));
+        let foreign = FOREIGN.iter().find(|(theirs, ours, _)| {
+            listed(theirs, &key) && (names.contains(ours) || others.contains(ours))
+        });
         if let Some((_, ours, note)) = foreign {
             return format!("use {}{note}", self.dialect.spell(ours));
         }

@@ -108,6 +108,11 @@ impl Policy {
         core::iter::once(&self.base).chain(self.classes().iter().map(|class| &class.schedule))
     }
 
+    #[cfg(feature = "host")]
+    pub(crate) fn schedules_mut(&mut self) -> impl Iterator<Item = &mut Schedule> {
+        core::iter::once(&mut self.base).chain(self.classes.iter_mut().map(|class| &mut class.schedule))
+    }
+
     /// The track that counts this failure, and its schedule.
     #[inline]
     pub(crate) fn schedule_for(&self, failure: Failure<'_>) -> (usize, &Schedule) {
