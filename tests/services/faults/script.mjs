@@ -5,6 +5,7 @@ import { request as forward } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { send } from "./send.mjs";
+import { sendStream } from "./streams.mjs";
 import { gemini, openai } from "./vendors.mjs";
 
 function expand({ waitMs = 1000, times = 1, ...reply }) {
@@ -47,12 +48,15 @@ export class Script {
       port: socket.remotePort,
     };
     const number = this.#requests.push(entry);
+    response.on("close", () => {
+      entry.abandoned = !response.writableFinished;
+    });
 
     const reply = this.#overLimit(at) ?? (this.proxy ? await this.#relay(entry, body, number) : this.#nextReply());
     entry.status = reply.fault ? null : (reply.status ?? 200);
     if (reply.delayMs) await sleep(reply.delayMs);
     this.#notBefore = Math.max(this.#notBefore, performance.now() + waitAskedBy(reply));
-    await send(response, reply);
+    await (reply.stream ? sendStream(response, reply, entry) : send(response, reply));
   }
 
   #nextReply() {

@@ -13,6 +13,7 @@ export async function send(response, { status = 200, headers = {}, json, size, t
   response.setHeader("content-length", body.length);
   response.writeHead(status, headers);
   if (fault === "cut") return response.write(body.subarray(0, body.length >> 1), () => socket.end());
+  if (fault === "stall") return response.write(body.subarray(0, body.length >> 1));
   if (!trickleMs) return response.end(body);
 
   response.flushHeaders();

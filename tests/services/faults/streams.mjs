@@ -1,0 +1,121 @@
+// Streamed replies in the shapes of Gemini, OpenAI and Anthropic, and the ways in which they fail. The values are
+// made up.
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { gemini } from "./vendors.mjs";
+
+const data = (json) => `data: ${JSON.stringify(json)}\n\n`;
+const named = (json) => `event: ${json.type}\n${data(json)}`;
+
+const candidate = (text, finishReason) => ({
+  candidates: [{ content: { role: "model", parts: [{ text }] }, finishReason, index: 0 }],
+  modelVersion: "demo",
+});
+const chunk = (delta, finish_reason = null) =>
+  data({
+    id: "chatcmpl-demo",
+    object: "chat.completion.chunk",
+    created: 1798218000,
+    model: "demo",
+    choices: [{ index: 0, delta, finish_reason }],
+  });
+const response = (status, more) => ({
+  id: "resp_demo",
+  object: "response",
+  created_at: 1798218000,
+  model: "demo",
+  status,
+  output: [],
+  ...more,
+});
+const place = { item_id: "msg_demo", output_index: 0, content_index: 0 };
+const message = { id: "msg_demo", type: "message", role: "assistant", status: "in_progress", content: [] };
+const usage = { input_tokens: 3, output_tokens: 2 };
+
+const OPENAI_ERRORS = {
+  error: { message: "The server is overloaded.", type: "server_error", param: null, code: "server_is_overloaded" },
+  quota: { message: "No credit is left.", type: "insufficient_quota", param: null, code: "insufficient_quota" },
+};
+const ANTHROPIC_ERRORS = {
+  error: { type: "overloaded_error", message: "Overloaded" },
+  quota: { type: "billing_error", message: "No credit is left." },
+};
+
+const FORMATS = {
+  gemini: {
+    preamble: [],
+    piece: (text) => `data: ${JSON.stringify(candidate(text))}\r\n\r\n`,
+    ending: [`data: ${JSON.stringify(candidate("", "STOP"))}\r\n\r\n`],
+    failure: (how) => `${JSON.stringify((how === "quota" ? gemini.daily() : gemini.overloaded()).json, null, 2)}\n`,
+  },
+  chat: {
+    preamble: [chunk({ role: "assistant", content: "" })],
+    piece: (content) => chunk({ content }),
+    ending: [chunk({}, "stop"), "data: [DONE]\n\n"],
+    failure: (how) => `${data({ error: OPENAI_ERRORS[how] })}data: [DONE]\n\n`,
+  },
+  responses: {
+    preamble: [
+      named({ type: "response.created", response: response("in_progress") }),
+      named({ type: "response.in_progress", response: response("in_progress") }),
+      named({ type: "response.output_item.added", output_index: 0, item: message }),
+      named({
+        type: "response.content_part.added",
+        ...place,
+        part: { type: "output_text", text: "", annotations: [] },
+      }),
+    ],
+    piece: (delta) => named({ type: "response.output_text.delta", ...place, delta }),
+    ending: [named({ type: "response.completed", response: response("completed", { usage }) })],
+    failure: (how) => named({ type: "response.failed", response: response("failed", { error: OPENAI_ERRORS[how] }) }),
+  },
+  anthropic: {
+    preamble: [
+      named({ type: "message_start", message: { ...message, status: undefined, model: "demo", usage } }),
+      named({ type: "content_block_start", index: 0, content_block: { type: "text", text: "" } }),
+      named({ type: "ping" }),
+    ],
+    piece: (text) => named({ type: "content_block_delta", index: 0, delta: { type: "text_delta", text } }),
+    ending: [
+      named({ type: "content_block_stop", index: 0 }),
+      named({ type: "message_delta", delta: { stop_reason: "end_turn" }, usage }),
+      named({ type: "message_stop" }),
+    ],
+    failure: (how) => named({ type: "error", error: ANTHROPIC_ERRORS[how] }),
+  },
+};
+
+/** `entry` is the request's line in the log, which learns how much was sent and whether the client left. */
+export async function sendStream(out, reply, entry) {
+  const { stream, pieces = ["Hello", " world"], repeat = 1, fail, after = 0, gapMs = 0, firstMs = 0, bytewise } = reply;
+  const format = FORMATS[stream];
+  const left = new AbortController();
+  out.on("close", () => left.abort());
+  out.writeHead(200, { "content-type": "text/event-stream", ...reply.headers }).flushHeaders();
+  out.socket.setNoDelay(true);
+  entry.sent = 0;
+
+  async function write(text) {
+    const bytes = Buffer.from(text);
+    for (const part of bytewise ? Array.from(bytes, (byte) => Buffer.of(byte)) : [bytes]) {
+      if (!out.write(part)) await once(out, "drain", { signal: left.signal });
+      entry.sent += part.length;
+      if (bytewise) await new Promise(setImmediate);
+    }
+  }
+
+  for (const event of format.preamble) await write(event);
+  if (firstMs) await sleep(firstMs, undefined, { signal: left.signal });
+  for (const piece of fail ? pieces.slice(0, after) : pieces) {
+    // Repeats go out in batches, so that the server is not what limits a benchmark.
+    const event = format.piece(piece);
+    const batch = Math.max(1, Math.floor(65_536 / event.length));
+    for (let rest = repeat; rest > 0; rest -= batch) await write(event.repeat(Math.min(rest, batch)));
+    if (gapMs) await sleep(gapMs, undefined, { signal: left.signal });
+  }
+  if (fail === "stall") return;
+  if (fail === "cut") return out.write("", () => out.socket?.end());
+  if (fail === "error" || fail === "quota") await write(format.failure(fail));
+  else if (!fail) await write(format.ending.join(""));
+  out.end();
+}
