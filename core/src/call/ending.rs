@@ -138,7 +138,8 @@ impl Call {
         match self.retry_wait(policy, objects, plan) {
             Ok((delay, source)) => {
                 self.run.back_off(delay, source);
-                (self.phase, self.search) = (Phase::Sleeping(delay, source), Search::NEW);
+                self.phase = if plan.moves_on { Phase::Choosing } else { Phase::Sleeping(delay, source) };
+                self.search = Search::NEW;
                 self.moment = Some(Moment::Retry);
             }
             Err((reason, due)) => self.stop(policy, objects, reason, due),

@@ -232,7 +232,11 @@ impl Call {
         if let Some(slot) = self.flights.iter().position(|flight| flight.stage == Stage::Admitted) {
             return Some(self.launch(policy, objects, slot));
         }
-        let wait = if let Phase::Sleeping(delay, source) = self.phase { Some((delay, source)) } else { None };
+        let wait = match self.phase {
+            Phase::Sleeping(delay, source) => Some((delay, source)),
+            Phase::Choosing => Some((0, WaitSource::Backoff)),
+            _ => None,
+        };
         self.moment.take().map(|moment| Action::Notify { moment, wait })
     }
 

@@ -128,12 +128,12 @@ pub enum Action {
         /// Its number.
         attempt: u32,
     },
-    /// Log this moment and call its hook. An asynchronous hook runs beside the sleep that follows, and both must be
-    /// over before the next event. Before [`Finish`](Self::Finish) or [`Deliver`](Self::Deliver), wait for it.
+    /// Log this moment and call its hook. An asynchronous hook runs beside what follows. It must be over before
+    /// the next sleep counts as ended, and before [`Finish`](Self::Finish) or [`Deliver`](Self::Deliver).
     Notify {
         /// What happened.
         moment: Moment,
-        /// The wait that follows a retry.
+        /// The wait that follows a retry. It is zero on the way to another target, and no sleep follows then.
         wait: Option<(Micros, WaitSource)>,
     },
     /// The line of this target's pacer has moved, and this call is not in it. End the sleep of the call that has
