@@ -14,13 +14,10 @@ pub use header::generate;
 
 use crate::tools::{debian, root};
 
-pub const TESTS: &[crate::Part] = &[
-    ("c-lint", checks::lint),
-    ("c", checks::hosted),
-    ("c-bare", checks::bare),
-    ("c-install", checks::install),
-    ("c-docs", checks::docs),
-];
+pub const CHECKS: &[crate::Part] = &[("c-lint", checks::lint), ("c-unit", checks::unit)];
+pub const TESTS: &[crate::Part] =
+    &[("c-lint", checks::lint), ("c", checks::hosted), ("c-bare", checks::bare), ("c-docs", checks::docs)];
+pub const SLOW: &[crate::Part] = &[("c-install", checks::install)];
 
 /// Compiles a C or C++ file against the built archive's static library.
 pub fn program(sh: &Shell, source: &str) -> Result<PathBuf> {

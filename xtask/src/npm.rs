@@ -11,21 +11,22 @@ use xshell::{Cmd, Shell, cmd};
 use crate::{generate, snippets, tools};
 pub use package::{dist, install, test_folder};
 
-pub const TESTS: &[crate::Part] = &[
-    ("npm-lint", lint),
-    ("npm", behaviour),
-    ("npm-docs", docs),
-    ("npm-examples", examples),
-    ("npm-install", installs),
-    ("npm-git", from_git),
-];
+pub const CHECKS: &[crate::Part] = &[("npm-lint", lint), ("npm-unit", unit)];
+pub const TESTS: &[crate::Part] = &[("npm-lint", lint), ("npm", behaviour), ("npm-docs", docs)];
+pub const SLOW: &[crate::Part] =
+    &[("npm-examples", examples), ("npm-install", installs), ("npm-git", from_git)];
+
+/// The client's tests that start servers or processes, which the quick check leaves out.
+const WITH_SERVERS: [&str; 3] = ["fetch", "libraries", "process"];
 
 const LISTING: &str = "api/typescript.txt";
 
 /// Building the package checks its types.
 fn lint(sh: &Shell) -> Result<()> {
     dist(sh)?;
-    cmd!(sh, "node_modules/.bin/biome ci --error-on-warnings --colors=off").run()?;
+    tools::node_program(sh, tools::root(), "biome")?
+        .args(["ci", "--error-on-warnings", "--colors=off"])
+        .run()?;
     generate::compare(sh, LISTING, &listing::public_api(sh)?)
 }
 
@@ -45,6 +46,17 @@ fn nodes(sh: &Shell) -> Result<Vec<PathBuf>> {
 
 fn node_test<'a>(sh: &'a Shell, node: impl AsRef<Path>) -> Cmd<'a> {
     sh.cmd(node.as_ref()).args(["--test", "--test-reporter=spec", "--test-timeout=900000"])
+}
+
+fn unit(sh: &Shell) -> Result<()> {
+    let _inside = sh.push_dir(install(sh, "bindings-wasm/tests")?);
+    let mut files = sh.read_dir("client")?;
+    files.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        name.ends_with(".test.mjs") && !WITH_SERVERS.iter().any(|start| name.starts_with(start))
+    });
+    let pattern = tools::filter(sh).map(|filter| format!("--test-name-pattern={filter}"));
+    Ok(node_test(sh, "node").arg("--test-concurrency=2").args(pattern).args(files).quiet().run()?)
 }
 
 /// Node 20 has better-sqlite3 for its store, and Node 24 has its own.
@@ -69,8 +81,13 @@ fn docs(sh: &Shell) -> Result<()> {
 }
 
 fn build_example(sh: &Shell) -> Result<()> {
-    let _inside = sh.push_dir(install(sh, "examples/nextjs")?);
-    Ok(cmd!(sh, "node_modules/.bin/next build").env("NEXT_TELEMETRY_DISABLED", "1").ignore_stdout().run()?)
+    let folder = install(sh, "examples/nextjs")?;
+    let _inside = sh.push_dir(&folder);
+    Ok(tools::node_program(sh, &folder, "next")?
+        .arg("build")
+        .env("NEXT_TELEMETRY_DISABLED", "1")
+        .ignore_stdout()
+        .run()?)
 }
 
 fn examples(sh: &Shell) -> Result<()> {
@@ -88,13 +105,10 @@ fn installs(sh: &Shell) -> Result<()> {
     tools::debian(sh, &["chromium"])?;
     let (tarball, outside) = (dist(sh)?, sh.create_temp_dir()?);
     let project = outside.path().join("project");
-    cmd!(sh, "cp -R tests/install/npm/project {project}").run()?;
+    tools::copy_folder(sh, &tools::root().join("tests/install/npm/project"), &project)?;
     package::dependencies(sh, &project)?;
-    cmd!(
-        sh,
-        "npm install --prefix {project} --no-save --ignore-scripts --no-audit --loglevel error {tarball}"
-    )
-    .run()?;
+    let flags = ["--no-save", "--ignore-scripts", "--no-audit", "--loglevel", "error"];
+    tools::npm(sh)?.args(["install", "--prefix"]).arg(&project).args(flags).arg(&tarball).run()?;
 
     let files = ["package", "runtimes", "next"].map(|name| format!("tests/install/npm/{name}.test.mjs"));
     let deno = tools::conda(sh, "deno=2.8")?.map(|bin| bin.join("deno"));

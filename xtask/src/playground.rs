@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::tools::{debian, root};
+use crate::tools::{debian, node_program, root};
 use crate::{c, npm, python};
 
 pub fn open(sh: &Shell) -> Result<()> {
@@ -19,12 +19,15 @@ pub fn open(sh: &Shell) -> Result<()> {
 
 /// Leaves the shell in the playground's folder.
 fn build(sh: &Shell) -> Result<PathBuf> {
-    let (folder, esbuild) = (npm::install(sh, "playground")?, root().join("node_modules/.bin/esbuild"));
+    let folder = npm::install(sh, "playground")?;
+    let esbuild = || node_program(sh, root(), "esbuild");
     sh.change_dir(&folder);
     let common = ["--bundle", "--outdir=target", "--log-level=warning"];
-    cmd!(sh, "{esbuild} src/main.ts {common...} --minify").run()?;
-    cmd!(sh, "{esbuild} src/contention.ts {common...} --format=esm --packages=external").run()?;
-    cmd!(sh, "cp index.html style.css target").quiet().run()?;
+    esbuild()?.args(["src/main.ts", "--minify"]).args(common).run()?;
+    esbuild()?.args(["src/contention.ts", "--format=esm", "--packages=external"]).args(common).run()?;
+    for file in ["index.html", "style.css"] {
+        sh.copy_file(file, "target")?;
+    }
     Ok(folder.join("target/index.html"))
 }
 
@@ -44,7 +47,7 @@ pub fn test(sh: &Shell) -> Result<()> {
     sh.set_var("PYTHON", python::installed(sh)?);
     sh.set_var("RITENTA_PREFIX", c::tree(sh)?);
     build(sh)?;
-    cmd!(sh, "../node_modules/.bin/tsc").run()?;
+    node_program(sh, root(), "tsc")?.run()?;
     Ok(cmd!(sh, "node --test tests/herd.test.mjs tests/page.test.mjs").run()?)
 }
 

@@ -12,8 +12,9 @@ use xshell::{Shell, cmd};
 use crate::tools::{self, root};
 use environment::{Environment, single_file};
 
-pub const TESTS: &[crate::Part] =
-    &[("python-lint", lint), ("python", test), ("python-mixed", mixed), ("python-install", installs::test)];
+pub const CHECKS: &[crate::Part] = &[("python-lint", lint), ("python-unit", unit)];
+pub const TESTS: &[crate::Part] = &[("python-lint", lint), ("python", test), ("python-mixed", mixed)];
+pub const SLOW: &[crate::Part] = &[("python-install", installs::test)];
 
 const LISTING: &str = "api/python.txt";
 
@@ -60,6 +61,18 @@ fn lint(sh: &Shell) -> Result<()> {
     let sources = ["python/ritenta", "tests/typing", "../examples/python", "../benches/python"];
     cmd!(sh, "{python} -m mypy {sources...}").env("MYPYPATH", "../tests/services").run()?;
     Ok(cmd!(sh, "{python} -m mypy.stubtest ritenta._core").run()?)
+}
+
+fn unit(sh: &Shell) -> Result<()> {
+    /// The exit status of pytest when the filter leaves no test.
+    const NONE_CHOSEN: i32 = 5;
+    let python = installed(sh)?;
+    // pytest reads its filter as an expression, and the names of its tests have no spaces.
+    let chosen = tools::filter(sh).map(|filter| format!("-k={}", filter.replace(' ', "_")));
+    let pytest = cmd!(sh, "{python} -m pytest --quiet {chosen...} bindings-python/tests/library");
+    let status = std::process::Command::from(pytest).status()?;
+    ensure!(matches!(status.code(), Some(0 | NONE_CHOSEN)), "pytest failed: {status}");
+    Ok(())
 }
 
 fn test(sh: &Shell) -> Result<()> {

@@ -5,16 +5,12 @@ mod listing;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::tools::{conda, root};
+use crate::tools::{conda, filter, root};
 use crate::{generate, snippets};
 
-pub const TESTS: &[crate::Part] = &[
-    ("rust-lint", lint),
-    ("rust", test),
-    ("rust-install", install),
-    ("generated", generated),
-    ("workflows", workflows),
-];
+pub const CHECKS: &[crate::Part] = &[("rust-lint", lint), ("rust-unit", test), ("generated", generated)];
+pub const TESTS: &[crate::Part] = &[("rust-lint", lint), ("rust", test), ("generated", generated)];
+pub const SLOW: &[crate::Part] = &[("rust-install", install), ("workflows", workflows)];
 
 /// Crates that stand outside the workspace, so that no user's build needs their dependencies.
 const APART: [&str; 2] = ["benches/native/Cargo.toml", "fuzz/Cargo.toml"];
@@ -44,7 +40,7 @@ fn lint(sh: &Shell) -> Result<()> {
 }
 
 fn test(sh: &Shell) -> Result<()> {
-    cmd!(sh, "cargo test --quiet --locked -p ritenta").run()?;
+    cmd!(sh, "cargo test --quiet --locked -p ritenta").args(filter(sh)).run()?;
     for (page, json) in snippets::blocks(sh, "json")? {
         ritenta::Policy::from_json(&json).with_context(|| format!("a policy in {page}"))?;
     }

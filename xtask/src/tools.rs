@@ -2,8 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
-use xshell::{Shell, cmd};
+use anyhow::{Context, Result, bail};
+use walkdir::WalkDir;
+use xshell::{Cmd, Shell, cmd};
+
+/// The variable in which a part finds the filter of `cargo xtask check`.
+pub const FILTER: &str = "RITENTA_TEST_FILTER";
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the repository")
@@ -15,8 +19,47 @@ pub fn shell() -> Result<Shell> {
     Ok(sh)
 }
 
-/// Installs the Debian packages that are missing when run as root, and otherwise says how to. On other systems
-/// the same programs are expected on the PATH.
+/// The text that the names of the wanted tests contain, if only some are wanted.
+pub fn filter(sh: &Shell) -> Option<String> {
+    sh.var(FILTER).ok().filter(|filter| !filter.is_empty())
+}
+
+/// On Windows npm is a `.cmd` file, which only a search of the PATH finds.
+pub fn npm(sh: &Shell) -> Result<Cmd<'_>> {
+    Ok(sh.cmd(which::which("npm").context("install Node 20 or later, with npm")?))
+}
+
+/// A program that npm installed in this folder, such as `tsc`.
+pub fn node_program<'a>(sh: &'a Shell, folder: &Path, name: &str) -> Result<Cmd<'a>> {
+    let found = which::which_in(name, Some(folder.join("node_modules/.bin")), folder);
+    Ok(sh.cmd(found.with_context(|| format!("npm did not install {name} in {}", folder.display()))?))
+}
+
+/// The files under a folder, relative to it and in order.
+pub fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in WalkDir::new(folder) {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            files.push(entry.path().strip_prefix(folder)?.to_owned());
+        }
+    }
+    files.sort_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+    Ok(files)
+}
+
+/// Makes `to` a copy of the folder `from`.
+pub fn copy_folder(sh: &Shell, from: &Path, to: &Path) -> Result<()> {
+    for file in files_under(from)? {
+        let copy = to.join(&file);
+        sh.create_dir(copy.parent().unwrap_or(to))?;
+        sh.copy_file(from.join(&file), copy)?;
+    }
+    Ok(())
+}
+
+/// Installs the Debian packages that are missing when run as root or on GitHub's runners, and otherwise says
+/// how to. On other systems the same programs are expected on the PATH.
 pub fn debian(sh: &Shell, packages: &[&str]) -> Result<()> {
     if which::which("apt-get").is_err() {
         return Ok(());
@@ -29,11 +72,13 @@ pub fn debian(sh: &Shell, packages: &[&str]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    if cmd!(sh, "id -u").read()? != "0" {
+    let is_root = cmd!(sh, "id -u").read()? == "0";
+    if !is_root && std::env::var_os("GITHUB_ACTIONS").is_none() {
         bail!("run this first: sudo apt-get install {}", missing.join(" "));
     }
-    cmd!(sh, "apt-get update -qq").run()?;
-    let install = cmd!(sh, "apt-get install -qq --yes --no-install-recommends {missing...}");
+    let apt = || if is_root { cmd!(sh, "apt-get") } else { cmd!(sh, "sudo apt-get") };
+    apt().args(["update", "-qq"]).run()?;
+    let install = apt().args(["install", "-qq", "--yes", "--no-install-recommends"]).args(missing);
     Ok(install.env("DEBIAN_FRONTEND", "noninteractive").ignore_stdout().run()?)
 }
 

@@ -7,10 +7,13 @@ use xshell::{Shell, cmd};
 
 use super::{archive, compile, compiler, header, program, program_with};
 use crate::faults::Faults;
-use crate::tools::{debian, root};
+use crate::tools::{copy_folder, debian, filter, root};
 
 const SANITIZERS: [&str; 2] = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
 const FROZEN: &str = "bindings-c/tests/frozen/program.c";
+const CURL: &str = "bindings-c/tests/curl.c";
+const UNIT_TESTS: &[&str] =
+    &["bindings-c/tests/vectors.c", "bindings-c/tests/misuse.c", "bindings-c/tests/retry.cpp", FROZEN];
 const DECIDING_LIMIT: u64 = 12_000;
 
 pub fn lint(sh: &Shell) -> Result<()> {
@@ -24,19 +27,23 @@ pub fn lint(sh: &Shell) -> Result<()> {
         .run()?)
 }
 
-pub fn hosted(sh: &Shell) -> Result<()> {
-    debian(sh, &["libcurl4-openssl-dev", "libjansson-dev"])?;
-    let faults = Faults::start()?;
-    for (source, libraries) in [
-        ("bindings-c/tests/vectors.c", &["-ljansson"][..]),
-        ("bindings-c/tests/misuse.c", &[]),
-        ("bindings-c/tests/curl.c", &["-ljansson", "-lcurl"]),
-        ("bindings-c/tests/retry.cpp", &[]),
-        (FROZEN, &[]),
-    ] {
-        let test = program_with(sh, source, &[&SANITIZERS, libraries].concat())?;
-        cmd!(sh, "{test}").arg(&faults.url).run()?;
+/// The programs that need no server. A filter picks them by their file's name.
+pub fn unit(sh: &Shell) -> Result<()> {
+    debian(sh, &["libjansson-dev"])?;
+    let wanted = filter(sh).unwrap_or_default();
+    for source in UNIT_TESTS.iter().filter(|source| source.contains(&wanted)) {
+        let test = program_with(sh, source, &[&SANITIZERS[..], &["-ljansson"]].concat())?;
+        cmd!(sh, "{test}").run()?;
     }
+    Ok(())
+}
+
+pub fn hosted(sh: &Shell) -> Result<()> {
+    unit(sh)?;
+    debian(sh, &["libcurl4-openssl-dev"])?;
+    let faults = Faults::start()?;
+    let test = program_with(sh, CURL, &[&SANITIZERS[..], &["-ljansson", "-lcurl"]].concat())?;
+    cmd!(sh, "{test}").arg(&faults.url).run()?;
 
     let lib = archive::tree(sh)?.join("lib");
     let frozen = compile(sh, FROZEN, &[&format!("-L{}", lib.display()), "-lritenta"])?;
@@ -97,12 +104,13 @@ pub fn install(sh: &Shell) -> Result<()> {
     sh.create_dir("unpacked")?;
     let (consumer, prefix) = (root().join("tests/install/c"), outside.path().join("moved"));
     cmd!(sh, "tar -xzf {archive} -C unpacked --strip-components=1").run()?;
-    cmd!(sh, "mv unpacked {prefix}").run()?;
-    cmd!(sh, "cp -R {consumer} consumer").run()?;
+    std::fs::rename(outside.path().join("unpacked"), &prefix)?;
+    copy_folder(sh, &consumer, &outside.path().join("consumer"))?;
 
     cmd!(sh, "cmake -S consumer -B cmake -DCMAKE_PREFIX_PATH={prefix}").ignore_stdout().run()?;
     cmd!(sh, "cmake --build cmake").ignore_stdout().run()?;
     sh.set_var("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"));
+    let mut count = 0;
     for language in ["c", "cpp"] {
         for (library, query, link) in
             [("ritenta", None, "-Wl,-rpath,$ORIGIN/moved/lib"), ("static", Some("--static"), "-static")]
@@ -122,10 +130,11 @@ pub fn install(sh: &Shell) -> Result<()> {
                 ensure!(said == concat!(env!("CARGO_PKG_VERSION"), ": 3 calls"), "{name} said {said:?}");
                 let shared = cmd!(sh, "readelf --dynamic {program}").read()?.contains("[libritenta.so.0]");
                 ensure!(shared == query.is_none(), "{name} is linked to the wrong library");
+                count += 1;
             }
         }
     }
-    println!("8 passed, 0 failed");
+    println!("{count} passed, 0 failed");
     Ok(())
 }
 

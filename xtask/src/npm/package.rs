@@ -24,7 +24,7 @@ pub fn dist(_sh: &Shell) -> Result<PathBuf> {
     dependencies(&sh, tools::root())?;
     build_wasm(&sh)?;
     sh.remove_path("bindings-wasm/target/types")?;
-    cmd!(sh, "node_modules/.bin/tsc --project bindings-wasm").run()?;
+    tools::node_program(&sh, tools::root(), "tsc")?.args(["--project", "bindings-wasm"]).run()?;
     cmd!(sh, "node bindings-wasm/build.mjs").run()?;
     let tarball = pack(&sh)?;
     Ok(TARBALL.get_or_init(|| tarball).clone())
@@ -67,12 +67,13 @@ fn build_wasm(sh: &Shell) -> Result<()> {
 fn pack(sh: &Shell) -> Result<PathBuf> {
     let stage = sh.create_temp_dir()?;
     let (stage, out) = (stage.path(), sh.create_dir("dist")?);
-    let files = ["package.json", "README.md", "LICENSE-APACHE", "LICENSE-MIT", "lib"];
-    let files = files.into_iter().filter(|file| sh.path_exists(file));
-    cmd!(sh, "cp -R {files...} {stage}").quiet().run()?;
+    for file in ["package.json", "README.md", "LICENSE-APACHE", "LICENSE-MIT"] {
+        sh.copy_file(file, stage)?;
+    }
+    tools::copy_folder(sh, &tools::root().join("lib"), &stage.join("lib"))?;
     let _inside = sh.push_dir(stage);
-    cmd!(sh, "npm pkg delete scripts devDependencies").quiet().run()?;
-    Ok(out.join(cmd!(sh, "npm pack --silent --pack-destination {out}").read()?))
+    tools::npm(sh)?.args(["pkg", "delete", "scripts", "devDependencies"]).quiet().run()?;
+    Ok(out.join(tools::npm(sh)?.args(["pack", "--silent", "--pack-destination"]).arg(&out).read()?))
 }
 
 /// Runs `npm ci` in a folder, unless its lock file is the one last installed. No install script runs.
@@ -80,7 +81,9 @@ pub fn dependencies(sh: &Shell, folder: &Path) -> Result<()> {
     let _inside = sh.push_dir(folder);
     let (lock, stamp) = (sh.read_file("package-lock.json")?, "node_modules/.installed-lock");
     if sh.read_file(stamp).ok().as_ref() != Some(&lock) {
-        cmd!(sh, "npm ci --ignore-scripts --no-audit --no-fund --loglevel error").run()?;
+        tools::npm(sh)?
+            .args(["ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel", "error"])
+            .run()?;
         sh.write_file(stamp, lock)?;
     }
     Ok(())
@@ -107,7 +110,8 @@ pub fn test_folder(sh: &Shell) -> Result<PathBuf> {
     if opens.quiet().ignore_stderr().run().is_err() {
         tools::debian(sh, &["g++", "make"])?;
         // Unoptimised, SQLite compiles in a fifth of the time.
-        let compile = cmd!(sh, "npm rebuild better-sqlite3").env("npm_config_build_from_source", "true");
+        let compile =
+            tools::npm(sh)?.args(["rebuild", "better-sqlite3"]).env("npm_config_build_from_source", "true");
         compile.env("CFLAGS", "-O0").env("CXXFLAGS", "-O0").env("JOBS", "max").run()?;
     }
     Ok(folder)
