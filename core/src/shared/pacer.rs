@@ -104,6 +104,12 @@ impl Pacer {
         Some(self.hold.until().saturating_sub(self.timeline.peek(now))).filter(|left| *left > 0)
     }
 
+    /// Forgets the runs that are waiting, as the child of a fork must.
+    #[doc(hidden)]
+    pub fn forget_line(&mut self) {
+        self.line.clear();
+    }
+
     fn learned(&self) -> Option<Micros> {
         self.rate.interval().map(|interval| interval.min(self.max_interval))
     }
