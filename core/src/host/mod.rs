@@ -4,6 +4,7 @@ pub mod diagnosis;
 pub mod javascript;
 pub mod python;
 pub mod receiver;
+pub mod route;
 pub mod settings;
 
 pub use crate::json::Node;

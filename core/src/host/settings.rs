@@ -1,10 +1,12 @@
 //! Building each configurable object from a host language's options.
 
 use crate::call::{Cost, Hedger, Limits};
+use crate::fleet::Link;
 use crate::idempotency::Terms;
 use crate::json::fields::{Dialect, Field};
 use crate::json::{DocumentError, Node, read_options};
 use crate::policy::options::Shape;
+use crate::time::MINUTE;
 use crate::{Breaker, Budget, Micros, OptionError, Pacer, Policy, PolicyOption};
 
 /// How a setting's value becomes the integer that its setter takes.
@@ -33,6 +35,16 @@ pub fn covering(outage: &Node, options: &Node, dialect: Dialect) -> Result<Polic
 /// A duration that stands alone. `name` is used in the error.
 pub fn duration(name: &str, value: &Node, dialect: Dialect) -> Result<Micros, DocumentError> {
     Field::root(value, dialect).child(name, value).duration(Shape::Wait)
+}
+
+/// A fleet's `timeout`, or its default.
+pub fn fleet_timeout(value: &Node, dialect: Dialect) -> Result<Micros, DocumentError> {
+    let field = Field::root(value, dialect).child("timeout", value);
+    if *value == Node::Null {
+        return Ok(Link::TIMEOUT);
+    }
+    let timeout = Some(field.duration(Shape::Limit)?).filter(|timeout| (1..=MINUTE).contains(timeout));
+    timeout.ok_or_else(|| field.refuse("must be above zero and at most a minute"))
 }
 
 /// A budget, from `ratio`, `reserve` and `refill`.
