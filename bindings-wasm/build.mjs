@@ -9,7 +9,13 @@ const here = (path) => join(import.meta.dirname, path);
 const lib = (path) => here(`../lib/${path}`);
 
 /** Each entry, and the wasm module that it holds. */
-const ENTRIES = { index: "client", idempotency: "receiver", opentelemetry: undefined, testing: undefined };
+const ENTRIES = {
+  index: "client",
+  idempotency: "receiver",
+  opentelemetry: undefined,
+  redis: undefined,
+  testing: undefined,
+};
 /** The ending of a bundle's name, its format and its loader. */
 const PLAIN = [
   ["js", "esm", "inline"],
@@ -20,56 +26,21 @@ const EDGE = [
   ["edge-light.js", "esm", "edge-light"],
 ];
 
-const binaryen = (tool, ...flags) => execFileSync(here(`../node_modules/.bin/${tool}`), flags);
-
-binaryen("wasm-as", here("src/loaders/decoder.wat"), "-o", here("target/decoder.wasm"));
-const decoder = [...readFileSync(here("target/decoder.wasm"))];
-/** The alphabet that decoder.wat reads. */
-const [FIRST, SYMBOLS, PAIRED] = [35, 92, 90];
-
-/** The constant `WASM`, which src/loaders/inline.ts decodes. */
-function inlined(bytes) {
-  const counts = new Array(256).fill(0);
-  for (const byte of bytes) counts[byte]++;
-  const bytesByRank = [...counts.keys()].sort((a, b) => counts[b] - counts[a]);
-  const spellings = [];
-  for (const [rank, byte] of bytesByRank.entries()) {
-    const pair = [PAIRED + Math.floor((rank - PAIRED) / SYMBOLS), (rank - PAIRED) % SYMBOLS];
-    spellings[byte] = String.fromCharCode(...(rank < PAIRED ? [rank] : pair).map((symbol) => FIRST + symbol));
+/** The module's bytes after wasm-opt, which is slow enough to be skipped while its input is unchanged. */
+function optimised(name) {
+  const [input, output] = [`${name}_bg.wasm`, `${name}.wasm`].map((file) => here(`target/${file}`));
+  if (!(statSync(output, { throwIfNoEntry: false })?.mtimeMs > statSync(input).mtimeMs)) {
+    const flags = [input, "-Oz", "--zero-filled-memory", "--strip-target-features", "-o", output];
+    execFileSync(process.execPath, [here("../node_modules/binaryen/bin/wasm-opt"), ...flags]);
   }
-  return JSON.stringify({
-    decoder,
-    bytesByRank,
-    length: bytes.length,
-    text: Array.from(bytes, (byte) => spellings[byte]).join(""),
-  });
-}
-
-/** Optimises a module and shortens its import and export names. Gives its bytes, and writes the glue to match. */
-function shrink(name) {
-  const [input, output, renames] = [`${name}_bg.wasm`, `${name}.wasm`, `${name}.names`].map((file) =>
-    here(`target/${file}`),
-  );
-  if (!(statSync(renames, { throwIfNoEntry: false })?.mtimeMs > statSync(input).mtimeMs)) {
-    const passes = ["-Oz", "--flatten", "--rereloop", "-Oz", "-Oz", "--minify-imports-and-exports-and-modules"];
-    const flags = [input, "--zero-filled-memory", "--strip-target-features", ...passes, "-o", output];
-    writeFileSync(renames, binaryen("wasm-opt", ...flags));
-  }
-  const { imports, exports } = JSON.parse(readFileSync(renames, "utf8"));
-  const short = new Map([...imports, ...exports].map((names) => names.slice(-2)));
-  const glue = readFileSync(here(`target/${name}.js`), "utf8")
-    .replace(/(?<=\b(?:wasm|exports)\.)\w+|\w+(?=: function\()/g, (long) => short.get(long) ?? long)
-    .replace(`"./${name}_bg.js":`, "a:")
-    .replace(", __wbg_init as default", "");
-  writeFileSync(here(`target/${name}.glue.js`), glue);
   return readFileSync(output);
 }
 
 function resolver(wasm, loader) {
   const targets = {
-    "#client": { path: here("target/client.glue.js") },
-    "#receiver": { path: here("target/receiver.glue.js") },
-    "#loader": { path: here(`src/loaders/${loader}.ts`) },
+    "#client": { path: here("target/client.js") },
+    "#receiver": { path: here("target/receiver.js") },
+    "#loader": { path: here(`src/wasm/loaders/${loader}.ts`) },
     "#wasm-module": { path: `./${wasm}.wasm${loader === "edge-light" ? "?module" : ""}`, external: true },
   };
   return { name: "ritenta", setup: (bundler) => bundler.onResolve({ filter: /^#/ }, ({ path }) => targets[path]) };
@@ -89,10 +60,16 @@ rmSync(lib(""), { recursive: true, force: true });
 const digest = createHash("sha256")
   .update(readFileSync(here("target/client_bg.wasm")))
   .digest("hex");
+const script = readFileSync(here("../core/schema/fleet.lua"), "utf8");
+const constants = {
+  BUILD: digest.slice(0, 16),
+  FLEET_SCRIPT: script,
+  FLEET_SCRIPT_SHA: createHash("sha1").update(script).digest("hex"),
+};
 const copied = new Set();
 
 for (const [entry, wasm] of Object.entries(ENTRIES)) {
-  const bytes = wasm && shrink(wasm);
+  const bytes = wasm && optimised(wasm);
   for (const [ending, format, loader] of wasm ? [...PLAIN, ...EDGE] : PLAIN) {
     await build({
       entryPoints: [here(`src/${entry}.ts`)],
@@ -104,9 +81,9 @@ for (const [entry, wasm] of Object.entries(ENTRIES)) {
       minify: true,
       // Node prints the line that an uncaught error came from, so lines are short and the wasm has its own.
       lineLimit: 300,
-      banner: { js: wasm && loader === "inline" ? `"use strict";const WASM=${inlined(bytes)};` : "" },
+      banner: { js: wasm && loader === "inline" ? `"use strict";const WASM="${bytes.toString("base64")}";` : "" },
       external: ["@opentelemetry/api"],
-      define: { BUILD: JSON.stringify(digest.slice(0, 16)) },
+      define: Object.fromEntries(Object.entries(constants).map(([name, value]) => [name, JSON.stringify(value)])),
       plugins: [resolver(wasm, loader)],
     });
   }

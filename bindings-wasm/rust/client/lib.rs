@@ -1,10 +1,13 @@
 //! The core, as functions that the TypeScript of the main entry calls. Times cross as milliseconds.
 
+mod call;
 mod failures;
+mod finding;
 mod policy;
 mod registers;
 mod run;
 mod shared;
+mod stream;
 #[path = "../values.rs"]
 mod values;
 

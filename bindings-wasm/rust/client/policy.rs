@@ -1,40 +1,58 @@
-//! Filling the policy register, and asking about it.
+//! Making policies, and asking about the one in the register.
 
 use js_sys::Array;
-use ritenta::host::{self, Dialect, settings};
+use ritenta::host::{self, Dialect, Node, settings};
 use ritenta::{DocumentError, Policy};
 use wasm_bindgen::prelude::*;
 
-use crate::registers::registers;
+use crate::registers::{bytes_of, registers};
 use crate::values::{list, millis, names, node, refusal, refuse};
 
-/// Gives `[fingerprint, first timeout]`.
-fn install(policy: Result<Policy, DocumentError>) -> Result<JsValue, JsValue> {
+/// Gives `[bytes, fingerprint, first timeout]`.
+fn export(policy: Result<Policy, DocumentError>) -> Result<JsValue, JsValue> {
     let policy = policy.map_err(refuse)?;
-    registers().policy = policy;
-    Ok(list(&[host::fingerprint(&policy).to_string().into(), millis(host::first_timeout(&policy))]))
+    Ok(list(&[
+        bytes_of(policy),
+        host::fingerprint(&policy).to_string().into(),
+        millis(host::first_timeout(&policy)),
+    ]))
 }
 
 /// `others` names the options that may stand beside a policy's, separated by spaces.
 #[wasm_bindgen]
 pub fn policy_from_options(options: &JsValue, others: &str) -> Result<JsValue, JsValue> {
-    install(settings::policy(&node(options)?, Dialect::JavaScript, &names(others)))
+    export(settings::policy(&node(options)?, Dialect::JavaScript, &names(others)))
 }
 
 #[wasm_bindgen]
 pub fn policy_from_json(text: &str) -> Result<JsValue, JsValue> {
-    install(Policy::from_json(text))
+    export(Policy::from_json(text))
 }
 
 #[wasm_bindgen]
 pub fn policy_covering(outage: &JsValue, options: &JsValue) -> Result<JsValue, JsValue> {
-    install(settings::covering(&node(outage)?, &node(options)?, Dialect::JavaScript))
+    export(settings::covering(&node(outage)?, &node(options)?, Dialect::JavaScript))
 }
 
 #[wasm_bindgen]
 pub fn policy_with_one_attempt() -> Result<JsValue, JsValue> {
     let policy = host::one_attempt(&registers().policy);
-    install(Ok(policy))
+    export(Ok(policy))
+}
+
+/// The policy comes as its document, since a getter among the options could put another in the register.
+#[wasm_bindgen]
+pub fn policy_replace(document: &str, options: &JsValue) -> Result<JsValue, JsValue> {
+    let policy = Policy::from_json(document).map_err(refuse)?;
+    export(settings::replace(&policy, &node(options)?, Dialect::JavaScript, &[]))
+}
+
+#[wasm_bindgen]
+pub fn policy_capped(max_attempts: Option<u32>, max_wait: &JsValue) -> Result<JsValue, JsValue> {
+    let policy = registers().policy;
+    let given = Some(node(max_wait)?).filter(|wait| *wait != Node::Null);
+    let max_wait = given.map(|wait| settings::duration("maxWait", &wait, Dialect::JavaScript)).transpose();
+    export(max_wait.map(|max_wait| host::capped(&policy, max_attempts, max_wait)))
 }
 
 #[wasm_bindgen]

@@ -1,0 +1,81 @@
+//! A [`Finding`] as JavaScript holds it: `[kind, retryAfter, flags]`.
+
+use js_sys::Array;
+use ritenta::call::{Finding, Interruption};
+use ritenta::host::Node;
+use ritenta::{Failure, Kind, stream};
+use wasm_bindgen::prelude::*;
+
+use crate::micros;
+use crate::values::{list, millis, node, refusal, text};
+
+pub fn item(list: &JsValue, index: u32) -> JsValue {
+    list.unchecked_ref::<Array>().get(index)
+}
+
+pub fn export(finding: Finding) -> JsValue {
+    let Finding { failure, doubt, rejected, local, interruption } = finding;
+    let flags = [
+        doubt,
+        rejected,
+        local,
+        interruption == Some(Interruption::Abort),
+        interruption == Some(Interruption::ControlFlow),
+    ];
+    let bits = flags.into_iter().rev().fold(0, |bits, flag| bits << 1 | u32::from(flag));
+    list(&[
+        text(failure.map(|failure| failure.kind.name())),
+        millis(failure.and_then(|failure| failure.retry_after)),
+        bits.into(),
+    ])
+}
+
+pub fn import(found: &JsValue) -> Finding {
+    let bits = item(found, 2).as_f64().unwrap_or(0.0) as u32;
+    let flag = |place: u32| bits >> place & 1 == 1;
+    let kind = item(found, 0).as_string().and_then(|name| Kind::from_name(&name));
+    Finding {
+        failure: kind.map(|kind| Failure::new(kind).with_retry_after(item(found, 1).as_f64().map(micros))),
+        doubt: flag(0),
+        rejected: flag(1),
+        local: flag(2),
+        interruption: flag(3).then_some(Interruption::Abort).or(flag(4).then_some(Interruption::ControlFlow)),
+    }
+}
+
+pub fn not_among(option: &str, value: &JsValue, names: &mut dyn Iterator<Item = &str>) -> JsValue {
+    let names: Vec<&str> = names.collect();
+    let shown = node(value).unwrap_or(Node::Null);
+    refusal(&format!("{option} must be one of {}, but got {shown}", names.join(", ")), Some(option))
+}
+
+pub fn kind_named(kind: &JsValue) -> Result<Kind, JsValue> {
+    let found = kind.as_string().and_then(|name| Kind::from_name(&name));
+    found.ok_or_else(|| not_among("kind", kind, &mut Kind::ALL.iter().map(|each| each.name())))
+}
+
+/// The finding of a request that got no answer, or only a part of one.
+#[wasm_bindgen]
+pub fn unanswered() -> JsValue {
+    export(stream::ENDED_EARLY)
+}
+
+#[wasm_bindgen]
+pub fn with_doubt(found: &JsValue) -> JsValue {
+    export(Finding { doubt: true, ..import(found) })
+}
+
+#[wasm_bindgen]
+pub fn classification(found: &JsValue) -> JsValue {
+    export(Finding { failure: import(found).classification(), ..Finding::default() })
+}
+
+#[wasm_bindgen]
+pub fn is_transient(found: &JsValue) -> bool {
+    import(found).is_transient()
+}
+
+#[wasm_bindgen]
+pub fn wants_choice(found: &JsValue) -> bool {
+    import(found).wants_choice()
+}

@@ -1,0 +1,46 @@
+// The wasm module, instantiated on first use.
+import * as wasm from "#client";
+import { compile, loader } from "#loader";
+import type { WaitSource } from "../policy/option-types.js";
+import { registry } from "../registry.js";
+import { Register } from "./register.js";
+
+interface Constants {
+  readonly maxCauses: number;
+  /** How much of an error's body is read, and for how long. */
+  readonly bodyLimit: number;
+  readonly bodyTimeout: number;
+  /** How much of a body is part of its attempt under `waitFor: "content"`. */
+  readonly wholeBodyLimit: number;
+  /** The sources of waits, by their numbers. */
+  readonly sources: readonly WaitSource[];
+}
+
+type Name =
+  "policy" | "run" | "call" | "budget" | "breaker" | "pacer" | "bench" | "hedger" | "link" | "progress" | "scanner";
+
+function instantiate() {
+  wasm.initSync({ module: compile() });
+  registry.loader = loader;
+  const [memory, outputAddress, places]: [WebAssembly.Memory, number, [Name, number, number][]] = wasm.layout();
+  const entries = places.map(([name, address, size]) => [name, new Register(memory, address, size)]);
+  let numbers = new Float64Array(0);
+  return {
+    wasm,
+    ...(Object.fromEntries(entries) as Record<Name, Register>),
+    ...(wasm.constants() as Constants),
+    /** One of the numbers that the call machine wrote beside its last action. A negative one is absent. */
+    output(index: 0 | 1 | 2): number {
+      if (numbers.length === 0) numbers = new Float64Array(memory.buffer, outputAddress, 3);
+      return numbers[index] as number;
+    },
+  };
+}
+
+export type Core = ReturnType<typeof instantiate>;
+let instance: Core | undefined;
+
+export function core(): Core {
+  instance ??= instantiate();
+  return instance;
+}

@@ -1,0 +1,15 @@
+// What build.mjs supplies.
+
+declare const WASM: string;
+
+declare module "#wasm-module" {
+  const module: WebAssembly.Module;
+  export default module;
+}
+
+/** A digest of the wasm module. Copies of the package can exchange state only if theirs are equal. */
+declare const BUILD: string;
+
+/** The fleet's script, and the SHA-1 by which Redis knows it. */
+declare const FLEET_SCRIPT: string;
+declare const FLEET_SCRIPT_SHA: string;

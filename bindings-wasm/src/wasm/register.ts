@@ -1,0 +1,63 @@
+// JavaScript owns all state, as the bytes of Rust values, so nothing needs freeing and wasm memory stays flat. The
+// wasm module has one register for each type of value. A value is copied in when it is needed, and copied out only
+// when another needs the register.
+
+/** The key under which a public object keeps its state. */
+export const STATE: unique symbol = Symbol.for(`ritenta.state.${BUILD}`);
+
+/** One Rust value. While it is in a register, `bytes` are out of date. */
+export class Cell {
+  bytes: Uint8Array | undefined;
+  /** It may belong to another copy of this package. */
+  register: Register | undefined;
+
+  constructor(bytes?: Uint8Array) {
+    this.bytes = bytes;
+    this.register = undefined;
+  }
+}
+
+export class Register {
+  readonly #memory: WebAssembly.Memory;
+  readonly #address: number;
+  readonly #size: number;
+  #view = new Uint8Array(0);
+  #held: Cell | undefined;
+
+  constructor(memory: WebAssembly.Memory, address: number, size: number) {
+    this.#memory = memory;
+    this.#address = address;
+    this.#size = size;
+  }
+
+  /** A cell with no bytes yet takes whatever the next call into wasm puts in the register. */
+  load(cell: Cell): void {
+    if (cell === this.#held) return;
+    this.evict();
+    cell.register?.evict();
+    if (cell.bytes) this.#bytes().set(cell.bytes);
+    cell.register = this;
+    this.#held = cell;
+  }
+
+  evict(): void {
+    const held = this.#held;
+    if (held === undefined) return;
+    held.bytes ??= new Uint8Array(this.#size);
+    held.bytes.set(this.#bytes());
+    this.forget(held);
+  }
+
+  /** Lets go of a value that will not be used again, without copying it out. */
+  forget(cell: Cell): void {
+    if (cell !== this.#held) return;
+    cell.register = undefined;
+    this.#held = undefined;
+  }
+
+  #bytes(): Uint8Array {
+    // A view is emptied when the memory grows.
+    if (this.#view.length === 0) this.#view = new Uint8Array(this.#memory.buffer, this.#address, this.#size);
+    return this.#view;
+  }
+}
