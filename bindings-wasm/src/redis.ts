@@ -1,0 +1,59 @@
+import { badOption, PolicyError } from "./errors.js";
+import type { Duration } from "./policy/option-types.js";
+import type { Fleet } from "./protection/fleet-type.js";
+
+export type { Fleet };
+
+/** A client of ioredis, node-redis or @upstash/redis, for one server or a cluster. */
+export interface RedisClient {
+  eval(...parts: never[]): PromiseLike<unknown>;
+}
+
+export interface FleetOptions {
+  /** How long an attempt waits for Redis before it goes on with local state. By default 250 ms. */
+  timeout?: Duration | undefined;
+}
+
+type Command = (...parts: unknown[]) => PromiseLike<unknown>;
+
+/** Each client takes the key and the argument of a script in its own way. */
+function callerFor(
+  client: object,
+): (command: "eval" | "evalsha", script: string, key: string, text: string) => PromiseLike<unknown> {
+  const call = (name: string, ...parts: unknown[]) => (Reflect.get(client, name) as Command).apply(client, parts);
+  if ("defineCommand" in client) return (command, script, key, text) => call(command, script, 1, key, text);
+  if (!("evalSha" in client)) return (command, script, key, text) => call(command, script, [key], [text]);
+  return (command, script, key, text) =>
+    call(command === "eval" ? command : "evalSha", script, { keys: [key], arguments: [text] });
+}
+
+/**
+ * State on Redis or Valkey for a `Pacer`, a `Budget`, a `Breaker` or `Targets`. Objects whose fleets have one name
+ * are one object, in any process and language. The client stays yours to connect and to close.
+ */
+export function redisFleet(client: RedisClient, name: string, options: FleetOptions = {}): Fleet {
+  if (typeof client?.eval !== "function") {
+    throw badOption("client", "must be a client of ioredis, node-redis or @upstash/redis", client);
+  }
+  if (typeof name !== "string" || name === "") throw badOption("name", "must be text of 1 to 256 bytes", name);
+  const { timeout, ...unknown } = options;
+  for (const option in unknown)
+    throw new PolicyError(`${option} is not an option; the only one here is timeout`, option);
+  const call = callerFor(client);
+  // The first question carries the script, so that a new process needs no second round trip to load it.
+  let isLoaded = false;
+  return {
+    name,
+    timeout,
+    async run(key, question) {
+      try {
+        if (isLoaded) return await call("evalsha", FLEET_SCRIPT_SHA, key, question);
+      } catch (error) {
+        if (!String(error).includes("NOSCRIPT")) throw error;
+      }
+      const answer = await call("eval", FLEET_SCRIPT, key, question);
+      isLoaded = true;
+      return answer;
+    },
+  };
+}
