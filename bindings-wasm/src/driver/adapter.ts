@@ -1,0 +1,44 @@
+// What `createFetch` and `retryStream` add to the loop.
+import type { Examination } from "../classify/classify.js";
+import type { LazyAttempt } from "./attempt.js";
+
+/** How a stream that has been handed to the caller stays in touch with its call. */
+export interface Lifeline {
+  /** Settles as one read from the source does. If that fails, stalls or is cancelled, the call ends, and this rejects. */
+  read<T>(reading: () => PromiseLike<T>): Promise<T>;
+  /** Ends the call with an error that the stream reported, and rejects with it. */
+  fail(error: unknown): Promise<never>;
+  /** Ends the call because the stream is whole, or its consumer has left. */
+  end(isWhole: boolean): Promise<void>;
+}
+
+export interface Adapter<Result> {
+  /** The operation's name in events, unless the caller gave one. */
+  readonly name: string | undefined;
+  /** Tells this operation from others in the rule for nested runs. */
+  identity(): string;
+  /** Closes a result that nobody will see. */
+  discard(result: Result): unknown;
+  /** Whether any of its results can be a stream. */
+  readonly streams: boolean;
+  /** Whether this result is a stream that has just given its first content. */
+  isStream(result: Result): boolean;
+  /** Connects such a result to its call, before the caller gets it. */
+  deliver(result: Result, lifeline: Lifeline): void;
+  readonly http?: HttpAdapter<Result>;
+}
+
+/** For an operation whose results can be failures, and hold a connection. */
+export interface HttpAdapter<Result> {
+  readonly isIdempotentByMethod: boolean;
+  readonly hasKey: boolean;
+  /** Whether an earlier request of this attempt may have been accepted. */
+  wasRedirected(attempt: LazyAttempt): boolean;
+  isFailure(result: Result): boolean;
+  headers(result: Result): object;
+  examine(failure: Result): Promise<Examination>;
+  /** Lets the caller's predicate look at a result without using it up. */
+  lend<T>(result: Result, look: (copy: Result) => T | PromiseLike<T>): Promise<T>;
+  /** Frees what a result holds, before a wait. It does not reject. */
+  release(result: Result): Promise<void>;
+}
