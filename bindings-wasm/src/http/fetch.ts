@@ -1,0 +1,64 @@
+import { either } from "../driver/abort.js";
+import type { Cost } from "../driver/attempt.js";
+import { type Check, FUNCTION, isFunction, RETRY_CHECKS, readOptions } from "../driver/checks.js";
+import { Loop } from "../driver/loop.js";
+import type { RunOptions } from "../driver/options.js";
+import { compileRules, withRules } from "../policy/rules.js";
+import { Exchange } from "./exchange.js";
+import { Outgoing } from "./outgoing.js";
+
+/** `on`, `fallback` and the hooks are given a failed `Response` where there is no error. `until` sees the others. */
+export interface FetchOptions extends RunOptions<Response, Response> {
+  /** Sends the run's key as `Idempotency-Key` where the method is not idempotent and the request has none. */
+  idempotencyKey?: boolean | undefined;
+  /** The fetch to call, such as undici's. By default, whatever the global one is at the time of each request. */
+  fetch?: typeof fetch | ((url: string, init: never) => PromiseLike<{ readonly status: number }>) | undefined;
+  /** Where an attempt ends. With `"content"`, at an event stream's first content, or when any other body is whole. */
+  waitFor?: "headers" | "content" | undefined;
+  /** What each attempt uses of the pacer's `limits`. A function is given a copy of the request, which it may read. */
+  cost?: Cost | ((request: Request) => Cost | PromiseLike<Cost>) | undefined;
+}
+
+const [isCost] = RETRY_CHECKS.get("cost") as Check;
+
+const FETCH_CHECKS = new Map<string, Check>([
+  ...RETRY_CHECKS,
+  ["fetch", FUNCTION],
+  ["waitFor", [(value) => value === "headers" || value === "content", 'must be "headers" or "content"']],
+  [
+    "cost",
+    [(value) => isFunction(value) || isCost(value), "must be an object such as { tokens: 1200 }, or a function"],
+  ],
+  ["targets", [() => false, "cannot choose a request's URL; give it to retry, around a call that uses the target"]],
+  [
+    "idempotencyKey",
+    [(value) => typeof value === "boolean", "must be true or false; set the header to give one request a key"],
+  ],
+]);
+
+/**
+ * A `fetch` that retries. When it stops on a failed reply it returns that response, still readable, and
+ * `reportOf(response)` says why. A POST is not resent after a lost reply unless it has a key or is `idempotent`.
+ */
+export function createFetch(options: FetchOptions = {}): typeof fetch {
+  const rules = readOptions(options, FETCH_CHECKS);
+  const { cost, ...settings } = options;
+  const original = globalThis.fetch;
+
+  async function retryingFetch(input: RequestInfo | URL, init?: RequestInit): Promise<Response> {
+    // It may itself have been made the global fetch.
+    const send =
+      (settings.fetch as typeof fetch | undefined) ??
+      (globalThis.fetch === retryingFetch ? original : globalThis.fetch);
+    const request = new Outgoing(input, init, settings.idempotencyKey === true);
+    const exchange = new Exchange(send, request, settings.idempotent ?? undefined, settings.waitFor === "content");
+    const run = {
+      ...settings,
+      signal: either(settings.signal ?? undefined, request.signal),
+      cost: typeof cost === "function" ? await cost(await request.copy()) : cost,
+    };
+    const own = request.isReplayable ? rules : compileRules(() => withRules(rules).policy_with_one_attempt());
+    return await new Loop((attempt) => exchange.send(attempt), run, own, exchange).run();
+  }
+  return retryingFetch;
+}

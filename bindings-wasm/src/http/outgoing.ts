@@ -1,0 +1,172 @@
+// One request, held so that every attempt sends the same thing, whatever the caller changes afterwards.
+import { core } from "../wasm/instance.js";
+
+const KEY_HEADER = "idempotency-key";
+/** What a `Request` holds beside its URL, method, headers, body and signal. */
+const SETTINGS = ["cache", "credentials", "integrity", "keepalive", "mode", "redirect", "referrer", "referrerPolicy"];
+
+/** By tag, since `instanceof` fails on another realm's objects and on the `undici` package's. */
+const is = (value: unknown, tag: string): boolean => Object.prototype.toString.call(value) === `[object ${tag}]`;
+
+const isStream = (body: object): boolean => Symbol.asyncIterator in body || "getReader" in body || "pipe" in body;
+
+/** Next.js marks the global object when it patches fetch. */
+const isUnderNext = (): boolean => Symbol.for("next-patch") in globalThis;
+
+/** The proxy or TLS agent of undici's `Request`. Node 24 keeps it in a private field, where nothing can read it. */
+function dispatcherOf(request: Request): unknown {
+  const key = Object.getOwnPropertySymbols(request).find(({ description }) => description === "dispatcher");
+  return key && Reflect.get(request, key);
+}
+
+/** A spread would miss inherited fields, and all those of a `Request` that serves as the init. */
+function copyOfInit(init: RequestInit): RequestInit {
+  if (Object.getPrototypeOf(init) === Object.prototype) return { ...init };
+  const copy: Record<string, unknown> = {};
+  for (const name in init) copy[name] = init[name as keyof RequestInit];
+  return copy;
+}
+
+const isBodiless = (method: string): boolean => /^(GET|HEAD)$/i.test(method);
+
+function copyOfHeaders(headers: HeadersInit): HeadersInit {
+  return Object.getPrototypeOf(headers) === Object.prototype ? { ...headers } : new Headers(headers);
+}
+
+function copyOfBody(body: BodyInit): BodyInit {
+  if (ArrayBuffer.isView(body)) return new Uint8Array(body.buffer, body.byteOffset, body.byteLength).slice();
+  if (is(body, "ArrayBuffer")) return (body as ArrayBuffer).slice(0);
+  if (is(body, "URLSearchParams")) return new URLSearchParams(body as URLSearchParams);
+  if (!is(body, "FormData")) return body;
+  const form: FormData = Reflect.construct(body.constructor, []);
+  for (const [name, value] of body as FormData) form.append(name, value);
+  return form;
+}
+
+/** Moves a request's body into a new one, unless it is a stream. Refusing no-cors is the one sign of a stream. */
+function takeBody(request: Request): Request | undefined {
+  try {
+    return Reflect.construct(request.constructor, [request, { method: "POST", mode: "no-cors" }]);
+  } catch {
+    return undefined;
+  }
+}
+
+export class Outgoing {
+  readonly method: string;
+  readonly signal: AbortSignal | undefined;
+  /** False for a stream, which can be sent once and is never buffered. */
+  readonly isReplayable: boolean = true;
+  readonly #input: string | Request;
+  readonly #request: Request | undefined;
+  #init: RequestInit | undefined;
+  #addsKey = false;
+  /** A body that has to be read into bytes before the first attempt. */
+  #unread: Request | Response | undefined;
+
+  constructor(input: RequestInfo | URL, init: RequestInit | undefined, mayAddKey: boolean) {
+    this.#request = typeof input === "object" && input !== null && "url" in input ? input : undefined;
+    this.#input = this.#request ?? String(input);
+    this.#init = init ? copyOfInit(init) : undefined;
+    this.method = init?.method ?? this.#request?.method ?? "GET";
+    this.signal = (init?.signal === undefined ? this.#request?.signal : init.signal) ?? undefined;
+    if (this.#init?.headers) this.#init.headers = copyOfHeaders(this.#init.headers);
+    this.#addsKey = mayAddKey && !this.isIdempotentByMethod && !this.hasKey;
+
+    const body = this.#init?.body;
+    if (typeof body === "string") return;
+    if (this.#init && body != null) {
+      this.isReplayable = typeof body !== "object" || !isStream(body);
+      // Each serialising of a form picks a new boundary, which a server that checks keys takes for a new request.
+      if (is(body, "FormData") && this.hasKey) this.#unread = new Response(body);
+      else this.#init.body = copyOfBody(body);
+    } else if (this.#request && this.#request.body !== null && !isBodiless(this.#request.method)) {
+      // In Firefox a request has no `body` field at all, whether or not it has a body.
+      this.#unread = takeBody(this.#request);
+      this.isReplayable = this.#unread !== undefined;
+    }
+  }
+
+  get url(): string {
+    return this.#request?.url ?? (this.#input as string);
+  }
+
+  get isIdempotentByMethod(): boolean {
+    return core().wasm.is_idempotent(String(this.method), false);
+  }
+
+  get followsRedirects(): boolean {
+    return (this.#init?.redirect ?? this.#request?.redirect ?? "follow") === "follow";
+  }
+
+  get hasIntegrity(): boolean {
+    return Boolean(this.#init?.integrity ?? this.#request?.integrity);
+  }
+
+  headers(): Headers {
+    return new Headers(this.#init?.headers ?? this.#request?.headers);
+  }
+
+  get hasKey(): boolean {
+    const headers = this.#init?.headers ?? this.#request?.headers;
+    if (this.#addsKey || !headers) return this.#addsKey;
+    if (typeof (headers as Headers).has === "function") return (headers as Headers).has(KEY_HEADER);
+    for (const name in headers) if (name.length === KEY_HEADER.length && name.toLowerCase() === KEY_HEADER) return true;
+    return false;
+  }
+
+  /** Does what must be done once, before the first attempt. Gives a promise only if there is a body to read. */
+  prepare(run: { readonly idempotencyKey: string }): Promise<void> | undefined {
+    const unread = this.#unread;
+    if (!this.#addsKey && !unread) return undefined;
+    const headers = this.headers();
+    if (this.#addsKey) headers.set(KEY_HEADER, run.idempotencyKey);
+    // A form has only now been given its boundary.
+    const type = unread instanceof Response && unread.headers.get("content-type");
+    if (type && !headers.has("content-type")) headers.set("content-type", type);
+    this.#init = { ...this.#init, headers };
+    return unread?.arrayBuffer().then((body) => {
+      this.#init = { ...this.#init, body };
+    });
+  }
+
+  /** A request like this one, for the caller's `cost` to read. A body that can be sent only once is left out. */
+  async copy(): Promise<Request> {
+    const given = this.isReplayable ? this.#init?.body : undefined;
+    const body = this.#unread ? await this.#unread.clone().arrayBuffer() : given;
+    return new Request(this.url, { method: this.method, headers: this.headers(), body: body ?? null });
+  }
+
+  /** Has fetch show a redirect instead of following it. */
+  stopAtRedirects(): void {
+    this.#init ??= {};
+    this.#init.redirect = "manual";
+  }
+
+  /** The arguments of one attempt: the caller's own, with `signal` in place of theirs if it is given. */
+  arguments(signal: AbortSignal | undefined, isRetry: boolean): [string | Request, RequestInit | undefined] {
+    const request = this.#request;
+    const init = signal ? { ...this.#init, signal } : this.#init;
+    if (!request || !init) return [this.#input, init];
+    // Next.js memoizes a failed GET unless it comes as a URL with a signal beside it.
+    if (signal && isRetry && isBodiless(this.method) && isUnderNext()) return [request.url, { ...this.flat(), signal }];
+    // Any init resets the referrer of a request.
+    const whole = { referrer: request.referrer, referrerPolicy: request.referrerPolicy, ...init };
+    if (!this.#unread) return [request, whole];
+    return [Reflect.construct(request.constructor, [request, whole]), { ...whole, body: null }];
+  }
+
+  /** Everything but the URL, as one init. */
+  flat(): RequestInit {
+    const settings = SETTINGS.map((name) => [name, this.#request && Reflect.get(this.#request, name)]);
+    const held = Object.fromEntries(settings.filter(([, value]) => value !== undefined && value !== "navigate"));
+    const dispatcher = this.#request && dispatcherOf(this.#request);
+    return {
+      ...held,
+      ...(dispatcher ? { dispatcher } : {}),
+      ...this.#init,
+      method: this.method,
+      headers: this.headers(),
+    };
+  }
+}

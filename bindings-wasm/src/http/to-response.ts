@@ -1,0 +1,27 @@
+import { examine } from "../classify/classify.js";
+import { reportOf } from "../telemetry/report.js";
+import { core } from "../wasm/instance.js";
+
+/**
+ * What a route answers its own client once a run has stopped: 429, 502, 503 or 504, with `Retry-After` where the
+ * time to come back is known. Nothing of the upstream's body or of the error's message is in it.
+ */
+export function toResponse(errorOrResponse: unknown): Response {
+  const [report, { found, status: upstream, chain }] = [reportOf(errorOrResponse), examine(errorOrResponse)];
+  const timedOut = chain.some((error) =>
+    /Timeout/.test(`${(error as Error).name} ${(error as Error).constructor?.name}`),
+  );
+  const stop = {
+    reason: report?.reason,
+    kind: found[0] ?? report?.kind,
+    retryAfter: report?.retryAfter ?? found[1],
+    upstream,
+    timedOut,
+  };
+  const [status, title, seconds] = core().wasm.answer_for(stop);
+  const headers = {
+    "content-type": "application/problem+json",
+    ...(seconds !== undefined && { "retry-after": `${seconds}` }),
+  };
+  return new Response(JSON.stringify({ status, title }), { status, headers });
+}
