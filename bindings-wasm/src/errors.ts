@@ -1,4 +1,4 @@
-import type { Reason } from "./policy-options.js";
+import type { Reason } from "./policy/option-types.js";
 
 const markOf = (name: string): symbol => Symbol.for(`ritenta.${name}`);
 
@@ -46,6 +46,18 @@ export class RetryError extends Error {
   }
 }
 brand(RetryError, "RetryError");
+
+/** A stream reported an error, or ended before its closing event. */
+export class StreamError extends Error {
+  /** What the server's error event said, if there was one. It is not enumerable, so that logs leave it out. */
+  declare readonly body: string | undefined;
+
+  constructor(message: string, body?: string) {
+    super(message);
+    Object.defineProperty(this, "body", { value: body });
+  }
+}
+brand(StreamError, "StreamError");
 
 /** @internal Makes a call into wasm, which throws a refusal as `[message, option]`. */
 export function checked<T>(call: () => T): T {

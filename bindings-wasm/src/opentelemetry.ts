@@ -1,5 +1,5 @@
 import { type Attributes, type MeterProvider, metrics, trace } from "@opentelemetry/api";
-import type { Hooks, RetryEvent } from "./events.js";
+import type { Hooks, RetryEvent } from "./telemetry/events.js";
 
 function createInstruments(provider: MeterProvider) {
   const meter = provider.getMeter("ritenta");
@@ -34,6 +34,7 @@ const seconds = (milliseconds: number | undefined): number | undefined => millis
 const labels = (event: RetryEvent): Attributes =>
   defined({
     "ritenta.name": event.name,
+    "ritenta.target": event.target,
     "ritenta.failure.kind": event.kind,
     "ritenta.wait.source": event.waitSource,
     "ritenta.stop.reason": event.reason,

@@ -1,8 +1,13 @@
 // What every copy of the package in one program shares. ESM, CommonJS and a bundler's layers each load their own.
-import type { Clock } from "./clock.js";
-import type { Scope } from "./nesting.js";
 import type { Ambient } from "./platform.js";
-import type { Ending } from "./report.js";
+import type { Clock } from "./policy/clock.js";
+import type { Ending } from "./telemetry/ending.js";
+
+/** The marks of one outer run, seen by all that its later attempts call. */
+export interface Scope {
+  readonly marked: Set<string>;
+  readonly outer: Scope | undefined;
+}
 
 interface Registry {
   /** By the error or response that a run ended with. */
@@ -14,6 +19,8 @@ interface Registry {
   scope?: Ambient<Scope> | undefined;
   /** Set while `ritenta/testing` has a virtual clock anywhere. */
   virtualClock?: (() => Clock | undefined) | undefined;
+  /** Set once `ritenta/testing` has capped any block of code. */
+  caps?: (() => { maxAttempts?: number | undefined; maxWait?: unknown } | undefined) | undefined;
   /** Which loader ran last, for diagnosing a bundler. */
   loader?: string;
 }

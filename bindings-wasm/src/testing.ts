@@ -1,6 +1,7 @@
-import { onAbort } from "./abort.js";
-import type { Clock } from "./clock.js";
+import { onAbort } from "./driver/abort.js";
 import { newAmbient } from "./platform.js";
+import type { Clock } from "./policy/clock.js";
+import type { Duration } from "./policy/option-types.js";
 import { registry } from "./registry.js";
 
 // Taken at import, so that fake timers installed later do not stop the virtual clock.
@@ -88,5 +89,32 @@ export async function withVirtualClock<T>(test: (clock: VirtualClock) => T | Pro
   } finally {
     active.splice(active.indexOf(clock), 1);
     if (active.length === 0) registry.virtualClock = undefined;
+  }
+}
+
+export interface Caps {
+  /** The most attempts that any run makes. */
+  maxAttempts?: number | undefined;
+  /** The longest backoff. A server that asks for longer stops the run, since its wait is never shortened. */
+  maxWait?: Duration | undefined;
+}
+
+const ambientCaps = newAmbient<Caps>();
+const activeCaps: Caps[] = [];
+
+/** Runs `block` with every run of `retry`, `retryStream` and `createFetch` that it starts held to these caps. */
+export async function capped<T>(caps: Caps, block: () => T | PromiseLike<T>): Promise<T> {
+  const { maxAttempts, maxWait, ...unknown } = caps;
+  for (const name in unknown) throw new TypeError(`${name} is not a cap; the caps are maxAttempts and maxWait`);
+  if (maxAttempts !== undefined && !(Number.isInteger(maxAttempts) && maxAttempts >= 1)) {
+    throw new RangeError("maxAttempts must be a whole number from 1 up");
+  }
+  const own = { maxAttempts, maxWait };
+  activeCaps.push(own);
+  registry.caps = () => (ambientCaps ? ambientCaps.getStore() : activeCaps.at(-1));
+  try {
+    return await (ambientCaps ? ambientCaps.run(own, block) : block());
+  } finally {
+    activeCaps.splice(activeCaps.indexOf(own), 1);
   }
 }

@@ -1,6 +1,6 @@
 // The life of one claim: taking a key, doing the work, and completing or releasing the record.
 import { badOption, checked } from "../errors.js";
-import type { Duration } from "../policy-options.js";
+import type { Duration } from "../policy/option-types.js";
 import { core } from "./core.js";
 import { KeyInProgress, KeyMismatch, LeaseLost, StoreUnavailable } from "./errors.js";
 import type { Address, Store, Stored, Table, Transaction } from "./store.js";

@@ -1,5 +1,5 @@
 import { badOption } from "../errors.js";
-import { close, joined, peek } from "../peek.js";
+import { close, joined, peek } from "../http/peek.js";
 import { registry } from "../registry.js";
 import { type Claim, checkScope, Holder, readTerms, type Terms, tableOf, takeKey } from "./claim.js";
 import { core } from "./core.js";

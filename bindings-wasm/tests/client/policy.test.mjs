@@ -61,7 +61,6 @@ test("each of the binding's own options is checked before any call", async () =>
   await assert.rejects(retry(assert.fail, 3), /must be an object/);
   await assert.rejects(retry(assert.fail, new Policy()), /as in \{ policy \}/);
   assert.throws(() => Policy.covering("1m", new Policy()), /not the options/);
-  await assert.rejects(retry(assert.fail, { policy: new Policy(), maxAttempts: 2 }), /cannot stand beside policy/);
   assert.throws(() => createFetch({ idempotencyKey: "for-every-request" }), { option: "idempotencyKey" });
 });
 

@@ -1,8 +1,8 @@
-import { core, type Found } from "./core.js";
+import { badOption, checked } from "../errors.js";
+import type { Domain, Duration, Kind } from "../policy/option-types.js";
+import { reportOf } from "../telemetry/report.js";
+import { core } from "../wasm/instance.js";
 import { causesOf, describe, headerPairs } from "./describe.js";
-import { badOption, checked } from "./errors.js";
-import type { Domain, Duration, Kind } from "./policy-options.js";
-import { reportOf } from "./report.js";
 
 /** A failed attempt, as you describe it. */
 export interface Failure {
@@ -27,27 +27,36 @@ export interface Reply {
   body?: unknown;
 }
 
+/** @internal The core's `Finding`. Only the core reads its flags. */
+export type Found = readonly [kind: Kind | undefined, retryAfter: number | undefined, flags: number];
+
 /** @internal What an error or a failed reply shows. */
-export interface Finding {
-  readonly found: Found | undefined;
-  readonly interruption?: "control-flow" | "abort" | undefined;
+export interface Examination {
+  readonly found: Found;
   readonly status?: number | undefined;
-  readonly redirected?: boolean;
   /** The error and its causes, or the response. */
   readonly chain: readonly unknown[];
 }
 
+const findings = new WeakMap<object, Found>();
+
+/** @internal For an error that Ritenta makes itself and has judged already. Its causes then count for nothing. */
+export function foundAs<Made extends object>(error: Made, found: Found): Made {
+  findings.set(error, found);
+  return error;
+}
+
 /** @internal */
-export function examine(error: unknown): Finding {
+export function examine(error: unknown): Examination {
   const { wasm, maxCauses } = core();
   const chain = causesOf(error, maxCauses);
   const fields = chain.map(describe);
-  const [found, interruption] = wasm.diagnose(fields, Date.now());
   const status = fields.find((each) => each.status !== undefined)?.status;
+  const known = chain.map((each) => findings.get(each)).find((found) => found !== undefined);
+  const found: Found = known ?? wasm.diagnose(fields, Date.now());
   // An inner run that stopped as unsafe may know of a redirect that the error does not show.
-  const redirected =
-    fields.some((each) => each.redirected) || chain.some((each) => reportOf(each)?.reason === "unsafe");
-  return { found, interruption, status, redirected, chain };
+  const isUnsafe = chain.some((each) => reportOf(each)?.reason === "unsafe");
+  return { found: isUnsafe ? wasm.with_doubt(found) : found, status, chain };
 }
 
 /** @internal */
@@ -69,8 +78,10 @@ export function readFailure(failure: Partial<Failure>): [retryAfter: number | un
   return [checked(() => core().wasm.duration("retryAfter", wait)), name];
 }
 
-const classification = (found: Found | undefined): Classification | undefined =>
-  found && { kind: found[0], retryAfter: found[1] };
+function classification(found: Found | undefined): Classification | undefined {
+  const [kind, retryAfter]: Partial<Found> = found ? core().wasm.classification(found) : [];
+  return kind && { kind, retryAfter };
+}
 
 /** What an error and its causes show, or `undefined` if Ritenta knows none of them. */
 export function classifyError(error: unknown): Classification | undefined {
@@ -93,6 +104,9 @@ export function classifyCode(domain: Domain, code: string | number): Kind | unde
 
 /** Whether Ritenta knows that this error can pass. As `on`, it retries such errors and no others. */
 export function transient(error: unknown): boolean {
-  const { found, interruption } = examine(error);
-  return found !== undefined && interruption === undefined && core().wasm.is_transient(found[0]);
+  return core().wasm.is_transient(examine(error).found);
 }
+
+/** @internal By this mark a run knows `transient`, from any copy of the package, and leaves the choice to the core. */
+export const TRANSIENT: unique symbol = Symbol.for("ritenta.transient");
+Object.defineProperty(transient, TRANSIENT, { value: true });

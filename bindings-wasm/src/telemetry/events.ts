@@ -1,5 +1,5 @@
-import { typeNameOf } from "./describe.js";
-import type { Kind, Reason, WaitSource } from "./policy-options.js";
+import { typeNameOf } from "../classify/describe.js";
+import type { Kind, Reason, WaitSource } from "../policy/option-types.js";
 
 /** What a hook is told. Times are in milliseconds, and a field that does not apply is `undefined`. */
 export interface RetryEvent {
@@ -21,9 +21,11 @@ export interface RetryEvent {
   readonly waitSource: WaitSource | undefined;
   readonly reason: Reason | undefined;
   readonly retryAfter: number | undefined;
+  /** The name of the last attempt's target, in a run that has targets. */
+  readonly target?: string | undefined;
 }
 
-/** `console` fits, and so do most loggers. Each call has one line, then the same fields as an object. */
+/** `console` and winston fit. Each call has one line, then the same fields as an object. pino gets them the other way round. */
 export interface Logger {
   info(line: string, fields: Record<string, string | number>): unknown;
   warn(line: string, fields: Record<string, string | number>): unknown;
@@ -41,6 +43,8 @@ export interface Hooks {
 }
 
 const HOOKS = { retry: "onRetry", "give-up": "onGiveUp", recovery: "onSuccess", success: "onSuccess" } as const;
+/** The fields that hold a user's own text. */
+const QUOTED = ["name", "target", "fleet"];
 const LEVELS = { retry: "warn", "give-up": "error", recovery: "info", success: "info" } as const;
 
 /** @internal */
@@ -70,11 +74,15 @@ function quote(text: string): string {
   return JSON.stringify(text).replace(/[\u007f-\u009f\u2028\u2029]|%(?=[a-z%])/gi, unicode);
 }
 
-function write(logger: Logger, level: keyof Logger, all: Record<string, string | number | undefined>): unknown {
+/** @internal */
+export function write(logger: Logger, level: keyof Logger, all: Record<string, string | number | undefined>): unknown {
   const fields = Object.entries(all).filter((field): field is [string, string | number] => field[1] !== undefined);
-  const line = `ritenta ${fields.map(([key, value]) => `${key}=${key === "name" ? quote(`${value}`) : value}`).join(" ")}`;
+  const line = `ritenta ${fields.map(([key, value]) => `${key}=${QUOTED.includes(key) ? quote(`${value}`) : value}`).join(" ")}`;
   // The console would print the fields a second time, over several lines.
-  return logger === console ? console[level](line) : logger[level](line, Object.fromEntries(fields));
+  if (logger === console) return console[level](line);
+  const object = Object.fromEntries(fields);
+  const isPino = "bindings" in logger && "levels" in logger;
+  return Reflect.apply(logger[level], logger, isPino ? [object, line] : [line, object]);
 }
 
 /** A first success is logged only for a named run, so that a job leaves a trace and a busy client does not. */
@@ -95,6 +103,7 @@ export function announce(listeners: Listeners, moment: Moment, event: RetryEvent
       name: event.name,
       run_id: event.runId,
       attempt: event.attempt,
+      target: event.target,
       kind: event.kind,
       error_type: event.errorType,
       status: event.status,

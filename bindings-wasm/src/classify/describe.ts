@@ -1,8 +1,9 @@
 // Pulls fields out of whatever was thrown, with no import of the library that threw it. What they mean is in
 // core/src/host/javascript.rs. A thrown value may be anything, so no getter or proxy can make these throw.
-import { core } from "./core.js";
-import { isOwn } from "./errors.js";
-import { isObject, reportOf } from "./report.js";
+
+import { isOwn } from "../errors.js";
+import { isObject, reportOf } from "../telemetry/report.js";
+import { core } from "../wasm/instance.js";
 
 /** More than any server sends, and few enough for a whole chain to cross into wasm. */
 const MAX_HEADERS = 256;

@@ -1,18 +1,30 @@
 // A policy as the binding holds it, and the cache that makes inline options as cheap as a kept policy.
-import { core, type State } from "./core.js";
-import { checked } from "./errors.js";
+import { checked } from "../errors.js";
+import { type Core, core } from "../wasm/instance.js";
+import { Cell } from "../wasm/register.js";
 
 export interface Rules {
-  readonly state: State;
+  readonly cell: Cell;
   readonly fingerprint: string;
   readonly firstTimeout: number | undefined;
 }
 
-/** Takes the policy that `install` puts in the core's register. */
-export function compileRules(install: (wasm: ReturnType<typeof core>["wasm"]) => [string, number?]): Rules {
-  const { wasm, policy } = core();
-  const [fingerprint, firstTimeout] = checked(() => install(wasm));
-  return { state: policy.store(), fingerprint, firstTimeout };
+/** Takes the policy that `make` gets from the core. */
+export function compileRules(make: (wasm: Core["wasm"]) => [Uint8Array, string, number?]): Rules {
+  const [bytes, fingerprint, firstTimeout] = checked(() => make(core().wasm));
+  return { cell: new Cell(bytes), fingerprint, firstTimeout };
+}
+
+/** The wasm module, with this policy in its register. */
+export function withRules(rules: Rules): Core["wasm"] {
+  core().policy.load(rules.cell);
+  return core().wasm;
+}
+
+/** A copy with options changed. */
+export function changeRules(rules: Rules, options: object): Rules {
+  const document = withRules(rules).policy_to_json();
+  return compileRules((wasm) => wasm.policy_replace(document, options));
 }
 
 /** The cache starts afresh past this many branches, so options that never repeat cannot fill the heap. */
@@ -37,6 +49,11 @@ export class Branch {
 
   follow(key: string, value: unknown, depth = 0): Branch {
     return this.#step(key).#value(value, depth);
+  }
+
+  /** The branch for these options as changes to a kept policy. */
+  over(kept: Rules): Branch {
+    return this.#step(kept);
   }
 
   #value(value: unknown, depth: number): Branch {

@@ -1,0 +1,27 @@
+// Asking the caller's `on`, and putting its answer as the core takes it.
+import { isObject } from "../telemetry/report.js";
+import { type Failure, type Found, readFailure, TRANSIENT } from "./classify.js";
+
+/** The core's `Choice`. A list is a failure that the caller described. */
+export type Choice =
+  | "absent"
+  | "transient"
+  | "retry"
+  | "stop"
+  | readonly [kind: unknown, retryAfter: number | undefined, name: string | undefined];
+
+type Rule = (failure: unknown) => unknown;
+
+/** Asks each rule in turn until one answers. `transient` answers only for what Ritenta recognises. */
+export async function choose(on: Rule | readonly Rule[], found: Found, ask: (rule: Rule) => unknown): Promise<Choice> {
+  for (const rule of [on].flat()) {
+    if (TRANSIENT in rule) {
+      if (found[0] !== undefined) return "transient";
+      continue;
+    }
+    const verdict = await ask(rule);
+    if (isObject(verdict)) return [(verdict as Partial<Failure>).kind, ...readFailure(verdict)];
+    if (verdict != null) return verdict ? "retry" : "stop";
+  }
+  return "stop";
+}

@@ -1,0 +1,7 @@
+/** The time and the sleeping of a run, in milliseconds. Attempt timeouts always use the runtime's timers. */
+export interface Clock {
+  /** A reading that never goes back. */
+  now(): number;
+  /** Resolves after `delay`. It may reject once `signal` aborts. */
+  sleep(delay: number, signal?: AbortSignal): PromiseLike<void>;
+}

@@ -1,0 +1,24 @@
+import type { Kind, Reason } from "../policy/option-types.js";
+
+/** How a run went. Times are in milliseconds. */
+export interface Report {
+  /** Why the run stopped, if it has. */
+  readonly reason: Reason | undefined;
+  /** The kind of the last failure. */
+  readonly kind: Kind | undefined;
+  /** The calls that were made. */
+  readonly attempts: number;
+  /** The time since the run started. */
+  readonly elapsed: number;
+  /** When to come back, if the server or a shared object said. */
+  readonly retryAfter: number | undefined;
+  /** The name of the last attempt's target, in a run that has targets. */
+  readonly target?: string | undefined;
+}
+
+/** @internal */
+export interface Ending {
+  readonly report: Report;
+  /** The layers of nested runs that have given up on this error. */
+  readonly layers: readonly string[];
+}

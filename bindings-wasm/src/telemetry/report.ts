@@ -1,0 +1,45 @@
+import { registry } from "../registry.js";
+import type { Ending, Report } from "./ending.js";
+
+/** How far `reportOf` follows causes. SDKs wrap an error once or twice. */
+const MAX_WRAPPERS = 8;
+
+/** @internal */
+export const isObject = (value: unknown): value is object =>
+  (typeof value === "object" && value !== null) || typeof value === "function";
+
+/** @internal Kept beside the value, not on it, so that a frozen error stays as it was. */
+export function noteEnding(value: unknown, ending: Ending): void {
+  if (isObject(value)) registry.endings.set(value, ending);
+}
+
+/** @internal The ending of this value, or of the response that it was made from. */
+export function endingOf(value: unknown): Ending | undefined {
+  if (!isObject(value)) return undefined;
+  const { endings } = registry;
+  try {
+    return (
+      endings.get(value) ?? endings.get(Reflect.get(value, "response")) ?? endings.get(Reflect.get(value, "headers"))
+    );
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * The report of the outermost run that stopped with this error or response. An SDK's error has the report of the
+ * error that it wraps, or of the response whose headers it keeps. A thrown primitive has none.
+ */
+export function reportOf(errorOrResponse: unknown): Report | undefined {
+  let next = errorOrResponse;
+  try {
+    for (let depth = 0; depth < MAX_WRAPPERS && isObject(next); depth++) {
+      const ending = endingOf(next);
+      if (ending) return ending.report;
+      next = Reflect.get(next, "cause");
+    }
+  } catch {
+    // A getter that throws hides no report.
+  }
+  return undefined;
+}
