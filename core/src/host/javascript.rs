@@ -92,7 +92,7 @@ fn interruption(chain: &Node) -> Option<Interruption> {
 pub fn diagnose(chain: &Node, unix_now: Micros) -> Finding {
     let mut diagnosis = Diagnosis::default();
     for error in chain.items() {
-        let by_reply = reply(error, unix_now).map(Clue::Replied);
+        let by_reply = reply_in(error).kept_by_sdk().finding(unix_now).map(Clue::Replied);
         if let Some(clue) = by_reply.or_else(|| by_code(error)).or_else(|| by_words(error)) {
             diagnosis.add(clue);
         }
@@ -108,7 +108,16 @@ pub fn reply(fields: &Node, unix_now: Micros) -> Option<Finding> {
 
 /// Reads a description's `status`, `headers` and `body`.
 pub fn read_reply(fields: &Node) -> Reply {
-    let status = fields.get("status").whole().filter(|status| *status < 1000);
+    read_with(fields.get("status").whole().filter(|status| *status < 1000), fields)
+}
+
+/// An error that comes with a good status arose inside a stream, so its body says what it is.
+fn reply_in(error: &Node) -> Reply {
+    let status = error.get("status").whole().filter(|status| *status < 1000);
+    read_with(status.map(|status| if status < 400 { 0 } else { status }), error)
+}
+
+fn read_with(status: Option<u64>, fields: &Node) -> Reply {
     let mut reply = Reply::new(status.map_or(0, |status| status as u16));
     for header in fields.get("headers").items() {
         if let [name, value] = header.items() {

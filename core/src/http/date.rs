@@ -77,6 +77,29 @@ impl Date {
     }
 }
 
+/// The time from `present` to the next midnight in California, when Google's daily quotas start again.
+pub(super) fn until_pacific_midnight(present: Micros) -> Micros {
+    let midnight_of = |day: u64| {
+        let hours = if has_pacific_summer_midnight(day) { 7 } else { 8 };
+        day.saturating_mul(DAY).saturating_add(hours * HOUR)
+    };
+    let today = present / DAY;
+    let next = Some(midnight_of(today)).filter(|midnight| *midnight > present);
+    next.unwrap_or_else(|| midnight_of(today + 1)).saturating_sub(present)
+}
+
+/// Summer time runs from the second Sunday of March to the first of November, and the clocks change after
+/// midnight. `day` counts from 1970, which began on a Thursday.
+fn has_pacific_summer_midnight(day: u64) -> bool {
+    // This is wrong only within a day or two of the new year, when it is winter in either year.
+    let year = (1970 + day * 400 / 146_097).min(9999);
+    let sunday_from = |month, first| {
+        let start = Date { year: 0, month, day: first, time: DAY }.in_year(year) / DAY;
+        start + (10 - start % 7) % 7
+    };
+    sunday_from(3, 8) < day && day <= sunday_from(11, 1)
+}
+
 fn hours_and_minutes(text: &[u8]) -> Option<Micros> {
     let ([h0, h1, b':', m0, m1] | [h0, h1, m0, m1]) = text else { return None };
     let (hours, minutes) = (whole(&[*h0, *h1])?, whole(&[*m0, *m1])?);

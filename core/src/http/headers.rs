@@ -1,14 +1,18 @@
 //! The headers that say whether and when to retry. To add a vendor's, add a row to [`HEADERS`].
 
+use core::ops::Range;
+
 use super::date::Date;
-use crate::codes::Domain;
+use crate::codes;
 use crate::outcome::Kind;
 use crate::shared::{Allowance, Level};
 use crate::text::{decimal, is, listed, split_once, whole};
 use crate::time::{DAY, MILLISECOND, Micros, SECOND, parse_duration};
 
 /// Limits that a reply can report side by side, each with its own count and reset.
-const DIMENSIONS: usize = 5;
+const DIMENSIONS: usize = 7;
+/// The dimensions that refill evenly: requests, then three of tokens. The others are windows.
+const REFILLING: Range<usize> = 1..5;
 
 #[derive(Clone, Copy)]
 enum Meaning {
@@ -21,6 +25,7 @@ enum Meaning {
     ShouldRetry,
     Replayed,
     GrpcStatus,
+    AwsError,
     /// The IETF header that holds both count and reset.
     RateLimit,
     Limit(usize),
@@ -36,6 +41,7 @@ const HEADERS: &[(&str, Meaning)] = &[
     ("x-should-retry stripe-should-retry", Meaning::ShouldRetry),
     ("idempotent-replayed", Meaning::Replayed),
     ("grpc-status", Meaning::GrpcStatus),
+    ("x-amzn-errortype x-amzn-query-error", Meaning::AwsError),
     ("ratelimit", Meaning::RateLimit),
     ("ratelimit-limit x-ratelimit-limit x-rate-limit-limit", Meaning::Limit(0)),
     ("x-ratelimit-limit-requests anthropic-ratelimit-requests-limit", Meaning::Limit(1)),
@@ -45,13 +51,23 @@ const HEADERS: &[(&str, Meaning)] = &[
     ("ratelimit-remaining x-ratelimit-remaining x-rate-limit-remaining", Meaning::Remaining(0)),
     ("ratelimit-reset x-ratelimit-reset x-rate-limit-reset", Meaning::Reset(0)),
     ("x-ratelimit-remaining-requests anthropic-ratelimit-requests-remaining", Meaning::Remaining(1)),
-    ("x-ratelimit-reset-requests anthropic-ratelimit-requests-reset", Meaning::Reset(1)),
+    (
+        "x-ratelimit-reset-requests x-rate-limit-reset-requests anthropic-ratelimit-requests-reset",
+        Meaning::Reset(1),
+    ),
     ("x-ratelimit-remaining-tokens anthropic-ratelimit-tokens-remaining", Meaning::Remaining(2)),
-    ("x-ratelimit-reset-tokens anthropic-ratelimit-tokens-reset", Meaning::Reset(2)),
+    (
+        "x-ratelimit-reset-tokens x-rate-limit-reset-tokens anthropic-ratelimit-tokens-reset",
+        Meaning::Reset(2),
+    ),
     ("anthropic-ratelimit-input-tokens-remaining", Meaning::Remaining(3)),
     ("anthropic-ratelimit-input-tokens-reset", Meaning::Reset(3)),
     ("anthropic-ratelimit-output-tokens-remaining", Meaning::Remaining(4)),
     ("anthropic-ratelimit-output-tokens-reset", Meaning::Reset(4)),
+    ("x-user-limit-24hour-remaining", Meaning::Remaining(5)),
+    ("x-user-limit-24hour-reset", Meaning::Reset(5)),
+    ("x-app-limit-24hour-remaining", Meaning::Remaining(6)),
+    ("x-app-limit-24hour-reset", Meaning::Reset(6)),
 ];
 
 /// A time to come back, kept as it was written: the `Date` header may still be to come.
@@ -102,7 +118,11 @@ fn count(text: &[u8]) -> Option<u32> {
 pub(super) struct Headers {
     pub(super) should_retry: Option<bool>,
     pub(super) replayed: bool,
-    pub(super) grpc_status: Option<Kind>,
+    pub(super) grpc_status: Option<u8>,
+    /// What the name of an AWS error means.
+    pub(super) named: Option<Kind>,
+    /// An AWS error or a gRPC status blames the credentials.
+    pub(super) rejected: bool,
     date: Option<Date>,
     milliseconds: Option<Micros>,
     /// The longest `Retry-After` that is a wait, and the latest that is a moment.
@@ -128,8 +148,12 @@ impl Headers {
             Meaning::ShouldRetry => {}
             Meaning::Replayed => self.replayed = is(value, "true"),
             Meaning::GrpcStatus => {
-                self.grpc_status =
-                    whole(value).and_then(|code| Domain::Grpc.classify_number(code.try_into().ok()?));
+                self.grpc_status = whole(value).and_then(|code| code.try_into().ok());
+                self.rejected |= self.grpc_status.is_some_and(|code| codes::is_grpc_rejection(code.into()));
+            }
+            Meaning::AwsError => {
+                self.named = self.named.or(codes::aws(value));
+                self.rejected |= codes::is_aws_rejection(value);
             }
             Meaning::RateLimit => {
                 // The current draft has `"name";r=0;t=12` for each item. Draft 7 has `remaining=0, reset=12`.
@@ -191,18 +215,31 @@ impl Headers {
         self.milliseconds.or_else(|| self.longest(&mut self.retry_after.into_iter().flatten(), unix_now))
     }
 
+    /// The server's clock, if the reply gave it.
+    pub(super) fn date(&self, unix_now: Micros) -> Option<Micros> {
+        self.date.map(|date| date.unix(unix_now))
+    }
+
     pub(super) fn is_exhausted(&self) -> bool {
-        self.exhausted().next().is_some()
+        self.dimensions.iter().chain([&self.item]).any(|dimension| dimension.remaining == Some(0))
     }
 
-    /// When the last exhausted limit resets. The others say nothing: their headers come with every reply.
-    pub(super) fn reset(&self, unix_now: Micros) -> Option<Micros> {
-        self.longest(&mut self.exhausted().flatten(), unix_now)
-    }
-
-    fn exhausted(&self) -> impl Iterator<Item = Option<When>> {
-        let all = self.dimensions.iter().chain([&self.item]);
-        all.filter(|dimension| dimension.remaining == Some(0)).map(|dimension| dimension.reset)
+    /// When every exhausted limit has room for a request. The others say nothing, since their headers come with
+    /// every reply. If a limit is known to have refused the call and none shows zero, those with no count stand in.
+    pub(super) fn reset(&self, is_limited: bool, unix_now: Micros) -> Option<Micros> {
+        let [_, requests, ..] = &self.dimensions;
+        let longest_with = |remaining: Option<u32>| {
+            let all = self.dimensions.iter().chain([&self.item]).enumerate();
+            let waits = all.filter(|(_, dimension)| dimension.remaining == remaining);
+            let wait = |(index, dimension): (usize, &Dimension)| {
+                let reset = self.longest(&mut dimension.reset.into_iter(), unix_now)?;
+                // An empty bucket's reset says when it is full, and one request needs only its share of that.
+                let refills = REFILLING.contains(&index) && remaining.is_some();
+                Some(if refills { reset.div_ceil(requests.limit.max(1).into()) } else { reset })
+            };
+            waits.filter_map(wait).max()
+        };
+        longest_with(Some(0)).or_else(|| longest_with(None).filter(|_| is_limited))
     }
 
     /// OpenAI, Anthropic and Groq refill their limits evenly. GitHub's and the IETF's headers describe windows.
@@ -213,7 +250,7 @@ impl Headers {
             let is_sound = if limit == 0 { !refills } else { remaining <= limit };
             is_sound.then_some(Level { limit, remaining, reset, refills })
         };
-        let [window, requests, tokens, input, output] = &self.dimensions;
+        let [window, requests, tokens, input, output, ..] = &self.dimensions;
         let windows = [level(window, false), level(&self.item, false)];
         Allowance {
             requests: level(requests, true)
@@ -224,7 +261,7 @@ impl Headers {
 
     /// Moments are measured on the server's clock where it gave one, since ours may differ.
     fn longest(&self, times: &mut dyn Iterator<Item = When>, unix_now: Micros) -> Option<Micros> {
-        let present = self.date.map_or(unix_now, |date| date.unix(unix_now));
+        let present = self.date(unix_now).unwrap_or(unix_now);
         times.map(|when| when.wait(present)).max()
     }
 }

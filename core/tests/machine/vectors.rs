@@ -105,6 +105,8 @@ fn replies_give_their_kind_and_wait() {
             (failure.map(|failure| failure.kind.name()), failure.and_then(|failure| failure.retry_after));
         let wait = case["retryAfterMs"].as_f64().map(|wait| (wait * 1000.0).round() as u64);
         assert_eq!(found, (case["kind"].as_str(), wait), "{}", case["name"]);
+        let rejected = reply.finding(CHRISTMAS_2026).is_some_and(|finding| finding.rejected);
+        assert_eq!(rejected, case["rejected"] == true, "{}", case["name"]);
     }
 }
 
