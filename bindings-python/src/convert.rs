@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyMapping, PySequence, PyString};
 use ritenta::host::Node;
-use ritenta::{DocumentError, Micros, SECOND};
+use ritenta::{DocumentError, Kind, Micros, OptionError, Reason, Report, SECOND};
 
 pyo3::import_exception!(ritenta._errors, PolicyError);
 
@@ -35,6 +35,17 @@ pub fn unix_now() -> Micros {
 
 pub fn policy_error(error: DocumentError) -> PyErr {
     PolicyError::new_err((error.to_string(), error.option().map(String::from)))
+}
+
+pub fn option_error(error: OptionError) -> PyErr {
+    PolicyError::new_err((error.to_string(), error.option))
+}
+
+/// A report's reason, kind, attempts, time and server wait.
+pub type ReportFields = (Option<&'static str>, Option<&'static str>, u32, f64, Option<f64>);
+
+pub fn report_fields(Report { reason, kind, attempts, elapsed, retry_after, .. }: Report) -> ReportFields {
+    (reason.map(Reason::name), kind.map(Kind::name), attempts, seconds(elapsed), retry_after.map(seconds))
 }
 
 pub fn value_error(error: impl Display) -> PyErr {

@@ -2,14 +2,18 @@
 //!
 //! Times cross as seconds. Every class is frozen, and keeps what changes in a [`Guarded`](guarded::Guarded).
 
+mod call;
 mod convert;
 mod diagnosis;
+mod fleet;
 mod guarded;
+mod objects;
 mod policy;
 mod receiver;
 mod run;
 mod seed;
 mod shared;
+mod stream;
 
 use pyo3::prelude::*;
 
@@ -17,7 +21,13 @@ use pyo3::prelude::*;
 #[pymodule(gil_used = true)]
 mod _core {
     #[pymodule_export]
+    use crate::call::Call;
+    #[pymodule_export]
     use crate::diagnosis::{Diagnosis, Family, Finding, Reply, check_kind, classify_code, is_idempotent};
+    #[pymodule_export]
+    use crate::fleet::{Answer, Link};
+    #[pymodule_export]
+    use crate::objects::Objects;
     #[pymodule_export]
     use crate::policy::{Policy, duration};
     #[pymodule_export]
@@ -28,7 +38,9 @@ mod _core {
     #[pymodule_export]
     use crate::run::Run;
     #[pymodule_export]
-    use crate::shared::{Breaker, Budget, Pacer};
+    use crate::shared::{Bench, Breaker, Budget, Cost, Hedger, Pacer};
+    #[pymodule_export]
+    use crate::stream::{Progress, Scanner};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

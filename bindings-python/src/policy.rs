@@ -1,9 +1,12 @@
 //! Building and reading a policy.
 
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use ritenta::host::{self, Dialect, settings};
+use pyo3::types::PyDict;
+use ritenta::PolicyOption;
+use ritenta::host::{self, Dialect, Node, Shape, settings};
 
-use crate::convert::{node, policy_error, seconds, value_error};
+use crate::convert::{micros, node, policy_error, seconds, value_error};
 use crate::seed::random_seed;
 
 type Seconds = Option<f64>;
@@ -34,6 +37,20 @@ impl Policy {
         self.0.to_json()
     }
 
+    fn replace(&self, options: &Bound<'_, PyAny>, others: &str) -> PyResult<Self> {
+        let others: Vec<&str> = others.split_whitespace().collect();
+        settings::replace(&self.0, &node(options)?, Dialect::Python, &others).map(Self).map_err(policy_error)
+    }
+
+    fn options<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        options_in(py, &host::parse(&self.0.to_json()).map_err(policy_error)?)
+    }
+
+    fn capped(&self, max_attempts: Option<u32>, max_wait: Seconds) -> PyResult<Self> {
+        let max_wait = max_wait.map(|wait| micros("max_wait", wait)).transpose()?;
+        Ok(Self(host::capped(&self.0, max_attempts, max_wait)))
+    }
+
     fn one_attempt(&self) -> Self {
         Self(host::one_attempt(&self.0))
     }
@@ -56,6 +73,35 @@ impl Policy {
     fn first_timeout(&self) -> Seconds {
         host::first_timeout(&self.0).map(seconds)
     }
+}
+
+/// The options of a policy document, as Python spells them and with durations in seconds.
+fn options_in<'py>(py: Python<'py>, document: &Node) -> PyResult<Bound<'py, PyDict>> {
+    let time = |value| settings::duration("", value, Dialect::Json).map(seconds).map_err(policy_error);
+    let options = PyDict::new(py);
+    let Node::Object(fields) = document else { return Ok(options) };
+    for (name, given) in fields {
+        let shape = PolicyOption::from_name(name).map(|option| host::row(option).shape);
+        let value = match (given, shape) {
+            (Node::Text(_), Some(Shape::Wait | Shape::Limit)) => time(given)?.into_bound_py_any(py)?,
+            (Node::Text(text), _) => text.into_bound_py_any(py)?,
+            (Node::Number(count), Some(Shape::Attempts)) => (*count as u64).into_bound_py_any(py)?,
+            (Node::Number(number), _) => number.into_bound_py_any(py)?,
+            (Node::List(waits), _) => {
+                waits.iter().map(time).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)?
+            }
+            (Node::Object(classes), _) => {
+                let named = PyDict::new(py);
+                for (name, class) in classes {
+                    named.set_item(name, options_in(py, class)?)?;
+                }
+                named.into_any()
+            }
+            _ => continue,
+        };
+        options.set_item(Dialect::Python.spell(name), value)?;
+    }
+    Ok(options)
 }
 
 /// A duration in any of its forms, as seconds. `name` is used in the error.

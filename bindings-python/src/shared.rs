@@ -1,9 +1,10 @@
-//! The budget, the breaker and the pacer. Runs change them; these classes only build and show them.
+//! The shared objects. Calls change them; these classes only build and show them.
 
 use pyo3::prelude::*;
+use ritenta::call::{self, Limits};
 use ritenta::host::{Dialect, settings};
 
-use crate::convert::{micros, node, policy_error, seconds};
+use crate::convert::{micros, node, option_error, policy_error, seconds};
 use crate::guarded::Guarded;
 
 #[pyclass(frozen, module = "ritenta._core")]
@@ -49,24 +50,72 @@ impl Breaker {
 }
 
 #[pyclass(frozen, module = "ritenta._core")]
-pub struct Pacer(pub Guarded<ritenta::Pacer>);
+pub struct Pacer(pub Guarded<(ritenta::Pacer, Limits)>);
 
 #[pymethods]
 impl Pacer {
     #[new]
     fn new(options: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(Guarded::new(settings::pacer(&node(options)?, Dialect::Python).map_err(policy_error)?.0)))
+        Ok(Self(Guarded::new(settings::pacer(&node(options)?, Dialect::Python).map_err(policy_error)?)))
     }
 
     fn interval(&self, now: f64) -> PyResult<Option<f64>> {
-        micros("now", now).map(|now| self.0.lock().interval(now).map(seconds))
+        micros("now", now).map(|now| self.0.lock().0.interval(now).map(seconds))
     }
 
     fn waiting(&self) -> u32 {
-        self.0.lock().waiting()
+        self.0.lock().0.waiting()
     }
 
     fn retry_after(&self, now: f64) -> PyResult<Option<f64>> {
-        micros("now", now).map(|now| self.0.lock().retry_after(now).map(seconds))
+        micros("now", now).map(|now| self.0.lock().0.retry_after(now).map(seconds))
+    }
+
+    /// For the child of a fork, in which the parent's calls neither wait nor fly.
+    fn forget_calls(&self) {
+        let (pacer, limits) = &mut *self.0.lock();
+        pacer.forget_line();
+        limits.forget_flights();
+    }
+}
+
+#[pyclass(frozen, module = "ritenta._core")]
+pub struct Hedger(pub Guarded<call::Hedger>);
+
+#[pymethods]
+impl Hedger {
+    #[new]
+    fn new(options: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self(Guarded::new(settings::hedger(&node(options)?, Dialect::Python).map_err(policy_error)?)))
+    }
+
+    fn delay(&self) -> Option<f64> {
+        self.0.lock().delay().map(seconds)
+    }
+}
+
+/// What is remembered of one target.
+#[pyclass(frozen, module = "ritenta._core")]
+pub struct Bench(pub Guarded<call::Bench>);
+
+#[pymethods]
+impl Bench {
+    #[staticmethod]
+    fn for_each(names: Vec<String>) -> PyResult<Vec<Self>> {
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        call::Bench::check_names(&names).map_err(option_error)?;
+        Ok(names.into_iter().map(|name| Self(Guarded::new(call::Bench::new(name)))).collect())
+    }
+}
+
+#[pyclass(frozen, module = "ritenta._core")]
+pub struct Cost(pub call::Cost);
+
+#[pymethods]
+impl Cost {
+    /// `option` is used in the error.
+    #[new]
+    fn new(option: &str, amounts: &Bound<'_, PyAny>) -> PyResult<Self> {
+        settings::cost(option, &node(amounts)?, Dialect::Python).map(Self).map_err(policy_error)
     }
 }

@@ -9,12 +9,25 @@ from pathlib import Path
 
 import ritenta
 
-MODULES = ["", ".aiohttp", ".httpx", ".idempotency", ".opentelemetry", ".requests", ".testing"]
-SPECIAL = ("__init__", "__call__", "__enter__", "__exit__", "__iter__", "__aiter__")
+MODULES = ["", ".aiohttp", ".httpx", ".idempotency", ".opentelemetry", ".redis", ".requests", ".testing"]
+SPECIAL = ("__init__", "__call__", "__enter__", "__exit__", "__iter__", "__aiter__", "__aenter__", "__aexit__")
 # Users get these from the library and never make one.
-NOT_CONSTRUCTED = ("Attempt", "Attempts", "Claim", "Retrier", "Run")
+NOT_CONSTRUCTED = ("Attempt", "Attempts", "Claim", "Retrier", "Run", "Stream")
 # These have no public name, and users meet them in signatures.
-REACHED = ("AttemptStep", "WaitStep", "StopStep", "DoneStep", "Verdict", "Predicate", "On", "Hook", "Until", "Fallback")
+REACHED = (
+    "AttemptStep",
+    "WaitStep",
+    "StopStep",
+    "DoneStep",
+    "Verdict",
+    "Predicate",
+    "On",
+    "Hook",
+    "Until",
+    "Fallback",
+    "Streamable",
+    "BindingLogger",
+)
 
 
 def name_of(node):
@@ -42,7 +55,7 @@ def members(node, name):
 
 def lines(node):
     if isinstance(node, ast.ClassDef):
-        bases = [base for base in map(ast.unparse, node.bases) if base not in ("Store", "_Shared")]
+        bases = [base for base in map(ast.unparse, node.bases) if base not in ("Store", "Shared", "Fleet")]
         yield f"class {node.name}({', '.join(bases).replace('Refusal', 'Exception')})".removesuffix("()")
         for member in members(node, node.name):
             if (name := name_of(member)) and (name in SPECIAL or not name.startswith("_")):

@@ -11,11 +11,14 @@ from ritenta import _core
 from ritenta._classify.errors import classify_code, classify_error, classify_reply, transient
 from ritenta._classify.notes import report_of
 from ritenta._clock import Clock
-from ritenta._driver.attempts import Attempt, Attempts, attempts
+from ritenta._driver.attempt import Attempt
+from ritenta._driver.blocks import Attempts, attempts
 from ritenta._driver.options import RetryOptions
 from ritenta._driver.retrier import Retrier, retry
-from ritenta._errors import PolicyError, RetryError
-from ritenta._policy.policy import Policy, Run
+from ritenta._driver.streams import Stream
+from ritenta._errors import PolicyError, RetryError, StreamError
+from ritenta._policy.policy import Policy
+from ritenta._policy.run import Run
 from ritenta._policy_options import (
     BreakerState,
     ClassOptions,
@@ -27,6 +30,7 @@ from ritenta._policy_options import (
     WaitSource,
 )
 from ritenta._protection.shared import Breaker, Budget, Pacer
+from ritenta._protection.targets import Hedger, Target, Targets
 from ritenta._records import Bounds, Failure, Report, RetryEvent, Step
 
 __version__: str = _core.VERSION
@@ -43,6 +47,7 @@ __all__ = [
     "Domain",
     "Duration",
     "Failure",
+    "Hedger",
     "Kind",
     "Pacer",
     "Policy",
@@ -56,6 +61,10 @@ __all__ = [
     "RetryOptions",
     "Run",
     "Step",
+    "Stream",
+    "StreamError",
+    "Target",
+    "Targets",
     "WaitSource",
     "attempts",
     "classify_code",
@@ -72,11 +81,12 @@ if TYPE_CHECKING:
     from ritenta import httpx as httpx
     from ritenta import idempotency as idempotency
     from ritenta import opentelemetry as opentelemetry
+    from ritenta import redis as redis
     from ritenta import requests as requests
     from ritenta import testing as testing
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("aiohttp", "httpx", "idempotency", "opentelemetry", "requests", "testing"):
+        if name in ("aiohttp", "httpx", "idempotency", "opentelemetry", "redis", "requests", "testing"):
             return import_module(f"ritenta.{name}")
         raise AttributeError(f"module 'ritenta' has no attribute {name!r}")

@@ -22,6 +22,9 @@ class Clock(Protocol):
         """Waits for this long in async code."""
 
 
+_REAL_SLEEP = time.sleep
+
+
 def _sleep(seconds: float) -> None:
     # Looked up on each call, so that a test can patch it.
     time.sleep(seconds)
@@ -37,5 +40,13 @@ class Ambient:
         self.sleep: Callable[[float], None] = _sleep
         self.sleep_async: Callable[[float], Awaitable[None]] = _event_loop.sleep
 
+    def __reduce__(self) -> str | tuple[type, tuple[()]]:
+        return "ambient" if self is ambient else (Ambient, ())
+
 
 ambient = Ambient()
+
+
+def sleeps_for_real(clock: Clock) -> bool:
+    """Whether blocking on something else can stand in for this clock's sleep, which no test has replaced."""
+    return clock.sleep is _sleep and time.sleep is _REAL_SLEEP

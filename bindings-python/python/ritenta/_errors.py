@@ -42,6 +42,19 @@ class RetryError(Exception):
         return f"the run stopped without a result that passes (reason: {self.reason})"
 
 
+class StreamError(Exception):
+    """A stream reported an error, ended before its closing event, or fell silent."""
+
+    __module__ = "ritenta"
+
+    body: Any
+    """The server's error event as parsed JSON, if there was one."""
+
+    def __init__(self, message: str, body: Any = None) -> None:
+        super().__init__(message)
+        self.body = body
+
+
 def refuse(option: str, fix: str, value: object) -> PolicyError:
     """Words a refusal as the core does. Of a value that is not plain, only the type is shown."""
     plain = isinstance(value, str | float | type | None) or (isinstance(value, int) and value.bit_length() < 99)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from types import TracebackType
 from typing import Any
 
@@ -47,6 +49,31 @@ def spawn(work: Callable[[], Awaitable[None]]) -> Any:
 
     module.lowlevel.spawn_system_task(scoped)
     return scope
+
+
+async def wait_until_done(future: Future[Any], seconds: float) -> None:
+    """Waits for a future that any thread may finish, for this long at most."""
+    module = library()
+    done = module.Event()
+    is_trio = module.__name__ == "trio"
+    soon = (
+        module.lowlevel.current_trio_token().run_sync_soon
+        if is_trio
+        else module.get_running_loop().call_soon_threadsafe
+    )
+
+    def wake(_: object) -> None:
+        with suppress(RuntimeError):  # The event loop has ended.
+            soon(done.set)
+
+    future.add_done_callback(wake)
+    with suppress(TimeoutError), Timeout(seconds):
+        await done.wait()
+
+
+def is_deadline(error: BaseException | None) -> bool:
+    """Whether a cancellation came from the caller's own timeout. Trio says so, and asyncio has no way to."""
+    return not isinstance(error, Exception) and getattr(error, "source", None) == "deadline"
 
 
 class Timeout:

@@ -49,6 +49,8 @@ class Report:
     elapsed: float
     retry_after: float | None
     """When to come back, if the server or a shared object said."""
+    target: str | None = None
+    """The name of the last attempt's target."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class RetryEvent:
     wait_source: WaitSource | None
     reason: Reason | None
     retry_after: float | None
+    target: str | None = None
+    """The name of the last attempt's target."""
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,14 @@ import aiohttp
 
 from ritenta import _core
 from ritenta._classify import notes
-from ritenta._classify.errors import read_head
+from ritenta._driver.flight import Flight
 from ritenta._driver.loops import loop_async
+from ritenta._driver.operations import Place
 from ritenta._driver.options import Fallback, On, RetryOptions, Until
+from ritenta._errors import PolicyError
 from ritenta._event_loop import Timeout
-from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan, may_fail
+from ritenta._http import aiohttp_internals
+from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -26,16 +29,15 @@ __all__ = ["middleware"]
 class _Call:
     """What one call of a session carries from one pass through the middleware to the next.
 
-    aiohttp passes through again for each redirect, and once more after a lost connection. The requests of one
-    call share a timer, which is the only thing that tells them from the next call's.
+    aiohttp passes through again for each redirect, and once more after a lost connection.
     """
 
     def __init__(self, plan: HttpPlan, request: aiohttp.ClientRequest) -> None:
         self.plan = plan
-        self.timer = request._timer
+        self.identity = aiohttp_internals.call_of(request)
         has_key = KEY_HEADER in request.headers
         self.key = plan.key_for(request.method, has_key)
-        self.idempotent = _core.is_idempotent(request.method, has_key or self.key is not None)
+        self.method, self.has_key = request.method, has_key or self.key is not None
         self.redirected = False
         self.given_up: Exception | None = None
 
@@ -56,10 +58,12 @@ def middleware(
     A run that stops on a reply returns that response. The session's `total` timeout covers the whole run.
     """
     plan = HttpPlan(on, until, fallback, idempotency_key, options)
+    if plan.hedges:
+        raise PolicyError("hedger cannot send one aiohttp request twice at once; use a retrier's run", "hedger")
 
     async def retrying(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
         call = _last_call.get()
-        if call is None or call.timer is not request._timer or call.plan is not plan:
+        if call is None or call.identity is not aiohttp_internals.call_of(request) or call.plan is not plan:
             call = _Call(plan, request)
         elif call.given_up is not None:
             _last_call.set(None)
@@ -69,69 +73,51 @@ def middleware(
         if call.key is not None:
             request.headers[KEY_HEADER] = call.key
 
-        exchange = _AiohttpExchange(call, request)
-        result: Any = None
+        exchange = _AiohttpExchange(call, request, handler)
         try:
-            result = await loop_async(exchange, exchange.attempt, (handler,), {}, timed=False)
+            return await loop_async(exchange, exchange.attempt)  # type: ignore[no-any-return]
         except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
             if _core.is_idempotent(request.method, False) and not isinstance(error, aiohttp.ClientConnectorError):
                 call.given_up = error
             raise
         finally:
             _last_call.set(call)
-            if exchange.response is not None and exchange.response is not result:
-                exchange.response.close()
-        return result  # type: ignore[no-any-return]
 
     return retrying
 
 
 class _AiohttpExchange(Exchange):
-    def __init__(self, call: _Call, request: aiohttp.ClientRequest) -> None:
-        self.request = request
+    def __init__(self, call: _Call, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> None:
+        self.request, self.handler = request, handler
         self.redirected = call.redirected
         self.has_sent = False
         body = request.body
         # A stream has no size. Asking for the size of a file that cannot seek marks it as consumed.
         replayable = not isinstance(body, aiohttp.Payload) or (body.size is not None and not body.consumed)
-        super().__init__(call.plan, "aiohttp", idempotent=call.idempotent, replayable=replayable)
+        super().__init__(call.plan, Place("aiohttp", request.url.raw_authority), request, replayable=replayable)
+        self.call.set_request(call.plan.idempotent, call.method, call.has_key)
 
-    def host(self) -> object:
-        return self.request.url.raw_authority
-
-    async def attempt(self, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        self.begin()
+    async def attempt(self, flight: Flight) -> aiohttp.ClientResponse:
+        flight.doubt = self.redirected
         if self.has_sent:
             await self.request.close()  # The last upload must have ended before its file is rewound.
         self.has_sent = True
-        with self.limit():
-            response = self.response = await handler(self.request)
-        self.status = response.status
-        if may_fail(response.status):
-            reply = read_head(response.status, response.raw_headers)
-            if self.is_worth_reading(reply):
-                self.read_body(reply, await _read_ahead(response))
+        with flight.limit():
+            response = await self.handler(self.request)
+        flight.release = response.close
+        if (reply := self.read_head(flight, response.status, response.raw_headers)) is not None:
+            self.read_body(flight, reply, await _read_ahead(response))
+        if flight.outlives_release:
+            flight.release = None  # A response that has all arrived has given its connection back already.
         return response
 
-    def ask(self) -> object:
+    def passes(self, result: Any) -> Any:
         # A redirect is on the way to the result, so `until` is not asked about it.
-        if (
-            self.error is None
-            and self.reply is None
-            and "location" in self.result.headers
-            and self.result.status >= 300
-        ):
-            return True
-        return super().ask()
+        return (result.status >= 300 and "location" in result.headers) or super().passes(result)
 
-    def discard(self) -> None:
-        # A response that has all arrived has given its connection back already.
-        if not self.is_whole:
-            self.response.close()
-
-    def note(self, report: notes.Fields, layers: tuple[int, ...]) -> None:
-        super().note(report, layers)
-        notes.leave(self.result.request_info, report, layers)
+    def note(self, response: Any, report: notes.Fields, layers: tuple[int, ...]) -> None:
+        super().note(response, report, layers)
+        notes.leave(response.request_info, report, layers)
 
 
 async def _read_ahead(response: aiohttp.ClientResponse) -> bytes | None:
@@ -142,5 +128,4 @@ async def _read_ahead(response: aiohttp.ClientResponse) -> bytes | None:
             await content.wait_eof()
     if not content.is_eof() or content.exception() is not None or content.total_bytes > _core.BODY_LIMIT:
         return None
-    # An inner middleware may have read it. Otherwise there is no public way to look without taking.
-    return response._body or b"".join(getattr(content, "_buffer", ()))
+    return aiohttp_internals.peek(response)

@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable
-from functools import update_wrapper
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from functools import partial, update_wrapper
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from ritenta import _core
-from ritenta._classify import notes
-from ritenta._classify.errors import read_head
+from ritenta._driver.flight import Flight
+from ritenta._driver.gates import gate_for
 from ritenta._driver.loops import loop, loop_async
-from ritenta._driver.nesting import active
+from ritenta._driver.operations import Place
 from ritenta._driver.options import Fallback, On, RetryOptions, Until
-from ritenta._event_loop import Timeout
-from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan, may_fail
-from ritenta._http.httpx_streams import AsyncPutBack, PutBack, as_stream, decoded, file_positions
+from ritenta._driver.sources import AsyncSource, Source
+from ritenta._driver.watchdog import severing
+from ritenta._http import httpx_internals
+from ritenta._http.decoding import decoded
+from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan
+from ritenta._http.httpx_streams import (
+    AsyncDelivered,
+    AsyncPutBack,
+    Delivered,
+    PutBack,
+    as_stream,
+    decoding,
+    file_positions,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -39,82 +51,44 @@ def with_retries(
     until: Until | None = None,
     fallback: Fallback | None = None,
     idempotency_key: bool = False,
+    wait_for: Literal["headers", "content"] = "headers",
     **options: Unpack[RetryOptions],
 ) -> _ClientT:
     """Makes a `Client` or an `AsyncClient` retry its requests, and returns it.
 
     Each attempt goes through the client's own `send`, so its TLS context, limits, mounts, proxies, auth and event
     hooks all apply. A run that stops on a reply returns that response. Calling this again replaces the options.
+
+    With `wait_for="content"`, an attempt lasts until an event stream's first content, or the end of any other body.
     """
-    plan = HttpPlan(on, until, fallback, idempotency_key, options)
+    plan = HttpPlan(on, until, fallback, idempotency_key, options, wait_for)
     library, is_async = _library_of(client)
+    if not is_async:
+        plan.refuse_hedger("use an httpx.AsyncClient")
     current = client.send  # type: ignore[attr-defined]
     send_once = vars(getattr(current, "__func__", current)).get("_ritenta_send", current)
 
-    # Most requests succeed at once. While nothing needs a run before the first failure, one is sent without,
-    # and only an outcome that is no success is handed to an exchange.
-    direct_type = library.ByteStream if plan.can_start_without_run() else None
-    timeout = plan.policy.first_timeout()
-
     def send(request: Any, *, stream: bool = False, **settings: Any) -> Any:
-        first = None
-        if type(request.stream) is direct_type and not active:
-            first = _First(plan.clock.now())
+        exchange = _SyncExchange(plan, library, client, request, stream, partial(send_once, stream=True, **settings))
+        result = loop(exchange, exchange.attempt)
+        if not stream and exchange.returns_own:
             try:
-                response = first.response = _send_within(timeout, send_once, client, request, settings)
-                if not may_fail(response.status_code):
-                    if not stream:
-                        response.read()
-                    return first.succeeded(plan)
-            except BaseException as error:
-                if first.response is not None:
-                    first.response.close()
-                if not isinstance(error, Exception):
-                    raise
-                first.error = error
-
-        exchange = _SyncExchange(plan, library, client, request, stream, first)
-        kept = None
-        try:
-            result = loop(exchange, exchange.attempt, (send_once,), settings)
-            if not stream and exchange.is_last_response(result):
                 result.read()
-            kept = result
-            return result
-        finally:
-            if exchange.response is not None and exchange.response is not kept:
-                exchange.response.close()
+            except BaseException:
+                result.close()
+                raise
+        return result
 
     async def send_async(request: Any, *, stream: bool = False, **settings: Any) -> Any:
-        first = None
-        if type(request.stream) is direct_type and not active:
-            first = _First(plan.clock.now())
+        exchange = _AsyncExchange(plan, library, client, request, stream, partial(send_once, stream=True, **settings))
+        result = await loop_async(exchange, exchange.attempt)
+        if not stream and exchange.returns_own:
             try:
-                first.timer = Timeout(timeout)
-                with first.timer:
-                    response = first.response = await send_once(request, stream=True, **settings)
-                if not may_fail(response.status_code):
-                    if not stream:
-                        await response.aread()
-                    return first.succeeded(plan)
-            except BaseException as error:
-                if first.response is not None:
-                    await first.response.aclose()
-                if not isinstance(error, Exception):
-                    raise
-                first.error = error
-
-        exchange = _AsyncExchange(plan, library, client, request, stream, first)
-        kept = None
-        try:
-            result = await loop_async(exchange, exchange.attempt, (send_once,), settings, timed=False)
-            if not stream and exchange.is_last_response(result):
                 await result.aread()
-            kept = result
-            return result
-        finally:
-            if exchange.response is not None and exchange.response is not kept:
-                await exchange.response.aclose()
+            except BaseException:
+                await result.aclose()
+                raise
+        return result
 
     wrapper = update_wrapper(send_async if is_async else send, send_once)
     vars(wrapper)["_ritenta_send"] = send_once
@@ -130,159 +104,135 @@ def _library_of(client: object) -> tuple[Any, bool]:
     raise TypeError(f"with_retries needs an httpx.Client or an httpx.AsyncClient (got {type(client).__name__})")
 
 
-class _First:
-    """The outcome of a first attempt that was made without a run."""
-
-    __slots__ = ("error", "response", "start", "timer")
-
-    def __init__(self, start: float) -> None:
-        self.start = start
-        self.response: Any = None
-        self.error: Exception | None = None
-        self.timer: Timeout | None = None
-
-    def succeeded(self, plan: HttpPlan) -> Any:
-        notes.leave(self.response, (None, None, 1, plan.clock.now() - self.start, None), ())
-        return self.response
-
-
 class _HttpxExchange(Exchange):
     def __init__(
-        self, plan: HttpPlan, library: Any, client: Any, request: Any, stream: bool, first: _First | None
+        self, plan: HttpPlan, library: Any, client: Any, request: Any, stream: bool, send: Callable[[Any], Any]
     ) -> None:
-        self.library, self.client, self.stream = library, client, stream
-        self.request, self.first = request, first
-        idempotent = _core.is_idempotent(request.method, False) or KEY_HEADER in request.headers
-        if not idempotent and (key := plan.key_for(request.method, False)) is not None:
+        self.library, self.client, self.stream, self.send = library, client, stream, send
+        self.request = request
+        has_key = KEY_HEADER in request.headers
+        if (key := plan.key_for(request.method, has_key)) is not None:
             self.request = _copy(request)
             self.request.headers = request.headers.copy()
             self.request.headers[KEY_HEADER] = key
-            idempotent = True
         self.positions = file_positions(library, request.stream)
-        super().__init__(plan, "httpx", idempotent=idempotent, replayable=self.positions is not None)
-        if first is not None:
-            self.run.start_at(first.start)
+        super().__init__(plan, Place("httpx", request.url.netloc), request, replayable=self.positions is not None)
+        self.call.set_request(plan.idempotent, request.method, has_key or key is not None)
+        # Two attempts at once would read one file from under each other.
+        self.may_hedge = not self.positions
 
-    def take_first(self) -> Any:
-        """Gives or raises the outcome of the attempt that was made already."""
-        first, self.first = self.first, None
-        assert first is not None
-        self.timer = first.timer
-        if first.error is not None:
-            self.error, first.error = first.error, None
-            self.reraise()
-        return first.response
-
-    def host(self) -> object:
-        return self.request.url.netloc
-
-    def begin(self) -> None:
-        super().begin()
-        self.redirected = False
+    def rewind(self) -> None:
         for file, position in self.positions or ():
             file.seek(position)
 
-    def note_error(self, error: Exception) -> None:
-        # The `request` property raises where none was set. A copy of ours shares the headers; a redirect does not.
-        failed = vars(error).get("_request")
-        self.redirected = failed is not None and failed.headers is not self.request.headers
+    def note_error(self, flight: Flight, error: Exception) -> None:
+        # A copy of ours shares the request's headers, and a redirect does not.
+        failed = httpx_internals.request_of(error)
+        flight.doubt |= failed is not None and failed.headers is not self.request.headers
+        if flight.timed_out:
+            # Code that uses httpx catches its timeouts, not the built-in one.
+            raise self.library.TimeoutException(str(error), request=self.request) from error
 
-    def head_of(self, response: Any) -> _core.Reply | None:
+    def head_of(self, flight: Flight, response: Any) -> _core.Reply | None:
         """The reply, if its body is to be read ahead."""
-        self.response, self.status = response, response.status_code
-        self.redirected = any(earlier.has_redirect_location for earlier in response.history)
-        if not may_fail(response.status_code):
-            return None
-        reply = read_head(response.status_code, response.headers.raw)
-        if not self.is_worth_reading(reply):
-            return None
-        if response.is_stream_consumed:  # By an event hook, or it came from a mock.
-            self.read_body(reply, response.content)
+        flight.doubt = any(earlier.has_redirect_location for earlier in response.history)
+        reply = self.read_head(flight, response.status_code, response.headers.raw)
+        if reply is not None and response.is_stream_consumed:  # By an event hook, or it came from a mock.
+            self.read_body(flight, reply, response.content)
             return None
         return reply
 
+    def awaits_content(self, flight: Flight, response: Any) -> bool:
+        has_body = self.request.method != "HEAD" and response.status_code not in (101, 204, 304)
+        return self.plan.waits_for_content and has_body and flight.reply is None and not response.is_stream_consumed
+
+    def reads_whole(self, flight: Flight) -> bool:
+        """Whether to read the body as part of the attempt, for a caller who has not asked for a stream."""
+        return not self.stream and not flight.is_streaming and (flight.reply is None or flight.outlives_release)
+
 
 class _SyncExchange(_HttpxExchange):
-    def attempt(self, send: Callable[..., Any], /, **settings: Any) -> Any:
-        self.begin()
+    def attempt(self, flight: Flight) -> Any:
+        self.rewind()
+        began = time.monotonic()
         try:
-            if self.first is not None:
-                response = self.take_first()
-            else:
-                response = _send_within(self.timeout(), send, self.client, self.request, settings)
+            response = self._send_within(flight.timeout)
+            flight.release = partial(_close, flight, response)
+            reply = self.head_of(flight, response)
+            if self.awaits_content(flight, response):
+                body, gate = decoding(self.library, response), gate_for(response.headers.get("content-type", ""))
+                source = Source(self, flight, gate, body.iter_bytes(), body.close, severing(response))
+                source.prime(began)
+                response.stream = as_stream(Delivered, self.library.SyncByteStream)(source)
         except Exception as error:
-            self.note_error(error)
+            self.note_error(flight, error)
             raise
 
-        if (reply := self.head_of(response)) is not None:
+        if reply is not None:
             stream = response.stream = as_stream(PutBack, self.library.SyncByteStream)(response)
-            self.read_body(reply, decoded(self.library, response, stream.ahead.fetch()))
-        if not self.stream and (self.reply is None or self.is_whole):
+            self.read_body(flight, reply, decoded(stream.ahead.fetch(), response.headers.get("content-encoding", "")))
+        if self.reads_whole(flight):
             response.read()
-            self.is_whole = True
+            flight.outlives_release = True
         return response
 
-    def discard(self) -> None:
-        if self.is_whole:
-            self.response.read()
-        self.response.close()
+    def _send_within(self, timeout: float | None) -> Any:
+        """Holds each phase up to the response's headers to the timeout. Sync code has no way to limit their sum."""
+        if timeout is None:
+            return self.send(self.request)
+        extensions = self.request.extensions
+        own = extensions.get("timeout") or self.client.timeout.as_dict()
+        phases = {"connect": timeout, "read": timeout, "write": timeout, "pool": timeout}
+        for phase, limit in own.items():
+            if limit is not None and limit < timeout:
+                phases[phase] = limit
+        request = _copy(self.request)
+        request.extensions = {**extensions, "timeout": phases}
+        try:
+            return self.send(request)
+        finally:
+            # The transport looks at this dictionary again when it starts on the body.
+            phases.clear()
+            phases.update(own)
 
 
 class _AsyncExchange(_HttpxExchange):
-    async def attempt(self, send: Callable[..., Any], /, **settings: Any) -> Any:
-        self.begin()
+    async def attempt(self, flight: Flight) -> Any:
+        self.rewind()
         try:
-            if self.first is not None:
-                response = self.take_first()
-            else:
-                with self.limit():
-                    response = await send(self.request, stream=True, **settings)
+            with flight.limit():
+                response = await self.send(self.request)
+                flight.release = partial(_close_async, flight, response)
+                reply = self.head_of(flight, response)
+                if self.awaits_content(flight, response):
+                    body, gate = decoding(self.library, response), gate_for(response.headers.get("content-type", ""))
+                    source = AsyncSource(self, flight, gate, body.aiter_bytes(), body.aclose)
+                    await source.prime()
+                    response.stream = as_stream(AsyncDelivered, self.library.AsyncByteStream)(source)
         except Exception as error:
-            self.note_error(error)
-            if self.timer is not None and self.timer.expired:
-                # Code that uses httpx catches its timeouts, not the built-in one.
-                raise self.library.TimeoutException(str(error), request=self.request) from error
+            self.note_error(flight, error)
             raise
 
-        if (reply := self.head_of(response)) is not None:
+        if reply is not None:
             stream = response.stream = as_stream(AsyncPutBack, self.library.AsyncByteStream)(response)
-            self.read_body(reply, decoded(self.library, response, await stream.ahead.fetch()))
-        if not self.stream and (self.reply is None or self.is_whole):
+            sent = await stream.ahead.fetch()
+            self.read_body(flight, reply, decoded(sent, response.headers.get("content-encoding", "")))
+        if self.reads_whole(flight):
             await response.aread()
-            self.is_whole = True
+            flight.outlives_release = True
         return response
 
-    def discard(self) -> None:
-        # Before any hook, so that a cancellation there cannot keep the connection.
-        self.pending = (_close(self.response, self.is_whole), *self.pending)
+
+def _close(flight: Flight, response: Any) -> None:
+    if flight.outlives_release:
+        response.read()
+    response.close()
 
 
-async def _close(response: Any, is_whole: bool) -> None:
-    if is_whole:
+async def _close_async(flight: Flight, response: Any) -> None:
+    if flight.outlives_release:
         await response.aread()
     await response.aclose()
-
-
-def _send_within(
-    timeout: float | None, send: Callable[..., Any], client: Any, request: Any, settings: dict[str, Any]
-) -> Any:
-    """Holds each phase up to the response's headers to the timeout. Sync code has no way to limit their sum."""
-    if timeout is None:
-        return send(request, stream=True, **settings)
-    extensions = request.extensions
-    own = extensions.get("timeout") or client.timeout.as_dict()
-    phases = {"connect": timeout, "read": timeout, "write": timeout, "pool": timeout}
-    for phase, limit in own.items():
-        if limit is not None and limit < timeout:
-            phases[phase] = limit
-    request = _copy(request)
-    request.extensions = {**extensions, "timeout": phases}
-    try:
-        return send(request, stream=True, **settings)
-    finally:
-        # The transport looks at this dictionary again when it starts on the body.
-        phases.clear()
-        phases.update(own)
 
 
 def _copy(request: Any) -> Any:

@@ -88,6 +88,7 @@ def _labels(event: RetryEvent) -> dict[str, str]:
     """The attributes of low cardinality, which metrics may have."""
     labels = {
         "ritenta.name": event.name,
+        "ritenta.target": event.target,
         "ritenta.failure.kind": event.kind,
         "ritenta.wait.source": event.wait_source,
         "ritenta.stop.reason": event.reason,

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import io
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import update_wrapper
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial, update_wrapper
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 import requests
 import urllib3
 
-from ritenta import _core
-from ritenta._classify.errors import read_head
+from ritenta._driver.flight import Flight
+from ritenta._driver.gates import gate_for
 from ritenta._driver.loops import loop
+from ritenta._driver.operations import Place
 from ritenta._driver.options import Fallback, On, RetryOptions, Until
-from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan, may_fail
+from ritenta._driver.sources import Source
+from ritenta._http import urllib3_internals
+from ritenta._http.decoding import decoded
+from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan
 from ritenta._http.prefetch import Prefetch
 
 if TYPE_CHECKING:
@@ -29,7 +34,7 @@ __all__ = ["with_retries"]
 _SessionT = TypeVar("_SessionT", bound=requests.Session)
 _CHUNK = 16 * 1024
 
-_sending: ContextVar[_RequestsExchange | None] = ContextVar("ritenta.requests", default=None)
+_sending: ContextVar[tuple[requests.Session, Flight] | None] = ContextVar("ritenta.requests", default=None)
 """The attempt under way. A session follows a redirect by calling its own `send`, which is part of that attempt."""
 
 
@@ -40,38 +45,40 @@ def with_retries(
     until: Until | None = None,
     fallback: Fallback | None = None,
     idempotency_key: bool = False,
+    wait_for: Literal["headers", "content"] = "headers",
     **options: Unpack[RetryOptions],
 ) -> _SessionT:
     """Makes a session retry its requests, and returns it.
 
     Each attempt goes through the session's own `send`, so its adapters, TLS settings, proxies and hooks all apply.
     A run that stops on a reply returns that response. Calling this again replaces the options.
+
+    With `wait_for="content"`, an attempt lasts until an event stream's first content, or the end of any other body.
     """
-    plan = HttpPlan(on, until, fallback, idempotency_key, options)
+    plan = HttpPlan(on, until, fallback, idempotency_key, options, wait_for)
+    plan.refuse_hedger("use an httpx.AsyncClient")
     if not isinstance(session, requests.Session):
         raise TypeError(f"with_retries needs a requests.Session (got {type(session).__name__})")
     send_once = vars(getattr(session.send, "__func__", session.send)).get("_ritenta_send", session.send)
 
     def send(request: requests.PreparedRequest, **settings: Any) -> Any:
         outer = _sending.get()
-        if outer is not None and outer.session is session:
-            outer.redirected = True
+        if outer is not None and outer[0] is session:
+            outer[1].doubt = True
             return send_once(request, **settings)
         if not isinstance(request, requests.PreparedRequest):
             return send_once(request, **settings)  # It says what is wrong.
 
         stream = settings.pop("stream", session.stream)
         exchange = _RequestsExchange(plan, session, request, stream)
-        kept = None
-        try:
-            result = loop(exchange, exchange.attempt, (send_once,), settings)
-            if not stream and exchange.is_last_response(result):
+        result = loop(exchange, partial(exchange.attempt, send_once, **settings))
+        if not stream and exchange.returns_own:
+            try:
                 _ = result.content
-            kept = result
-            return result
-        finally:
-            if exchange.response is not None and exchange.response is not kept:
-                exchange.response.close()
+            except BaseException:
+                result.close()
+                raise
+        return result
 
     wrapper = update_wrapper(send, send_once)
     vars(wrapper)["_ritenta_send"] = send_once
@@ -95,46 +102,78 @@ class _RequestsExchange(Exchange):
         if not replayable:
             with suppress(AttributeError, OSError):
                 self.position = body.tell() if body.seekable() else None
-        idempotent = _core.is_idempotent(method, KEY_HEADER in self.request.headers)
-        super().__init__(plan, "requests", idempotent=idempotent, replayable=replayable or self.position is not None)
+        place = Place("requests", urlsplit(request.url or "").netloc)
+        super().__init__(plan, place, request, replayable=replayable or self.position is not None)
+        self.call.set_request(plan.idempotent, method, KEY_HEADER in self.request.headers)
 
-    def host(self) -> object:
-        return urlsplit(self.request.url or "").netloc
-
-    def attempt(self, send: Callable[..., requests.Response], /, timeout: Any = None, **settings: Any) -> Any:
-        self.begin()
-        self.redirected = False
+    def attempt(
+        self, send: Callable[..., requests.Response], flight: Flight, /, timeout: Any = None, **settings: Any
+    ) -> Any:
         if self.position is not None:
             self.request.body.seek(self.position)  # type: ignore[union-attr]
-        limit = self.timeout()
+        limit, began = flight.timeout, time.monotonic()
         own = (None, None) if limit is None else _phases(timeout)
         if limit is not None:
             timeout = tuple(limit if phase is None else min(phase, limit) for phase in own)
 
-        token = _sending.set(self)
+        token = _sending.set((self.session, flight))
         try:
-            response = self.response = send(self.request, stream=True, timeout=timeout, **settings)
+            response = send(self.request, stream=True, timeout=timeout, **settings)
         finally:
             _sending.reset(token)
-        self.status = response.status_code
-        if limit is not None:
-            # The attempt's timeout ends at the headers. urllib3 has no public way to the socket.
-            with suppress(AttributeError, OSError):
-                response.raw._fp.fp.raw._sock.settimeout(own[1])  # type: ignore[union-attr]
+        flight.release = partial(_close, flight, response)
+        if limit is not None and (socket := urllib3_internals.socket_of(response.raw)) is not None:
+            with suppress(OSError):
+                socket.settimeout(own[1])  # The attempt's timeout ends at the headers.
 
-        if may_fail(response.status_code):
-            reply = read_head(response.status_code, response.headers)
-            if self.is_worth_reading(reply):
-                self.read_body(reply, _read_ahead(response))
-        if not self.stream and (self.reply is None or self.is_whole):
+        if (reply := self.read_head(flight, response.status_code, response.headers)) is not None:
+            self.read_body(flight, reply, _read_ahead(response))
+        elif self.plan.waits_for_content and flight.reply is None and _is_unread(response):
+            self._await_content(flight, response, began)
+        if not self.stream and not flight.is_streaming and (flight.reply is None or flight.outlives_release):
             _ = response.content
-            self.is_whole = True
+            flight.outlives_release = True
         return response
 
-    def discard(self) -> None:
-        if self.is_whole:
-            _ = self.response.content
-        self.response.close()
+    def _await_content(self, flight: Flight, response: requests.Response, began: float) -> None:
+        raw, gate = response.raw, gate_for(response.headers.get("content-type", ""))
+        source = Source(self, flight, gate, _chunks(raw), partial(_close_raw, raw), raw.shutdown)
+        try:
+            source.prime(began)
+        except TimeoutError as error:
+            # Code that uses requests catches its timeouts, not the built-in one.
+            raise requests.ReadTimeout(error, request=self.request) from error
+        if response.headers.pop("content-encoding", None) is not None:
+            response.headers.pop("content-length", None)
+        response.raw = _Body(source.deliver(), source.close)
+
+
+def _close(flight: Flight, response: requests.Response) -> None:
+    if flight.outlives_release:
+        _ = response.content
+    response.close()
+
+
+def _close_raw(raw: Any) -> None:
+    raw.close()
+    raw.release_conn()
+
+
+def _is_unread(response: requests.Response) -> bool:
+    """It is not if a hook has read it, or if it came from a mock."""
+    return isinstance(response.raw, urllib3.HTTPResponse) and not response.raw.closed
+
+
+def _chunks(raw: Any) -> Iterator[bytes]:
+    """The decoded body as it arrives, with the errors that `iter_content` would raise."""
+    try:
+        yield from iter(lambda: raw.read1(_CHUNK, decode_content=True), b"")
+    except urllib3.exceptions.DecodeError as error:
+        raise requests.exceptions.ContentDecodingError(error) from error
+    except urllib3.exceptions.ProtocolError as error:
+        raise requests.exceptions.ChunkedEncodingError(error) from error
+    except urllib3.exceptions.HTTPError as error:
+        raise requests.ConnectionError(error) from error
 
 
 def _phases(timeout: Any) -> tuple[float | None, float | None]:
@@ -149,12 +188,12 @@ def _phases(timeout: Any) -> tuple[float | None, float | None]:
 
 def _read_ahead(response: requests.Response) -> bytes | None:
     """The decoded body, if it all comes within the limits. The response stays unread."""
-    raw = response.raw
-    if not isinstance(raw, urllib3.HTTPResponse) or raw.closed:  # A hook has read it, or it came from a mock.
+    if not _is_unread(response):
         return response.content
+    raw: Any = response.raw
     ahead = Prefetch(iter(lambda: raw.read1(_CHUNK, decode_content=False), b""))
     response.raw = urllib3.HTTPResponse(
-        _PutBack(raw, ahead),
+        _Body(iter(ahead), partial(_close_read_ahead, raw, ahead)),
         headers=raw.headers,
         status=raw.status,
         version=raw.version,
@@ -162,38 +201,40 @@ def _read_ahead(response: requests.Response) -> bytes | None:
         preload_content=False,
         decode_content=False,
         enforce_content_length=False,
-        original_response=raw._original_response,
+        original_response=urllib3_internals.original_of(raw),
     )
-    if (sent := ahead.fetch()) is None:
-        return None
-    encoding = {"content-encoding": raw.headers.get("content-encoding", "")}
-    with suppress(urllib3.exceptions.DecodeError):
-        body = urllib3.HTTPResponse(io.BytesIO(sent), encoding, preload_content=False).read(_core.BODY_LIMIT + 1)
-        return body if len(body) <= _core.BODY_LIMIT else None
-    return None
+    return decoded(ahead.fetch(), raw.headers.get("content-encoding", ""))
 
 
-class _PutBack(io.RawIOBase):
-    def __init__(self, raw: urllib3.HTTPResponse, ahead: Prefetch) -> None:
-        self._raw, self._ahead = raw, ahead
-        self._chunks: Iterator[bytes] = iter(ahead)
-        self._rest = b""
+def _close_read_ahead(raw: Any, ahead: Prefetch) -> None:
+    if ahead.is_reading():
+        # Closing would block until the reader's next byte.
+        with suppress(OSError, RuntimeError, ValueError):
+            raw.shutdown()
+        ahead.wait()
+    _close_raw(raw)
+
+
+class _Body(io.RawIOBase):
+    """A file over chunks of bytes. A read gives what has arrived, and does not wait to fill its buffer."""
+
+    def __init__(self, chunks: Iterator[bytes], close: Callable[[], None]) -> None:
+        self._chunks, self._close = chunks, close
+        self._rest = memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
+    def read(self, size: int | None = -1, /) -> bytes:
+        # `iter_content(None)` asks for whatever comes next.
+        return super().read(_CHUNK if size is None else size) or b""
+
     def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or next(self._chunks, b"")
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
         taken, self._rest = self._rest[: len(buffer)], self._rest[len(buffer) :]
         buffer[: len(taken)] = taken
         return len(taken)
 
     def close(self) -> None:
-        if self._ahead.is_reading():
-            # Closing would block until the reader's next byte.
-            with suppress(OSError, RuntimeError, ValueError):
-                self._raw.shutdown()
-            self._ahead.wait()
-        self._raw.close()
-        self._raw.release_conn()
+        self._close()
         super().close()

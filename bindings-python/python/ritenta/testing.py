@@ -1,4 +1,4 @@
-"""A virtual clock, so that tests of code that retries need no sleeping and no change to that code.
+"""A virtual clock and caps, so that tests of code that retries need no sleeping and no change to that code.
 
 With pytest, ask for the fixture `virtual_clock`.
 """
@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
 from ritenta import _core, _event_loop
 from ritenta._clock import ambient
+from ritenta._errors import refuse
+from ritenta._policy import caps
 from ritenta._policy_options import Duration
 
-__all__ = ["VirtualClock"]
+__all__ = ["VirtualClock", "capped"]
 
 
 class VirtualClock:
@@ -77,3 +80,20 @@ class VirtualClock:
 
     def __exit__(self, *_: object) -> None:
         ambient.now, ambient.sleep, ambient.sleep_async = self._replaced.pop()
+
+
+@contextmanager
+def capped(*, max_attempts: int | None = None, max_wait: Duration | None = None) -> Iterator[None]:
+    """Caps the attempts and each wait of every call that starts in the process during the block.
+
+    A server that asks for longer than `max_wait` stops the call, and is not disobeyed. Runs from `Policy.start` are
+    left alone, since they may be saved.
+    """
+    if max_attempts is not None and not (type(max_attempts) is int and 1 <= max_attempts < 2**32):
+        raise refuse("max_attempts", "must be a whole number from 1 up", max_attempts)
+    cap = (max_attempts, None if max_wait is None else _core.duration("max_wait", max_wait))
+    caps.in_force.append(cap)
+    try:
+        yield
+    finally:
+        caps.in_force.remove(cap)

@@ -76,9 +76,35 @@ def test_an_inner_layer_is_whole_again_once_it_succeeds():
     assert layer("job", max_attempts=2).call(lambda: (inner(), inner())) == ("ok", "ok")
 
 
-def test_a_result_that_never_passed_counts_as_giving_up():
+def test_polling_that_never_passed_is_no_outage():
     work = Flaky(False)
-    assert calls_made(layer("job", on=ritenta.RetryError)(layer("poll", until=bool)(work)), work) == 5
+    assert calls_made(layer("job", on=ritenta.RetryError)(layer("poll", until=bool)(work)), work) == 9
+
+
+@pytest.mark.parametrize("name", [None, "api"])
+def test_an_outage_of_one_function_leaves_another_with_equal_options_its_retries(name):
+    down, shaky = Flaky(ConnectionError), Flaky(*[ConnectionError, ConnectionError, "ok"] * 3)
+    inner = layer(name)
+
+    def job():
+        inner.call(lambda: shaky() and None)
+        inner.call(lambda: down() or None)
+
+    assert (calls_made(layer("job")(job), down), shaky.calls) == (5, 9)
+
+
+def test_two_blocks_in_one_function_are_two_layers():
+    down, shaky = Flaky(ConnectionError), Flaky(*[ConnectionError, ConnectionError, "ok"] * 3)
+
+    def job():
+        for attempt in ritenta.attempts(on=ConnectionError, max_attempts=3):
+            with attempt:
+                shaky()
+        for attempt in ritenta.attempts(on=ConnectionError, max_attempts=3):
+            with attempt:
+                down()
+
+    assert (calls_made(layer("job")(job), down), shaky.calls) == (5, 9)
 
 
 def test_an_unrelated_run_of_the_same_layer_is_untouched():

@@ -37,7 +37,7 @@ def test_a_bad_number_of_attempts_is_refused_by_name_when_first_given(value):
         ({"delays": range(10**12)}, "delays must be a list of 1 to 16"),
         ({"delays": {1, 2}}, "<set>"),
         ({"classes": {"deadlock": {"max_attempts": 0}}}, "classes.deadlock.max_attempts"),
-        ({"policy": Policy(), "deadline": 5}, "deadline cannot be given beside policy"),
+        ({"policy": Policy(), "deadline": "soon"}, "deadline must be"),
         ({"policy": {"deadline": 5}}, "policy must be a ritenta.Policy"),
         ({"seed": -1}, "seed must be"),
         ({"seed": 2**64}, "seed must be"),

@@ -1,6 +1,6 @@
 """Checked by mypy, never run. Strict mode fails on an `ignore` that is not needed, so each one is an assertion."""
 
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine
 from datetime import timedelta
 from typing import Any
 
@@ -44,11 +44,39 @@ async def uses() -> None:
             assert_type(attempt.timeout, float | None)
 
 
+async def ask(attempt: ritenta.Attempt) -> str:
+    return attempt.target.name
+
+
+async def tokens(attempt: ritenta.Attempt) -> AsyncIterator[int]:
+    yield attempt.number
+
+
+async def nothing(error: Exception, report: ritenta.Report) -> None:
+    return None
+
+
+async def a_fallback_is_in_the_result() -> None:
+    lenient = ritenta.retry(on=OSError, fallback=lambda error, report: report.attempts)
+    assert_type(lenient.call(plain, 1), bytes | int)
+    assert_type(lenient(plain)(1), bytes | int)
+    assert_type(await lenient(Service().fetch)(1), str | int)
+    assert_type(await ritenta.retry(on=OSError, fallback=nothing).run(ask), str | None)
+    assert_type(await retrier.run(ask), str)
+
+
+async def a_stream_keeps_its_items_type() -> None:
+    for word in retrier.stream(lambda attempt: ["a"]):
+        assert_type(word, str)
+    async for token in retrier.stream(tokens):
+        assert_type(token, int)
+
+
 plain("1")  # type: ignore[arg-type]
 retrier.call(plain)  # type: ignore[call-arg]
-ritenta.retry()  # type: ignore[call-arg]
-ritenta.retry(on=OSError, retries=3)  # type: ignore[call-arg]
-ritenta.retry(on=OSError, backoff="cubic")  # type: ignore[arg-type]
+ritenta.retry()  # type: ignore[call-overload]
+ritenta.retry(on=OSError, retries=3)  # type: ignore[call-overload]
+ritenta.retry(on=OSError, backoff="cubic")  # type: ignore[call-overload]
 ritenta.Policy(classes={"deadlock": {"deadline": 5}})  # type: ignore[typeddict-unknown-key]
 ritenta.Failure("timeout")  # type: ignore[arg-type]
 

@@ -13,7 +13,7 @@ from ritenta import _core
 from ritenta._policy_options import Kind, Reason
 from ritenta._records import Report
 
-Fields: TypeAlias = tuple[Reason | None, Kind | None, int, float, float | None]
+Fields: TypeAlias = tuple[Reason | None, Kind | None, int, float, float | None, str | None]
 Note: TypeAlias = tuple[Fields, tuple[int, ...]]
 
 _FIELD = "_ritenta"

@@ -1,243 +1,335 @@
-"""One run of a plan: everything that a loop does between calling and sleeping.
+"""One call: turning what happened into the call machine's events, and doing the actions that need no waiting.
 
-A loop puts an attempt's `error` or `result` here, calls `ask`, then `fail` or `record`. What the caller's functions
-leave to be awaited is handed back to the loop, so this file serves sync and async code alike.
-
-An error's traceback reaches the loop's frame, and so this object. `close` breaks that cycle.
+The loops do the rest, which is sleeping and making attempts. What has to be awaited is left in `hooks` and
+`closings` for them, so this file serves sync and async code alike.
 """
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Awaitable, Coroutine
-from typing import Any, NoReturn
+from collections.abc import Callable, Coroutine
+from typing import Any, Literal, NoReturn, Protocol
 
-from ritenta import _core
+from ritenta import _core, _event_loop
 from ritenta._classify import notes
-from ritenta._classify.errors import Findings
+from ritenta._classify.errors import Findings, examine
 from ritenta._driver import nesting
-from ritenta._driver.options import Hook
+from ritenta._driver.flight import Flight
+from ritenta._driver.operations import identity_of, name_of
 from ritenta._driver.plan import Plan
+from ritenta._driver.verdicts import Pending, is_coroutine
 from ritenta._errors import RetryError
-from ritenta._event_loop import Timeout
+from ritenta._policy import caps
+from ritenta._policy.checks import new_key
+from ritenta._policy_options import WaitSource
+from ritenta._protection.line import Waiter
 from ritenta._records import Failure, Report, RetryEvent
 from ritenta._telemetry import log
 
-BY_DIAGNOSIS = object()
-"""The verdict that leaves a failure to the core."""
+_MOMENTS = {
+    "retry": (logging.WARNING, "on_retry"),
+    "give-up": (logging.ERROR, "on_give_up"),
+    "recovery": (logging.INFO, "on_success"),
+    "success": (logging.INFO, "on_success"),
+}
+_QUICK_HOOK = 0.01
+"""A hook that returns within this many seconds leaves the sleep exactly as long as its event said."""
 
-_INFO, _WARNING, _ERROR = 20, 30, 40
-_PLAIN_TYPES = frozenset((type(None), bool, int, float, str, bytes, tuple, list, dict))
-_NOT_YET = _core.Finding.not_yet()
-_TIMED_OUT = _core.Finding.timed_out()
+
+class Runner(Protocol):
+    """Runs attempts side by side, for a call that hedges."""
+
+    def start(self, flight: Flight) -> None: ...
+
+    def abort(self, number: int) -> None: ...
 
 
 class Driver:
-    __slots__ = (
-        "error",
-        "is_async",
-        "layers",
-        "marks",
-        "operation",
-        "pending",
-        "plan",
-        "result",
-        "run",
-        "run_id",
-        "status",
-        "timer",
-    )
+    is_async = False
+    times_attempts = True
+    """Whether an async loop holds the work to its timeout. An HTTP adapter sees to that itself."""
+    may_hedge = True
+    key: str | None = None
+    run_id: str | None = None
+    runner: Runner | None = None
 
-    def __init__(self, plan: Plan, operation: object, run: _core.Run | None = None) -> None:
+    starting: Flight | None = None
+    """The attempt that the loop must make next."""
+    last: Flight | None = None
+    """The attempt that ended last."""
+    earlier: Exception | None = None
+    """The last error that was not a timeout."""
+    ending: Literal["succeeded", "gave-up", "raise", "deliver"] | None = None
+    idle_timeout: float | None = None
+
+    waiter: Waiter | None = None
+    marks: nesting.Marks | None = None
+    hook_began: float | None = None
+    hooks: tuple[Coroutine[Any, Any, None], ...] = ()
+    closings: tuple[Callable[[], Any], ...] = ()
+
+    def __init__(
+        self,
+        plan: Plan,
+        operation: object,
+        start: float | None = None,
+        policy: _core.Policy | None = None,
+        cost: _core.Cost | None = None,
+    ) -> None:
         self.plan = plan
         self.operation = operation
-        self.run = run or _core.Run(plan.policy, plan.protection, plan.seed, plan.idempotent is not False)
-        self.run_id: str | None = None
-        self.is_async = False
-        self.error: Exception | None = None
-        self.result: Any = None
-        self.status: int | None = None
-        self.timer: Timeout | None = None
-        # The inner layers that gave up on the last failure, and those that this run has marked.
-        self.layers: tuple[int, ...] = ()
-        self.marks: nesting.Marks | None = None
-        # What an async loop awaits before it goes on.
-        self.pending: tuple[Awaitable[object], ...] = ()
+        policy = policy or plan.policy
+        self.call = _core.Call(
+            caps.apply(policy) if caps.in_force else policy,
+            plan.objects.core if plan.objects else None,
+            cost or plan.cost,
+            plan.seed,
+            plan.idempotent,
+            plan.clock.now() if start is None else start,
+        )
         if nesting.active and plan.nests and nesting.is_marked(self.layer()):
-            self.run.set_nested()
+            self.call.set_nested()
 
     def layer(self) -> int:
         return layer_of(self.plan, self.operation)
 
-    def timeout(self) -> float | None:
-        """How long the attempt under way may take."""
-        return self.run.step()[2]
+    def use_key(self) -> str:
+        self.key = self.key or new_key()
+        self.call.use_key(self.plan.idempotent)
+        return self.key
 
-    def limit(self) -> Timeout:
-        """Holds a block of async code to the attempt's timeout."""
-        self.timer = Timeout(self.timeout())
-        return self.timer
+    def advance(self) -> tuple[Any, ...]:
+        """Carries out actions until one says to wait, to deliver or to finish, and gives that one."""
+        objects: Any = self.plan.objects
+        while True:
+            action = self.call.poll()
+            match action:
+                case ("start", number, target, timeout):
+                    self._stand_in(None)
+                    self.starting = Flight(number, target, timeout)
+                    if self.runner is not None:
+                        self.runner.start(self.starting)
+                case ("await", _):
+                    return action
+                case ("notify", moment, wait, source):
+                    self._notify(moment, wait, source)
+                case ("finish", ending):
+                    self._stand_in(None)
+                    self.ending = ending
+                    return action
+                case ("sleep", _, line):
+                    self._stand_in(line)
+                    return action
+                case ("deliver", idle_timeout):
+                    self.ending, self.idle_timeout = "deliver", idle_timeout
+                    return action
+                case ("wake", target):
+                    if self.waiter is not None and self.waiter.line is objects.lines[target]:
+                        self._stand_in(None)
+                    objects.lines[target].wake_first()
+                case ("abort", number) if self.runner is not None:
+                    self.runner.abort(number)
+                case ("tell", fleet, question):
+                    objects.fleets[fleet - 1]._tell(question)
+                case ("ask", fleet, question):
+                    self._stand_in(None)
+                    if self.is_async:
+                        return "ask", objects.fleets[fleet - 1], question
+                    self.call.answered(objects.fleets[fleet - 1]._ask(question), self.plan.clock.now())
 
-    def ask(self) -> object:
-        """The caller's verdict on the attempt, which may have to be awaited."""
-        plan, error = self.plan, self.error
-        if error is None:
-            return plan.until is None or plan.until(self.result)
-        if plan.excluded and isinstance(error, plan.excluded):
-            return False
-        if isinstance(error, plan.retried) or (self.timer is not None and self.timer.expired):
+    def _stand_in(self, target: int | None) -> None:
+        """Keeps the call in the line of this target's pacer, and in no other."""
+        line = None if target is None or self.plan.objects is None else self.plan.objects.lines[target]
+        if self.waiter is not None and self.waiter.line is not line:
+            self.waiter.leave()
+            self.waiter = None
+        if self.waiter is None and line is not None:
+            self.waiter = Waiter(line)
+
+    def left_of(self, delay: float) -> float:
+        """The time that `on_retry` takes is part of the wait."""
+        began, self.hook_began = self.hook_began, None
+        spent = 0 if began is None else self.plan.clock.now() - began
+        return delay if spent < _QUICK_HOOK else max(delay - spent, 0)
+
+    def ask(self, flight: Flight, outer: BaseException | None) -> Any:
+        """The caller's verdict on an attempt. `outer` is the error that was being handled when it began."""
+        self._keep(flight)
+        plan, error = self.plan, flight.error
+        if error is not None:
+            flight.findings = examine(error, outer)
+            return plan.rules.of_error(error, flight.findings.finding, timed_out=flight.timed_out)
+        if flight.reply is not None:
+            flight.findings = Findings(flight.reply, flight.status)
+            return plan.rules.of_reply(flight.result, flight.reply)
+        return self.passes(flight.result)
+
+    def passes(self, result: Any) -> Any:
+        if self.plan.until is None:
             return True
-        if plan.predicate is not None:
-            return plan.predicate(error)
-        return BY_DIAGNOSIS if plan.by_diagnosis else False
+        answer: Any = self.plan.until(result)
+        return Pending(answer, bool) if is_coroutine(answer) else bool(answer)
 
-    def record(self, verdict: object) -> float | None:
-        """Records an attempt that returned. Gives the wait before the next one, or `None` if the run is over."""
-        if not verdict:
-            return self.fail(Findings(_NOT_YET, self.result_status(), layers_on(self.result)), True)
-        if nesting.active:
-            nesting.unmark(self.layer())
-        return self.run.succeed(self.plan.clock.now())
+    def examine_broken_stream(self, flight: Flight) -> str:
+        """The verdict on a stream that failed after its first content. Nobody is asked, since nothing is retried."""
+        assert flight.error is not None
+        flight.findings = examine(flight.error)
+        return "retry" if flight.timed_out else "transient"
 
-    def fail(self, findings: Findings, verdict: object) -> float | None:
-        """Records an attempt that failed, and gives the same."""
-        plan = self.plan
-        now = plan.clock.now
-        diagnosis, self.status, self.layers = findings
-        if self.timer is not None and self.timer.expired:
-            diagnosis = _TIMED_OUT
-        if verdict is True:
-            delay = self.run.fail(diagnosis, True, now())
-        elif isinstance(verdict, Failure):
-            delay = self.run.fail_as(diagnosis, verdict.kind, verdict.retry_after, verdict.class_, now())
+    def _keep(self, flight: Flight) -> None:
+        last, self.last = self.last, flight
+        if last is not None and last is not flight:
+            if last.error is not None and not last.timed_out:
+                self.earlier = last.error
+            self.release(last)
+            last.forget()
+
+    def record(self, flight: Flight, verdict: Any) -> None:
+        call, number, now = self.call, flight.number, self.plan.clock.now()
+        if flight.findings is not None:
+            finding = flight.findings.finding.with_doubt() if flight.doubt else flight.findings.finding
+            if flight.timed_out and verdict == "retry":
+                call.timed_out(number, now)
+            elif isinstance(verdict, Failure):
+                call.failed_as(number, finding, verdict, now)
+            else:
+                call.failed(number, finding, verdict, now)
+        elif not verdict:
+            call.not_yet(number, now)
         else:
-            delay = self.run.fail(diagnosis, None if verdict is BY_DIAGNOSIS else bool(verdict), now())
-        if delay is not None:
-            if self.layers and plan.nests:
-                self.marks = self.marks or nesting.Marks()
-                self.marks.layers.update(self.layers)
-            if plan.on_retry is not None or (plan.logger or plan.load_logger()).isEnabledFor(_WARNING):
-                self._emit("retry", _WARNING, "on_retry", plan.on_retry)
-        return delay
+            if nesting.active:
+                nesting.unmark(self.layer())
+            (call.content if flight.is_streaming else call.succeeded)(number, now)
 
-    def end(self) -> bool:
-        """Announces how the run ended, and says whether it succeeded."""
-        plan, report = self.plan, self.run.report()
-        reason, _, attempts, _, retry_after = report
-        if reason is not None:
-            own = (self.layer(),) if plan.nests and self.run.gave_up_retrying() else ()
-            self.layers = tuple({*self.layers, *own})
-            self._emit("give-up", _ERROR, "on_give_up", plan.on_give_up)
-            if self.error is None:
-                self.error = RetryError(reason, self.result, retry_after)
-            notes.leave(self.error, report, self.layers)
-        elif attempts > 1:
-            if plan.on_success is not None or (plan.logger or plan.load_logger()).isEnabledFor(_INFO):
-                self._emit("recovery", _INFO, "on_success", plan.on_success)
-        elif plan.name is not None or plan.on_success is not None:
-            self._emit("success", None if plan.name is None else _INFO, "on_success", plan.on_success)
-        return reason is None
-
-    def give_up(self) -> Any:
-        """After a stop, gives the fallback's result or raises the last error."""
-        assert self.error is not None
-        if self.plan.fallback is None:
-            self.reraise()
-        return self.plan.fallback(self.error, Report(*self.run.report()))
-
-    def reraise(self) -> NoReturn:
-        assert self.error is not None
-        context = self.error.__context__
-        try:
-            raise self.error
-        finally:
-            # Inside a caller's `except`, raising replaces the error's own context.
-            object.__setattr__(self.error, "__context__", context)
-            del context
-
-    def close(self) -> None:
-        """Ends the run, as cancelled if it is not over."""
-        self.error = self.result = None
-        if self.marks is not None:
-            self.marks.layers.clear()
-        if self.plan.protection is not None:
-            self.run.cancel(self.plan.clock.now())
-
-    def _emit(self, what: str, level: int | None, option: str, hook: Hook | None) -> None:
-        logger = self.plan.logger or self.plan.load_logger()
-        if level is not None and not logger.isEnabledFor(level):
-            level = None
-        if level is None and hook is None:
+    def release(self, flight: Flight) -> None:
+        """Closes what an attempt holds open."""
+        release, flight.release = flight.release, None
+        if release is None:
             return
-        event = self._event()
-        if level is not None:
-            log.log(logger, level, what, event)
+        if not flight.outlives_release:
+            flight.result = None
+        if self.is_async:
+            self.closings += (release,)
+        else:
+            release()
+
+    def _inner_layers(self) -> tuple[int, ...]:
+        """The inner runs that gave up on the last failure."""
+        if self.last is None:
+            return ()
+        if self.last.findings is not None:
+            return self.last.findings.layers
+        return tuple(layer for _, layers in notes.found_on(self.last.result) for layer in layers)
+
+    def _notify(self, moment: str, wait: float | None, source: WaitSource | None) -> None:
+        plan = self.plan
+        if moment == "retry" and self.last is not None:
+            if plan.nests and (layers := self._inner_layers()):
+                self.marks = self.marks or nesting.Marks()
+                self.marks.layers.update(layers)
+            self.release(self.last)
+        level, option = _MOMENTS[moment]
+        hook = getattr(plan, option)
+        is_logged = (moment != "success" or plan.name is not None) and plan.logger.isEnabledFor(level)
+        if hook is None and not is_logged:
+            return
+        event = self._event(option == "on_success", wait, source)
+        if is_logged:
+            log.log(plan.logger, level, moment, event)
         if hook is None:
             return
+        self.hook_began = plan.clock.now() if wait else None
         if not self.is_async:
-            log.call_sync_hook(logger, option, hook, event)
-        elif (rest := log.call_hook(logger, option, hook, event)) is not None:
-            self.pending += (rest,)
+            log.call_sync_hook(plan.logger, option, hook, event)
+        elif (rest := log.call_hook(plan.logger, option, hook, event)) is not None:
+            self.hooks += (rest,)
 
-    def _event(self) -> RetryEvent:
-        reason, kind, attempts, elapsed, retry_after = self.run.report()
-        action, _, wait, source = self.run.step()
+    def _event(self, succeeded: bool, wait: float | None, source: WaitSource | None) -> RetryEvent:
+        reason, kind, attempts, elapsed, retry_after, target = self.report()
         self.run_id = self.run_id or os.urandom(8).hex()
-        failure = (kind, None if self.error is None else type(self.error).__name__, self.status, self.error)
+        last = self.last
+        error = last.error if last else None
         return RetryEvent(
-            name_of(self.plan, self.operation),
-            self.run_id,
-            attempts,
-            elapsed,
-            *((None, None, self.result_status(), None) if action == "done" else failure),
-            *((wait, source) if action == "wait" else (None, None)),
-            reason,
-            retry_after,
+            name=name_of(self.operation) if self.plan.name is None else self.plan.name,
+            run_id=self.run_id,
+            attempt=attempts,
+            elapsed=elapsed,
+            kind=None if succeeded else kind,
+            error_type=None if error is None else type(error).__name__,
+            status=None if last is None else last.findings.status if last.findings else last.status,
+            error=error,
+            wait=wait,
+            wait_source=source,
+            reason=reason,
+            retry_after=retry_after,
+            target=target,
         )
 
-    def result_status(self) -> int | None:
-        return None
+    def report(self) -> notes.Fields:
+        index = self.call.target() if self.plan.targets else None
+        return (*self.call.report(), None if index is None else self.plan.targets[index].name)
+
+    def given_up_layers(self) -> tuple[int, ...]:
+        own = (self.layer(),) if self.plan.nests and self.call.gave_up_retrying() else ()
+        return tuple({*self._inner_layers(), *own})
+
+    def conclude(self) -> Any:
+        """Gives the call's result or its fallback's, or raises its error."""
+        if self.last is not None and self.ending in ("succeeded", "deliver"):
+            return self.last.result
+        if self.ending == "gave-up" and self.plan.fallback is not None:
+            return self.plan.fallback(self.final_error(), Report(*self.report()))
+        return _reraise(self.final_error())
+
+    def final_error(self) -> Exception:
+        """The error of a call that has stopped, with its report left on it."""
+        last = self.last = self.last or Flight(0, 0, None)
+        report = self.report()
+        if last.error is None:
+            last.error = RetryError(report[0] or "cancelled", last.result, report[4])
+        elif last.timed_out and self.earlier is not None:
+            # The timeout says only that time ran out. The error before it says why the call needed that long.
+            object.__setattr__(last.error, "__cause__", self.earlier)
+        notes.leave(last.error, report, self.given_up_layers())
+        return last.error
+
+    def hand_over(self, result: Any) -> Any:
+        """The caller takes this result, so the call must not close it. A stream stays the call's until it ends."""
+        if self.last is not None and result is self.last.result and self.ending != "deliver":
+            self.last.release = None
+        return result
+
+    def abandon(self, error: BaseException | None = None) -> None:
+        """Ends the call as cancelled, unless it is over. `error` is what is passing through its loop."""
+        own = self.last.error if self.last else None
+        if isinstance(error, Exception) and error is not own and error.__context__ is None:
+            # A predicate or a fallback has raised, and the attempt's error stays in sight.
+            object.__setattr__(error, "__context__", own)
+        if self.ending in (None, "deliver"):
+            self.call.cancelled(_event_loop.is_deadline(error), self.plan.clock.now())
+            self.advance()
+
+    def close(self) -> None:
+        """Lets go of every attempt of a call that is over."""
+        for flight in (self.last, self.starting):
+            if flight is not None:
+                self.release(flight)
+                flight.forget()
+        self.earlier = None
+        if self.marks is not None:
+            self.marks.layers.clear()
 
 
-def after_first_success(plan: Plan, operation: object, start: float) -> None:
-    """What is owed for a call that succeeded without a run, when it is named or an outer run has marks."""
-    if nesting.active and nesting.is_inside_marks():
-        nesting.unmark(layer_of(plan, operation))
-    if plan.name is not None and (plan.logger or plan.load_logger()).isEnabledFor(_INFO):
-        driver = Driver(plan, operation)
-        driver.run.next(start)
-        driver.record(True)
-        driver.end()
-
-
-def name_of(plan: Plan, operation: object) -> str:
-    if plan.name is not None:
-        return plan.name
-    if isinstance(operation, str):
-        return operation
-    # Never its repr, which for a partial or a callable object can show arguments.
-    named = getattr(operation, "func", operation)
-    if not isinstance(getattr(named, "__qualname__", None), str):
-        named = type(named)
-    return f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"  # type: ignore[attr-defined]
+def _reraise(error: Exception) -> NoReturn:
+    context = error.__context__
+    try:
+        raise error
+    finally:
+        # Inside a caller's `except`, raising replaces the error's own context.
+        object.__setattr__(error, "__context__", context)
+        del error, context
 
 
 def layer_of(plan: Plan, operation: object) -> int:
-    return hash((plan.policy.fingerprint(), name_of(plan, operation)))
-
-
-def layers_on(result: object) -> tuple[int, ...]:
-    return tuple(layer for _, layers in notes.found_on(result) for layer in layers)
-
-
-def is_coroutine(value: object) -> bool:
-    # Asking the abstract class is slow, and few values get that far.
-    return type(value) not in _PLAIN_TYPES and issubclass(type(value), Coroutine)
-
-
-def settled(value: Any) -> Any:
-    """A value from one of the caller's functions, in a run that cannot await it."""
-    if is_coroutine(value):
-        value.close()
-        raise TypeError("on, until and fallback may be async only in an async run, and this run is sync")
-    return value
+    return hash((plan.policy.fingerprint(), plan.name, identity_of(operation)))

@@ -1,161 +1,148 @@
-"""The retry loop, for sync and for async code. The decorator, `call` and the HTTP adapters all end up here.
+"""The retry loop, for sync and for async code. Every way of retrying ends up here.
 
-A driver arrives either new, or with `begun` set and its first attempt's outcome in hand. Attempts run outside
-any `except` block, so that one error never becomes the context of the next.
+Attempts run outside any `except` block, so that one error never becomes the context of the next.
 """
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from inspect import isawaitable
+from typing import Any, TypeAlias
 
-from ritenta._classify.errors import examine
-from ritenta._driver.driver import Driver, is_coroutine, settled
+from ritenta._driver.driver import Driver
+from ritenta._driver.flight import Flight
+from ritenta._driver.race import Race
+from ritenta._driver.verdicts import Pending, awaited, is_coroutine, refuse_coroutine, settled
+
+Work: TypeAlias = Callable[[Flight], Any]
+_UNGUARDED = nullcontext()
 
 
-def loop(
-    driver: Driver, call: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], begun: bool = False
-) -> Any:
-    """If `call` turns out to return a coroutine, so does this, and the run goes on when that is awaited."""
-    run, plan = driver.run, driver.plan
-    now, sleep, retried = plan.clock.now, plan.clock.sleep, plan.always_retried
-    outer = sys.exc_info()[1]
-    handed_over = False
+def loop(driver: Driver, work: Work, ended: Flight | None = None) -> Any:
+    """`ended` is a first attempt that the caller has made already.
+
+    If the work turns out to return a coroutine, so does this, and the call goes on when that is awaited.
+    """
+    goes_on = False
     try:
-        while True:
-            if not begun:
-                delay = run.next(now())
-            elif driver.error is not None:
-                verdict = isinstance(driver.error, retried) or settled(driver.ask())
-                delay = driver.fail(examine(driver.error, outer), verdict)
-            elif is_coroutine(driver.result):
-                handed_over = True
-                return loop_async(driver, call, args, kwargs, started=driver.result)
-            else:
-                verdict = driver.ask()
-                delay = driver.record(verdict is True or settled(verdict))
-            while delay is not None:
-                sleep(delay)
-                delay = run.wake(now())
-            if run.is_over():
-                return driver.result if driver.end() else settled(driver.give_up())
-
-            begun = True
-            driver.error = None
+        if ended is not None:
+            driver.record(ended, settled(driver.ask(ended, sys.exc_info()[1])))
+        while (flight := next_attempt(driver)) is not None:
             try:
-                if driver.marks is None:
-                    driver.result = call(*args, **kwargs) if kwargs else call(*args)
-                else:
-                    with driver.marks:
-                        driver.result = call(*args, **kwargs)
+                with driver.marks or _UNGUARDED:
+                    flight.result = work(flight)
             except Exception as error:
-                driver.error = error
-    except Exception as error:
-        _chain(error, driver)
+                flight.error = error
+            if is_coroutine(flight.result):
+                goes_on = True
+                return loop_async(driver, beginning_with(flight.result, work))
+            driver.record(flight, settled(driver.ask(flight, sys.exc_info()[1])))
+        if is_coroutine(result := driver.conclude()):
+            refuse_coroutine(result)
+        goes_on = driver.ending == "deliver"
+        return driver.hand_over(result)
+    except BaseException as error:
+        driver.abandon(error)
         raise
     finally:
-        if not handed_over:
+        if not goes_on:
             driver.close()
 
 
-async def loop_async(
-    driver: Driver,
-    call: Callable[..., Awaitable[Any]],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    begun: bool = False,
-    started: Awaitable[Any] | None = None,
-    timed: bool = True,
-) -> Any:
-    """`started` is an attempt that a sync loop began. Unless `timed`, `call` sees to the attempt's timeout.
+def next_attempt(driver: Driver) -> Flight | None:
+    """Waits until there is an attempt to make. `None` means that there will be no more."""
+    clock = driver.plan.clock
+    while (action := driver.advance())[0] == "sleep":
+        delay, was_woken = driver.left_of(action[1]), False
+        if driver.waiter is None:
+            clock.sleep(delay)
+        else:
+            was_woken = driver.waiter.sleep(clock, delay)
+        driver.call.slept(was_woken, clock.now())
+    return driver.starting if action[0] == "await" else None
 
-    Every waiting run holds this frame, so the steps that need room are coroutines of their own.
-    """
+
+async def loop_async(driver: Driver, work: Work, ended: Flight | None = None) -> Any:
     driver.is_async = True
-    timed = timed and driver.plan.policy.first_timeout() is not None
+    race = None
+    if driver.plan.hedges and driver.may_hedge:
+        race = driver.runner = Race(driver, partial(_attempt, driver, work))
     try:
-        while True:
-            delay = await _judge(driver) if begun else driver.run.next(driver.plan.clock.now())
-            while delay is not None:
-                await driver.plan.clock.sleep_async(delay)
-                delay = driver.run.wake(driver.plan.clock.now())
-            if driver.run.is_over():
-                return await _conclude(driver)
-
-            begun = True
-            driver.error = driver.result = driver.timer = None
-            try:
-                if driver.marks is None and not timed:
-                    driver.result = await (started or call(*args, **kwargs))
-                else:
-                    driver.result = await _guarded(driver, timed, started, call, args, kwargs)
-            except Exception as error:
-                driver.error = error
-            started = None
-    except Exception as error:
-        _chain(error, driver)
+        while (flight := ended or await next_attempt_async(driver, race)) is not None:
+            if ended is None and race is None:
+                await _attempt(driver, work, flight)
+            verdict, ended = driver.ask(flight, sys.exc_info()[1]), None
+            driver.record(flight, await awaited(verdict) if isinstance(verdict, Pending) else verdict)
+        if race is not None:
+            await race.finish()
+        result = driver.conclude()
+        return driver.hand_over(await result if driver.ending == "gave-up" and is_coroutine(result) else result)
+    except BaseException as error:
+        driver.abandon(error)
+        if race is not None:
+            await race.finish()
         raise
     finally:
-        driver.close()
+        driver.runner = None
+        if driver.ending != "deliver":
+            driver.close()
+        if driver.closings:
+            await catch_up(driver)
 
 
-async def _guarded(
-    driver: Driver,
-    timed: bool,
-    started: Awaitable[Any] | None,
-    call: Callable[..., Awaitable[Any]],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-) -> Any:
-    with driver.marks or _UNGUARDED, driver.limit() if timed else _UNGUARDED:
-        return await (started or call(*args, **kwargs))
+async def next_attempt_async(driver: Driver, race: Race | None = None) -> Flight | None:
+    """As `next_attempt`. A race makes the attempts itself, so with one this gives the next that has ended."""
+    clock = driver.plan.clock
+    while True:
+        action = driver.advance()
+        if driver.hooks or driver.closings:
+            await catch_up(driver)
+        match action:
+            case ("await", timer):
+                if (flight := driver.starting if race is None else await race.next_ended(timer)) is not None:
+                    return flight
+                driver.call.slept(False, clock.now())
+            case ("sleep", delay, _):
+                delay, was_woken = driver.left_of(delay), False
+                if driver.waiter is None:
+                    await clock.sleep_async(delay)
+                else:
+                    was_woken = await driver.waiter.sleep_async(clock, delay)
+                driver.call.slept(was_woken, clock.now())
+            case ("ask", fleet, question):
+                driver.call.answered(await fleet._ask_async(question), clock.now())
+            case _:
+                return None
 
 
-async def _judge(driver: Driver) -> float | None:
-    verdict: Any = driver.ask()
-    if is_coroutine(verdict):
-        verdict = await verdict
-    if driver.error is None:
-        delay = driver.record(verdict)
-    else:
-        delay = driver.fail(examine(driver.error, sys.exc_info()[1]), verdict)
-    if driver.pending:
-        await finish_pending(driver)
-    return delay
-
-
-async def _conclude(driver: Driver) -> Any:
-    succeeded = driver.end()
-    if driver.pending:
-        await finish_pending(driver)
-    if succeeded:
-        return driver.result
-    result = driver.give_up()
-    return await result if is_coroutine(result) else result
-
-
-async def finish_pending(driver: Driver) -> None:
+async def _attempt(driver: Driver, work: Work, flight: Flight) -> None:
+    is_timed = flight.timeout is not None and driver.times_attempts
     try:
-        while driver.pending:
-            first, driver.pending = driver.pending[0], driver.pending[1:]
-            await first
+        with driver.marks or _UNGUARDED, flight.limit() if is_timed else _UNGUARDED:
+            flight.result = await work(flight)
+    except Exception as error:
+        flight.error = error
+
+
+async def catch_up(driver: Driver) -> None:
+    """Connections are closed before any hook is awaited, so that a cancellation there cannot keep one."""
+    hooks, driver.hooks = driver.hooks, ()
+    try:
+        while driver.closings:
+            close, driver.closings = driver.closings[0], driver.closings[1:]
+            if isawaitable(closing := close()):
+                await closing
+        for hook in hooks:
+            await hook
     finally:
-        for dropped in driver.pending:
-            dropped.close()  # type: ignore[attr-defined]
-        driver.pending = ()
+        for hook in hooks:
+            hook.close()
 
 
-def _chain(error: Exception, driver: Driver) -> None:
-    """Keeps the attempt's error in sight when a predicate or a fallback raises another."""
-    if error is not driver.error and error.__context__ is None:
-        object.__setattr__(error, "__context__", driver.error)
-
-
-class _Unguarded:
-    def __enter__(self) -> None: ...
-
-    def __exit__(self, *_: object) -> None: ...
-
-
-_UNGUARDED = _Unguarded()
+def beginning_with(coroutine: Any, work: Work) -> Work:
+    """The same work, whose first call has been made already and gave this coroutine."""
+    begun = [coroutine]
+    return lambda flight: begun.pop() if begun else work(flight)

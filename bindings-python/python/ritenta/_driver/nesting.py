@@ -1,6 +1,6 @@
 """Nested runs add, they do not multiply.
 
-A layer is a policy and an operation's name. When a run retries a failure that inner layers gave up on, it marks
+A layer is a policy and an operation. When a run retries a failure that inner layers gave up on, it marks
 them for its later attempts. There a run of a marked layer gets one attempt, until one succeeds.
 """
 
@@ -10,7 +10,14 @@ from contextvars import ContextVar, Token
 
 _enclosing: ContextVar[tuple[Marks, ...]] = ContextVar("ritenta.marks", default=())
 
-active: list[None] = []
+
+class _Active(list[None]):
+    def __reduce__(self) -> str:
+        """A decorated function that is pickled by value must find the list of the process that loads it."""
+        return "active"
+
+
+active = _Active()
 """One item for each marked attempt under way in the process. While it is empty, no run reads the context."""
 
 

@@ -1,6 +1,6 @@
 """The types of the options that are not part of a policy."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from logging import Logger, LoggerAdapter
 from typing import Any, Literal, TypeAlias
 
@@ -8,7 +8,9 @@ from ritenta._clock import Clock
 from ritenta._policy.policy import Policy
 from ritenta._policy_options import PolicyOptions
 from ritenta._protection.shared import Breaker, Budget, Pacer
+from ritenta._protection.targets import Hedger, Targets
 from ritenta._records import Failure, Report, RetryEvent
+from ritenta._telemetry.log import BindingLogger
 
 Verdict: TypeAlias = bool | Failure | None
 Predicate: TypeAlias = Callable[[Any], Verdict | Awaitable[Verdict]]
@@ -22,7 +24,7 @@ class RetryOptions(PolicyOptions, total=False):
     """The options that `retry`, `attempts` and the HTTP adapters all take."""
 
     policy: Policy | None
-    """A kept policy, in place of the inline policy options."""
+    """A kept policy. Policy options that are given beside it change a copy of it."""
     not_on: type[BaseException] | Sequence[type[BaseException]] | None
     """Exception types that are never retried, whatever `on` says."""
     idempotent: bool | None
@@ -33,8 +35,8 @@ class RetryOptions(PolicyOptions, total=False):
     """Called when the run stops without success, unless it was cancelled."""
     on_success: Hook | None
     """Called when an attempt succeeds."""
-    logger: "Logger | LoggerAdapter[Any] | None"
-    """Takes the place of the logger `ritenta`."""
+    logger: "Logger | LoggerAdapter[Any] | BindingLogger | None"
+    """Takes the place of the logger `ritenta`. It may be one of structlog or loguru."""
     name: str | None
     """The operation's name in events and logs. A named operation also logs its first-try successes."""
     clock: Clock | None
@@ -47,5 +49,11 @@ class RetryOptions(PolicyOptions, total=False):
     """Refuses calls during an outage."""
     pacer: Pacer | None
     """Spaces calls under a rate limit."""
+    cost: Mapping[str, float | None] | Callable[[Any], Mapping[str, float | None]] | None
+    """What each attempt costs under the pacer's limits. An HTTP adapter also takes a function of the request."""
+    targets: Targets | None
+    """Where attempts may go, in order of preference. It is for `run`, `stream` and `attempts`."""
+    hedger: Hedger | None
+    """Starts a second attempt beside a slow one. It needs async code."""
     nested: Literal["independent"] | None
     """Leaves this operation out of the rule that nested runs add and do not multiply."""

@@ -1,184 +1,312 @@
-"""`retry`: the decorator and `call`.
+"""`retry`: the decorator, `call`, `run` and `stream`.
 
-A first attempt that succeeds is what callers pay for, so it is made here with nothing but a reading of the clock.
-The run is created only when that attempt fails, and is told when it began. That is why the first attempt is
-written out in each of the three callers, and not shared: one more Python call would double its cost.
+A first attempt that succeeds is what most callers pay for. Where no option has a say before it, the decorator and
+`call` make it with nothing but a reading of the clock, and the call machine is told of it only if it fails.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine
+import logging
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial, update_wrapper
-from types import AsyncGeneratorType, GeneratorType, MethodType
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from types import AsyncGeneratorType, CodeType, GeneratorType
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, overload
+from weakref import WeakSet
 
-from ritenta._driver.driver import Driver, after_first_success, is_coroutine
-from ritenta._driver.loops import loop, loop_async
-from ritenta._driver.nesting import active
+from ritenta import _event_loop
+from ritenta._driver import nesting
+from ritenta._driver.attempt import Attempt
+from ritenta._driver.driver import Driver, layer_of
+from ritenta._driver.flight import Flight
+from ritenta._driver.loops import Work, beginning_with, loop, loop_async, next_attempt
+from ritenta._driver.operations import code_of, is_async, refuse_uncallable
 from ritenta._driver.options import Fallback, On, RetryOptions, Until
-from ritenta._driver.plan import Plan
+from ritenta._driver.plan import Plan, checked_function
+from ritenta._driver.streams import Stream
+from ritenta._driver.verdicts import is_coroutine
+from ritenta._errors import PolicyError
+from ritenta._policy.checks import checked_key
+from ritenta._records import Report
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
+F = TypeVar("F")
+G = TypeVar("G")
 
-# The flags of a code object, as `inspect` names them. That module is slow to import.
-_CO_COROUTINE = 0x80
-_CO_ANY_GENERATOR = 0x20 | 0x200
+Streamable: TypeAlias = (
+    Iterable[T]
+    | AsyncIterable[T]
+    | Awaitable[AsyncIterable[T]]
+    | AbstractContextManager[Iterable[T]]
+    | AbstractAsyncContextManager[AsyncIterable[T]]
+)
 
-_NO_KEYWORDS: dict[str, Any] = {}
+_async_lambdas: WeakSet[CodeType] = WeakSet()
+"""Nothing shows that a lambda is async until it has returned a coroutine. From then on, a call of it that has to
+wait for a shared object does not block the event loop."""
 
 
+@overload
+def retry(*, on: On, until: Until | None = None, fallback: None = None, **options: Unpack[RetryOptions]) -> Retrier: ...
+@overload
+def retry(
+    *,
+    on: On,
+    until: Until | None = None,
+    fallback: Callable[[Exception, Report], F],
+    **options: Unpack[RetryOptions],
+) -> FallbackRetrier[F]: ...
 def retry(
     *, on: On, until: Until | None = None, fallback: Fallback | None = None, **options: Unpack[RetryOptions]
 ) -> Retrier:
-    """Retries a function, sync or async. Use the result as a decorator, or through its `call`.
+    """Retries a function, sync or async. Use the result as a decorator, or through its `call`, `run` or `stream`.
 
-    `on` says which errors are retried: exception types, `ritenta.transient`, or a predicate that returns a bool or
-    a `Failure`. `until` retries until the result passes. `fallback(error, report)` gives the result of a run that
-    stops. Without one, the last error is raised as it was.
+    `on` says which errors are retried: exception types, `ritenta.transient`, a predicate that returns a bool or a
+    `Failure`, or a list of these in which `None` passes to the next. `until` retries until the result passes.
+    `fallback(error, report)` gives the result of a run that stops. Without one, the last error is raised as it was.
     """
-    return Retrier(Plan(on, options, until, fallback))
+    return (Retrier if fallback is None else FallbackRetrier)(Plan(on, options, until, fallback))
 
 
 class Retrier:
     """What `retry` returns. It holds no state of a run, so threads and tasks can share it."""
 
-    __slots__ = ("_needs_run", "_plain_type", "_plan", "_watched")
+    __module__ = "ritenta"  # For pickles.
+    __slots__ = ("_is_plain", "_plain_type", "_plan", "_watched")
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._needs_run = not (plan.protection is None and plan.until is None and plan.on_success is None)
+        self._is_plain = plan.objects is None and plan.until is None and plan.on_success is None
         # Truthy while a first success has to be looked at.
-        self._watched = True if plan.name is not None else active
+        self._watched = True if plan.name is not None else nesting.active
         # The type of the last result, which was no coroutine.
         self._plain_type: type = type(None)
+
+    def __reduce__(self) -> tuple[type[Retrier], tuple[Plan]]:
+        return type(self), (self._plan,)
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         """Wraps a function, keeping its signature, its name and whether it is async."""
         if isinstance(function, classmethod | staticmethod):
             return type(function)(self(function.__func__))
-        wrapper = self._wrap_async(function) if _is_async(function) else self._wrap(function)
-        return update_wrapper(wrapper, function)
+        self._plan.refuse_targets("a decorated function")
+        if is_async(function):
+            return update_wrapper(self._wrap_async(function), function)
+        self._plan.refuse_hedger("decorate an async function")
+        return update_wrapper(self._wrap(function), function)
 
     def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Calls a function with retries. If the function returns a coroutine, await the result."""
-        plan = self._plan
         result: Any
-        if self._needs_run:
-            drive: Callable[..., R] = loop_async if _is_async(function) else loop  # type: ignore[assignment]
-            return drive(Driver(plan, function), function, args, kwargs)
-        start = plan.clock.now()
+        if not self._is_plain:
+            self._plan.refuse_targets("a function that is given to call")
+            return self._drive(function, lambda _: _work(function, args, kwargs), None)  # type: ignore[no-any-return]
+        start = self._plan.clock.now()
         try:
             result = function(*args, **kwargs)
         except Exception as error:
-            if not callable(function):
-                _refuse_unfit(function)
-            driver = _late(plan, function, start)
-            driver.error = error
+            refuse_uncallable(function)
+            driver, first = self._after_failure(function, start, error)
         else:
             if type(result) is not self._plain_type:
                 if is_coroutine(result):
-                    return self._go_on_async(function, args, kwargs, result)  # type: ignore[no-any-return]
+                    return self._go_on_async(function, beginning_with(result, _work(function, args, kwargs)))  # type: ignore[return-value]
                 if isinstance(result, GeneratorType | AsyncGeneratorType):
-                    _refuse_unfit(function)
+                    is_async(function)
                 else:
                     self._plain_type = type(result)
             if self._watched:
-                after_first_success(plan, function, start)
+                self._after_success(function, start)
             return result  # type: ignore[no-any-return]
-        return loop(driver, function, args, kwargs, True)  # type: ignore[no-any-return]
+        return loop(driver, _work(function, args, kwargs), first)  # type: ignore[no-any-return]
 
-    def _go_on_async(self, function: Any, args: Any, kwargs: Any, started: Any) -> Any:
-        """A coroutine does nothing until it is awaited, so its run starts then."""
-        return loop_async(Driver(self._plan, function), function, args, kwargs, started=started)
+    def run(self, function: Callable[[Attempt], R], /, *, idempotency_key: str | None = None) -> R:
+        """As `call`, for a function that takes the attempt: its number, timeout, target and idempotency key."""
+
+        def work_of(driver: Driver) -> Work:
+            return lambda flight: function(Attempt(driver, flight))
+
+        return self._drive(function, work_of, checked_key(idempotency_key))  # type: ignore[no-any-return]
+
+    def stream(
+        self,
+        function: Callable[[Attempt], Streamable[T]],
+        /,
+        *,
+        is_content: Callable[[T], object] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Stream[T]:
+        """Retries a stream until its first content. What fails after that is raised, and nothing is ever replayed.
+
+        The function takes the attempt, and returns an iterable, or a coroutine or a context manager that gives one.
+        `is_content` says which items count as content, and may return `None` to leave one to Ritenta.
+        """
+        refuse_uncallable(function)
+        if self._plan.until is not None:
+            raise PolicyError("until needs a result, which a stream does not have; use is_content", "until")
+        new_driver = partial(self._driver, function, checked_key(idempotency_key))
+        return Stream(new_driver, function, checked_function("is_content", is_content))
+
+    def _driver(self, function: object, key: str | None) -> Driver:
+        driver = Driver(self._plan, function)
+        if key is not None:
+            driver.key = key
+            driver.use_key()
+        return driver
+
+    def _drive(self, function: object, work_of: Callable[[Driver], Work], key: str | None) -> Any:
+        if is_async(function) or self._is_taken_for_async(function):
+            return self._drive_async(function, work_of, key)
+        self._plan.refuse_hedger("give it an async function")
+        driver = self._driver(function, key)
+        result = loop(driver, work_of(driver))
+        if is_coroutine(result) and getattr(function, "__name__", None) == "<lambda>":
+            _async_lambdas.add(code_of(function))
+        return result
+
+    def _is_taken_for_async(self, function: object) -> bool:
+        """For a plain function inside an event loop, which may well return a coroutine."""
+        objects = self._plan.objects
+        return (
+            objects is not None
+            and (objects.needs_async or code_of(function) in _async_lambdas)
+            and _event_loop.running() is not None
+        )
+
+    async def _drive_async(self, function: object, work_of: Callable[[Driver], Work], key: str | None) -> Any:
+        """A coroutine does nothing until it is awaited, so its call starts then."""
+        driver = self._driver(function, key)
+        return await loop_async(driver, work_of(driver))
+
+    async def _go_on_async(self, function: object, work: Work) -> Any:
+        return await loop_async(Driver(self._plan, function), work)
 
     def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
         plan, clock, watched = self._plan, self._plan.clock, self._watched
         plain_type: type = type(None)
 
-        def with_run(*args: Any, **kwargs: Any) -> Any:
-            return loop(Driver(plan, function), function, args, kwargs)
+        def driven(*args: Any, **kwargs: Any) -> Any:
+            return loop(Driver(plan, function), _work(function, args, kwargs))
 
-        def first_attempt(*args: Any, **kwargs: Any) -> Any:
+        def plain(*args: Any, **kwargs: Any) -> Any:
             nonlocal plain_type
             now = clock.now  # In one step this is a method lookup, which CPython cannot cache for a field.
             start = now()
             try:
                 result = function(*args, **kwargs) if kwargs else function(*args)
             except Exception as error:
-                driver = _late(plan, function, start)
-                driver.error = error
+                driver, first = self._after_failure(function, start, error)
             else:
                 if type(result) is not plain_type:
                     if is_coroutine(result):
-                        return self._go_on_async(function, args, kwargs, result)
+                        return self._go_on_async(function, beginning_with(result, _work(function, args, kwargs)))
                     plain_type = type(result)
                 if watched:
-                    after_first_success(plan, function, start)
+                    self._after_success(function, start)
                 return result
-            return loop(driver, function, args, kwargs, True)
+            return loop(driver, _work(function, args, kwargs), first)
 
-        return with_run if self._needs_run else first_attempt
+        return plain if self._is_plain else driven
 
     def _wrap_async(self, function: Callable[..., Any]) -> Callable[..., Any]:
         plan, clock, watched = self._plan, self._plan.clock, self._watched
 
-        async def with_run(*args: Any, **kwargs: Any) -> Any:
-            return await loop_async(Driver(plan, function), function, args, kwargs)
+        async def driven(*args: Any, **kwargs: Any) -> Any:
+            return await loop_async(Driver(plan, function), _work(function, args, kwargs))
 
-        async def first_attempt(*args: Any, **kwargs: Any) -> Any:
+        async def plain(*args: Any, **kwargs: Any) -> Any:
             now = clock.now
             start = now()
             try:
                 result = await (function(*args, **kwargs) if kwargs else function(*args))
             except Exception as error:
-                driver = _late(plan, function, start)
-                driver.error = error
+                driver, first = self._after_failure(function, start, error)
             else:
                 if watched:
-                    after_first_success(plan, function, start)
+                    self._after_success(function, start)
                 return result
-            # A waiting run keeps this frame, so it lets go of what it can.
-            del start
-            kwargs = kwargs or _NO_KEYWORDS
-            return await loop_async(driver, function, args, kwargs, True)
+            return await loop_async(driver, _work(function, args, kwargs), first)
 
-        return with_run if self._needs_run or plan.policy.first_timeout() is not None else first_attempt
+        return plain if self._is_plain and plan.policy.first_timeout() is None else driven
 
+    def _begun_at(self, function: object, start: float) -> tuple[Driver, Flight]:
+        driver = Driver(self._plan, function, start)
+        first = next_attempt(driver)
+        assert first is not None, "with no shared objects, nothing can refuse a first attempt"
+        return driver, first
 
-def _late(plan: Plan, function: object, start: float) -> Driver:
-    """The driver of a run whose first attempt began at `start`."""
-    driver = Driver(plan, function)
-    driver.run.next(start)
-    return driver
+    def _after_failure(self, function: object, start: float, error: Exception) -> tuple[Driver, Flight]:
+        driver, first = self._begun_at(function, start)
+        first.error = error
+        return driver, first
 
-
-def _code_flags(function: object) -> int:
-    """The flags of the code that calling this runs."""
-    while isinstance(function, MethodType | partial):
-        function = function.__func__ if isinstance(function, MethodType) else function.func
-    # An AsyncMock has a `__code__` too. A callable object runs its class's `__call__`.
-    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    flags = getattr(code, "co_flags", 0)
-    return flags if isinstance(flags, int) else 0
-
-
-def _refuse_unfit(function: object) -> None:
-    if not callable(function):
-        if isinstance(function, Coroutine):
-            function.close()
-        raise TypeError(f"retry needs a function that it can call again (got {type(function).__name__})")
-    if _code_flags(function) & _CO_ANY_GENERATOR:
-        raise TypeError(
-            "a generator function cannot be retried, since it fails while its items are being used: "
-            "retry the code that consumes it, or put ritenta.attempts around the step inside it that can fail"
-        )
+    def _after_success(self, function: object, start: float) -> None:
+        """What is owed for a plain first success, when the operation is named or an outer run has marks."""
+        plan = self._plan
+        if nesting.active and nesting.is_inside_marks():
+            nesting.unmark(layer_of(plan, function))
+        if plan.name is not None and plan.logger.isEnabledFor(logging.INFO):
+            driver, first = self._begun_at(function, start)
+            driver.record(first, True)
+            driver.advance()
 
 
-def _is_async(function: object) -> bool:
-    _refuse_unfit(function)
-    return bool(_code_flags(function) & _CO_COROUTINE)
+class FallbackRetrier(Retrier, Generic[F]):
+    """A retrier with a fallback. It differs only for type checkers, to which its results include the fallback's."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @overload  # type: ignore[override]
+        def __call__(
+            self: FallbackRetrier[Coroutine[Any, Any, G]], function: Callable[P, Coroutine[Any, Any, R]]
+        ) -> Callable[P, Coroutine[Any, Any, R | G]]: ...
+        @overload
+        def __call__(
+            self, function: Callable[P, Coroutine[Any, Any, R]]
+        ) -> Callable[P, Coroutine[Any, Any, R | F]]: ...
+        @overload
+        def __call__(self, function: Callable[P, R]) -> Callable[P, R | F]: ...
+        def __call__(self, function: Any) -> Any: ...
+
+        @overload  # type: ignore[override]
+        def call(
+            self: FallbackRetrier[Coroutine[Any, Any, G]],
+            function: Callable[P, Coroutine[Any, Any, R]],
+            /,
+            *args: P.args,
+            **kwargs: P.kwargs,
+        ) -> Coroutine[Any, Any, R | G]: ...
+        @overload
+        def call(
+            self, function: Callable[P, Coroutine[Any, Any, R]], /, *args: P.args, **kwargs: P.kwargs
+        ) -> Coroutine[Any, Any, R | F]: ...
+        @overload
+        def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R | F: ...
+        def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any: ...
+
+        @overload  # type: ignore[override]
+        def run(
+            self: FallbackRetrier[Coroutine[Any, Any, G]],
+            function: Callable[[Attempt], Coroutine[Any, Any, R]],
+            /,
+            *,
+            idempotency_key: str | None = None,
+        ) -> Coroutine[Any, Any, R | G]: ...
+        @overload
+        def run(
+            self, function: Callable[[Attempt], Coroutine[Any, Any, R]], /, *, idempotency_key: str | None = None
+        ) -> Coroutine[Any, Any, R | F]: ...
+        @overload
+        def run(self, function: Callable[[Attempt], R], /, *, idempotency_key: str | None = None) -> R | F: ...
+        def run(self, function: Any, /, *, idempotency_key: str | None = None) -> Any: ...
+
+
+def _work(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
+    return lambda _: function(*args, **kwargs)

@@ -1,26 +1,26 @@
-"""What the HTTP adapters share: one request's run, in which a reply can be a failure."""
+"""What the HTTP adapters share: one request's call, in which a reply can be a failure."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
 from ritenta import _core
 from ritenta._classify import notes
-from ritenta._classify.errors import Findings, transient
-from ritenta._driver.driver import BY_DIAGNOSIS, Driver
+from ritenta._classify.errors import read_head, transient
+from ritenta._driver.driver import Driver
+from ritenta._driver.flight import Flight
+from ritenta._driver.operations import Place
 from ritenta._driver.options import Fallback, On, Until
 from ritenta._driver.plan import Plan
-from ritenta._errors import RetryError, refuse
-from ritenta._policy.policy import new_key
+from ritenta._errors import refuse
+from ritenta._policy.checks import new_key
 
 KEY_HEADER = "Idempotency-Key"
 
 
 class HttpPlan(Plan):
-    __slots__ = ("sends_key",)
-
     def __init__(
         self,
         on: On | None,
@@ -28,18 +28,22 @@ class HttpPlan(Plan):
         fallback: Fallback | None,
         idempotency_key: bool,
         options: Mapping[str, Any],
+        wait_for: str = "headers",
     ) -> None:
+        self.cost_of: Callable[[Any], object] | None = options["cost"] if callable(options.get("cost")) else None
+        if self.cost_of is not None:
+            options = {**options, "cost": None}
         super().__init__(transient if on is None else on, options, until, fallback)
+        self.refuse_targets("a request, which has its address already")
         if not isinstance(idempotency_key, bool | None):
             # One key for all of a client's requests would make the server answer them all with the first reply.
             fix = f"must be True or False; to choose a request's key, give it the header {KEY_HEADER}"
             raise refuse("idempotency_key", fix, type(idempotency_key))
+        if wait_for not in ("headers", "content"):
+            raise refuse("wait_for", 'must be "headers" or "content"', wait_for)
         self.sends_key = idempotency_key
-
-    def can_start_without_run(self) -> bool:
-        """Whether a first attempt needs no key, and nobody is told of its success."""
-        watchers = (self.protection, self.until, self.on_success, self.name)
-        return not self.sends_key and all(each is None for each in watchers)
+        self.waits_for_content = wait_for == "content"
+        self.has_pacer = options.get("pacer") is not None
 
     def key_for(self, method: str, has_key: bool) -> str | None:
         """The key to add to a request, if it needs one."""
@@ -47,96 +51,58 @@ class HttpPlan(Plan):
 
 
 class Exchange(Driver):
-    """An adapter's attempt sets `response` as soon as it has one, and `reply` if that is a failure."""
+    """An adapter's attempt sets its flight's `release` as soon as it has a response, and then calls `read_head`."""
 
-    response: Any = None
-    """The last response, until it is discarded. The adapter closes it unless the run returns it."""
-    reply: _core.Finding | None = None
-    is_whole = False
-    """Whether the last response's body is all in memory, and so outlives its connection."""
-    redirected = False
+    plan: HttpPlan
+    times_attempts = False
+    returns_own = False
+    """Whether the call's result is one of its own responses, and not a fallback's."""
 
-    def __init__(self, plan: HttpPlan, client: str, *, idempotent: bool, replayable: bool) -> None:
-        self.idempotent = idempotent if plan.idempotent is None else plan.idempotent
-        policy = plan.policy if replayable else plan.policy.one_attempt()
-        super().__init__(plan, client, _core.Run(policy, plan.protection, plan.seed, self.idempotent))
+    def __init__(self, plan: HttpPlan, place: Place, request: Any, *, replayable: bool) -> None:
+        cost = None if plan.cost_of is None else _core.Cost("cost", plan.cost_of(request))
+        super().__init__(plan, place, policy=plan.policy if replayable else plan.policy.one_attempt(), cost=cost)
 
-    def host(self) -> object:
-        raise NotImplementedError
+    def read_head(self, flight: Flight, status: int, headers: Any) -> _core.Reply | None:
+        """Notes what a reply's head shows. Gives the reply if it is a failure whose body should be read ahead.
 
-    def discard(self) -> None:
-        """Frees the last response's connection before a wait."""
-        raise NotImplementedError
-
-    def is_last_response(self, result: object) -> bool:
-        """Whether the run's result is its own response, and not a fallback's."""
-        return result is not None and result is self.response
-
-    def begin(self) -> None:
-        self.reply = self.status = None
-        self.is_whole = False
-
-    def is_worth_reading(self, reply: _core.Reply) -> bool:
-        """Notes the failure that a reply's head shows, and says whether to read the start of its body.
-
-        A reply that may be retried is read too. That keeps its connection, and keeps it readable should the run
-        stop after the wait.
+        One that may be retried is read too. That keeps its connection, and keeps it readable should the call stop
+        after the wait.
         """
-        self.reply = reply.finding()
-        if self.reply is None:
-            return False
-        return reply.wants_body() or self.reply.is_transient() or self.plan.predicate is not None
+        flight.status, flight.outlives_release = status, False
+        if not _may_fail(status):
+            if self.plan.has_pacer:
+                self.call.reported(flight.number, read_head(status, headers), self.plan.clock.now())
+            return None
+        reply = read_head(status, headers)
+        if (finding := reply.finding()) is None:
+            return None
+        flight.reply = finding
+        return reply if reply.wants_body() or finding.is_transient() or self.plan.rules.has_predicate else None
 
-    def read_body(self, reply: _core.Reply, body: bytes | None) -> None:
+    def read_body(self, flight: Flight, reply: _core.Reply, body: bytes | None) -> None:
+        """`body` is `None` unless all of it is in memory."""
         if body is not None:
-            self.is_whole = True
             reply.body(body)
-            self.reply = reply.finding()
+            flight.reply, flight.outlives_release = reply.finding(), True
 
-    def layer(self) -> int:
-        return hash((super().layer(), self.host()))
+    def note(self, response: Any, report: notes.Fields, layers: tuple[int, ...]) -> None:
+        notes.leave(response, report, layers)
 
-    def result_status(self) -> int | None:
-        return self.status
+    def conclude(self) -> Any:
+        last = self.last
+        if last is None or last.result is None:
+            return super().conclude()
+        self.note(last.result, self.report(), self.given_up_layers())
+        if last.error is None and self.plan.fallback is None:
+            return last.result
+        return super().conclude()
 
-    def ask(self) -> object:
-        if self.error is not None or self.reply is None:
-            return super().ask()
-        return BY_DIAGNOSIS if self.plan.predicate is None else self.plan.predicate(self.result)
-
-    def record(self, verdict: object) -> float | None:
-        if self.reply is None:
-            return super().record(verdict)
-        return self.fail(Findings(self.reply, self.status, ()), verdict)
-
-    def fail(self, findings: Findings, verdict: object) -> float | None:
-        diagnosis, status, layers = findings
-        if self.redirected and (self.error is not None or self.reply is not None):
-            diagnosis = diagnosis.with_doubt()
-        delay = super().fail(Findings(diagnosis, status, layers), verdict)
-        if delay is not None and self.response is not None:
-            self.discard()
-            self.response = None
-        if self.error is not None or (delay is not None and not self.is_whole):
-            self.result = None
-        return delay
-
-    def end(self) -> bool:
-        succeeded = super().end()
-        if self.result is not None:
-            self.note(self.run.report(), () if succeeded else self.layers)
-        return succeeded
-
-    def note(self, report: notes.Fields, layers: tuple[int, ...]) -> None:
-        notes.leave(self.result, report, layers)
-
-    def give_up(self) -> Any:
-        if self.plan.fallback is None and self.result is not None and isinstance(self.error, RetryError):
-            return self.result
-        return super().give_up()
+    def hand_over(self, result: Any) -> Any:
+        self.returns_own = result is not None and self.last is not None and result is self.last.result
+        return super().hand_over(result)
 
 
 @cache
-def may_fail(status: int) -> bool:
+def _may_fail(status: int) -> bool:
     """Spares a success the reading of its headers."""
     return _core.Reply(status).finding() is not None

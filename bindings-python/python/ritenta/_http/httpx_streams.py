@@ -1,29 +1,25 @@
-"""The bodies of httpx's requests and responses: sending one again, and putting back one that was read ahead."""
+"""The bodies of httpx's requests and responses: sending one again, and standing in for one that was read ahead."""
 
 from __future__ import annotations
 
-import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from ritenta import _core
+from ritenta._driver.sources import AsyncSource, Source
+from ritenta._driver.watchdog import severing
+from ritenta._http import httpx_internals
 from ritenta._http.prefetch import AsyncPrefetch, Prefetch
-
-_PIECE = 1024
 
 
 def file_positions(library: Any, stream: Any) -> list[tuple[Any, int]] | None:
     """Where to seek before this request body is sent again, or `None` if it can be sent only once."""
     if isinstance(stream, library.ByteStream):
         return []
-    # httpx has no public way to what a body is made of: a multipart form has `fields`, and others a `_stream`.
-    if hasattr(stream, "fields"):
-        sources = [field.file for field in stream.fields if hasattr(field, "file")]
-    else:
-        sources = [getattr(stream, "_stream", None)]
-    files = [source for source in sources if not isinstance(source, str | bytes | list | tuple)]
+    files = [
+        source for source in httpx_internals.sources_of(stream) if not isinstance(source, str | bytes | list | tuple)
+    ]
     try:
         positions = [(file, file.tell()) for file in files if file.seekable() is True]
     except (AttributeError, OSError):
@@ -31,38 +27,51 @@ def file_positions(library: Any, stream: Any) -> list[tuple[Any, int]] | None:
     return positions if len(positions) == len(files) else None
 
 
-def decoded(library: Any, response: Any, sent: bytes | None) -> bytes | None:
-    """A body without its content encoding, unless that fails or passes the limit."""
-    if sent is None or "content-encoding" not in response.headers:
-        return sent
-    # Small pieces keep what a compressed body can grow to in one step small.
-    pieces = (sent[start : start + _PIECE] for start in range(0, len(sent), _PIECE))
-    headers = {"content-encoding": response.headers["content-encoding"]}
-    body = b""
-    with suppress(library.DecodingError):
-        for chunk in library.Response(200, headers=headers, content=pieces).iter_bytes():
-            body += chunk
-            if len(body) > _core.BODY_LIMIT:
-                return None
-        return body
-    return None
+def decoding(library: Any, response: Any) -> Any:
+    """A response that reads this one's body without its content encoding, which this one then no longer claims."""
+    headers = {}
+    if "content-encoding" in response.headers:
+        headers["content-encoding"] = response.headers.pop("content-encoding")
+        response.headers.pop("content-length", None)
+    return library.Response(response.status_code, headers=headers, stream=response.stream, request=response.request)
+
+
+class Delivered:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._source.deliver()
+
+    def close(self) -> None:
+        self._source.close()
+
+
+class AsyncDelivered:
+    def __init__(self, source: AsyncSource) -> None:
+        self._source = source
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._source.deliver()
+
+    async def aclose(self) -> None:
+        await self._source.aclose()
 
 
 class PutBack:
     def __init__(self, response: Any) -> None:
         self._stream = response.stream
-        self._extensions = response.extensions
+        self._sever = severing(response)
         self.ahead = Prefetch(iter(self._stream))
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.ahead)
 
     def close(self) -> None:
-        # Closing a socket does not wake a thread that reads it. Under HTTP/2 other requests share the socket.
-        network = self._extensions.get("network_stream")
-        if self.ahead.is_reading() and network and self._extensions.get("http_version") != b"HTTP/2":
+        # Closing a socket does not wake a thread that reads it.
+        if self.ahead.is_reading() and self._sever is not None:
             with suppress(OSError):
-                socket.socket.shutdown(network.get_extra_info("socket"), socket.SHUT_RDWR)
+                self._sever()
             self.ahead.wait()
         self._stream.close()
 

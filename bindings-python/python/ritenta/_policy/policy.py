@@ -1,16 +1,18 @@
-"""Policies, and runs for callers who write their own loop."""
+"""Policies."""
 
 from __future__ import annotations
 
-import uuid
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from ritenta import _core
 from ritenta._clock import ambient
 from ritenta._errors import PolicyError, refuse
+from ritenta._policy.checks import checked_idempotent, checked_key, checked_seed, is_u64
+from ritenta._policy.run import Run
 from ritenta._policy_options import Duration, PolicyOptions
-from ritenta._protection.shared import Breaker, Budget, Pacer, protection
-from ritenta._records import AttemptStep, Bounds, DoneStep, Failure, Report, Step, StopStep, WaitStep
+from ritenta._protection.objects import Objects
+from ritenta._protection.shared import Breaker, Budget, Pacer
+from ritenta._records import Bounds
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -44,13 +46,22 @@ class Policy:
         """The shortest delays whose last attempt starts after an outage this long, under any jitter."""
         return cls._of(_core.Policy.covering(outage, options))
 
+    def replace(self, **options: Unpack[PolicyOptions]) -> Policy:
+        """A copy with these options changed. Each displaces those that it would contradict, and `None` unsets one."""
+        return self._of(self._core.replace(options, ""))
+
+    @property
+    def options(self) -> PolicyOptions:
+        """The options that were given, with durations in seconds. `Policy(**policy.options)` is an equal policy."""
+        return self._core.options()
+
     def to_json(self) -> str:
         """The options that were given, as a document that every language reads."""
         return self._core.to_json()
 
     def schedule(self, *, seed: int | None = None, limit: int | None = None) -> list[float]:
         """The waits of a run in which every attempt fails. A policy with more than 1,000 needs a `limit`."""
-        if limit is not None and not _is_u64(limit):
+        if limit is not None and not is_u64(limit):
             raise refuse("limit", "must be a whole number from 0 up", limit)
         return self._core.schedule(checked_seed(seed), limit)
 
@@ -70,7 +81,7 @@ class Policy:
         now: float | None = None,
     ) -> Run:
         """A new run. Its time counts from `now`, or else from its first step."""
-        shared = protection(budget, breaker, pacer, ambient)
+        shared = _objects(budget, breaker, pacer)
         core = _core.Run(self._core, shared, checked_seed(seed), checked_idempotent(idempotent) is not False)
         if now is not None:
             core.start_at(now)
@@ -80,6 +91,7 @@ class Policy:
         self,
         text: str | bytes,
         *,
+        adopt: bool = False,
         budget: Budget | None = None,
         breaker: Breaker | None = None,
         pacer: Pacer | None = None,
@@ -87,11 +99,12 @@ class Policy:
     ) -> Run:
         """Goes on from `Run.save`, in any process or language. The time away counts.
 
-        Raises `ValueError` if the text is damaged, too long or from a newer version, or had another policy.
+        Raises `ValueError` if the text is damaged, too long or from a newer version, or had another policy. With
+        `adopt`, a run of another policy keeps its attempts, age and key, and this policy decides from there.
         """
-        shared = protection(budget, breaker, pacer, ambient)
+        shared = _objects(budget, breaker, pacer)
         reading = ambient.now() if now is None else now
-        return Run(*_core.Run.resume(self._core, shared, _document(text), reading), now)
+        return Run(*_core.Run.resume(self._core, shared, _document(text), bool(adopt), reading), now)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Policy):
@@ -108,102 +121,17 @@ class Policy:
         return type(self).from_json, (self.to_json(),)
 
 
-class Run:
-    """One operation under a policy, from `Policy.start` or `Policy.resume`.
-
-    Call `next`. On an attempt, make the call and `record` its outcome once. On a wait, sleep. Repeat until it
-    stops or is done. `now` is a reading of one monotonic clock, in seconds. Give it always or never.
-    """
-
-    __slots__ = ("_core", "_given_now", "_key")
-
-    def __init__(self, core: _core.Run, key: str | None, now: float | None) -> None:
-        self._core = core
-        self._key = key
-        self._given_now = now
-
-    @property
-    def idempotency_key(self) -> str:
-        """The same on every attempt, and after `save` and `resume`."""
-        if self._key is None:
-            self._key = new_key()
-        return self._key
-
-    def next(self, now: float | None = None) -> Step:
-        """Says what to do now. Asked again during an attempt, it gives that attempt again."""
-        self._core.next(self._read(now))
-        return self._step()
-
-    def record(self, outcome: Literal["success", "cancelled"] | Failure, now: float | None = None) -> Step:
-        """Records how the attempt ended, and says what follows. `"cancelled"` is accepted at any point."""
-        if isinstance(outcome, Failure):
-            self._core.fail_as(_core.Finding(), outcome.kind, outcome.retry_after, outcome.class_, self._read(now))
-        elif outcome == "success":
-            self._core.succeed(self._read(now))
-        elif outcome == "cancelled":
-            self._core.cancel(self._read(now))
-        else:
-            raise TypeError('the outcome must be "success", "cancelled" or a ritenta.Failure')
-        return self._step()
-
-    def report(self) -> Report:
-        """The run's state at its last step."""
-        return Report(*self._core.report())
-
-    def save(self, now: float | None = None) -> str:
-        """The run as a short JSON text for `Policy.resume`."""
-        return self._core.save(self.idempotency_key, self._read(now))
-
-    def _read(self, now: float | None) -> float:
-        """A run on the caller's clock never reads ours: without a new reading, no time has passed."""
-        if now is None:
-            return ambient.now() if self._given_now is None else self._given_now
-        if now >= 0:  # The core refuses any other.
-            self._given_now = now
-        return now
-
-    def _step(self) -> Step:
-        action, number, time, name = self._core.step()
-        if action == "attempt":
-            return AttemptStep(action, number, time)
-        if action == "wait":
-            return WaitStep(action, time, name)
-        return StopStep(action, name, time) if action == "stop" else DoneStep(action)
+def _objects(budget: Budget | None, breaker: Breaker | None, pacer: Pacer | None) -> _core.Objects | None:
+    if budget is None and breaker is None and pacer is None:
+        return None
+    objects = Objects(ambient, budget, breaker, pacer)
+    if objects.fleets:
+        fix = "a run does no I/O, so it cannot reach one; use retry, attempts or an HTTP adapter"
+        raise PolicyError(f"fleet cannot be used by a run's budget, breaker or pacer: {fix}", "fleet")
+    return objects.core
 
 
 def _document(text: str | bytes) -> str:
     if not isinstance(text, str | bytes | bytearray):
         raise TypeError(f"the document must be its JSON text, as str or bytes (got {type(text).__name__})")
     return text if isinstance(text, str) else text.decode()
-
-
-def _is_u64(value: object) -> bool:
-    return type(value) is int and 0 <= value < 2**64
-
-
-def checked_seed(seed: int | None) -> int | None:
-    if seed is not None and not _is_u64(seed):
-        raise refuse("seed", "must be a whole number from 0 to 2**64 - 1", seed)
-    return seed
-
-
-def checked_idempotent(idempotent: bool | None) -> bool | None:
-    if not isinstance(idempotent, bool | None):
-        raise refuse("idempotent", "must be True or False", idempotent)
-    return idempotent
-
-
-def checked_key(key: str | None) -> str | None:
-    if key is None:
-        return None
-    if not isinstance(key, str):
-        raise refuse("idempotency_key", "must be text", key)
-    try:
-        _core.check_key(key.encode(errors="surrogatepass"))
-    except ValueError as error:
-        raise PolicyError(str(error), "idempotency_key") from None
-    return key
-
-
-def new_key() -> str:
-    return str(uuid.uuid4())

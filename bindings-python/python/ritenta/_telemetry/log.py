@@ -5,14 +5,56 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
+from ritenta._errors import refuse
 from ritenta._records import RetryEvent
 
-Logger: TypeAlias = "logging.Logger | logging.LoggerAdapter[Any]"
+Logger: TypeAlias = "logging.Logger | logging.LoggerAdapter[Any] | _Structured"
 
 default_logger = logging.getLogger("ritenta")
 default_logger.addHandler(logging.NullHandler())
+
+
+class BindingLogger(Protocol):
+    """A logger of structlog or loguru."""
+
+    def bind(self, **fields: Any) -> Any: ...
+
+
+class _Structured:
+    """Gives such a logger the methods that are used here. It filters levels by itself."""
+
+    def __init__(self, logger: BindingLogger) -> None:
+        self._logger = logger
+
+    def isEnabledFor(self, level: int) -> bool:
+        return True
+
+    def log(self, level: int, line: str, *, extra: dict[str, object]) -> None:
+        getattr(self._logger.bind(**extra), logging.getLevelName(level).lower())(line)
+
+    def error(self, line: str, *, exc_info: Exception | None, extra: dict[str, object]) -> None:
+        bound = self._logger.bind(**extra)
+        (bound.error if exc_info is None else bound.exception)(line)
+
+
+def checked_logger(given: Any) -> Logger:
+    if given is None:
+        return default_logger
+    # A mock has every attribute, and its class has none.
+    if callable(getattr(type(given), "bind", None)):
+        return _Structured(given)
+    if not all(callable(getattr(given, method, None)) for method in ("isEnabledFor", "log", "error")):
+        raise refuse("logger", "must be a logger of logging, structlog or loguru", given)
+    return given  # type: ignore[no-any-return]
+
+
+def fleet_change(change: str, fleet: str, cause: str | None) -> None:
+    """Says that a fleet's store was lost, with the cause, or that it answers again."""
+    fields = {"event": change, "fleet": fleet} | ({} if cause is None else {"cause": cause})
+    line = f"ritenta event={change} fleet={json.dumps(fleet)}" + ("" if cause is None else f" cause={_word(cause)}")
+    default_logger.log(logging.INFO if cause is None else logging.WARNING, line, extra={"ritenta": fields})
 
 
 def log(logger: Logger, level: int, what: str, event: RetryEvent) -> None:
@@ -22,6 +64,7 @@ def log(logger: Logger, level: int, what: str, event: RetryEvent) -> None:
         "name": event.name,
         "run_id": event.run_id,
         "attempt": event.attempt,
+        "target": event.target,
         "kind": event.kind,
         "error_type": event.error_type,
         "status": event.status,
@@ -32,7 +75,7 @@ def log(logger: Logger, level: int, what: str, event: RetryEvent) -> None:
         "elapsed_ms": _milliseconds(event.elapsed),
     }
     fields = {field: value for field, value in fields.items() if value is not None}
-    shown = fields | {"name": json.dumps(event.name)}
+    shown = fields | {field: json.dumps(fields[field]) for field in ("name", "target") if field in fields}
     if event.error_type is not None:
         shown["error_type"] = _word(event.error_type)
     line = " ".join(f"{field}={value}" for field, value in shown.items())
@@ -49,7 +92,7 @@ def _word(text: str) -> str:
 
 def call_hook(
     logger: Logger, option: str, hook: Callable[[RetryEvent], object], event: RetryEvent
-) -> Awaitable[None] | None:
+) -> Coroutine[Any, Any, None] | None:
     """Calls a hook in an async run, and gives what is left to await. A hook's error changes nothing."""
     try:
         result = hook(event)

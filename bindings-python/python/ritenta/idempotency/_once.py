@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ritenta import _core
-from ritenta._driver.driver import is_coroutine
-from ritenta._policy.policy import checked_key
+from ritenta._driver.verdicts import is_coroutine
+from ritenta._policy.checks import checked_key
 from ritenta._policy_options import Duration
 from ritenta.idempotency._claim import Claim, checked_store
 from ritenta.idempotency._errors import ResultNotStored

@@ -1,0 +1,126 @@
+"""Gates hold back what a stream gives until the core says that it may be passed on."""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from ritenta import _core
+from ritenta._errors import StreamError
+
+_MESSAGE_LIMIT = 300
+
+
+class Gate:
+    def __init__(self) -> None:
+        self.ready: deque[Any] = deque()
+        """What the consumer gets next, once the stream is committed."""
+        self.failure: Exception | None = None
+        """It is raised once `ready` is empty."""
+
+    def feed(self, item: Any) -> None:
+        raise NotImplementedError
+
+    def finish(self, broken: Exception | None) -> None:
+        """The source has ended, or has raised this error."""
+        raise NotImplementedError
+
+    def is_committed(self) -> bool:
+        raise NotImplementedError
+
+
+class ItemGate(Gate):
+    """For the items of an SDK, or of any other iterable."""
+
+    def __init__(self, is_content: Callable[[Any], object] | None) -> None:
+        super().__init__()
+        self._progress = _core.Progress()
+        self._is_content = is_content
+
+    def feed(self, item: Any) -> None:
+        opinion = None if self._is_content is None or self.is_committed() else self._is_content(item)
+        if self._progress.item(item, None if opinion is None else bool(opinion)):
+            self.ready.append(item)
+        else:
+            self.failure = _reported(json.dumps(item, default=_fields_of, skipkeys=True))
+
+    def finish(self, broken: Exception | None) -> None:
+        self.failure = broken or (None if self._progress.is_whole() else _ended_early())
+
+    def is_committed(self) -> bool:
+        return self._progress.is_committed()
+
+
+class EventGate(Gate):
+    """For the bytes of an event stream. It passes on whole events only, and never the one that reports an error."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._scanner = _core.Scanner()
+        self._held = b""
+
+    def feed(self, item: bytes) -> None:
+        self._held += item
+        self._pass_on(self._scanner.feed(item), None)
+
+    def finish(self, broken: Exception | None) -> None:
+        self._pass_on(self._scanner.finish(), broken)
+        self.failure = self.failure or broken
+
+    def _pass_on(self, is_sound: bool, broken: Exception | None) -> None:
+        if (free := len(self._held) - self._scanner.held()) > 0:
+            self.ready.append(self._held[:free])
+            self._held = self._held[free:]
+        if not is_sound:
+            said = self._scanner.error_body()
+            self.failure = (broken or _ended_early()) if said is None else _reported(said.decode(errors="replace"))
+
+    def is_committed(self) -> bool:
+        return self._scanner.is_committed()
+
+
+class BodyGate(Gate):
+    """For any other body, which is held until it is whole or passes the limit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._size = 0
+        self._is_whole = False
+
+    def feed(self, item: bytes) -> None:
+        self._size += len(item)
+        self.ready.append(item)
+
+    def finish(self, broken: Exception | None) -> None:
+        self.failure, self._is_whole = broken, broken is None
+
+    def is_committed(self) -> bool:
+        return self._is_whole or self._size > _core.Scanner.BODY_LIMIT
+
+
+def gate_for(content_type: str) -> Gate:
+    return EventGate() if _core.Scanner.reads(content_type) else BodyGate()
+
+
+def _fields_of(value: Any) -> object:
+    return value.model_dump(warnings=False) if hasattr(value, "model_dump") else getattr(value, "__dict__", str(value))
+
+
+def _ended_early() -> StreamError:
+    return StreamError("the stream ended before its answer was complete")
+
+
+def _reported(text: str) -> StreamError:
+    try:
+        body = json.loads(text)
+    except (ValueError, RecursionError):
+        body = None
+    if isinstance(body, list) and body:
+        body = body[0]
+    # An event of OpenAI's Responses API wraps its error in the whole response, which repeats the prompt.
+    if isinstance(body, dict) and isinstance(body.get("response"), dict) and body["response"].get("error"):
+        body = {"error": body["response"]["error"]}
+    shown = json.dumps(text.strip() if body is None else body)[:_MESSAGE_LIMIT]
+    return StreamError(f"the stream reported an error: {shown}", body)

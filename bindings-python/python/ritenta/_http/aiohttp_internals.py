@@ -1,0 +1,15 @@
+"""All that the middleware knows of aiohttp's private attributes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def call_of(request: Any) -> object:
+    """An object that the requests of one call share, redirects included, and no other request has: their timer."""
+    return request._timer
+
+
+def peek(response: Any) -> bytes:
+    """The body that has arrived, without taking it. An inner middleware may have read it already."""
+    return response._body or b"".join(getattr(response.content, "_buffer", ()))

@@ -1,0 +1,116 @@
+//! Following a stream, as an SDK's items or as bytes.
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyString};
+use ritenta::host::Dialect;
+use ritenta::stream::{self, Signal, View};
+
+use crate::guarded::Guarded;
+
+/// An item of a stream, or a part of one: a dictionary, or an object whose attributes are in snake case.
+struct Item<'py>(Bound<'py, PyAny>);
+
+impl<'py> Item<'py> {
+    /// The dictionaries that hold its fields. Pydantic keeps those that a model does not declare apart. Reading
+    /// these runs no property, and spares a missing field the cost of an exception.
+    fn tables(&self) -> impl Iterator<Item = Bound<'py, PyDict>> {
+        let py = self.0.py();
+        let table = |name| self.0.getattr_opt(name).ok()??.cast_into::<PyDict>().ok();
+        let own = self.0.cast::<PyDict>().ok().cloned();
+        let names = [intern!(py, "__dict__"), intern!(py, "__pydantic_extra__")];
+        let looked_up = if own.is_some() { 0 } else { names.len() };
+        own.into_iter().chain(names.into_iter().take(looked_up).filter_map(table))
+    }
+}
+
+impl View for Item<'_> {
+    fn field(&self, name: &str) -> Option<Self> {
+        let spellings = [name, &Dialect::Python.spell(name)];
+        let value = self
+            .tables()
+            .find_map(|table| spellings.iter().find_map(|name| table.get_item(name).ok().flatten()))?;
+        (!value.is_none()).then_some(Self(value))
+    }
+
+    fn text(&self) -> Option<String> {
+        Some(self.0.cast::<PyString>().ok()?.to_string_lossy().into_owned())
+    }
+
+    fn items(&self) -> Option<Vec<Self>> {
+        Some(self.0.cast::<PyList>().ok()?.iter().take(16).map(Self).collect())
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.tables().flat_map(|table| table.keys()).filter_map(|name| Self(name).text()).collect()
+    }
+}
+
+#[pyclass(frozen, module = "ritenta._core")]
+pub struct Progress(Guarded<stream::Progress>);
+
+#[pymethods]
+impl Progress {
+    #[new]
+    fn new() -> Self {
+        Self(Guarded::default())
+    }
+
+    /// Reads one item, and says whether it is fit to pass on. One that is not reports a failure.
+    fn item(&self, item: Bound<'_, PyAny>, is_content: Option<bool>) -> bool {
+        // Reading an item can run Python code, so it is done on a copy and with nothing locked.
+        let mut progress = *self.0.lock();
+        let signal = progress.item(&Item(item), is_content);
+        *self.0.lock() = progress;
+        signal != Signal::Error
+    }
+
+    fn is_committed(&self) -> bool {
+        self.0.lock().is_committed()
+    }
+
+    fn is_whole(&self) -> bool {
+        self.0.lock().is_whole()
+    }
+}
+
+#[pyclass(frozen, module = "ritenta._core")]
+pub struct Scanner(Guarded<stream::Scanner>);
+
+#[pymethods]
+impl Scanner {
+    /// The most of a body other than an event stream that counts as part of an attempt.
+    #[classattr]
+    const BODY_LIMIT: usize = stream::BODY_LIMIT;
+
+    #[new]
+    fn new() -> Self {
+        Self(Guarded::default())
+    }
+
+    #[staticmethod]
+    fn reads(content_type: &str) -> bool {
+        stream::is_event_stream(content_type)
+    }
+
+    /// This and `finish` say whether the stream is still sound.
+    fn feed(&self, bytes: &[u8]) -> bool {
+        self.0.lock().feed(bytes) != Signal::Error
+    }
+
+    fn finish(&self) -> bool {
+        self.0.lock().finish() != Signal::Error
+    }
+
+    fn is_committed(&self) -> bool {
+        self.0.lock().is_committed()
+    }
+
+    fn held(&self) -> usize {
+        self.0.lock().held()
+    }
+
+    fn error_body(&self) -> Option<Vec<u8>> {
+        self.0.lock().error_body()
+    }
+}
