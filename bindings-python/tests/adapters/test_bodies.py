@@ -11,7 +11,7 @@ def sent(script):
 
 @pytest.fixture
 def script(faults):
-    return faults.script({"status": 503}, {"status": 429}, {})
+    return faults.script({"status": 503, "headers": {"Retry-After": "0"}}, {"status": 429}, {})
 
 
 @pytest.fixture

@@ -67,7 +67,7 @@ def test_an_event_hook_that_raises_for_the_status_is_understood(faults):
 def test_an_auth_challenge_is_not_taken_for_a_redirect(faults):
     challenge = {"status": 401, "headers": {"www-authenticate": 'Digest realm="shop", nonce="1"'}}
     client = ritenta.httpx.with_retries(httpx.Client(auth=httpx.DigestAuth("user", "secret")), **QUICK)
-    assert client.post(faults.script(challenge, {"status": 503}, {}).url).status_code == 200
+    assert client.post(faults.script(challenge, {"status": 429}, {}).url).status_code == 200
 
 
 def test_a_report_counts_the_time_of_the_first_attempt_too(virtual_clock):
