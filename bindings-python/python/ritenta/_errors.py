@@ -42,7 +42,7 @@ class RetryError(Exception):
         return f"the run stopped without a result that passes (reason: {self.reason})"
 
 
-class StreamError(Exception):
+class StreamError(ConnectionError):
     """A stream reported an error, ended before its closing event, or fell silent."""
 
     __module__ = "ritenta"

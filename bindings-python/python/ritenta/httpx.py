@@ -142,10 +142,6 @@ class _HttpxExchange(Exchange):
             return None
         return reply
 
-    def awaits_content(self, flight: Flight, response: Any) -> bool:
-        has_body = self.request.method != "HEAD" and response.status_code not in (101, 204, 304)
-        return self.plan.waits_for_content and has_body and flight.reply is None and not response.is_stream_consumed
-
     def reads_whole(self, flight: Flight) -> bool:
         """Whether to read the body as part of the attempt, for a caller who has not asked for a stream."""
         return not self.stream and not flight.is_streaming and (flight.reply is None or flight.outlives_release)
@@ -159,7 +155,7 @@ class _SyncExchange(_HttpxExchange):
             response = self._send_within(flight.timeout)
             flight.release = partial(_close, flight, response)
             reply = self.head_of(flight, response)
-            if self.awaits_content(flight, response):
+            if self.awaits_content(flight, self.request.method) and not response.is_stream_consumed:
                 body, gate = decoding(self.library, response), gate_for(response.headers.get("content-type", ""))
                 source = Source(self, flight, gate, body.iter_bytes(), body.close, severing(response))
                 source.prime(began)
@@ -204,7 +200,7 @@ class _AsyncExchange(_HttpxExchange):
                 response = await self.send(self.request)
                 flight.release = partial(_close_async, flight, response)
                 reply = self.head_of(flight, response)
-                if self.awaits_content(flight, response):
+                if self.awaits_content(flight, self.request.method) and not response.is_stream_consumed:
                     body, gate = decoding(self.library, response), gate_for(response.headers.get("content-type", ""))
                     source = AsyncSource(self, flight, gate, body.aiter_bytes(), body.aclose)
                     await source.prime()

@@ -128,7 +128,7 @@ class _RequestsExchange(Exchange):
 
         if (reply := self.read_head(flight, response.status_code, response.headers)) is not None:
             self.read_body(flight, reply, _read_ahead(response))
-        elif self.plan.waits_for_content and flight.reply is None and _is_unread(response):
+        elif self.awaits_content(flight, self.request.method) and _is_unread(response):
             self._await_content(flight, response, began)
         if not self.stream and not flight.is_streaming and (flight.reply is None or flight.outlives_release):
             _ = response.content

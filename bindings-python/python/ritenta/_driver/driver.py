@@ -159,6 +159,9 @@ class Driver:
         plan, error = self.plan, flight.error
         if error is not None:
             flight.findings = examine(error, outer)
+            # The cause of an inner call's timeout is an earlier attempt's error, which proves nothing of the last.
+            inner = notes.report_of(error)
+            flight.doubt |= inner is not None and inner.kind == "unknown"
             return plan.rules.of_error(error, flight.findings.finding, timed_out=flight.timed_out)
         if flight.reply is not None:
             flight.findings = Findings(flight.reply, flight.status)
@@ -200,7 +203,8 @@ class Driver:
         else:
             if nesting.active:
                 nesting.unmark(self.layer())
-            (call.content if flight.is_streaming else call.succeeded)(number, now)
+            begins_stream = flight.is_streaming and self.ending is None
+            (call.content if begins_stream else call.succeeded)(number, now)
 
     def release(self, flight: Flight) -> None:
         """Closes what an attempt holds open."""

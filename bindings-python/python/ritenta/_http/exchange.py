@@ -85,6 +85,11 @@ class Exchange(Driver):
             reply.body(body)
             flight.reply, flight.outlives_release = reply.finding(), True
 
+    def awaits_content(self, flight: Flight, method: str | None) -> bool:
+        """Whether the attempt goes on into the body of its reply."""
+        has_body = method != "HEAD" and flight.status not in (101, 204, 304)
+        return self.plan.waits_for_content and has_body and flight.reply is None
+
     def note(self, response: Any, report: notes.Fields, layers: tuple[int, ...]) -> None:
         notes.leave(response, report, layers)
 
