@@ -1,7 +1,9 @@
 """`wait_for="content"`, limits and hedging in the adapters."""
 
 import asyncio
+import gc
 import gzip
+import threading
 import time
 import tracemalloc
 
@@ -90,6 +92,15 @@ def test_the_first_content_comes_at_once_and_closing_unread_closes_the_socket_an
     with session.get(script.url, stream=True) as response:
         assert b"Hello" in next(response.iter_lines())
     wait_until(lambda: all(request.get("abandoned") for request in script.requests))
+
+
+def test_a_response_that_nobody_closes_keeps_neither_its_place_nor_a_thread(faults):
+    options = {"wait_for": "content", "pacer": Pacer(concurrency=1), "deadline": 20}
+    client = ritenta.httpx.with_retries(httpx.Client(), **options)
+    for _ in range(2):
+        client.send(client.build_request("GET", faults.script({"stream": "chat", "gapMs": 600_000}).url), stream=True)
+        gc.collect()
+    wait_until(lambda: "ritenta-watchdog" not in [thread.name for thread in threading.enumerate()])
 
 
 def test_a_long_stream_runs_in_flat_memory(faults):

@@ -1,6 +1,7 @@
 """Failover and hedging. The order and the times of attempts are in the scenario vectors."""
 
 import contextvars
+import functools
 import logging
 from collections import Counter
 from types import SimpleNamespace
@@ -117,6 +118,23 @@ def test_a_hedger_is_refused_in_sync_code_before_anything_is_called():
     for use in (*uses, lambda _: ritenta.attempts(on=OSError, hedger=Hedger())):
         with pytest.raises(PolicyError, match="hedger needs async code"):
             use(lambda *_: pytest.fail("it was called"))
+
+
+@each_virtual_loop
+def test_inside_an_event_loop_a_sync_function_is_still_refused_and_an_sdks_wrapper_is_not(run):
+    retrier = retry(on=OSError, hedger=Hedger())
+
+    @functools.wraps(anyio.sleep)
+    def checking_its_arguments(seconds):
+        return anyio.sleep(seconds)
+
+    async def main():
+        with pytest.raises(PolicyError, match="hedger needs async code"):
+            retrier.call(Status, 200)
+        await retrier.call(checking_its_arguments, 7)
+        return anyio.current_time()
+
+    assert run(main) == 7
 
 
 @each_virtual_loop

@@ -31,10 +31,17 @@ def identity_of(operation: Any) -> object:
     if isinstance(operation, Place):
         return operation
     # All the functions that one decorator has wrapped share the code of its wrapper.
-    return name_of(operation), id(code_of(inspect.unwrap(_unbound(operation))))
+    return name_of(operation), id(_code_of(inspect.unwrap(_unbound(operation))))
 
 
-def code_of(function: object) -> Any:
+def likely_async_code(function: Any) -> Any:
+    """The code of a plain function that may well return a coroutine: a lambda, or a wrapper of an async function."""
+    inner = inspect.unwrap(_unbound(function))
+    is_likely = getattr(inner, "__name__", None) == "<lambda>" or _flags_of(inner) & inspect.CO_COROUTINE
+    return _code_of(inner) if is_likely else None
+
+
+def _code_of(function: object) -> Any:
     """The code that calling this runs, or `None` if it is not written in Python."""
     function = _unbound(function)
     # An AsyncMock has a `__code__` too. A callable object runs its class's `__call__`.
@@ -48,7 +55,7 @@ def _unbound(function: Any) -> Any:
 
 
 def _flags_of(function: object) -> int:
-    flags = getattr(code_of(function), "co_flags", 0)
+    flags = getattr(_code_of(function), "co_flags", 0)
     return flags if isinstance(flags, int) else 0
 
 

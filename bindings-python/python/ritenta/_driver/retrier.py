@@ -20,7 +20,7 @@ from ritenta._driver.attempt import Attempt
 from ritenta._driver.driver import Driver, layer_of
 from ritenta._driver.flight import Flight
 from ritenta._driver.loops import Work, beginning_with, loop, loop_async, next_attempt
-from ritenta._driver.operations import code_of, is_async, refuse_uncallable
+from ritenta._driver.operations import is_async, likely_async_code, refuse_uncallable
 from ritenta._driver.options import Fallback, On, RetryOptions, Until
 from ritenta._driver.plan import Plan, checked_function
 from ritenta._driver.streams import Stream
@@ -46,9 +46,9 @@ Streamable: TypeAlias = (
     | AbstractAsyncContextManager[AsyncIterable[T]]
 )
 
-_async_lambdas: WeakSet[CodeType] = WeakSet()
-"""Nothing shows that a lambda is async until it has returned a coroutine. From then on, a call of it that has to
-wait for a shared object does not block the event loop."""
+_seen_async: WeakSet[CodeType] = WeakSet()
+"""Nothing shows that a lambda or a wrapper is async until it has returned a coroutine. From then on, a call of it
+that has to wait for a shared object does not block the event loop."""
 
 
 @overload
@@ -165,18 +165,16 @@ class Retrier:
         self._plan.refuse_hedger("give it an async function")
         driver = self._driver(function, key)
         result = loop(driver, work_of(driver))
-        if is_coroutine(result) and getattr(function, "__name__", None) == "<lambda>":
-            _async_lambdas.add(code_of(function))
+        if is_coroutine(result) and (code := likely_async_code(function)) is not None:
+            _seen_async.add(code)
         return result
 
     def _is_taken_for_async(self, function: object) -> bool:
         """For a plain function inside an event loop, which may well return a coroutine."""
         objects = self._plan.objects
-        return (
-            objects is not None
-            and (objects.needs_async or code_of(function) in _async_lambdas)
-            and _event_loop.running() is not None
-        )
+        if objects is None or _event_loop.running() is None or (code := likely_async_code(function)) is None:
+            return False
+        return objects.needs_async or code in _seen_async
 
     async def _drive_async(self, function: object, work_of: Callable[[Driver], Work], key: str | None) -> Any:
         """A coroutine does nothing until it is awaited, so its call starts then."""

@@ -86,7 +86,7 @@ class Source(_Source):
         """Says whether the read ended in time."""
         watchdog = None
         if due != math.inf and self._sever is not None:
-            watchdog = self._watchdog = self._watchdog or Watchdog(self._sever)
+            watchdog = self._watchdog = self._watchdog or Watchdog(self._sever, owner=self)
             watchdog.set(due)
         try:
             item = next(self._items)
@@ -99,6 +99,8 @@ class Source(_Source):
         finally:
             if watchdog is not None:
                 watchdog.set(math.inf)
+                if self._has_ended:
+                    watchdog.close()
         return watchdog is None or not watchdog.expired
 
     def deliver(self) -> Generator[Any, None, None]:

@@ -6,6 +6,7 @@ import math
 import socket
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -14,12 +15,14 @@ from functools import partial
 class Watchdog:
     """One thread serves all the reads of a stream. Setting a limit wakes it only if it would wake too late."""
 
-    def __init__(self, sever: Callable[[], object]) -> None:
+    def __init__(self, sever: Callable[[], object], owner: object) -> None:
+        """The thread ends with `owner` at the latest, so that a stream that nobody closes does not keep it."""
         self.expired = False
         self._sever = sever
         self._due = self._wakes_at = math.inf
         self._is_closed = False
         self._changed = threading.Condition()
+        weakref.finalize(owner, self.close)
         threading.Thread(target=self._watch, name="ritenta-watchdog", daemon=True).start()
 
     def set(self, due: float) -> None:
