@@ -14,6 +14,12 @@ def postgres():
         yield service
 
 
+@pytest.fixture(scope="session")
+def redis_server():
+    with services.start("redis") as service:
+        yield service
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def database(request, tmp_path):
     from databases import Database  # The tests in library/ also run where psycopg is not installed.

@@ -76,7 +76,7 @@ fn unit(sh: &Shell) -> Result<()> {
 }
 
 fn test(sh: &Shell) -> Result<()> {
-    tools::debian(sh, &["postgresql", "nginx-light"])?;
+    tools::debian(sh, &["postgresql", "nginx-light", "redis-server"])?;
     let python = installed(sh)?;
     Ok(cmd!(sh, "{python} -m pytest --quiet bindings-python/tests").run()?)
 }
@@ -94,7 +94,7 @@ fn mixed(sh: &Shell) -> Result<()> {
 pub fn bench(sh: &Shell) -> Result<()> {
     tools::debian(sh, &["postgresql", "nginx-light"])?;
     let python = installed(sh)?;
-    for name in ["calls", "imports", "waiting", "adapter", "pacer", "claims"] {
+    for name in ["calls", "imports", "waiting", "adapter", "streams", "pacer", "claims"] {
         cmd!(sh, "{python} benches/python/{name}.py").env("PYTHONPATH", "tests/services").quiet().run()?;
     }
     Ok(())

@@ -6,9 +6,11 @@ import inspect
 import re
 from pathlib import Path
 
+import celery
 import httpx
 import pytest
 import requests
+from celery.contrib.testing.worker import start_worker
 from databases import Database
 from fastapi import FastAPI
 from scripted import Flaky
@@ -25,19 +27,26 @@ BLOCKS = {
 
 
 @pytest.fixture
-def prelude(faults, postgres, tmp_path, monkeypatch):
+def prelude(faults, postgres, redis_server, tmp_path, monkeypatch):
     """The names that a block may use without defining them."""
     monkeypatch.chdir(tmp_path)
     database = Database.create("postgres", tmp_path, lambda: postgres)
     database.query("CREATE TABLE accounts (id int, cents int)")
     jobs = Flaky({"state": "queued"}, {"state": "done"})
     return {
+        "__name__": tmp_path.name,
         "ritenta": ritenta,
         "httpx": httpx,
         "requests": requests,
         "url": faults.script({"gemini": "minute"}, {"gemini": "ok"}).url,
         "openai_url": faults.script({"openai": "rate-limit"}, {"openai": "ok"}).url,
         "DATABASE_URL": database.address,
+        "REDIS_URL": redis_server.url,
+        "gemini_stream_url": faults.script(*({"stream": "gemini", "fail": fail} for fail in ("quota", "error"))).url,
+        "openai_stream_url": faults.script({"stream": "chat", "fail": "error"}, {"stream": "chat"}).url,
+        "consume": Flaky(ConnectionResetError, None),
+        "rows": range(20),
+        "upload": lambda row: row,
         "api_key": "test",
         "app": FastAPI(),
         "body": b"{}",
@@ -57,6 +66,31 @@ def test_a_block_runs(place, prelude):
     outcome = eval(compile(BLOCKS[place], place, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), prelude)
     if inspect.iscoroutine(outcome):
         asyncio.run(outcome)
+
+
+def block_with(text):
+    return next(code for code in BLOCKS.values() if text in code)
+
+
+@pytest.mark.usefixtures("virtual_clock")
+def test_the_failover_recipe_passes_both_of_geminis_models_and_gives_one_answer(prelude, capsys):
+    exec(block_with("flash-lite-latest"), prelude)
+    assert capsys.readouterr().out == "Hello world"
+
+
+def test_the_celery_recipe_retries_through_the_queue_with_one_key_even_after_a_deploy(prelude, faults, caplog):
+    caplog.set_level("WARNING")  # The worker changes the root logger's level, and this puts it back afterwards.
+    script = faults.script({"status": 502}, {"status": 429}, {"body": "delivered"})
+    exec(block_with("Celery("), prelude)
+
+    def deploy(**_):
+        prelude["policy"] = prelude["policy"].replace(max_attempts=9)
+
+    prelude["policy"] = ritenta.Policy(delays=["50ms", "50ms"])
+    celery.signals.task_retry.connect(deploy)
+    with prelude["queue"] as queue, start_worker(queue, perform_ping_check=False):
+        assert prelude["deliver"].delay(script.url, {"paid": True}).get(timeout=60) == 200
+    assert (script.count, len({request["headers"]["idempotency-key"] for request in script.requests})) == (3, 1)
 
 
 def test_the_guide_has_blocks_to_run():
