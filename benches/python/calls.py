@@ -1,4 +1,4 @@
-"""What a call costs when it succeeds at once, and when it first fails four times."""
+"""What a call costs when it succeeds at once, when it is careful too, and when it first fails four times."""
 
 import asyncio
 import itertools
@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
+import pybreaker
 from contenders import DECORATORS, Decorator
 from measuring import compare, medians
 
@@ -29,6 +30,17 @@ def by_hand(function: Callable[..., Any]) -> Callable[..., Any]:
         return None
 
     return wrapper
+
+
+def by_parts(function: Callable[..., Any]) -> Callable[..., Any]:
+    breaker = pybreaker.CircuitBreaker()
+
+    async def attempt(*args: Any) -> Any:
+        with breaker.calling():
+            async with asyncio.timeout(5):
+                return await function(*args)
+
+    return DECORATORS["backoff"](attempt)
 
 
 def work(number: int) -> int:
@@ -68,10 +80,10 @@ def time_async(function: Callable[[int], Any], count: int) -> float:
 
 
 def measure(
-    title: str, timer: Callable[[Any, int], float], make: Callable[[], Any], others: dict[str, Decorator]
+    title: str, timer: Callable[[Any, int], float], make: Callable[[], Any], contenders: dict[str, Decorator]
 ) -> None:
     turns = {}
-    for name, decorate in (DECORATORS | others).items():
+    for name, decorate in contenders.items():
         function = decorate(make())
         turns[name] = partial(timer, function, round(SECONDS_A_TURN * 1e9 / timer(function, 100)) + 1)
     compare(f"Python: {title}", "ns a call", medians(turns, ROUNDS))
@@ -85,7 +97,17 @@ VARIANTS: dict[str, Decorator] = {
     ),
 }
 
-measure("the first try succeeds", time_sync, lambda: work, {"a loop by hand": by_hand} | VARIANTS)
-measure("the first try succeeds, async", time_async, lambda: work_async, VARIANTS)
+measure("the first try succeeds", time_sync, lambda: work, DECORATORS | {"a loop by hand": by_hand} | VARIANTS)
+measure("the first try succeeds, async", time_async, lambda: work_async, DECORATORS | VARIANTS)
+careful = ritenta.retry(on=ConnectionError, breaker=ritenta.Breaker(), attempt_timeout=5)
+CAREFUL: dict[str, Decorator] = {
+    "ritenta": careful,
+    "backoff with pybreaker": lambda function: DECORATORS["backoff"](pybreaker.CircuitBreaker()(function)),
+}
+CAREFUL_ASYNC: dict[str, Decorator] = {"ritenta": careful, "backoff with pybreaker and asyncio.timeout": by_parts}
+measure("a careful call, with a breaker and a timeout", time_sync, lambda: work, CAREFUL)
+measure("a careful call, async", time_async, lambda: work_async, CAREFUL_ASYNC)
 with mock.patch("time.sleep", float):
-    measure("4 failures then success, with sleep and logs off", time_sync, flaky, {"a loop by hand": by_hand})
+    measure(
+        "4 failures then success, with sleep and logs off", time_sync, flaky, DECORATORS | {"a loop by hand": by_hand}
+    )
