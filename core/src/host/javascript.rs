@@ -19,7 +19,7 @@ const ABORTS: &str = "AbortError APIUserAbortError CanceledError ABORT_ERR ERR_C
 
 /// Ritenta's own errors, which the binding tells from others of the same name.
 const OWN: [(Kind, &str); 3] = [
-    (Permanent, "KeyMismatch ResultNotStored PolicyError"),
+    (Permanent, "KeyMismatch ResultNotStored OutcomeUnknown PolicyError"),
     (Refused, "KeyInProgress StoreUnavailable RetryError"),
     (Unknown, "LeaseLost"),
 ];

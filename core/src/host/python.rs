@@ -45,7 +45,8 @@ const CLASSES: &[(Clue, &str)] = &[
         "httpx.InvalidURL httpx.UnsupportedProtocol httpx.LocalProtocolError httpx.TooManyRedirects \
          httpx.StreamError requests.InvalidURL requests.InvalidSchema requests.MissingSchema \
          requests.InvalidHeader requests.TooManyRedirects aiohttp.InvalidURL aiohttp.NonHttpUrlClientError \
-         aiohttp.TooManyRedirects ritenta.PolicyError ritenta.KeyMismatch ritenta.ResultNotStored",
+         aiohttp.TooManyRedirects ritenta.PolicyError ritenta.KeyMismatch ritenta.ResultNotStored \
+         ritenta.OutcomeUnknown",
     ),
     (
         Clue::Vague(Unknown),

@@ -15,6 +15,8 @@ enum Unit {
     Count,
     Millionths,
     Duration,
+    /// 1 for true and 0 for false.
+    Flag,
 }
 
 type Setting<T> = (&'static str, Unit, fn(T, u64) -> Result<T, OptionError>);
@@ -143,10 +145,14 @@ pub fn replace(
     Ok(changes.over(policy, named).resolve())
 }
 
-/// The terms of an idempotency record, from `lease` and `retention`.
+/// The terms of an idempotency record, from `lease`, `retention`, `renewFor` and `atMostOnce`.
 pub fn terms(options: &Node, dialect: Dialect, others: &[&str]) -> Result<Terms, DocumentError> {
-    let settings: [Setting<Terms>; 2] =
-        [("lease", Unit::Duration, Terms::with_lease), ("retention", Unit::Duration, Terms::with_retention)];
+    let settings: [Setting<Terms>; 4] = [
+        ("lease", Unit::Duration, Terms::with_lease),
+        ("retention", Unit::Duration, Terms::with_retention),
+        ("renewFor", Unit::Duration, Terms::with_renew_for),
+        ("atMostOnce", Unit::Flag, |terms, flag| Ok(terms.with_at_most_once(flag == 1))),
+    ];
     read(options, dialect, settings, others)
 }
 
@@ -164,6 +170,10 @@ fn read<T: Copy + Default, const N: usize>(
                 Unit::Count => field.value.whole().unwrap_or(u64::MAX),
                 Unit::Millionths => field.value.scaled(1_000_000).unwrap_or(u64::MAX),
                 Unit::Duration => field.duration(Shape::Wait)?,
+                Unit::Flag => match field.value {
+                    Node::Bool(flag) => (*flag).into(),
+                    _ => return Err(field.refuse("must be true or false")),
+                },
             };
             built = set(built, number).map_err(|error| field.refuse(error.fix))?;
         }

@@ -1,7 +1,7 @@
 //! The record of an idempotency key.
 
 use ritenta::SECOND;
-use ritenta::idempotency::{Claim, MAX_KEY_LENGTH, Owner, Record, Terms, parse_key};
+use ritenta::idempotency::{Claim, Decision, MAX_KEY_LENGTH, Owner, Record, Terms, parse_key};
 
 const PAYLOAD: [u8; 32] = [7; 32];
 const FIRST: Owner = [1; 16];
@@ -28,10 +28,70 @@ fn a_key_is_in_progress_until_its_lease_ends() {
 #[test]
 fn a_holder_that_lost_its_lease_can_neither_complete_nor_release_its_successor() {
     let terms = Terms::default();
-    assert_eq!(terms.complete(&running(), FIRST, 60 * SECOND), None);
     let Claim::Run(taken) = claim(&running(), 60 * SECOND) else { panic!("the lease has ended") };
     assert_eq!(terms.complete(&taken, FIRST, 61 * SECOND), None);
     assert!(!taken.may_release(FIRST) && taken.may_release(SECOND_OWNER));
+}
+
+fn decide(terms: &Terms, stored: &Record, now: u64) -> Decision {
+    terms.decide(Some(stored), PAYLOAD, SECOND_OWNER, now)
+}
+
+fn claimed(terms: &Terms) -> Record {
+    let Decision::Run { record, rerun: false, .. } = terms.decide(None, PAYLOAD, FIRST, 0) else {
+        panic!("a new key is free")
+    };
+    record
+}
+
+#[test]
+fn a_holder_completes_past_its_lease_until_another_takes_the_key_as_a_rerun() {
+    let terms = Terms::default();
+    let completed = terms.complete(&running(), FIRST, 90 * SECOND).unwrap();
+    assert_eq!(claim(&completed, 91 * SECOND), Claim::Replay);
+    assert!(matches!(decide(&terms, &running(), 90 * SECOND), Decision::Run { rerun: true, .. }));
+}
+
+#[test]
+fn renewing_extends_the_lease_up_to_its_limit_and_only_for_the_holder() {
+    for at_most_once in [false, true] {
+        let terms = Terms::default().with_renew_for(100 * SECOND).unwrap().with_at_most_once(at_most_once);
+        assert_eq!(terms.renew_every(), Some(20 * SECOND));
+        assert_eq!(terms.renew(&claimed(&terms), SECOND_OWNER, 0, 20 * SECOND), None);
+        let once = terms.renew(&claimed(&terms), FIRST, 0, 20 * SECOND).unwrap();
+        assert!(!once.has_lapsed(80 * SECOND - 1) && once.has_lapsed(80 * SECOND));
+        let twice = terms.renew(&once, FIRST, 0, 70 * SECOND).unwrap();
+        assert!(!twice.has_lapsed(100 * SECOND - 1) && twice.has_lapsed(100 * SECOND));
+        assert_eq!(terms.renew(&twice, FIRST, 0, 90 * SECOND), None);
+        assert_eq!(terms.renew(&terms.complete(&once, FIRST, 0).unwrap(), FIRST, 0, 30 * SECOND), None);
+    }
+}
+
+#[test]
+fn an_at_most_once_key_never_runs_again_whatever_the_terms_of_the_next_worker() {
+    let strict = Terms::default().with_at_most_once(true);
+    let (record, forgotten) = (claimed(&strict), (24 * 3600 + 60) * SECOND);
+    for terms in [strict, Terms::default()] {
+        assert!(matches!(
+            decide(&terms, &record, 60 * SECOND - 1),
+            Decision::InProgress { retry_after: 1, .. }
+        ));
+        assert_eq!(decide(&terms, &record, 60 * SECOND), Decision::OutcomeUnknown);
+        assert_eq!(decide(&terms, &record, forgotten - 1), Decision::OutcomeUnknown);
+        assert!(matches!(decide(&terms, &record, forgotten), Decision::Run { rerun: true, .. }));
+    }
+    assert_eq!(decide(&strict, &running(), 60 * SECOND), Decision::OutcomeUnknown);
+    // A worker of the first release takes a key only once `lease_until` or `expires_at` has passed.
+    assert!(record.lease_until > Some(forgotten) && record.expires_at == forgotten);
+}
+
+#[test]
+fn an_abandoned_key_stays_held_or_under_at_most_once_is_unknown_at_once() {
+    let strict = Terms::default().with_at_most_once(true);
+    assert_eq!(Terms::default().abandon(&running(), FIRST, SECOND), None);
+    assert_eq!(strict.abandon(&claimed(&strict), SECOND_OWNER, SECOND), None);
+    let abandoned = strict.abandon(&claimed(&strict), FIRST, SECOND).unwrap();
+    assert_eq!(decide(&strict, &abandoned, SECOND), Decision::OutcomeUnknown);
 }
 
 #[test]
@@ -66,6 +126,13 @@ fn quoted_and_bare_keys_are_the_same_key() {
     assert_eq!(key(r#" "a\"b\\c" "#).unwrap(), br#"a"b\c"#);
     assert_eq!(key(r#"a"b\c"#).unwrap(), br#"a"b\c"#);
     assert_eq!(key(&format!("{:?}", "k".repeat(255))).unwrap(), [b'k'; 255]);
+    for header in [r#""abc";v=1"#, r#""abc"; a;b="x;,\"";c=?1"#] {
+        assert_eq!(key(header).unwrap(), b"abc", "{header}");
+    }
+    assert_eq!(key("abc;v=1").unwrap(), b"abc;v=1");
+    for bad in [r#""a";"#, r#""a" b"#, r#""a";v="x"#, r#""a", "b""#, r#""a";v=1, "b""#] {
+        assert_eq!(key(bad), None, "{bad}");
+    }
     for bad in ["", "\"\"", "\"", "\"open", r#""a\n""#, r#""a"b""#, "é", "a\tb", &"k".repeat(256)] {
         assert_eq!(key(bad), None, "{bad}");
     }

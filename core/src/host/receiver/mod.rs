@@ -1,13 +1,19 @@
 //! The limits, answers and schema that the Node and Python receivers share. `docs/formats.md` describes the table.
 
+mod ending;
+mod request;
+
+pub use ending::{Ending, Settlement, begin_pause, finishing_time, store_pause, transaction_time};
+pub use request::{form_without_boundary, request_lines};
+
 use crate::time::{Micros, SECOND};
 
 /// The table's format, stored in each row.
 pub const FORMAT: u32 = 1;
 /// The statements that create the table in SQLite.
-pub const SQLITE_SCHEMA: &str = include_str!("../../schema/sqlite.sql");
+pub const SQLITE_SCHEMA: &str = include_str!("../../../schema/sqlite.sql");
 /// The statements that create the table in PostgreSQL.
-pub const POSTGRES_SCHEMA: &str = include_str!("../../schema/postgres.sql");
+pub const POSTGRES_SCHEMA: &str = include_str!("../../../schema/postgres.sql");
 
 /// The longest scope, in bytes of UTF-8.
 pub const MAX_SCOPE: usize = 1024;
@@ -41,6 +47,8 @@ named_enum! {
         ResultNotStored = 7 "idempotency_result_not_stored",
         /// The work ran, but its record could not be completed.
         NotRecorded = 8 "idempotency_not_recorded",
+        /// The work began under `atMostOnce` and was not recorded, so it does not run again.
+        OutcomeUnknown = 9 "idempotency_outcome_unknown",
     }
 }
 
@@ -61,6 +69,10 @@ impl Refusal {
             }
             Self::NotRecorded => {
                 (500, "The outcome was not recorded. Send the request again with the same key.")
+            }
+            // Clients retry a 409 or a 500 by its status alone, and none retries a 410.
+            Self::OutcomeUnknown => {
+                (410, "This request may have been carried out, and will not be carried out again.")
             }
         }
     }
