@@ -3,7 +3,8 @@
 use core::ffi::c_char;
 use core::mem::MaybeUninit;
 
-use ritenta::idempotency::{self, Claim, Record, Terms};
+use ritenta::SECOND;
+use ritenta::idempotency::{self, Decision, Owner, Record, Terms};
 
 use crate::crossing::{Opaque, bytes, given, init, open, open_mut, or_none, unless_none, write_text};
 use crate::status::{
@@ -14,6 +15,10 @@ use crate::status::{
 pub const RITENTA_SETTING_LEASE: u32 = 401;
 /// Terms: how long a result is kept. Default: 24 h.
 pub const RITENTA_SETTING_RETENTION: u32 = 402;
+/// Terms: how long after its claim ritenta_record_renew may extend a lease. Default: it may not.
+pub const RITENTA_SETTING_RENEW_FOR: u32 = 403;
+/// Terms: 1 if a key whose work began and was not recorded must never run again. Default: 0.
+pub const RITENTA_SETTING_AT_MOST_ONCE: u32 = 404;
 
 /// Store the claim's record, then do the work.
 pub const RITENTA_CLAIM_RUN: u32 = 1;
@@ -23,6 +28,9 @@ pub const RITENTA_CLAIM_REPLAY: u32 = 2;
 pub const RITENTA_CLAIM_IN_PROGRESS: u32 = 3;
 /// The key belongs to a different request.
 pub const RITENTA_CLAIM_MISMATCH: u32 = 4;
+/// The work began and was not recorded, and must not run again. Only at-most-once terms give this: under others
+/// such a key stays in progress. Deleting the record frees it.
+pub const RITENTA_CLAIM_OUTCOME_UNKNOWN: u32 = 5;
 
 /// Room for any idempotency key and its NUL.
 pub const RITENTA_KEY_CAPACITY: u32 = 256;
@@ -61,7 +69,8 @@ pub struct ritenta_record {
     pub fingerprint: ritenta_fingerprint,
     /// The latest claim.
     pub owner: ritenta_owner,
-    /// When that claim lapses, or RITENTA_NONE once the work is completed.
+    /// When that claim lapses, or RITENTA_NONE once the work is completed. Store it as it is: under
+    /// at-most-once terms it lies past `expires_at`.
     pub lease_until: u64,
     /// From this time on the record counts as absent, and may be purged.
     pub expires_at: u64,
@@ -95,7 +104,9 @@ pub struct ritenta_claim {
     pub retry_after: u64,
     /// Run: the record to store, but only if the stored one is still the one that you read.
     pub record: ritenta_record,
-    reserved: [u64; 4],
+    /// Run: 1 if an earlier worker held the key, and may have done some of the work. Otherwise 0.
+    pub rerun: u64,
+    reserved: [u64; 3],
 }
 
 /// Prepares the default terms.
@@ -104,7 +115,7 @@ pub extern "C" fn ritenta_terms_init(terms: Option<&mut ritenta_terms>) -> riten
     status(|| init(terms, Terms::default()))
 }
 
-/// Changes RITENTA_SETTING_LEASE or RITENTA_SETTING_RETENTION.
+/// Changes one of the settings of terms, such as RITENTA_SETTING_LEASE.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_terms_set(
     terms: Option<&mut ritenta_terms>,
@@ -117,6 +128,8 @@ pub extern "C" fn ritenta_terms_set(
         *terms = match setting {
             RITENTA_SETTING_LEASE => terms.with_lease(value)?,
             RITENTA_SETTING_RETENTION => terms.with_retention(value)?,
+            RITENTA_SETTING_RENEW_FOR => terms.with_renew_for(value)?,
+            RITENTA_SETTING_AT_MOST_ONCE if value <= 1 => terms.with_at_most_once(value == 1),
             _ => return Err(RITENTA_ERROR_NUMBER.into()),
         };
         Ok(())
@@ -134,21 +147,59 @@ pub extern "C" fn ritenta_record_claim(
     claim: Option<&mut MaybeUninit<ritenta_claim>>,
 ) -> ritenta_status {
     status(|| {
-        let stored = stored.map(Record::from);
-        let (action, wait, record) =
-            match open(terms)?.claim(stored.as_ref(), given(fingerprint)?.bytes, given(owner)?.bytes, now) {
-                Claim::Run(record) => (RITENTA_CLAIM_RUN, None, Some(record.into())),
-                Claim::Replay => (RITENTA_CLAIM_REPLAY, None, None),
-                Claim::InProgress { retry_after, .. } => (RITENTA_CLAIM_IN_PROGRESS, Some(retry_after), None),
-                Claim::Mismatch => (RITENTA_CLAIM_MISMATCH, None, None),
-            };
-        let (retry_after, record) = (or_none(wait), record.unwrap_or_default());
-        given(claim)?.write(ritenta_claim { action, retry_after, record, reserved: [0; 4] });
+        let (stored, terms) = (stored.map(Record::from), open(terms)?);
+        let action = |action| ritenta_claim {
+            action,
+            retry_after: or_none(None),
+            record: ritenta_record::default(),
+            rerun: 0,
+            reserved: [0; 3],
+        };
+        let in_progress = |retry_after| ritenta_claim { retry_after, ..action(RITENTA_CLAIM_IN_PROGRESS) };
+        let decided = match terms.decide(stored.as_ref(), given(fingerprint)?.bytes, given(owner)?.bytes, now)
+        {
+            Decision::Run { record, rerun, .. } => {
+                ritenta_claim { record: record.into(), rerun: rerun.into(), ..action(RITENTA_CLAIM_RUN) }
+            }
+            Decision::Replay => action(RITENTA_CLAIM_REPLAY),
+            Decision::InProgress { retry_after, .. } => in_progress(retry_after),
+            Decision::Mismatch => action(RITENTA_CLAIM_MISMATCH),
+            Decision::OutcomeUnknown if terms.at_most_once() => action(RITENTA_CLAIM_OUTCOME_UNKNOWN),
+            _ => in_progress(SECOND),
+        };
+        given(claim)?.write(decided);
         Ok(())
     })
 }
 
-/// Turns the stored record into the one to store with the result. On RITENTA_ERROR_LEASE, roll the work back.
+/// Replaces the stored record with what `change` makes of it.
+fn rewrite(
+    stored: Option<&mut ritenta_record>,
+    terms: Option<&ritenta_terms>,
+    owner: Option<&ritenta_owner>,
+    change: impl FnOnce(&Terms, &Record, Owner) -> Option<Record>,
+) -> ritenta_status {
+    status(|| {
+        let stored = given(stored)?;
+        let changed = change(open(terms)?, &Record::from(&*stored), given(owner)?.bytes);
+        *stored = changed.ok_or(RITENTA_ERROR_LEASE)?.into();
+        Ok(())
+    })
+}
+
+/// Turns the stored record into the one to store with the result. RITENTA_ERROR_LEASE means that another worker has
+/// taken the key: roll the work back. This header makes ritenta_record_complete another name for it.
+#[unsafe(no_mangle)]
+pub extern "C" fn ritenta_record_finish(
+    stored: Option<&mut ritenta_record>,
+    terms: Option<&ritenta_terms>,
+    owner: Option<&ritenta_owner>,
+    now: u64,
+) -> ritenta_status {
+    rewrite(stored, terms, owner, |terms, record, owner| terms.complete(record, owner, now))
+}
+
+/// What a program built with the header of 0.1.0 calls. As that header promises, it also refuses a lapsed lease.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_record_complete(
     stored: Option<&mut ritenta_record>,
@@ -156,11 +207,35 @@ pub extern "C" fn ritenta_record_complete(
     owner: Option<&ritenta_owner>,
     now: u64,
 ) -> ritenta_status {
-    status(|| {
-        let stored = given(stored)?;
-        let completed = open(terms)?.complete(&Record::from(&*stored), given(owner)?.bytes, now);
-        *stored = completed.ok_or(RITENTA_ERROR_LEASE)?.into();
-        Ok(())
+    rewrite(stored, terms, owner, |terms, record, owner| {
+        terms.complete(record, owner, now).filter(|_| !record.has_lapsed(now))
+    })
+}
+
+/// Extends the lease of the stored record, which was claimed at `claimed_at`. Call it three times in each lease.
+/// RITENTA_ERROR_LEASE means that the key is lost, or that the lease already reaches RITENTA_SETTING_RENEW_FOR.
+#[unsafe(no_mangle)]
+pub extern "C" fn ritenta_record_renew(
+    stored: Option<&mut ritenta_record>,
+    terms: Option<&ritenta_terms>,
+    owner: Option<&ritenta_owner>,
+    claimed_at: u64,
+    now: u64,
+) -> ritenta_status {
+    rewrite(stored, terms, owner, |terms, record, owner| terms.renew(record, owner, claimed_at, now))
+}
+
+/// Turns the stored record into the one to store when the work has ended with no result and may have had an effect.
+/// Under at-most-once terms its outcome is then unknown. Under others it stays held until its lease ends.
+#[unsafe(no_mangle)]
+pub extern "C" fn ritenta_record_abandon(
+    stored: Option<&mut ritenta_record>,
+    terms: Option<&ritenta_terms>,
+    owner: Option<&ritenta_owner>,
+    now: u64,
+) -> ritenta_status {
+    rewrite(stored, terms, owner, |terms, record, owner| {
+        record.may_release(owner).then(|| terms.abandon(record, owner, now).unwrap_or(*record))
     })
 }
 

@@ -12,8 +12,13 @@ use crate::tools::{copy_folder, debian, filter, root};
 const SANITIZERS: [&str; 2] = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
 const FROZEN: &str = "bindings-c/tests/frozen/program.c";
 const CURL: &str = "bindings-c/tests/curl.c";
-const UNIT_TESTS: &[&str] =
-    &["bindings-c/tests/vectors.c", "bindings-c/tests/misuse.c", "bindings-c/tests/retry.cpp", FROZEN];
+const UNIT_TESTS: &[&str] = &[
+    "bindings-c/tests/vectors.c",
+    "bindings-c/tests/misuse.c",
+    "bindings-c/tests/receiver.c",
+    "bindings-c/tests/retry.cpp",
+    FROZEN,
+];
 const DECIDING_LIMIT: u64 = 12_000;
 
 pub fn lint(sh: &Shell) -> Result<()> {
