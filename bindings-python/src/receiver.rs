@@ -4,9 +4,9 @@
 
 use pyo3::prelude::*;
 use ritenta::Micros;
-use ritenta::host::receiver::{self, Refusal};
+use ritenta::host::receiver::{self, Ending, Refusal};
 use ritenta::host::{Dialect, settings};
-use ritenta::idempotency::{self, Claim, Fingerprint, MAX_KEY_LENGTH, Owner, Record};
+use ritenta::idempotency::{self, Decision, Fingerprint, MAX_KEY_LENGTH, Owner, Record};
 
 use crate::convert::{micros, node, policy_error, seconds, value_error, variant};
 
@@ -19,6 +19,10 @@ const fn record((fingerprint, owner, lease_until, expires_at): Columns) -> Recor
     Record { fingerprint, owner, lease_until, expires_at }
 }
 
+const fn times(record: Record) -> Times {
+    (record.lease_until, record.expires_at)
+}
+
 #[pyclass(frozen, module = "ritenta._core")]
 pub struct Terms(idempotency::Terms);
 
@@ -29,11 +33,27 @@ impl Terms {
         settings::terms(&node(options)?, Dialect::Python, &[]).map(Self).map_err(policy_error)
     }
 
-    fn lease(&self) -> f64 {
-        seconds(self.0.lease())
+    fn at_most_once(&self) -> bool {
+        self.0.at_most_once()
     }
 
-    /// The answer's name, the times to store for `run`, and the wait for `in-progress`.
+    fn longest_hold(&self) -> f64 {
+        seconds(self.0.longest_hold())
+    }
+
+    fn renew_every(&self) -> Option<f64> {
+        self.0.renew_every().map(seconds)
+    }
+
+    fn finishing_time(&self, held_for: f64) -> PyResult<f64> {
+        Ok(seconds(receiver::finishing_time(&self.0, micros("the time", held_for)?)))
+    }
+
+    fn transaction_time(&self, held_for: f64) -> PyResult<f64> {
+        Ok(seconds(receiver::transaction_time(&self.0, micros("the time", held_for)?)))
+    }
+
+    /// The answer's name, the times to store for `run` and `rerun`, and the wait for `in-progress`.
     fn claim(
         &self,
         stored: Option<Columns>,
@@ -41,21 +61,37 @@ impl Terms {
         owner: Owner,
         now: Micros,
     ) -> (&'static str, Option<Times>, f64) {
-        match self.0.claim(stored.map(record).as_ref(), fingerprint, owner, now) {
-            Claim::Run(running) => ("run", Some((running.lease_until, running.expires_at)), 0.0),
-            Claim::Replay => ("replay", None, 0.0),
-            Claim::InProgress { retry_after, .. } => ("in-progress", None, seconds(retry_after)),
-            Claim::Mismatch => ("mismatch", None, 0.0),
+        match self.0.decide(stored.map(record).as_ref(), fingerprint, owner, now) {
+            Decision::Run { record, rerun, .. } => {
+                (if rerun { "rerun" } else { "run" }, Some(times(record)), 0.0)
+            }
+            Decision::Replay => ("replay", None, 0.0),
+            Decision::InProgress { retry_after, .. } => ("in-progress", None, seconds(retry_after)),
+            Decision::Mismatch => ("mismatch", None, 0.0),
+            _ => ("unknown", None, 0.0),
         }
     }
 
-    /// The completed record's `expires_at`, or `None` if the lease is lost.
+    fn renew(&self, stored: Columns, owner: Owner, claimed_at: Micros, now: Micros) -> Option<Times> {
+        self.0.renew(&record(stored), owner, claimed_at, now).map(times)
+    }
+
+    fn abandon(&self, stored: Columns, owner: Owner, now: Micros) -> Option<Times> {
+        self.0.abandon(&record(stored), owner, now).map(times)
+    }
+
+    fn settlement(&self, ending: &str, status: Option<u16>, troubled: bool) -> PyResult<&'static str> {
+        let ending = variant("ending", ending, Ending::ALL, Ending::name)?;
+        Ok(ending.settlement(&self.0, status, troubled).name())
+    }
+
+    /// The completed record's `expires_at`, or `None` if the key is lost.
     fn complete(&self, stored: Columns, owner: Owner, now: Micros) -> Option<Micros> {
         self.0.complete(&record(stored), owner, now).map(|completed| completed.expires_at)
     }
 }
 
-/// The constants of the receiving side.
+/// The constants of the receiving side, and the rules that need no terms.
 #[pyclass(frozen, module = "ritenta._core")]
 pub struct Receiver;
 
@@ -79,6 +115,31 @@ impl Receiver {
     const PURGE_EVERY: u32 = receiver::PURGE_EVERY;
     #[classattr]
     const STORE_RETRY_AFTER: f64 = seconds(receiver::STORE_RETRY_AFTER);
+
+    #[staticmethod]
+    fn has_lapsed(stored: Columns, now: Micros) -> bool {
+        record(stored).has_lapsed(now)
+    }
+
+    #[staticmethod]
+    fn store_pause(failures: u32) -> f64 {
+        seconds(receiver::store_pause(failures))
+    }
+
+    #[staticmethod]
+    fn begin_pause(failures: u32) -> Option<f64> {
+        receiver::begin_pause(failures).map(seconds)
+    }
+
+    #[staticmethod]
+    fn request_lines(method: &str, target: &[u8]) -> Vec<Vec<u8>> {
+        receiver::request_lines(method, target)
+    }
+
+    #[staticmethod]
+    fn form_without_boundary(content_type: &[u8], body: &[u8]) -> Option<Vec<u8>> {
+        receiver::form_without_boundary(content_type, body)
+    }
 }
 
 #[pyfunction]

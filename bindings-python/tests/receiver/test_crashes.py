@@ -43,16 +43,17 @@ def test_a_worker_killed_at_any_step_leaves_exactly_one_effect(database, store, 
 
 
 @pytest.mark.parametrize("step", ["after the claim", "after the effect"])
-def test_a_worker_paused_past_its_lease_cannot_commit(database, store, step):
+def test_a_worker_paused_past_its_lease_commits_only_if_its_key_was_not_taken(database, store, step):
+    # In its transaction it holds SQLite's one write lock, so nobody can take over until it wakes.
+    winner = "first" if database.is_sqlite and step == "after the effect" else "second"
     with start_worker(database, step, "SIGSTOP", "1s") as worker:
         os.waitpid(worker.pid, os.WUNTRACED)
         try:
-            if database.is_sqlite and step == "after the effect":
-                time.sleep(1.1)  # It holds the file's one write lock, so nobody can take over until it wakes.
-            else:
+            time.sleep(1.1)
+            if winner == "second":
                 assert second_attempt(database, store) == "second"
         finally:
             worker.send_signal(signal.SIGCONT)
-        assert worker.stdout.read() == "lost\n"
-    assert second_attempt(database, store) == "second"
-    assert database.query("SELECT worker FROM charges") == [("second",)]
+        assert worker.stdout.read() == ("first\n" if winner == "first" else "lost\n")
+    assert second_attempt(database, store) == winner
+    assert database.query("SELECT worker FROM charges") == [(winner,)]

@@ -195,11 +195,11 @@ def test_a_reply_does_not_wait_for_background_tasks(shop):
     assert [shop.post("/background").status_code for _ in range(2)] == [200, 200]
 
 
-def test_a_handler_past_its_lease_is_rolled_back_and_the_client_is_told_to_retry(shop, database):
+def test_a_handler_that_lost_its_key_is_rolled_back_and_the_client_is_told_to_retry(shop, database):
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(shop.post, "/slow")
         shop.entered.wait(30)
-        database.end_leases()
+        database.query("UPDATE ritenta_idempotency SET owner = ?", b"another worker's")
         shop.go_on.set()
         assert problem(first.result()) == (500, "idempotency_not_recorded")
     assert database.charges == []

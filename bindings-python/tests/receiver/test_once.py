@@ -103,10 +103,9 @@ def test_a_claim_that_has_ended_has_no_transaction(store):
         claims[0].transaction()
 
 
-def test_work_that_outlasts_its_lease_cannot_commit(database, store):
-    with pytest.raises(LeaseLost):
-        once(store, "k", charging(database, lambda: time.sleep(0.2)), lease="100ms")
-    assert database.charges == []
+def test_work_that_outlasts_its_lease_commits_if_nobody_has_taken_the_key(database, store):
+    once(store, "k", charging(database, lambda: time.sleep(0.2) or "late"), lease="100ms")
+    assert (once(store, "k", never), database.charges) == ("late", ["k"])
 
 
 @pytest.mark.parametrize("ending", [LeaseLost, ValueError])
@@ -148,6 +147,8 @@ def test_a_result_that_is_not_json_is_an_error_and_never_runs_again(database, st
         ({"scope": 7}, "must be text"),
         ({"payload": {"amount": 5}}, "bytes or text"),
         ({"lease": 0}, "lease must be above zero"),
+        ({"renew_for": 0}, "renew_for must be above zero"),
+        ({"at_most_once": "yes"}, "at_most_once must be"),
         ({"store": "keys.db"}, "must be a SqliteStore"),
     ],
 )

@@ -42,7 +42,7 @@ class StoreUnavailable(Refusal):
 
 
 class LeaseLost(Refusal):
-    """The work ran but was not recorded: its lease ended or the store failed. Try again with the same key."""
+    """The work ran but was not recorded: another worker took its key, or the store failed. Retry with that key."""
 
     _code = "idempotency_not_recorded"
     retry_after: float = _core.Receiver.STORE_RETRY_AFTER
@@ -52,3 +52,9 @@ class ResultNotStored(Refusal):
     """The work is done and will not run again, but its result was too large to keep or was not JSON."""
 
     _code = "idempotency_result_not_stored"
+
+
+class OutcomeUnknown(Refusal):
+    """The work began under `at_most_once` and was not recorded. It runs again only after `store.release`."""
+
+    _code = "idempotency_outcome_unknown"

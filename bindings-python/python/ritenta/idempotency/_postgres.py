@@ -2,13 +2,12 @@
 
 import math
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from ritenta import _core
 from ritenta._policy_options import Duration
 from ritenta.idempotency._store import Store
-
-_LONGEST_SETTING_MS = 2**31 - 1
+from ritenta.idempotency._table import OWNERS_LOCK, POSTGRES, Ticket
 
 
 @cache
@@ -31,13 +30,10 @@ class PostgresStore(Store):
     """Keeps records in PostgreSQL, for any number of machines. The database's clock decides.
 
     `conninfo` is a URL or a libpq connection string. `timeout` is how long to wait for a lock or a connection.
+    It keeps nothing in a session, so it works behind PgBouncer in transaction mode.
     """
 
-    _NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
-    _PURGE = """
-        DELETE FROM ritenta_idempotency WHERE ctid = ANY(ARRAY(
-            SELECT ctid FROM ritenta_idempotency WHERE expires_at <= ? AND format <= ? ORDER BY expires_at LIMIT ?
-            FOR UPDATE SKIP LOCKED))"""
+    _DIALECT = POSTGRES
 
     def __init__(self, conninfo: str, *, max_connections: int = 10, timeout: Duration = 10) -> None:
         if not isinstance(conninfo, str):
@@ -47,10 +43,11 @@ class PostgresStore(Store):
         super().__init__(max_connections, timeout)
 
     def _open(self) -> Any:
-        connection = self._class.connect(self._conninfo, autocommit=True, connect_timeout=math.ceil(self._timeout))
+        connection = self._class.connect(
+            self._conninfo, autocommit=True, prepare_threshold=None, connect_timeout=math.ceil(self._timeout)
+        )
         try:
-            setup = "SELECT to_regclass('ritenta_idempotency'), set_config('lock_timeout', ?, false)"
-            [(table, _)] = self._execute(connection, setup, _setting(self._timeout)).fetchall()
+            [(table,)] = self._execute(connection, "SELECT to_regclass('ritenta_idempotency')").fetchall()
             # A role that may not create tables can still use one that is there.
             if table is None:
                 with connection.transaction():
@@ -61,27 +58,43 @@ class PostgresStore(Store):
         return connection
 
     def _execute(self, connection: Any, statement: str, *parameters: object) -> Any:
+        from psycopg import ClientCursor, pq
         from psycopg.rows import tuple_row
 
-        cursor = connection.cursor(binary=True, row_factory=tuple_row)
-        return cursor.execute(statement.replace("?", "%s"), parameters)
+        if connection.info.transaction_status == pq.TransactionStatus.IDLE:
+            # Statements that are sent as one text are one transaction, so these settings end with it.
+            statement = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {self._lock_timeout()}; {statement}"
+        cursor = ClientCursor(connection, row_factory=tuple_row)
+        cursor.execute(statement.replace("?", "%s"), parameters)
+        while cursor.nextset():
+            pass
+        return cursor
+
+    def _lock_timeout(self) -> str:
+        return f"SET LOCAL lock_timeout = {_milliseconds(self._timeout)}"
 
     def _is_broken(self, connection: Any) -> bool:
         return bool(connection.broken)
 
-    def _begin(self, connection: Any, lease: float) -> None:
+    def _begin(self, connection: Any, ticket: Ticket, limit: float) -> None:
         from psycopg import Transaction
 
         # Inside a transaction block, psycopg refuses `commit` and `rollback`.
         connection.ritenta_block = Transaction(connection).__enter__()
         # A worker that is paused past its lease must not keep its row locks from the next one.
-        self._execute(connection, "SELECT set_config('idle_in_transaction_session_timeout', ?, true)", _setting(lease))
+        idle_timeout = f"SET LOCAL idle_in_transaction_session_timeout = {_milliseconds(limit)}"
+        self._execute(connection, f"{self._lock_timeout()}; {idle_timeout}")
+        if ticket.terms.renew_every() is not None:
+            lock = self._execute(connection, f"SELECT pg_try_advisory_xact_lock({OWNERS_LOCK})", ticket.owner)
+            if lock.fetchall() != [(True,)]:
+                raise TimeoutError("the lease was being renewed")
 
-    def _check_open(self, connection: Any) -> None:
-        import psycopg
+    def _state(self, connection: Any) -> Literal["open", "failed", "lost"]:
+        from psycopg.pq import TransactionStatus
 
-        if connection.info.transaction_status != psycopg.pq.TransactionStatus.INTRANS:
-            raise psycopg.OperationalError("the work's transaction has failed or ended")
+        if connection.broken:
+            return "lost"
+        return "open" if connection.info.transaction_status == TransactionStatus.INTRANS else "failed"
 
     def _commit(self, connection: Any) -> None:
         from psycopg.rows import tuple_row
@@ -90,5 +103,5 @@ class PostgresStore(Store):
         connection.row_factory = tuple_row
 
 
-def _setting(seconds: float) -> str:
-    return str(min(math.ceil(seconds * 1000), _LONGEST_SETTING_MS))
+def _milliseconds(seconds: float) -> int:
+    return math.ceil(seconds * 1000)

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-import time
+from contextlib import suppress
 from typing import Any, Literal
 
 from ritenta import _core
@@ -11,6 +11,7 @@ from ritenta._clock import Ambient
 from ritenta._driver.retrier import retry
 from ritenta._policy_options import Duration
 from ritenta.idempotency._store import Store
+from ritenta.idempotency._table import SQLITE, Ticket
 
 
 class _Connection(sqlite3.Connection):
@@ -35,10 +36,7 @@ class SqliteStore(Store):
     `timeout` is how long to wait for a lock or a connection.
     """
 
-    _NOW = "ritenta_now()"
-    _PURGE = """
-        DELETE FROM ritenta_idempotency WHERE rowid IN (
-            SELECT rowid FROM ritenta_idempotency WHERE expires_at <= ? AND format <= ? ORDER BY expires_at LIMIT ?)"""
+    _DIALECT = SQLITE
 
     def __init__(self, path: str | os.PathLike[str], *, max_connections: int = 10, timeout: Duration = 10) -> None:
         if os.fspath(path) in ("", ":memory:"):
@@ -51,12 +49,13 @@ class SqliteStore(Store):
             self._path, timeout=self._timeout, isolation_level=None, check_same_thread=False, factory=_Connection
         )
         try:
-            connection.create_function("ritenta_now", 0, lambda: time.time_ns() // 1000)
             # When processes race to switch to WAL, SQLite fails one at once, whatever its busy timeout.
             setup = retry(
                 on=transient, max_attempts="unlimited", delays=["10ms"], deadline=self._timeout, clock=Ambient()
             )
             setup.call(connection.executescript, f"PRAGMA journal_mode = WAL; {_core.Receiver.SQLITE_SCHEMA}")
+            # Some builds do not sync each commit in WAL mode, and a power cut would then lose a record.
+            connection.execute("PRAGMA synchronous = FULL")
         except BaseException:
             connection.close()
             raise
@@ -67,13 +66,15 @@ class SqliteStore(Store):
         cursor.row_factory = None  # The work may have set its own.
         return cursor.execute(statement, parameters)
 
-    def _begin(self, connection: Any, lease: float) -> None:
+    def _begin(self, connection: Any, ticket: Ticket, limit: float) -> None:
         connection.execute("BEGIN IMMEDIATE")
         connection.set_authorizer(_keep_open)
 
-    def _check_open(self, connection: Any) -> None:
-        if not connection.in_transaction:
-            raise sqlite3.OperationalError("the work's transaction was rolled back")
+    def _state(self, connection: Any) -> Literal["open", "failed", "lost"]:
+        with suppress(sqlite3.ProgrammingError):  # The work has closed it.
+            if connection.in_transaction:
+                return "open"
+        return "failed"
 
     def _commit(self, connection: Any) -> None:
         connection.set_authorizer(_allow)  # Python 3.10 cannot remove one.

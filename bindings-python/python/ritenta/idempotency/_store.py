@@ -1,62 +1,25 @@
-"""The SQL that both databases share.
-
-A record is read, the core decides, and the answer is written only if the record is still the one that was read.
-So no lock is held between statements, and a worker that is paused there blocks nobody.
-"""
+"""What the stores with connections of their own have in common."""
 
 import itertools
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, ClassVar, Literal, TypeVar
 
 from ritenta import _core
 from ritenta._errors import refuse
 from ritenta._policy_options import Duration
-from ritenta.idempotency._errors import KeyInProgress, KeyMismatch
+from ritenta.idempotency._addresses import check_address
+from ritenta.idempotency._errors import Refusal, StoreUnavailable
 from ritenta.idempotency._pool import Pool
+from ritenta.idempotency._table import Dialect, Hold, Spellings, Stored, Table, Ticket
+from ritenta.idempotency._threads import Threads
 
 T = TypeVar("T")
 
-_COLUMNS = "format, fingerprint, owner, lease_until, expires_at, head, result"
-_INSERT = """
-    INSERT INTO ritenta_idempotency (fingerprint, owner, lease_until, expires_at, format, scope, key)
-    VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
-_TAKE_OVER = """
-    UPDATE ritenta_idempotency
-    SET fingerprint = ?, owner = ?, lease_until = ?, expires_at = ?, format = ?, head = NULL, result = NULL
-    WHERE scope = ? AND key = ? AND owner = ? AND COALESCE(lease_until, -1) = ?"""
-_STILL_HELD = "scope = ? AND key = ? AND owner = ? AND lease_until IS NOT NULL"
-_COMPLETE = (
-    f"UPDATE ritenta_idempotency SET lease_until = NULL, expires_at = ?, head = ?, result = ? WHERE {_STILL_HELD}"
-)
-_RELEASE = f"DELETE FROM ritenta_idempotency WHERE {_STILL_HELD}"
-
-
-@dataclass(frozen=True)
-class Ticket:
-    """One worker's attempt on one key."""
-
-    scope: str
-    key: str
-    fingerprint: bytes
-    owner: bytes
-    terms: _core.Terms
-
-
-@dataclass(frozen=True)
-class Stored:
-    """What completed work left. `result` is `None` if it could not be kept."""
-
-    head: str | None
-    result: bytes | None
-
 
 class Store:
-    _NOW: str
-    """An SQL expression for the time, in microseconds since 1970."""
-    _PURGE: str
-    """Takes the time, the format and the size of the batch."""
+    _DIALECT: ClassVar[Dialect]
 
     def __init__(self, max_connections: int, timeout: Duration) -> None:
         if type(max_connections) is not int or max_connections < 1:
@@ -65,15 +28,33 @@ class Store:
         if not 0.001 <= self._timeout <= min(threading.TIMEOUT_MAX, 86_400):
             raise refuse("timeout", "must be from 1 ms to a day", timeout)
         self._pool = Pool(self._open, max_connections, self._timeout)
+        # A renewal cannot wait for the transactions of long work to give their connections back.
+        self._spare = Pool(self._open, 1, self._timeout)
+        self._threads = Threads(max_connections)
         self._claims = itertools.count()
+        self._is_failing = False
+        self._attended: set[bytes] = set()
+        """The owners in this process that hold their keys though the table cannot show it."""
 
     def purge(self) -> int:
         """Deletes one batch of expired records, and says how many. Claims do this by themselves now and then."""
-        return self._use(self._purge)
+        return self._use(Table.purge)
+
+    def release(self, scope: str, key: str) -> bool:
+        """Frees a key whose outcome is unknown, once you have found out what happened, and says whether it did.
+
+        A key that is completed, or whose worker still holds it, stays as it is.
+        """
+        check_address(scope, key)
+        try:
+            return self._use(lambda table: table.release_lapsed(scope, key, self._attended))
+        except Exception as error:
+            raise StoreUnavailable from error
 
     def close(self) -> None:
         """Closes the idle connections. The store opens new ones if it is used again."""
         self._pool.close_idle()
+        self._spare.close_idle()
 
     def _open(self) -> Any:
         """A connection in autocommit mode, to a database that has the table."""
@@ -85,89 +66,59 @@ class Store:
     def _is_broken(self, connection: Any) -> bool:
         return False
 
-    def _begin(self, connection: Any, lease: float) -> None:
-        """Opens a transaction that the work cannot commit by itself."""
+    def _begin(self, connection: Any, ticket: Ticket, limit: float) -> None:
+        """Opens a transaction that the work cannot commit by itself, and that may stay open for `limit` seconds."""
         raise NotImplementedError
 
     def _commit(self, connection: Any) -> None:
         raise NotImplementedError
 
-    def _check_open(self, connection: Any) -> None:
-        """Raises if the work's transaction has been rolled back."""
+    def _state(self, connection: Any) -> Literal["open", "failed", "lost"]:
+        """Whether the work's transaction can commit, was undone by one of its statements, or was cut off."""
         raise NotImplementedError
 
-    def _hold(self, action: Callable[[Any], T]) -> tuple[Any, T]:
+    def _table(self, connection: Any) -> Table:
+        return Table(self._DIALECT, partial(self._execute, connection))
+
+    def _hold(self, action: Callable[[Any], T], pool: Pool) -> tuple[Any, T]:
         """Runs an action on a connection that the caller then holds."""
         while True:
-            connection, reused = self._pool.take()
+            connection, reused = pool.take()
             try:
                 return connection, action(connection)
-            except (KeyInProgress, KeyMismatch):
-                self._pool.give_back(connection)
+            except Refusal:
+                pool.give_back(connection)
                 raise
             except BaseException as error:
                 # A database that restarted has left dead connections behind. Every action is safe to repeat.
                 again = reused and isinstance(error, Exception) and self._is_broken(connection)
-                self._pool.discard(connection)
+                pool.discard(connection)
                 if not again:
                     raise
-                self._pool.close_idle()
+                pool.close_idle()
 
-    def _use(self, action: Callable[[Any], T]) -> T:
-        connection, result = self._hold(action)
-        self._pool.give_back(connection)
+    def _use(self, action: Callable[[Table], T], *, spare: bool = False) -> T:
+        pool = self._spare if spare else self._pool
+        connection, result = self._hold(lambda connection: action(self._table(connection)), pool)
+        pool.give_back(connection)
         return result
 
-    def _read(self, connection: Any, ticket: Ticket) -> tuple[int, "_core._Columns | None", Stored]:
-        """The time, the record if there is one, and its result."""
-        statement = f"""
-            SELECT {self._NOW}, {_COLUMNS} FROM (SELECT 1) AS always
-            LEFT JOIN ritenta_idempotency ON scope = ? AND key = ?"""
-        [(now, version, fingerprint, owner, lease_until, expires_at, head, result)] = self._execute(
-            connection, statement, ticket.scope, ticket.key
-        ).fetchall()
-        if version is not None and version > _core.Receiver.FORMAT:
-            raise ValueError(f"the record has format {version}, which needs a newer Ritenta")
-        record = None if version is None else (fingerprint, owner, lease_until, expires_at)
-        return now, record, Stored(head, result)
+    def _claim(self, ticket: Ticket, spellings: Spellings, waited: float) -> Hold | Stored:
+        """`waited` is how long the call has queued for a thread."""
+        if self._is_failing and waited > self._timeout:
+            raise StoreUnavailable from TimeoutError(f"the store has been failing for over {self._timeout:g} s")
+        try:
+            taken = self._use(lambda table: table.claim(ticket, self._claims, spellings, self._attended))
+        except Refusal:
+            raise
+        except Exception as error:
+            self._is_failing = True
+            raise StoreUnavailable from error
+        self._is_failing = False
+        return taken
 
-    def _claim(self, connection: Any, ticket: Ticket) -> Stored | None:
-        """Takes the key, or gives what an earlier holder stored."""
-        while True:
-            now, record, stored = self._read(connection, ticket)
-            answer, times, wait = ticket.terms.claim(record, ticket.fingerprint, ticket.owner, now)
-            if answer == "mismatch":
-                raise KeyMismatch
-            if answer == "in-progress":
-                raise KeyInProgress(wait)
-            if times is None:
-                return stored
-            if next(self._claims) % _core.Receiver.PURGE_EVERY == 0:
-                self._purge(connection)
-                continue
-            row = (ticket.fingerprint, ticket.owner, *times, _core.Receiver.FORMAT, ticket.scope, ticket.key)
-            if record is None:
-                written = self._execute(connection, _INSERT, *row)
-            else:
-                _, owner, lease_until, _ = record
-                written = self._execute(connection, _TAKE_OVER, *row, owner, -1 if lease_until is None else lease_until)
-            if written.rowcount == 1:
-                return None
 
-    def _complete(self, connection: Any, ticket: Ticket, stored: Stored) -> bool:
-        """Says whether the lease still held."""
-        now, record, _ = self._read(connection, ticket)
-        expires_at = None if record is None else ticket.terms.complete(record, ticket.owner, now)
-        if expires_at is None:
-            return False
-        row = (expires_at, stored.head, stored.result, ticket.scope, ticket.key, ticket.owner)
-        return bool(self._execute(connection, _COMPLETE, *row).rowcount == 1)
-
-    def _release(self, connection: Any, ticket: Ticket) -> None:
-        self._execute(connection, _RELEASE, ticket.scope, ticket.key, ticket.owner)
-
-    def _purge(self, connection: Any) -> int:
-        # As a parameter, the time lets the database use the index.
-        [(now,)] = self._execute(connection, f"SELECT {self._NOW}").fetchall()
-        batch = (now, _core.Receiver.FORMAT, _core.Receiver.PURGE_BATCH)
-        return int(self._execute(connection, self._PURGE, *batch).rowcount)
+def checked_store(store: object) -> Store:
+    if not isinstance(store, Store):
+        raise TypeError(f"the store must be a SqliteStore or a PostgresStore (got {type(store).__name__})")
+    return store

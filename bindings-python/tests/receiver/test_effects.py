@@ -1,0 +1,261 @@
+"""An effect outside the database happens once, whatever the store or the caller does."""
+
+import asyncio
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import psycopg
+import pytest
+import services
+import trio
+from databases import Database
+
+import ritenta
+from ritenta.idempotency import KeyInProgress, LeaseLost, OutcomeUnknown, StoreUnavailable, once, once_async
+
+
+def never(_claim):
+    pytest.fail("the work must not run")
+
+
+def patiently(*arguments, **options):
+    soon = ritenta.Failure(retry_after=0)
+    retrier = ritenta.retry(
+        on=lambda error: isinstance(error, KeyInProgress) and soon, delays=[0.02], max_attempts=2000
+    )
+    return retrier.call(once, *arguments, **options)
+
+
+@contextmanager
+def locked(database):
+    with database.connect() as connection:
+        connection.execute("BEGIN IMMEDIATE" if database.is_sqlite else "BEGIN; LOCK ritenta_idempotency")
+        yield
+        connection.execute("ROLLBACK")
+
+
+@pytest.fixture
+def postgres_database(postgres, tmp_path):
+    return Database.create("postgres", tmp_path, lambda: postgres)
+
+
+def test_work_past_its_lease_is_recorded_and_work_after_a_takeover_is_a_rerun(database, store):
+    def late(claim):
+        database.end_leases()
+        return claim.rerun
+
+    def replaced(claim):
+        database.end_leases()
+        assert once(store, claim.key, lambda successor: successor.rerun) is True
+
+    assert once(store, "late", late) is once(store, "late", never) is False
+    with pytest.raises(LeaseLost):
+        once(store, "replaced", replaced)
+
+
+def test_a_store_that_is_busy_as_the_work_returns_is_tried_until_it_answers(database):
+    store, is_locked = database.store(timeout="50ms"), threading.Event()
+
+    def block():
+        with locked(database):
+            is_locked.set()
+            time.sleep(0.4)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert once(store, "k", lambda _: pool.submit(block) and is_locked.wait(30))
+    assert once(store, "k", never)
+
+
+def test_a_record_is_completed_after_its_caller_has_been_told_to_come_back(postgres, postgres_database):
+    store = postgres_database.store()
+    try:
+        with pytest.raises(LeaseLost):
+            once(store, "k", lambda _: postgres.tell("stop") or "done", lease="100ms")
+    finally:
+        postgres.tell("start")
+    assert patiently(store, "k", never) == "done"
+
+
+@pytest.mark.parametrize("is_freed", [True, False], ids=["for a while", "for good"])
+def test_a_transaction_that_cannot_begin_never_frees_the_key(database, is_freed):
+    store, began, go_on = database.store(max_connections=1, timeout="50ms"), threading.Event(), threading.Event()
+
+    def hog(claim):
+        claim.transaction()
+        began.set()
+        go_on.wait(0.2 if is_freed else 60)
+
+    def work(claim):
+        pool.submit(once, store, "hog", hog)
+        began.wait(30)
+        database.charge(claim.transaction(), claim.key)
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            with suppress() if is_freed else pytest.raises(LeaseLost):
+                once(store, "k", work)
+        finally:
+            go_on.set()
+    with suppress() if is_freed else pytest.raises(KeyInProgress):
+        once(store, "k", never)
+    assert database.charges == ["k"] * is_freed
+
+
+def test_a_lease_is_renewed_while_the_work_runs_and_no_longer_than_renew_for(database, store):
+    def lease_end():
+        return database.query("SELECT lease_until FROM ritenta_idempotency")[0][0]
+
+    def work(_):
+        first = lease_end()
+        while lease_end() == first:
+            time.sleep(0.01)
+        time.sleep(0.7)
+        assert first < lease_end() <= first + 400_000
+        return once(store, "k", lambda claim: claim.rerun)
+
+    with pytest.raises(LeaseLost):
+        once(store, "k", work, lease="200ms", renew_for="600ms")
+    assert once(store, "k", never) is True
+
+
+@pytest.mark.parametrize("at_most_once", [False, True])
+def test_an_open_transaction_keeps_its_key_under_renew_for(database, store, at_most_once):
+    terms = {"lease": "100ms", "renew_for": "1m", "at_most_once": at_most_once}
+
+    def work(claim):
+        database.charge(claim.transaction(), claim.key)
+        time.sleep(0.3)
+        # A store of its own stands for another process, which waits for SQLite's lock.
+        for rival in (store, database.store(timeout="50ms")):
+            with pytest.raises(StoreUnavailable if database.is_sqlite and rival is not store else KeyInProgress):
+                once(rival, "k", never, **terms)
+
+    once(store, "k", work, **terms)
+    assert database.charges == ["k"]
+
+
+def test_at_most_once_never_runs_unrecorded_work_again_until_it_is_released(store):
+    def work(_):
+        assert not store.release("ann", "k"), "its worker still holds it"
+        raise LookupError
+
+    with pytest.raises(LookupError):
+        once(store, "k", work, scope="ann", at_most_once=True)
+    for at_most_once in (True, False):
+        with pytest.raises(OutcomeUnknown) as raised:
+            once(store, "k", never, scope="ann", at_most_once=at_most_once)
+    assert not ritenta.transient(raised.value)
+    assert [store.release(scope, "k") for scope in ("bob", "ann", "ann")] == [False, True, False]
+    assert once(store, "k", lambda _: 1, scope="ann", at_most_once=True) == 1
+    assert not store.release("ann", "k"), "it is completed"
+
+
+def test_a_cancelled_caller_leaves_its_work_to_finish_for_the_retry(store):
+    effects, began, go_on = [], threading.Event(), threading.Event()
+
+    def charge():
+        began.set()
+        go_on.wait(30)
+        effects.append("charged")
+        return "receipt"
+
+    async def under_asyncio():
+        call = asyncio.ensure_future(once_async(store, "asyncio", lambda _: asyncio.to_thread(charge)))
+        await asyncio.to_thread(began.wait, 30)
+        call.cancel()
+        await asyncio.wait([call])
+        go_on.set()
+        return await asyncio.to_thread(patiently, store, "asyncio", never)
+
+    async def under_trio():
+        async def work(_):
+            return await trio.to_thread.run_sync(charge, abandon_on_cancel=True)
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(once_async, store, "trio", work)
+            await trio.to_thread.run_sync(began.wait, 30)
+            nursery.cancel_scope.cancel()
+        go_on.set()
+        return await trio.to_thread.run_sync(patiently, store, "trio", never)
+
+    assert asyncio.run(under_asyncio()) == "receipt"
+    began.clear(), go_on.clear()
+    assert (trio.run(under_trio), effects) == ("receipt", ["charged"] * 2)
+
+
+@pytest.mark.parametrize("at_most_once", [False, True])
+def test_work_that_is_itself_cut_short_does_not_free_its_key(store, at_most_once):
+    async def main():
+        began = asyncio.Event()
+
+        async def work(_):
+            began.set()
+            await asyncio.sleep(60)
+
+        call = asyncio.ensure_future(once_async(store, "k", work, at_most_once=at_most_once))
+        await began.wait()
+        call.cancel()
+
+    asyncio.run(main())
+    if at_most_once:
+        with pytest.raises(OutcomeUnknown):
+            patiently(store, "k", never)
+    else:
+        time.sleep(0.2)
+        with pytest.raises(KeyInProgress):
+            once(store, "k", never)
+
+
+def test_a_thousand_calls_share_a_few_threads(database):
+    store, before, counts = database.store(timeout=100), threading.active_count(), []
+
+    async def work(claim):
+        counts.append(threading.active_count())
+        if claim.key.endswith("0"):
+            await claim.in_transaction(lambda connection: database.charge(connection, claim.key))
+
+    async def main():
+        await asyncio.gather(*(once_async(store, f"k{each}", work, renew_for="1h") for each in range(1000)))
+
+    asyncio.run(main())
+    assert len(counts) == 1000
+    assert max(counts) - before <= 31
+
+
+def crowd(database, store, count, **terms):
+    """Calls that nobody retries, half of them with a transaction. Any error fails the test."""
+
+    def work(claim):
+        if int(claim.key) % 2:
+            database.charge(claim.transaction(), claim.key)
+        time.sleep(0.002)
+        return claim.key
+
+    with ThreadPoolExecutor(8) as pool:
+        keys = [str(each) for each in range(count)]
+        assert list(pool.map(lambda key: once(store, key, work, **terms), keys)) == keys
+    assert database.charges == sorted(keys[1::2])
+
+
+@pytest.mark.parametrize("level", ["read committed", "repeatable read", "serializable"])
+def test_every_isolation_level_records_all_work_and_stays_the_work_s_own(postgres_database, level):
+    setting = level.replace(" ", "%5C%20")
+    store = Database(f"{postgres_database.address}%20-cdefault_transaction_isolation%3D{setting}").store()
+    crowd(postgres_database, store, 400)
+
+    def slow(claim):
+        [(shown,)] = claim.transaction().execute("SHOW transaction_isolation").fetchall()
+        time.sleep(0.2)
+        return shown
+
+    assert once(store, "slow", slow, lease="60ms", renew_for="1m") == level
+
+
+def test_pgbouncer_in_transaction_mode_records_all_work_and_keeps_no_setting(postgres, postgres_database):
+    [(schema,)] = postgres_database.query("SELECT current_schema()")
+    with services.start("pgbouncer", postgres.url, schema) as bouncer:
+        crowd(postgres_database, Database(bouncer.url).store(), 400, renew_for="1h")
+        with psycopg.connect(bouncer.url, autocommit=True, prepare_threshold=None) as other:
+            assert {other.execute("SHOW lock_timeout").fetchone() for _ in range(8)} == {("0",)}
