@@ -1,5 +1,16 @@
 export type { Claim, Terms } from "./idempotency/claim.js";
-export { KeyInProgress, KeyMismatch, LeaseLost, ResultNotStored, StoreUnavailable } from "./idempotency/errors.js";
+export { drizzleStore } from "./idempotency/drizzle.js";
+export {
+  KeyInProgress,
+  KeyMismatch,
+  LeaseLost,
+  OutcomeUnknown,
+  ResultNotStored,
+  StoreUnavailable,
+} from "./idempotency/errors.js";
+export { idempotentExpress } from "./idempotency/express.js";
+export { idempotentFastify } from "./idempotency/fastify.js";
+export { idempotentHono } from "./idempotency/hono.js";
 export { claimOf, type IdempotentOptions, idempotent } from "./idempotency/http.js";
 export { type OnceOptions, once } from "./idempotency/once.js";
 export { type PostgresClient, postgresStore } from "./idempotency/postgres.js";

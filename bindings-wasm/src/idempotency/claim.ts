@@ -1,14 +1,16 @@
-// The life of one claim: taking a key, doing the work, and completing or releasing the record.
-import { badOption, checked } from "../errors.js";
+// Taking a key, and the terms on which it is held.
+import { checked } from "../errors.js";
 import type { Duration } from "../policy/option-types.js";
 import { core } from "./core.js";
-import { KeyInProgress, KeyMismatch, LeaseLost, StoreUnavailable } from "./errors.js";
-import type { Address, Store, Stored, Table, Transaction } from "./store.js";
+import { KeyInProgress, KeyMismatch, OutcomeUnknown, StoreUnavailable } from "./errors.js";
+import { type Address, isSame, type Row, type Stored, type Table } from "./table.js";
 
 /** The hold that the work has on its key. */
 export interface Claim<Connection = unknown> {
   readonly scope: string;
   readonly key: string;
+  /** Whether an earlier worker held this key and left no result. Check what it did before you do it again. */
+  readonly rerun: boolean;
   /**
    * The connection, inside the transaction that will also complete the record: both commit, or neither.
    * Do not commit or roll back yourself, and do not use it once the work has returned.
@@ -21,129 +23,83 @@ export interface Terms {
   lease?: Duration | undefined;
   /** How long the result is kept after the work completes. */
   retention?: Duration | undefined;
+  /** Renews the lease while the work runs, up to this long. */
+  renewFor?: Duration | undefined;
+  /** A key whose work began and was not recorded never runs again, until `store.release` frees it. */
+  atMostOnce?: boolean | undefined;
 }
 
-/** @internal */
-export type Lengths = readonly [lease: number, retention: number];
+/** @internal Checked terms, with times in milliseconds. */
+export interface Rules {
+  /** The terms as the core takes them. */
+  readonly numbers: Float64Array;
+  readonly longestHold: number;
+  readonly atMostOnce: boolean;
+  readonly renewEvery: number | undefined;
+}
 
 /** @internal `others` are the options that may stand beside the terms. */
-export const readTerms = (terms: Terms, others: string): Lengths =>
-  checked(() => core().wasm.read_terms(terms, others));
-
-/** @internal */
-export function tableOf<Connection>(store: Store<Connection>): Table<Connection> {
-  if (!store?.table?.driver) throw badOption("store", "must come from sqliteStore or postgresStore", store);
-  return store.table;
+export function readTerms(terms: Terms, others: string): Rules {
+  const [lease, retention, longestHold, atMostOnce, renewEvery] = checked(() => core().wasm.read_terms(terms, others));
+  const numbers = Float64Array.of(lease, retention, longestHold, atMostOnce);
+  return { numbers, longestHold, atMostOnce: atMostOnce === 1, renewEvery };
 }
 
-/** @internal Two scopes that a database would store alike must not be accepted, or one user could see another's reply. */
-export function checkScope(scope: unknown): asserts scope is string {
-  const { maxScope } = core();
-  const isText = typeof scope === "string" && scope.length <= maxScope && !/[\0\p{Surrogate}]/u.test(scope);
-  if (!isText || new TextEncoder().encode(scope).length > maxScope) {
-    throw new TypeError(`scope must be well-formed text of up to ${maxScope} bytes, with no NUL (got ${typeof scope})`);
+/** @internal A key that has been taken. */
+export interface Hold {
+  readonly address: Address;
+  readonly rules: Rules;
+  readonly claim: Row;
+  readonly claimedAt: number;
+  readonly rerun: boolean;
+}
+
+/** @internal Gives the spellings of what a call asks for. The first is the one to store. */
+export type Payloads = () => Iterable<Uint8Array<ArrayBuffer>>;
+
+/** The stored fingerprint if it is that of any spelling, and otherwise that of the first. */
+async function fingerprintOf(payloads: Payloads, stored: Uint8Array | undefined): Promise<Uint8Array> {
+  let first: Uint8Array | undefined;
+  for (const payload of payloads()) {
+    const fingerprint = new Uint8Array(await crypto.subtle.digest("SHA-256", payload));
+    if (stored === undefined || isSame(fingerprint, stored)) return fingerprint;
+    first ??= fingerprint;
   }
+  return first as Uint8Array;
 }
 
 /** @internal The stored result of an earlier call, or the right to do the work. */
-export async function takeKey<Connection>(
-  table: Table<Connection>,
+export async function takeKey(
+  table: Table,
   address: Address,
-  payload: Uint8Array<ArrayBuffer>,
-  terms: Lengths,
-): Promise<Stored | Holder<Connection>> {
-  const { wasm, format } = core();
-  const fingerprint = new Uint8Array(await crypto.subtle.digest("SHA-256", payload));
+  payloads: Payloads,
+  rules: Rules,
+): Promise<Stored | Hold> {
+  const { wasm, format, storeRetryAfter } = core();
   const owner = crypto.getRandomValues(new Uint8Array(16));
-  let refusal: Error | undefined;
-  try {
-    // A write misses only when another worker has just changed the record.
-    while (refusal === undefined) {
-      const { row, now } = await table.read(address);
-      const [answer, ...times] = wasm.claim(...terms, row, fingerprint, owner, now);
-      if (answer === "replay") return row as Stored;
-      if (answer === "run") {
-        const claim = { format, fingerprint, owner, leaseUntil: times[0], expiresAt: times[1] };
-        if (await table.claim(address, row, claim, now)) return new Holder(table, address, owner, terms);
-      } else {
-        refusal = answer === "mismatch" ? new KeyMismatch() : new KeyInProgress(times[0]);
-      }
-    }
-  } catch (cause) {
-    throw new StoreUnavailable({ cause });
-  }
-  throw refusal;
-}
 
-/** The longest timer of JavaScript, and the longest timeout of PostgreSQL. */
-const LONGEST_TIMEOUT = 2 ** 31 - 1;
-
-/** @internal */
-export class Holder<Connection> {
-  readonly #table: Table<Connection>;
-  readonly #address: Address;
-  readonly #owner: Uint8Array;
-  readonly #terms: Lengths;
-  readonly #since = performance.now();
-  #transaction: Promise<Transaction<Connection>> | undefined;
-  #working = true;
-
-  constructor(table: Table<Connection>, address: Address, owner: Uint8Array, terms: Lengths) {
-    this.#table = table;
-    this.#address = address;
-    this.#owner = owner;
-    this.#terms = terms;
+  /** Gives nothing if another worker has just changed the record. */
+  async function tryOnce(): Promise<Stored | Hold | Error | undefined> {
+    const { row, now } = await table.read(address);
+    const fingerprint = await fingerprintOf(payloads, row?.fingerprint);
+    const [answer, detail] = wasm.claim(rules.numbers, row, fingerprint, owner, now);
+    if (answer === "replay") return row;
+    if (answer === "mismatch") return new KeyMismatch();
+    if (answer === "in-progress") return new KeyInProgress(detail);
+    if (row && answer !== "run" && (await table.isAlive(row))) return new KeyInProgress(storeRetryAfter);
+    if (row && answer === "unknown") return (await table.stays(address, row)) ? new OutcomeUnknown() : undefined;
+    const claim = { format, fingerprint, owner, leaseUntil: detail[0], expiresAt: detail[1], head: null, result: null };
+    const hold = { address, rules, claim, claimedAt: now, rerun: answer === "rerun" };
+    return (await table.claim(address, row, claim, now)) ? hold : undefined;
   }
 
-  /** Does the work. If it throws, the key is released. */
-  async work<T>(action: (claim: Claim<Connection>) => T | PromiseLike<T>): Promise<T> {
-    const [scope, key] = this.#address;
-    try {
-      return await action({ scope, key, transaction: () => this.#connection() });
-    } catch (error) {
-      await this.release();
-      throw (await this.#opened())?.lapsed ? new LeaseLost({ cause: error }) : error;
-    } finally {
-      this.#working = false;
-    }
-  }
-
-  async #connection(): Promise<Connection> {
-    if (!this.#working) throw new TypeError("claim.transaction() was called after the work had returned");
-    const left = Math.ceil(this.#terms[0] - (performance.now() - this.#since));
-    this.#transaction ??= this.#table.driver.begin(Math.min(Math.max(left, 1), LONGEST_TIMEOUT)).catch((cause) => {
-      throw new StoreUnavailable({ cause });
-    });
-    return (await this.#transaction).connection;
-  }
-
-  #opened(): Promise<Transaction<Connection> | undefined> | undefined {
-    return this.#transaction?.catch(() => undefined);
-  }
-
-  /** Records the result, with the work's transaction if it has one. */
-  async complete(stored: Stored): Promise<void> {
-    const [table, transaction] = [this.#table, await this.#opened()];
-    let cause: unknown;
-    try {
-      const { row, now } = await table.read(this.#address, transaction);
-      const expiresAt = row && core().wasm.complete(...this.#terms, row, this.#owner, now);
-      if (expiresAt !== undefined) {
-        const completion = table.completion(this.#address, this.#owner, expiresAt, stored);
-        if (await (transaction ? transaction.commitIf(completion) : table.driver.change(completion))) return;
-      }
-    } catch (error) {
-      cause = error;
-    }
-    // An effect outside a transaction has happened, so its key stays held for what is left of the lease.
-    if (transaction) await this.release();
-    throw new LeaseLost(cause === undefined ? {} : { cause });
-  }
-
-  /** Rolls back, and frees the key. If the store is down, the end of the lease frees it. */
-  async release(): Promise<void> {
-    this.#working = false;
-    await (await this.#opened())?.rollback();
-    await this.#table.release(this.#address, this.#owner).catch(() => {});
+  for (;;) {
+    const taken = await tryOnce().catch((cause) => new StoreUnavailable({ cause }));
+    if (taken instanceof Error) throw taken;
+    if (taken !== undefined) return taken;
   }
 }
+
+/** @internal When the record of this hold expires, if it is completed now. */
+export const expiryOf = async (table: Table, { rules, claim }: Hold): Promise<number> =>
+  core().wasm.complete(rules.numbers, claim, claim.owner, await table.now()) as number;

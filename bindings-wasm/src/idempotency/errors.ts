@@ -20,13 +20,21 @@ export class KeyMismatch extends Error {
 }
 brand(KeyMismatch, "KeyMismatch");
 
-/** The work ran, but its lease ended or the store failed before it was recorded. Call again with the same key. */
+/** The work ran, but another worker took its key or the store failed. Call again with the same key. */
 export class LeaseLost extends Error {
   constructor(options?: { cause?: unknown }) {
-    super("the work could not be recorded within its lease; call again with the same key", options);
+    super("the work ran but could not be recorded; call again with the same key", options);
   }
 }
 brand(LeaseLost, "LeaseLost");
+
+/** The work began under `atMostOnce` and was not recorded. It runs again only after `store.release`. */
+export class OutcomeUnknown extends Error {
+  constructor() {
+    super("the work for this idempotency key may have been done, and will not run again until the key is released");
+  }
+}
+brand(OutcomeUnknown, "OutcomeUnknown");
 
 /** The work was done, and will not run again, but its result was too large or was not JSON. */
 export class ResultNotStored extends Error {

@@ -1,6 +1,7 @@
 import { badOption } from "../errors.js";
 import { core } from "./core.js";
-import { type Driver, type Statement, type Store, Table, type Transaction } from "./store.js";
+import { type Store, storeOn } from "./store.js";
+import { type Driver, OWNERS_LOCK, POSTGRES, type Statement, type Transaction } from "./table.js";
 
 /** The part of pg's `PoolClient` that is used here. */
 export interface PostgresClient {
@@ -15,6 +16,11 @@ interface Pool<Client> extends Pick<PostgresClient, "query" | "on" | "off"> {
   connect(): Promise<Client>;
 }
 
+const SERIALIZATION_FAILURE = "40001";
+const IN_FAILED_TRANSACTION = "25P02";
+/** Each conflict means that another statement got through, so a run of this many is a fault of another kind. */
+const MAX_CONFLICTS = 50;
+
 const ignore = (): void => {};
 
 function query(on: Pick<PostgresClient, "query">, [sql, ...values]: Statement): ReturnType<PostgresClient["query"]> {
@@ -25,13 +31,10 @@ function query(on: Pick<PostgresClient, "query">, [sql, ...values]: Statement): 
 
 class PostgresTransaction<Client extends PostgresClient> implements Transaction<Client> {
   readonly connection: Client;
-  lapsed = false;
   #open = true;
-  readonly #lapsesAt: number;
 
-  constructor(connection: Client, limit: number) {
+  constructor(connection: Client) {
     this.connection = connection;
-    this.#lapsesAt = performance.now() + limit;
     connection.on("error", this.#broke);
   }
 
@@ -42,11 +45,21 @@ class PostgresTransaction<Client extends PostgresClient> implements Transaction<
     return (await query(this.connection, statement)).rows[0];
   }
 
-  async commitIf(statement: Statement): Promise<boolean> {
-    const changed = Boolean((await query(this.connection, statement)).rowCount);
-    await this.connection.query(changed ? "COMMIT" : "ROLLBACK");
+  async change(statement: Statement): Promise<boolean> {
+    return Boolean((await query(this.connection, statement)).rowCount);
+  }
+
+  async state(): Promise<"open" | "failed" | "lost"> {
+    if (!this.#open) return "lost";
+    return this.connection.query("SELECT 1").then(
+      () => "open",
+      (error) => (error.code === IN_FAILED_TRANSACTION ? "failed" : "lost"),
+    );
+  }
+
+  async commit(): Promise<void> {
+    await this.connection.query("COMMIT");
     this.#giveBack(false);
-    return changed;
   }
 
   async rollback(): Promise<void> {
@@ -60,18 +73,12 @@ class PostgresTransaction<Client extends PostgresClient> implements Transaction<
   #giveBack(broken: boolean): void {
     if (!this.#open) return;
     this.#open = false;
-    // The server's reason for ending a session may go to a query under way, or be lost in a reset. The time tells.
-    this.lapsed = broken && performance.now() >= this.#lapsesAt;
     if (!broken) this.connection.off("error", this.#broke);
     this.connection.release(broken);
   }
 }
 
 class PostgresDriver<Client extends PostgresClient> implements Driver<Client> {
-  readonly clock = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint";
-  readonly purge = `DELETE FROM ritenta_idempotency WHERE ctid = ANY(ARRAY(
-    SELECT ctid FROM ritenta_idempotency WHERE expires_at <= ? AND format <= ?
-    ORDER BY expires_at LIMIT ? FOR UPDATE SKIP LOCKED))`;
   readonly #pool: Pool<Client>;
   #ready: Promise<void> | undefined;
 
@@ -88,7 +95,7 @@ class PostgresDriver<Client extends PostgresClient> implements Driver<Client> {
       throw error;
     });
     await this.#ready;
-    return (await query(this.#pool, statement)).rows[0];
+    return (await this.#alone(statement)).rows[0];
   }
 
   /** It looks first, so that a role that may not create tables can use one that a migration made. */
@@ -98,14 +105,28 @@ class PostgresDriver<Client extends PostgresClient> implements Driver<Client> {
   }
 
   async change(statement: Statement): Promise<boolean> {
-    return Boolean((await query(this.#pool, statement)).rowCount);
+    return Boolean((await this.#alone(statement)).rowCount);
   }
 
-  async begin(limit: number): Promise<Transaction<Client>> {
-    const transaction = new PostgresTransaction(await this.#pool.connect(), limit);
+  /** Where the default isolation is above READ COMMITTED, even a lone statement can lose to a neighbour. */
+  async #alone(statement: Statement): ReturnType<PostgresClient["query"]> {
+    for (let conflicts = 0; ; conflicts++) {
+      try {
+        return await query(this.#pool, statement);
+      } catch (error) {
+        if (Object(error).code !== SERIALIZATION_FAILURE || conflicts === MAX_CONFLICTS) throw error;
+      }
+    }
+  }
+
+  async begin(limit: number, renewing: Uint8Array | undefined): Promise<Transaction<Client>> {
+    const transaction = new PostgresTransaction(await this.#pool.connect());
     try {
       // A paused worker's locks would otherwise hold up the one that takes over its key.
       await transaction.connection.query(`BEGIN; SET LOCAL idle_in_transaction_session_timeout = ${limit}`);
+      const lock =
+        renewing && (await transaction.get([`SELECT pg_try_advisory_xact_lock(${OWNERS_LOCK}) AS held`, renewing]));
+      if (lock && !lock.held) throw new Error("the lease was being renewed");
     } catch (error) {
       await transaction.rollback();
       throw error;
@@ -120,5 +141,5 @@ export function postgresStore<Client extends PostgresClient = PostgresClient>(po
   if (typeof pool?.connect !== "function" || !("totalCount" in pool)) {
     throw badOption("pool", "must be a Pool of pg, such as new Pool({ connectionString })", pool);
   }
-  return { table: new Table(new PostgresDriver(pool)) };
+  return storeOn(POSTGRES, new PostgresDriver(pool));
 }

@@ -4,7 +4,8 @@
 import { badOption } from "../errors.js";
 import { builtin, nodeProcess } from "../platform.js";
 import { core } from "./core.js";
-import { type Driver, type Statement, type Store, Table, type Transaction } from "./store.js";
+import { type Store, storeOn } from "./store.js";
+import { type Driver, SQLITE, type Statement, type Transaction } from "./table.js";
 
 /** What `node:sqlite` and better-sqlite3 have in common. */
 export interface SqliteDatabase {
@@ -38,6 +39,8 @@ class Connection<Database extends SqliteDatabase> {
     this.database = database;
     try {
       database.exec(`PRAGMA busy_timeout = 0; PRAGMA journal_mode = WAL; ${core().schema.sqlite}`);
+      // better-sqlite3 does not sync each commit in WAL mode, and a power cut would then lose a record.
+      database.exec("PRAGMA synchronous = FULL");
     } catch (error) {
       database.close();
       throw error;
@@ -61,18 +64,18 @@ class Connection<Database extends SqliteDatabase> {
 }
 
 class SqliteDriver<Database extends SqliteDatabase> implements Driver<Database> {
-  readonly purge = `DELETE FROM ritenta_idempotency WHERE rowid IN (
-    SELECT rowid FROM ritenta_idempotency WHERE expires_at <= ? AND format <= ? ORDER BY expires_at LIMIT ?)`;
   readonly #open: () => Database;
   #connection: Connection<Database> | undefined;
   #lastWriter: Promise<void> = Promise.resolve();
+  #committing: Promise<void> | undefined;
 
   constructor(open: () => Database) {
     this.#open = open;
   }
 
-  /** It need not queue: an open transaction changes a record only in the instant that it commits. */
-  get(statement: Statement): Promise<Record<string, unknown> | undefined> {
+  /** It queues only behind a transaction that has completed its record, which it must not see before the commit. */
+  async get(statement: Statement): Promise<Record<string, unknown> | undefined> {
+    while (this.#committing) await this.#committing;
     return this.#whenFree((connection) => connection.get(statement));
   }
 
@@ -83,11 +86,15 @@ class SqliteDriver<Database extends SqliteDatabase> implements Driver<Database> 
   }
 
   async begin(limit: number): Promise<Transaction<Database>> {
-    const [connection, leave] = await this.#inTurn((connection) => {
+    const [connection, leaveQueue, turn] = await this.#inTurn((connection) => {
       connection.database.exec("BEGIN IMMEDIATE");
       return connection;
     });
     const { database } = connection;
+    const leave = (): void => {
+      this.#committing = undefined;
+      leaveQueue();
+    };
     let open = true;
     const end = (sql: string): void => {
       if (!open) return;
@@ -104,28 +111,33 @@ class SqliteDriver<Database extends SqliteDatabase> implements Driver<Database> 
     };
     // Closing rolls back, and keeps the work's later statements from committing on their own.
     const timer = setTimeout(() => {
-      transaction.lapsed = true;
       open = false;
       this.close();
       leave();
     }, limit);
-    const transaction = {
+    return {
       connection: database,
-      lapsed: false,
-      get: async (statement: Statement) => connection.get(statement),
-      async commitIf(statement: Statement): Promise<boolean> {
+      get: async (statement) => connection.get(statement),
+      change: async (statement) => {
+        const changed = connection.change(statement);
+        this.#committing = turn;
+        return changed;
+      },
+      async state() {
+        if (!open) return "lost";
         // Some errors make SQLite roll back by itself, and the work may have caught one.
         const isOver = (Reflect.get(database, "inTransaction") ?? Reflect.get(database, "isTransaction")) === false;
-        const changed = !isOver && connection.change(statement);
-        end(changed ? "COMMIT" : "ROLLBACK");
-        return changed;
+        return isOver ? "failed" : "open";
+      },
+      async commit() {
+        if (!open) throw new Error("the transaction outlasted its lease");
+        end("COMMIT");
       },
       rollback: (): Promise<void> =>
         Promise.resolve("ROLLBACK")
           .then(end)
           .catch(() => {}),
     };
-    return transaction;
   }
 
   close(): void {
@@ -139,15 +151,18 @@ class SqliteDriver<Database extends SqliteDatabase> implements Driver<Database> 
   }
 
   /** Writes after the writers before it. The next one waits until `leave` is called. */
-  async #inTurn<T>(write: (connection: Connection<Database>) => T): Promise<[T, leave: () => void]> {
+  async #inTurn<T>(
+    write: (connection: Connection<Database>) => T,
+  ): Promise<[T, leave: () => void, turn: Promise<void>]> {
     const [before, since] = [this.#lastWriter, performance.now()];
     let leave = (): void => {};
-    this.#lastWriter = new Promise((resolve) => {
+    const turn = new Promise<void>((resolve) => {
       leave = resolve;
     });
+    this.#lastWriter = turn;
     await before;
     try {
-      return [await this.#whenFree(write, since), leave];
+      return [await this.#whenFree(write, since), leave, turn];
     } catch (error) {
       leave();
       throw error;
@@ -192,5 +207,5 @@ export function sqliteStore<Database extends SqliteDatabase = SqliteDatabase>(
     throw badOption("the store's source", "must be a path, or a function such as () => new Database(path)", source);
   }
   const driver = new SqliteDriver(typeof source === "function" ? source : () => openFile(source) as Database);
-  return { table: new Table(driver), close: () => driver.close() };
+  return { ...storeOn(SQLITE, driver), close: () => driver.close() };
 }

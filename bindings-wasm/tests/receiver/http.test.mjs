@@ -7,7 +7,7 @@ import { claimOf, idempotent, sqliteStore } from "ritenta/idempotency";
 import { VirtualClock } from "ritenta/testing";
 import { counted, gate } from "../operations.mjs";
 import { inParallel, listen, startFaults } from "../services.mjs";
-import { charge, KINDS, startDatabase } from "./stores.mjs";
+import { charge, KINDS, query, startDatabase } from "./stores.mjs";
 
 const faults = await startFaults();
 after(faults.stop);
@@ -86,6 +86,45 @@ for (const kind of KINDS) {
       }
     });
 
+    test("a form with a new boundary, a key with parameters and an unescaped query are replays", async () => {
+      const form = (text) => {
+        const body = new FormData();
+        body.set("bill", new Blob([text]), "a.txt");
+        return { body };
+      };
+      const statusOf = async (...request) => (await guard(() => new Response("paid"))(payment(...request))).status;
+      assert.deepEqual(
+        [await statusOf("form", form("5")), await statusOf('"form";v=1', form("5")), await statusOf("form", form("6"))],
+        [200, 200, 422],
+      );
+      const asSent = await crypto.subtle.digest("SHA-256", Buffer.from(`POST /pay?n=O'Brien\n{"amount":5}`));
+      await db.sql("UPDATE ritenta_idempotency SET fingerprint = ? WHERE key = 'form'", new Uint8Array(asSent));
+      assert.deepEqual(
+        [await statusOf("form", { path: "/pay?n=O'Brien" }), await statusOf("form", { path: "/pay?n=O'Neill" })],
+        [200, 422],
+      );
+    });
+
+    test("a 409 for a violation that undid the transaction is stored", async () => {
+      const handler = counted(async (request) => {
+        await charge(claimOf(request));
+        const insert = `INSERT ${db.server ? "" : "OR ROLLBACK"} INTO ritenta_idempotency SELECT * FROM ritenta_idempotency`;
+        await assert.rejects(query(await claimOf(request).transaction(), insert));
+        return new Response("taken", { status: 409 });
+      });
+      for (let time = 0; time < 2; time++) assert.equal(await (await guard(handler)(payment("taken"))).text(), "taken");
+      assert.deepEqual([handler.calls, await db.charges("taken")], [1, 0]);
+    });
+
+    test("under atMostOnce a throw leaves the outcome unknown, which a client does not retry", async (t) => {
+      await assert.rejects(
+        guard(() => Promise.reject(new RangeError()), { atMostOnce: true })(payment("threw")),
+        RangeError,
+      );
+      const answer = await createFetch()(payment("threw", { origin: await serve(t, guard(assert.fail)) }));
+      assert.deepEqual([reportOf(answer).attempts, await refusalOf(answer)], [1, "410 idempotency_outcome_unknown"]);
+    });
+
     test("the same key in another user's scope is another request", async () => {
       const [ann, bob] = [await guard(pay)(payment("c")), await guard(pay)(payment("c", { user: "bob" }))];
       assert.notEqual((await ann.json()).id, (await bob.json()).id);
@@ -126,9 +165,10 @@ for (const kind of KINDS) {
       }
     });
 
-    test("a handler that outlives its lease is rolled back, and its client is told to ask again", async (t) => {
+    test("a handler that has lost its key is rolled back, and its client is told to ask again", async (t) => {
       t.mock.method(console, "error", () => {});
-      const late = guard(async (request) => (await db.age("f", "lease_until")) && pay(request));
+      const takeOver = () => db.sql("UPDATE ritenta_idempotency SET owner = ? WHERE key = 'f'", new Uint8Array(16));
+      const late = guard(async (request) => (await takeOver()) && pay(request));
       assert.equal(await refusalOf(late(payment("f"))), "500 idempotency_not_recorded 1");
       assert.equal(await db.charges("f"), 0);
     });

@@ -1,0 +1,205 @@
+// Seeded schedules of faults, between a real client, a real receiver in its own process and PostgreSQL.
+//
+// The worker reports each step, and a schedule's faults strike there. Its lease is an hour, and the test ends it by
+// hand, so no verdict depends on the machine's speed. RITENTA_SCHEDULES sets how many run for each receiver.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { createFetch } from "ritenta";
+import { once as runOnce } from "ritenta/idempotency";
+import { startDatabase } from "../receiver/stores.mjs";
+import { listen } from "../services.mjs";
+import { Relay } from "./relay.mjs";
+
+const [COUNT, LANES] = [Number(process.env.RITENTA_SCHEDULES ?? 150), 4];
+const WORKERS = {
+  Node: [process.execPath, join(import.meta.dirname, "worker.mjs")],
+  Python: [process.env.PYTHON, join(import.meta.dirname, "../../../bindings-python/tests/receiver/stepping_worker.py")],
+};
+const STEPS = ["arrived", "claimed", "charged", "written", "settled"];
+/** A kill is half as likely as any other fault, since starting a worker is most of the test's time. */
+const FAULTS = ["cut", "cancel", "stall", "drop", "lose a message", "lapse", "take over"]
+  .flatMap((each) => [each, each])
+  .concat("kill");
+
+function scheduleOf(seed) {
+  const bytes = createHash("sha256").update(`${seed}`).digest();
+  const fault = (_, at) => ({
+    step: STEPS[bytes[4 + at * 3] % STEPS.length],
+    name: FAULTS[bytes[5 + at * 3] % FAULTS.length],
+    size: 1 + (bytes[6 + at * 3] % 12),
+  });
+  const faults = Array.from({ length: 1 + (bytes[0] % 3) }, fault);
+  return { seed, strict: bytes[1] % 2 === 0, transaction: bytes[2] % 2 === 0, faults };
+}
+
+/** A worker behind a relay, with its store behind another. It runs one schedule at a time. */
+class Lane {
+  front = new Relay();
+  back = new Relay();
+
+  async open(t, db, [program, script]) {
+    this.db = db;
+    this.back.upstream = Number(new URL(db.location).port);
+    const steps = createServer(async (request, response) =>
+      response.end(await this.#reach(...request.url.split("/").slice(1))),
+    );
+    const store = `postgresql://postgres@127.0.0.1:${await this.back.listen()}/postgres?sslmode=disable`;
+    this.command = [program, [script, store, `http://127.0.0.1:${await listen(t, steps)}`]];
+    this.origin = `http://127.0.0.1:${await this.front.listen()}`;
+    await this.#start();
+  }
+
+  close() {
+    for (const each of [this.front, this.back]) each.close();
+    this.worker.kill("SIGKILL");
+  }
+
+  async #start() {
+    this.worker = spawn(...this.command, { stdio: ["pipe", "pipe", "inherit"] });
+    this.front.upstream = Number((await once(this.worker.stdout, "data"))[0]);
+  }
+
+  async #reach(key, id, step, detail) {
+    const { trial } = this;
+    if (key !== trial.key) return "";
+    if (step === "arrived") trial.runs.set(id, { worker: this.worker });
+    const run = trial.runs.get(id);
+    if (run.worker.killed) return "";
+    if (step === "claimed") run.rerun = detail === "true";
+    if (step === "charged") trial.effects.push(run);
+    if (step === "settled") run.status = Number(detail);
+    const at = trial.faults.findIndex((fault) => fault.step === step);
+    return at < 0 ? "" : this.#strike(trial.faults.splice(at, 1)[0], run).then((word) => word ?? "");
+  }
+
+  async #strike({ name, size }, run) {
+    const { trial } = this;
+    trial.struck.push(name);
+    if (name === "cut") this.front.drop();
+    else if (name === "stall") this.back.stall(size * 10);
+    else if (name === "drop") this.back.drop(size * 10);
+    else if (name === "lose a message") this.back.cutAfter = size;
+    else if (name === "cancel") return trial.caller.abort() ?? "cancel";
+    else if (name === "kill") {
+      this.worker.kill("SIGKILL");
+      this.starting = this.#start();
+    } else if (name === "take over") {
+      for (const each of this.#running()) each.isRivalled = true;
+      await this.db.age(trial.key, "lease_until");
+      await this.#post(fetch).catch(() => {});
+    } else if (name === "lapse" && run.status === undefined) {
+      // The client asks again while the lease is lapsed only if another fault makes it.
+      if (trial.count > 1) for (const each of this.#running()) each.isRivalled = true;
+      await this.db.age(trial.key, "lease_until");
+    }
+    return undefined;
+  }
+
+  #running() {
+    return [...this.trial.runs.values()].filter((run) => run.status === undefined && !run.worker.killed);
+  }
+
+  async #post(send, signal) {
+    const { key, path } = this.trial;
+    const response = await send(this.origin + path, { method: "POST", headers: { "idempotency-key": key }, signal });
+    return `${response.status} ${await response.text()}`;
+  }
+
+  /** Stands for the hour that a client would wait, once nobody is at work on the key. */
+  async #letTimePass() {
+    await this.starting;
+    const [held] = await this.db.sql("SELECT owner FROM ritenta_idempotency WHERE key = ?", this.trial.key);
+    if (held === undefined || this.#running().length > 0) return;
+    const lapse =
+      "UPDATE ritenta_idempotency SET lease_until = 1 WHERE key = ? AND owner = ? AND lease_until IS NOT NULL";
+    await this.db.sql(lapse, this.trial.key, held.owner);
+  }
+
+  async run({ seed, strict, transaction, faults }) {
+    const path = `/${strict ? "strict" : "plain"}/${transaction ? "transaction" : "outside"}`;
+    const trial = {
+      key: `k${seed}`,
+      path,
+      faults: [...faults],
+      count: faults.length,
+      struck: [],
+      runs: new Map(),
+      effects: [],
+    };
+    this.trial = trial;
+    let now = 0;
+    const wait = async (delay) => {
+      now += delay;
+      await sleep(10);
+      await this.#letTimePass();
+    };
+    const send = createFetch({ maxAttempts: 2000, delays: [1], clock: { now: () => now, sleep: wait } });
+    while (trial.answer === undefined) {
+      const caller = new AbortController();
+      trial.caller = caller;
+      // A caller that was cancelled, or whose reply was cut in its body, calls again with its key.
+      trial.answer = await this.#post(send, caller.signal).catch((error) => assert.ok(trial.struck.length > 0, error));
+    }
+    trial.faults = [];
+    while (this.#running().length > 0) await sleep(5);
+    await this.starting;
+    this.back.cutAfter = 0;
+    return { ...trial, inside: await this.db.charges(trial.key) };
+  }
+}
+
+/** Holds a trial to what docs/idempotency.md promises, and gives the causes of its repeats. */
+function judge(schedule, { answer, effects, inside, struck }) {
+  const story = JSON.stringify({ schedule, answer, struck, inside, effects: effects.map(({ worker, ...run }) => run) });
+  const isPaid = answer === "201 paid";
+  assert.ok(isPaid || (schedule.strict && answer.includes("idempotency_outcome_unknown")), `no answer: ${story}`);
+  assert.ok(inside <= 1 && (!isPaid || inside === Number(schedule.transaction)), `in the database: ${story}`);
+  assert.ok(effects.length >= Number(isPaid), `paid with no charge: ${story}`);
+  assert.ok(!schedule.strict || effects.length <= 1, `repeated under atMostOnce: ${story}`);
+  assert.ok(
+    effects.slice(1).every((run) => run.rerun),
+    `repeated with no word of it: ${story}`,
+  );
+  const isCutOff = schedule.transaction && struck.some((name) => name === "drop" || name === "lose a message");
+  return effects.slice(0, -1).map((run) => {
+    if (run.worker.killed && run.status === undefined) return "died";
+    if (run.isRivalled) return "lost its key";
+    assert.ok(isCutOff && run.status === 500, `repeated for no reason: ${story}`);
+    return "lost its transaction";
+  });
+}
+
+for (const [language, command] of Object.entries(WORKERS)) {
+  test(`${COUNT} schedules of faults repeat no effect but those that the docs name, in ${language}`, async (t) => {
+    const [db, lanes, tally] = [await startDatabase("PostgreSQL"), Array.from({ length: LANES }, () => new Lane()), {}];
+    const count = (name) => {
+      tally[name] = (tally[name] ?? 0) + 1;
+    };
+    t.after(() => Promise.all([...lanes.map((lane) => lane.close()), db.stop()]));
+    await runOnce(db.store, "makes the table", () => {});
+    let next = 0;
+    const drive = async (lane) => {
+      await lane.open(t, db, command);
+      for (let seed = next++; seed < COUNT; seed = next++) {
+        const schedule = scheduleOf(seed);
+        const trial = await lane.run(schedule);
+        for (const cause of judge(schedule, trial)) count(`repeats after a worker ${cause}`);
+        for (const name of trial.struck) count(name);
+        count(`${schedule.strict ? "atMostOnce" : "default"}, answered ${trial.answer.slice(0, 3)}`);
+      }
+    };
+    const stopAll = (error) => {
+      next = COUNT;
+      return error;
+    };
+    for (const error of await Promise.all(lanes.map((lane) => drive(lane).catch(stopAll)))) assert.ifError(error);
+    t.diagnostic(JSON.stringify(tally));
+    for (const name of FAULTS) assert.ok(tally[name] > 0, `no schedule had the fault "${name}"`);
+  });
+}
