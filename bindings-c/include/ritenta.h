@@ -55,6 +55,15 @@
 // How long the server remembers an idempotency key. No attempt starts after it.
 #define RITENTA_OPTION_KEY_LIFETIME 11
 
+// What a run does when a breaker or a budget refuses it. With `"wait"` it waits for them, within `deadline`, and uses no attempt. That suits batch work. Default: stop.
+#define RITENTA_OPTION_WHEN_REFUSED 13
+
+// An attempt that lasted this long before it failed was a healthy session, so the attempts, the schedule and `deadline` start again. `deadline` then limits only when an attempt may start.
+#define RITENTA_OPTION_RESET_AFTER 14
+
+// The longest silence in a stream after its first content. Without it, `attemptTimeout` applies.
+#define RITENTA_OPTION_IDLE_TIMEOUT 15
+
 // RITENTA_KIND_*: What a failure says about the call's effect.
 #define RITENTA_KIND_REFUSED 1
 
@@ -89,12 +98,20 @@
 
 #define RITENTA_REASON_BUDGET 11
 
+#define RITENTA_REASON_INTERRUPTED 12
+
 // RITENTA_SOURCE_*: Who set a wait.
 #define RITENTA_SOURCE_BACKOFF 1
 
 #define RITENTA_SOURCE_SERVER 2
 
 #define RITENTA_SOURCE_PACER 3
+
+#define RITENTA_SOURCE_BREAKER 4
+
+#define RITENTA_SOURCE_BUDGET 5
+
+#define RITENTA_SOURCE_TARGETS 6
 
 // RITENTA_BREAKER_*: Whether a breaker lets calls through.
 #define RITENTA_BREAKER_CLOSED 1
@@ -132,6 +149,12 @@
 // Terms: how long a result is kept. Default: 24 h.
 #define RITENTA_SETTING_RETENTION 402
 
+// Terms: how long after its claim ritenta_record_renew may extend a lease. Default: it may not.
+#define RITENTA_SETTING_RENEW_FOR 403
+
+// Terms: 1 if a key whose work began and was not recorded must never run again. Default: 0.
+#define RITENTA_SETTING_AT_MOST_ONCE 404
+
 // Store the claim's record, then do the work.
 #define RITENTA_CLAIM_RUN 1
 
@@ -143,6 +166,10 @@
 
 // The key belongs to a different request.
 #define RITENTA_CLAIM_MISMATCH 4
+
+// The work began and was not recorded, and must not run again. Only at-most-once terms give this: under others
+// such a key stays in progress. Deleting the record frees it.
+#define RITENTA_CLAIM_OUTCOME_UNKNOWN 5
 
 // Room for any idempotency key and its NUL.
 #define RITENTA_KEY_CAPACITY 256
@@ -231,7 +258,8 @@ typedef struct ritenta_record {
   struct ritenta_fingerprint fingerprint;
   // The latest claim.
   struct ritenta_owner owner;
-  // When that claim lapses, or RITENTA_NONE once the work is completed.
+  // When that claim lapses, or RITENTA_NONE once the work is completed. Store it as it is: under
+  // at-most-once terms it lies past `expires_at`.
   uint64_t lease_until;
   // From this time on the record counts as absent, and may be purged.
   uint64_t expires_at;
@@ -245,7 +273,9 @@ typedef struct ritenta_claim {
   uint64_t retry_after;
   // Run: the record to store, but only if the stored one is still the one that you read.
   struct ritenta_record record;
-  uint64_t reserved[4];
+  // Run: 1 if an earlier worker held the key, and may have done some of the work. Otherwise 0.
+  uint64_t rerun;
+  uint64_t reserved[3];
 } ritenta_claim;
 
 // Collects the options of a policy. A refused value leaves it as it was.
@@ -444,7 +474,7 @@ ritenta_status ritenta_run_resume(struct ritenta_run *run,
 // Prepares the default terms.
 ritenta_status ritenta_terms_init(struct ritenta_terms *terms);
 
-// Changes RITENTA_SETTING_LEASE or RITENTA_SETTING_RETENTION.
+// Changes one of the settings of terms, such as RITENTA_SETTING_LEASE.
 ritenta_status ritenta_terms_set(struct ritenta_terms *terms,
                                  uint32_t setting,
                                  uint64_t value,
@@ -458,11 +488,33 @@ ritenta_status ritenta_record_claim(const struct ritenta_record *stored,
                                     uint64_t now,
                                     struct ritenta_claim *claim);
 
-// Turns the stored record into the one to store with the result. On RITENTA_ERROR_LEASE, roll the work back.
+// Turns the stored record into the one to store with the result. RITENTA_ERROR_LEASE means that another worker has
+// taken the key: roll the work back. This header makes ritenta_record_complete another name for it.
+ritenta_status ritenta_record_finish(struct ritenta_record *stored,
+                                     const struct ritenta_terms *terms,
+                                     const struct ritenta_owner *owner,
+                                     uint64_t now);
+
+// What a program built with the header of 0.1.0 calls. As that header promises, it also refuses a lapsed lease.
 ritenta_status ritenta_record_complete(struct ritenta_record *stored,
                                        const struct ritenta_terms *terms,
                                        const struct ritenta_owner *owner,
                                        uint64_t now);
+
+// Extends the lease of the stored record, which was claimed at `claimed_at`. Call it three times in each lease.
+// RITENTA_ERROR_LEASE means that the key is lost, or that the lease already reaches RITENTA_SETTING_RENEW_FOR.
+ritenta_status ritenta_record_renew(struct ritenta_record *stored,
+                                    const struct ritenta_terms *terms,
+                                    const struct ritenta_owner *owner,
+                                    uint64_t claimed_at,
+                                    uint64_t now);
+
+// Turns the stored record into the one to store when the work has ended with no result and may have had an effect.
+// Under at-most-once terms its outcome is then unknown. Under others it stays held until its lease ends.
+ritenta_status ritenta_record_abandon(struct ritenta_record *stored,
+                                      const struct ritenta_terms *terms,
+                                      const struct ritenta_owner *owner,
+                                      uint64_t now);
 
 // RITENTA_OK if this owner may release the key by deleting the record, and otherwise RITENTA_ERROR_LEASE.
 ritenta_status ritenta_record_release(const struct ritenta_record *stored, const struct ritenta_owner *owner);
@@ -716,3 +768,6 @@ const char *ritenta_status_text(ritenta_status status);
 #endif  // __cplusplus
 
 #endif  /* RITENTA_H */
+
+// A program that is built with this header may complete a record until another worker takes its key.
+#define ritenta_record_complete ritenta_record_finish

@@ -61,7 +61,7 @@ fn unit(sh: &Shell) -> Result<()> {
 
 /// Node 20 has better-sqlite3 for its store, and Node 24 has its own.
 fn behaviour(sh: &Shell) -> Result<()> {
-    tools::debian(sh, &["postgresql", "nginx-light", "openssl"])?;
+    tools::debian(sh, &["postgresql", "pgbouncer", "nginx-light", "openssl"])?;
     let folder = test_folder(sh)?;
     let mut files = [sh.read_dir(folder.join("client"))?, sh.read_dir(folder.join("receiver"))?].concat();
     files.retain(|file| file.to_string_lossy().ends_with(".test.mjs"));

@@ -13,7 +13,8 @@ use crate::tools::{self, root};
 use environment::{Environment, single_file};
 
 pub const CHECKS: &[crate::Part] = &[("python-lint", lint), ("python-unit", unit)];
-pub const TESTS: &[crate::Part] = &[("python-lint", lint), ("python", test), ("python-mixed", mixed)];
+pub const TESTS: &[crate::Part] =
+    &[("python-lint", lint), ("python", test), ("python-mixed", mixed), ("schedules", schedules)];
 pub const SLOW: &[crate::Part] = &[("python-install", installs::test)];
 
 const LISTING: &str = "api/python.txt";
@@ -76,7 +77,7 @@ fn unit(sh: &Shell) -> Result<()> {
 }
 
 fn test(sh: &Shell) -> Result<()> {
-    tools::debian(sh, &["postgresql", "nginx-light", "redis-server"])?;
+    tools::debian(sh, &["postgresql", "pgbouncer", "nginx-light", "redis-server"])?;
     let python = installed(sh)?;
     Ok(cmd!(sh, "{python} -m pytest --quiet bindings-python/tests").run()?)
 }
@@ -89,6 +90,14 @@ fn mixed(sh: &Shell) -> Result<()> {
             .env("RITENTA_NODE_FOLDER", crate::npm::test_folder(sh)?)
             .env("RITENTA_RESUME_PROGRAM", crate::c::program(sh, "tests/mixed/resume.c")?);
     Ok(pytest.run()?)
+}
+
+/// The seeded faults between a client and the receiver of each language.
+fn schedules(sh: &Shell) -> Result<()> {
+    tools::debian(sh, &["postgresql"])?;
+    let (python, folder) = (installed(sh)?, crate::npm::test_folder(sh)?);
+    let test = cmd!(sh, "node --test --test-reporter=spec {folder}/schedules/schedules.test.mjs");
+    Ok(test.env("PYTHON", python).run()?)
 }
 
 pub fn bench(sh: &Shell) -> Result<()> {

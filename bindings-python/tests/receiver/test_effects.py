@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 
 import psycopg
 import pytest
@@ -94,11 +94,11 @@ def test_a_transaction_that_cannot_begin_never_frees_the_key(database, is_freed)
 
     with ThreadPoolExecutor(1) as pool:
         try:
-            with suppress() if is_freed else pytest.raises(LeaseLost):
+            with nullcontext() if is_freed else pytest.raises(LeaseLost):
                 once(store, "k", work)
         finally:
             go_on.set()
-    with suppress() if is_freed else pytest.raises(KeyInProgress):
+    with nullcontext() if is_freed else pytest.raises(KeyInProgress):
         once(store, "k", never)
     assert database.charges == ["k"] * is_freed
 

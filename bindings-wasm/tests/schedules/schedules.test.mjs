@@ -71,7 +71,7 @@ class Lane {
     if (step === "arrived") trial.runs.set(id, { worker: this.worker });
     const run = trial.runs.get(id);
     if (run.worker.killed) return "";
-    if (step === "claimed") run.rerun = detail === "true";
+    if (step === "claimed") Object.assign(run, { rerun: detail === "true", order: trial.claims++ });
     if (step === "charged") trial.effects.push(run);
     if (step === "settled") run.status = Number(detail);
     const at = trial.faults.findIndex((fault) => fault.step === step);
@@ -127,6 +127,7 @@ class Lane {
       key: `k${seed}`,
       path,
       faults: [...faults],
+      claims: 0,
       count: faults.length,
       struck: [],
       runs: new Map(),
@@ -162,12 +163,10 @@ function judge(schedule, { answer, effects, inside, struck }) {
   assert.ok(inside <= 1 && (!isPaid || inside === Number(schedule.transaction)), `in the database: ${story}`);
   assert.ok(effects.length >= Number(isPaid), `paid with no charge: ${story}`);
   assert.ok(!schedule.strict || effects.length <= 1, `repeated under atMostOnce: ${story}`);
-  assert.ok(
-    effects.slice(1).every((run) => run.rerun),
-    `repeated with no word of it: ${story}`,
-  );
+  assert.ok(effects.filter((run) => !run.rerun).length <= 1, `repeated with no word of it: ${story}`);
   const isCutOff = schedule.transaction && struck.some((name) => name === "drop" || name === "lose a message");
-  return effects.slice(0, -1).map((run) => {
+  const earlier = effects.toSorted((one, other) => one.order - other.order).slice(0, -1);
+  return earlier.map((run) => {
     if (run.worker.killed && run.status === undefined) return "died";
     if (run.isRivalled) return "lost its key";
     assert.ok(isCutOff && run.status === 500, `repeated for no reason: ${story}`);
