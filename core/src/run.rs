@@ -263,8 +263,8 @@ impl Run {
     #[cfg_attr(not(target_family = "wasm"), inline(always))]
     fn fail(&mut self, policy: &Policy, shared: &mut impl Protection, facts: Facts<'_>, now: Micros) -> Step {
         let heard = if self.reset_if_healthy(policy) { Heard::Served } else { facts.heard };
-        self.note(facts.failure);
-        shared.hear(&mut self.holds, News::of(policy, heard, self.retry_after), now);
+        let news = self.note(policy, heard, facts.failure);
+        shared.hear(&mut self.holds, news, now);
 
         let (delay, source) = match self.plan_retry(policy, facts) {
             Ok(wait) => wait,
@@ -276,10 +276,12 @@ impl Run {
         self.back_off(delay, source)
     }
 
+    /// Keeps a failure for the report, and gives what the shared objects are told of it.
     #[inline]
-    pub(crate) fn note(&mut self, failure: Failure<'_>) {
-        self.kind = Some(failure.kind);
+    pub(crate) fn note(&mut self, policy: &Policy, heard: Heard, failure: Failure<'_>) -> News {
+        let repeated = self.kind.replace(failure.kind) == Some(Kind::Throttled);
         self.retry_after = failure.retry_after;
+        News { repeated, ..News::of(policy, heard, failure.retry_after) }
     }
 
     /// Starts the run again if the attempt under way has lasted for `resetAfter`. It is then the first attempt.

@@ -69,9 +69,9 @@ impl Call {
             (self.tried, self.excluded, self.benched_for, self.alone) = (0, 0, 0, false);
         }
         let heard = if healthy { Heard::Served } else { facts.heard };
-        self.run.note(facts.failure);
+        let news = self.run.note(policy, heard, facts.failure);
         (self.target, self.polling) = (Some(target), facts.wish == Wish::Poll);
-        self.close(objects, slot, News::of(policy, heard, facts.failure.retry_after));
+        self.close(objects, slot, news);
         if was_streaming {
             return self.stop(policy, objects, Reason::Interrupted, None);
         }

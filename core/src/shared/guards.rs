@@ -84,14 +84,17 @@ pub(crate) struct News {
     pub(crate) heard: Heard,
     pub(crate) retry_after: Option<Micros>,
     pub(crate) patience: Micros,
+    /// The run's attempt before this one was throttled too.
+    pub(crate) repeated: bool,
 }
 
 impl News {
-    pub(crate) const NOTHING: Self = Self { heard: Heard::Nothing, retry_after: None, patience: 0 };
+    pub(crate) const NOTHING: Self =
+        Self { heard: Heard::Nothing, retry_after: None, patience: 0, repeated: false };
 
     #[inline]
     pub(crate) const fn of(policy: &Policy, heard: Heard, retry_after: Option<Micros>) -> Self {
-        Self { heard, retry_after, patience: policy.max_retry_after }
+        Self { heard, retry_after, patience: policy.max_retry_after, repeated: false }
     }
 }
 

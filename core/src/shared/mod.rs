@@ -10,6 +10,7 @@ mod hedger;
 mod hold;
 mod limits;
 mod line;
+mod noise;
 mod pacer;
 mod rate;
 mod streak;

@@ -4,7 +4,7 @@ use super::guards::{News, Refusal, Request};
 use super::hold::Hold;
 use super::limits::Limits;
 use super::line::Line;
-use super::rate::Rate;
+use super::noise::Learner;
 use super::timeline::Timeline;
 use crate::error::OptionError;
 use crate::facts::Heard;
@@ -44,7 +44,7 @@ pub(crate) struct Receipt {
 pub struct Pacer {
     pub(crate) max_interval: Micros,
     pub(crate) forget_after: Micros,
-    rate: Rate,
+    rate: Learner,
     line: Line,
     /// When the front of the line should next be heard from.
     expected: Micros,
@@ -61,7 +61,7 @@ impl Default for Pacer {
         Self {
             max_interval: MINUTE,
             forget_after: 5 * MINUTE,
-            rate: Rate::default(),
+            rate: Learner::default(),
             line: Line::default(),
             expected: 0,
             hold: Hold::default(),
@@ -179,7 +179,7 @@ impl Pacer {
     /// How long the server's wait holds this call back, or why the call should not wait for it.
     pub(crate) fn held(&mut self, request: &Request, time: Micros) -> Result<Micros, Refusal> {
         if self.learned().is_some() && self.is_stale(time) {
-            self.rate = Rate::default();
+            self.rate = Learner::default();
         }
         let left = self.hold.until().saturating_sub(time);
         if !self.hold.is_spent() && left <= request.patience {
@@ -222,7 +222,7 @@ impl Pacer {
             self.hold.probe(time);
         }
         self.last_sent = opens.max(time.saturating_sub(TIMER_SLACK));
-        self.rate.sent(time);
+        self.rate.sent(time, self.max_interval);
         let number = limits.map_or(0, |limits| limits.spend(&request.cost, time, time));
         Receipt { at: time, number, waited }
     }
@@ -243,6 +243,7 @@ impl Pacer {
 
     fn learn(&mut self, Receipt { at, waited, .. }: Receipt, news: News, time: Micros) {
         match news.heard {
+            Heard::Throttled if self.rate.tolerates(news.retry_after.unwrap_or(0), news.repeated) => {}
             Heard::Throttled => {
                 let asked = news.retry_after.unwrap_or(0);
                 self.hold.throttled(at, asked, time);
@@ -254,8 +255,8 @@ impl Pacer {
             }
             Heard::Spent => self.hold.spend(news.retry_after, time),
             Heard::Served => {
-                self.hold.served(at);
-                self.rate.succeeded(at, waited, self.max_interval);
+                self.hold.served(if self.rate.acquits(at) { Micros::MAX } else { at });
+                self.rate.succeeded(at, waited, time, self.max_interval);
             }
             _ => {}
         }
@@ -268,7 +269,7 @@ impl Pacer {
     /// Shows the rate and the wait that the fleet gave, and goes on from them should the fleet fall silent.
     pub(crate) fn adopt(&mut self, interval: Micros, held: Micros, now: Micros) {
         let time = self.timeline.advance(now);
-        self.rate = Rate::at(interval, time);
+        self.rate = Learner::at(interval, time);
         self.hold.adopt(held, time);
         self.last_needed = time;
     }

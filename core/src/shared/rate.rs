@@ -21,6 +21,10 @@ const ROUNDED_PATIENCE: Micros = 12 * SECOND;
 const LARGEST_STEP: u64 = 300_000;
 /// The most that the steps near a known limit add up to while a refusal is on its way back, in millionths.
 const BLIND_GAIN: u64 = 40_000;
+/// This many successes for each refusal show that the server is not blocking calls.
+const DISPROOF: u32 = 10;
+/// The most refusals of a block that counts as slight.
+const SLIGHT: u32 = 4;
 /// The first interval, where a few calls in an instant are all that is known.
 const FIRST_GAP: Micros = 20 * MILLISECOND;
 
@@ -52,7 +56,10 @@ struct Block {
     until: Micros,
     /// How much of that may only be the server rounding its wait up to a second.
     rounding: Micros,
+    has_wait: bool,
     refusals: u32,
+    /// The successes of calls that were on their way behind the first refused one.
+    served: u32,
     /// The refusals of calls that were already on their way.
     overshoot: u32,
     /// Calls sent since the first refusal was heard that are not known to be throttled.
@@ -63,7 +70,26 @@ struct Block {
 
 impl Rate {
     pub(super) fn at(interval: Micros, began: Micros) -> Self {
-        Self { interval, began, ..Self::default() }
+        Self { interval, began, patience: 2 * PATIENCE, ..Self::default() }
+    }
+
+    /// A new cycle at this interval.
+    pub(super) fn resumed(&self, interval: Micros, began: Micros) -> Self {
+        Self { lag: self.lag, ..Self::at(interval, began) }
+    }
+
+    /// The interval outside a block.
+    pub(super) const fn settled(&self) -> Micros {
+        self.interval
+    }
+
+    pub(super) const fn lag(&self) -> Micros {
+        self.lag
+    }
+
+    /// Whether the last cut has been won back.
+    pub(super) fn has_recovered(&self) -> bool {
+        u64::from(self.successes) >= self.patience
     }
 
     pub(super) fn interval(&self) -> Option<Micros> {
@@ -102,6 +128,7 @@ impl Rate {
             block.overshoot = block.overshoot.saturating_add(1);
         }
         block.refusals = block.refusals.saturating_add(1);
+        block.has_wait |= asked > 0;
         block.until = block.until.max(time.saturating_add(asked));
         if asked > 0 && asked.is_multiple_of(SECOND) {
             block.rounding = SECOND;
@@ -115,16 +142,28 @@ impl Rate {
         self.block = Some(block);
     }
 
+    /// Counts a success against the first block, and drops the block once the server has served many calls that
+    /// were on their way behind the refused one.
+    pub(super) fn disproves_block(&mut self, sent: Micros) -> bool {
+        let block = self.block.as_mut().filter(|block| block.sent < sent && sent <= block.heard);
+        let Some(block) = block.filter(|_| self.interval == 0) else { return false };
+        block.served += 1;
+        let disproved = block.served >= DISPROOF.saturating_mul(block.refusals);
+        self.block = self.block.filter(|_| !disproved);
+        disproved
+    }
+
     /// `waited` says that the pacer held the call back. Only then does its success show that more could pass.
-    pub(super) fn succeeded(&mut self, sent: Micros, waited: bool, longest: Micros) {
-        match self.block {
-            Some(block) if sent > block.heard => *self = self.cut(&block, sent, longest),
-            None if waited && sent >= self.began => {
-                self.successes = self.successes.saturating_add(1);
-                self.interval = self.interval.saturating_sub(scale(self.interval, self.step()));
-            }
-            _ => {}
+    /// The result says whether the success ended a block, and so brought a cut.
+    pub(super) fn succeeded(&mut self, sent: Micros, waited: bool, longest: Micros) -> bool {
+        let ended = self.block.filter(|block| sent > block.heard);
+        if let Some(block) = ended {
+            *self = self.cut(&block, sent, longest);
+        } else if self.block.is_none() && waited && sent >= self.began {
+            self.successes = self.successes.saturating_add(1);
+            self.interval = self.interval.saturating_sub(scale(self.interval, self.step()));
         }
+        ended.is_some()
     }
 
     /// The cycle that starts with a call that got through the block.
@@ -150,6 +189,9 @@ impl Rate {
             return average.max(FIRST_GAP.min(SECOND / calls)).max(1);
         }
         let blocked = end.saturating_sub(block.sent).saturating_sub(block.rounding);
+        // A few refusals that name no wait may be noise, so they count as if a fair number of calls had passed.
+        let is_slight = block.refusals <= SLIGHT && !block.has_wait;
+        let calls = if is_slight { calls.max(3 * u64::from(SLIGHT)) } else { calls };
         let cut = scale(self.interval, CUT);
         let overshot = cut.saturating_mul(block.overshoot.into()).min(average.saturating_sub(self.interval));
         // Where each refusal costs a second, the step that passed the limit is taken back at once.

@@ -17,6 +17,8 @@ pub struct Crowd {
     pub seed: u64,
     /// Each sleep overruns by up to this much, as timers do.
     pub timer_error: Micros,
+    /// The time between the starts of two workers.
+    pub stagger: Micros,
 }
 
 #[derive(Debug, Default)]
@@ -46,9 +48,21 @@ impl Crowd {
         workers: usize,
         mut server: impl FnMut(Micros) -> (Outcome<'static>, Micros),
     ) -> Tally {
+        self.call_each(calls, workers, |now, _| server(now))
+    }
+
+    /// The same, for a server that also gets the number of the call.
+    pub fn call_each(
+        &mut self,
+        calls: u64,
+        workers: usize,
+        mut server: impl FnMut(Micros, u64) -> (Outcome<'static>, Micros),
+    ) -> Tally {
+        let mut numbers = vec![0; workers];
         let (start, mut tally, mut left) = (self.now, Tally::default(), calls);
         let mut slots: Vec<(Option<Run>, Option<Outcome<'_>>)> = vec![(None, None); workers];
-        let mut wakes: BinaryHeap<_> = (0..workers).map(|worker| Reverse((start, worker))).collect();
+        let mut wakes: BinaryHeap<_> =
+            (0..workers).map(|worker| Reverse((start + worker as u64 * self.stagger, worker))).collect();
         for turn in 0..STEP_LIMIT {
             let Some(Reverse((now, worker))) = wakes.pop() else {
                 tally.time = self.now - start;
@@ -58,6 +72,7 @@ impl Crowd {
             let (slot, reply) = &mut slots[worker];
             if slot.is_none() && left > 0 {
                 left -= 1;
+                numbers[worker] = calls - left;
                 self.seed += 1;
                 *slot = Some(Run::new(self.seed));
             }
@@ -69,7 +84,7 @@ impl Crowd {
             let pause = match step {
                 Step::Attempt { .. } => {
                     tally.requests += 1;
-                    let (outcome, latency) = server(now);
+                    let (outcome, latency) = server(now, numbers[worker]);
                     *reply = Some(outcome);
                     latency
                 }

@@ -6,6 +6,7 @@ mod budget;
 mod crowd;
 mod limits;
 mod pacer;
+mod table;
 
 use ritenta::{Failure, Kind, Micros, Outcome, Reason, Step};
 

@@ -9,6 +9,18 @@ use crate::{failed, is_attempt, stop};
 
 const RATES: [(u64, Micros); 3] = [(10, SECOND), (40, SECOND), (15, 60 * SECOND)];
 
+/// The time that version 0.1.0 takes in each case, in hundredths of the shortest. None may grow by over a tenth.
+#[rustfmt::skip]
+const NEAR: [u64; 27] = [
+    100, 102, 100, 102, 104, 100, 100, 101, 100, 111, 118, 109, 117, 143, 109, 110, 113, 110,
+    104, 106, 103, 114, 119, 103, 102, 110, 107,
+];
+#[rustfmt::skip]
+const DISTANT: [u64; 27] = [
+    104, 106, 100, 102, 114, 100, 113, 107, 100, 111, 122, 109, 120, 170, 107, 109, 127, 110,
+    106, 106, 103, 114, 119, 102, 107, 115, 105,
+];
+
 fn crowd() -> Crowd {
     Crowd { pacer: Some(Pacer::default()), timer_error: MILLISECOND, ..Crowd::default() }
 }
@@ -32,16 +44,17 @@ fn batch(mut crowd: Crowd, limit: Limit, latency: Micros) -> Tally {
 
 #[test]
 fn it_finds_a_limit_that_it_was_not_told() {
-    check_every_limit([0, 1, 1, 20, 20, 20], 1.45);
+    check_every_limit([0, 1, 1, 20, 20, 20], NEAR);
 }
 
 #[test]
 fn it_finds_the_limit_of_a_distant_server() {
-    check_every_limit([50, 50, 100, 100, 100, 200], 1.75);
+    check_every_limit([50, 50, 100, 100, 100, 200], DISTANT);
 }
 
-/// One batch for each latency, in milliseconds. `weakest` is the slowdown allowed in the one costly case.
-fn check_every_limit(latencies: [u64; 6], weakest: f64) {
+/// One batch for each latency, in milliseconds.
+fn check_every_limit(latencies: [u64; 6], released: [u64; 27]) {
+    let mut released = released.into_iter();
     // Printed whole, since the tests run side by side.
     let mut table = format!("pacer, with replies that take about {latencies:?} ms\n");
     for scheme in [Scheme::Bucket, Scheme::Spacing, Scheme::Windows] {
@@ -58,9 +71,8 @@ fn check_every_limit(latencies: [u64; 6], weakest: f64) {
                 }
                 let slowdown = time as f64 / limit.shortest(1000) as f64;
                 table += &format!(" {:.2} / {slowdown:.2} |", requests as f64 / 1000.0);
-                // Here each refusal costs a whole second, in which 40 calls could have passed.
-                let costly = (scheme, hint, count) == (Scheme::Spacing, Hint::WholeSeconds, 40);
-                assert!(requests <= 1150 && slowdown <= if costly { weakest } else { 1.3 }, "{limit:?}");
+                let allowed = released.next().unwrap() as f64 * 1.1 / 100.0;
+                assert!(requests <= 1150 && slowdown <= allowed, "{table}");
             }
             table.push('\n');
         }
@@ -111,12 +123,17 @@ fn it_speeds_up_when_the_limit_is_lifted() {
 
 #[test]
 fn it_slows_down_when_the_limit_falls() {
-    let mut crowd = crowd();
-    for count in [40, 2] {
-        let limit = Limit { scheme: Scheme::Bucket, hint: Hint::None, count, period: SECOND };
-        let mut server = limit.server();
-        let tally = crowd.call(1000, 50, |now| (server(now), MILLISECOND));
-        assert!(tally.successes == 1000 && tally.requests <= 1150, "{tally:?}");
+    for scheme in [Scheme::Bucket, Scheme::Spacing, Scheme::Windows] {
+        for (calls, lower) in [(1000, 2), (100, 5), (300, 10), (1000, 20)] {
+            let mut crowd = crowd();
+            for (calls, count) in [(calls, 40), (1000, lower)] {
+                let limit = Limit { scheme, hint: Hint::None, count, period: SECOND };
+                let mut server = limit.server();
+                let Tally { successes, requests, .. } =
+                    crowd.call(calls, 50, |now| (server(now), MILLISECOND));
+                assert!(successes == calls && requests <= calls + 200, "{limit:?} {successes} {requests}");
+            }
+        }
     }
 }
 
