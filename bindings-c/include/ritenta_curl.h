@@ -8,15 +8,30 @@
 
 #include "ritenta.h"
 
-// `code` is what the transfer returned. `body` is what it received, or an empty text: it tells a spent quota
-// from a rate limit. libcurl keeps the headers, so no header callback is needed.
-static inline ritenta_status ritenta_curl_outcome(CURL *curl, CURLcode code, const char *body, size_t length,
-                                                  ritenta_outcome *outcome) {
-  if (!curl) return RITENTA_ERROR_NULL;
-  long http_status = 0, request_size = 0, redirects = 0;
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &http_status);
+// Whether libcurl may have sent any of the request. Its count of the bytes stays 0 in version 8.7 and for protocols
+// such as SMTP, and there the start of the transfer has to stand in for it.
+static inline int ritenta_curl_may_have_sent(CURL *curl) {
+  long request_size = 0;
+  curl_off_t began = 0;
+  char *scheme = NULL;
   curl_easy_getinfo(curl, CURLINFO_REQUEST_SIZE, &request_size);
-  curl_easy_getinfo(curl, CURLINFO_REDIRECT_COUNT, &redirects);
+  curl_easy_getinfo(curl, CURLINFO_PRETRANSFER_TIME_T, &began);
+  curl_easy_getinfo(curl, CURLINFO_SCHEME, &scheme);
+  const int is_http = !scheme || curl_strnequal(scheme, "http", 4);
+  const int is_counted = is_http && curl_version_info(CURLVERSION_NOW)->version_num >> 8 != 0x0807;
+  return request_size > 0 || (!is_counted && began > 0);
+}
+
+// ritenta_curl_outcome for a request that you know to be idempotent or not. libcurl forgets the method of a request
+// that was redirected, and a redirect leaves only a request that is not idempotent in doubt.
+static inline ritenta_status ritenta_curl_request_outcome(CURL *curl, uint32_t idempotent, CURLcode code,
+                                                          const char *body, size_t length, ritenta_outcome *outcome) {
+  if (!curl) return RITENTA_ERROR_NULL;
+  long http_status = 0, redirects = 0;
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &http_status);
+  if (!idempotent) curl_easy_getinfo(curl, CURLINFO_REDIRECT_COUNT, &redirects);
+  const int sent = ritenta_curl_may_have_sent(curl);
+  if (code == CURLE_OPERATION_TIMEDOUT && !sent) code = CURLE_COULDNT_CONNECT;
 
   ritenta_reply reply;
   ritenta_status status = ritenta_reply_init(&reply, (uint32_t)http_status);
@@ -26,8 +41,15 @@ static inline ritenta_status ritenta_curl_outcome(CURL *curl, CURLcode code, con
   }
   if (!status) status = ritenta_reply_body(&reply, body, length);
   if (status) return status;
-  return ritenta_reply_curl_outcome(&reply, (uint32_t)code, (uint64_t)request_size, (uint64_t)redirects,
-                                    ritenta_unix_now(), outcome);
+  return ritenta_reply_curl_outcome(&reply, (uint32_t)code, (uint64_t)sent, (uint64_t)redirects, ritenta_unix_now(),
+                                    outcome);
+}
+
+// `code` is what the transfer returned. `body` is what it received, or an empty text: it tells a spent quota
+// from a rate limit. libcurl keeps the headers, so no header callback is needed.
+static inline ritenta_status ritenta_curl_outcome(CURL *curl, CURLcode code, const char *body, size_t length,
+                                                  ritenta_outcome *outcome) {
+  return ritenta_curl_request_outcome(curl, 0, code, body, length, outcome);
 }
 
 #endif

@@ -18,11 +18,11 @@ impl Reply {
         let failure = match self.failure(unix_now) {
             Some(failure) => failure,
             None if code == 0 => return None,
-            // The bytes sent are better proof than the code: a timeout can come before the connection, and
-            // libcurl connects again by itself when a reused connection dies.
+            // A refusal needs both the code and the size. libcurl connects again by itself when a reused connection
+            // dies, and the size is always 0 in libcurl 8.7 and for SMTP.
             None => Failure::new(match Domain::Curl.classify_number(code) {
                 Some(Kind::Permanent) => Kind::Permanent,
-                _ if sent == 0 => Kind::Refused,
+                Some(Kind::Refused) if sent == 0 => Kind::Refused,
                 _ => Kind::Unknown,
             }),
         };
