@@ -2,7 +2,8 @@
 
 use pyo3::prelude::*;
 use ritenta::call;
-use ritenta::host::diagnosis::{self, Clue};
+use ritenta::host::diagnosis;
+use ritenta::host::protocols::{self, Protocol};
 use ritenta::host::python::{self, Facts};
 use ritenta::{Domain, Failure, Kind};
 
@@ -20,8 +21,8 @@ impl Family {
     }
 
     #[getter]
-    fn domain(&self) -> Option<&'static str> {
-        self.0.domain.map(Domain::name)
+    fn protocol(&self) -> Option<&'static str> {
+        self.0.protocol.map(Protocol::name)
     }
 
     #[getter]
@@ -55,6 +56,11 @@ impl Reply {
     /// `None` if the reply is no failure.
     fn finding(&self) -> Option<Finding> {
         self.0.lock().finding(unix_now()).map(Finding)
+    }
+
+    /// The same for a gRPC status, whose trailers were read as the headers.
+    fn grpc_finding(&self, code: u64, details: &[u8]) -> Option<Finding> {
+        protocols::grpc(*self.0.lock(), code, details, unix_now()).map(Finding)
     }
 }
 
@@ -98,44 +104,44 @@ impl Finding {
     }
 }
 
-/// The clues of one chain of errors. Each method that learns more gives a new one.
+/// The clues of one chain of errors.
 #[pyclass(frozen, module = "ritenta._core")]
-#[derive(Default)]
-pub struct Diagnosis(diagnosis::Diagnosis);
-
-impl Diagnosis {
-    fn with(&self, clue: Option<Clue>) -> Self {
-        let mut clues = self.0;
-        clue.into_iter().for_each(|clue| clues.add(clue));
-        Self(clues)
-    }
-}
+pub struct Diagnosis(Guarded<diagnosis::Diagnosis>);
 
 #[pymethods]
 impl Diagnosis {
     #[new]
     fn new() -> Self {
-        Self::default()
+        Self(Guarded::new(diagnosis::Diagnosis::default()))
     }
 
-    fn with_error(
-        &self,
-        family: &Family,
-        code: &str,
-        message: &str,
-        raised_in: &str,
-        retry_after: Option<f64>,
-    ) -> Self {
-        let retry_after = retry_after.and_then(|wait| micros("retry_after", wait).ok());
-        self.with(family.0.clue(Facts { code, message, raised_in, retry_after }))
+    fn add_error(&self, family: &Family, code: &str, message: &str, raised_in: &str, wait: Option<f64>) {
+        let wait = wait.and_then(|wait| micros("retry_after", wait).ok());
+        self.0.lock().add(family.0.clue(Facts { code, message, raised_in }), wait);
     }
 
-    fn with_reply(&self, reply: &Finding) -> Self {
-        self.with(Some(Clue::Replied(reply.0)))
+    fn add_reply(&self, reply: &Finding) {
+        self.0.lock().add_reply(reply.0);
+    }
+
+    fn add_group(&self, members: Vec<PyRef<'_, Finding>>) {
+        self.0.lock().add_group(&members.iter().map(|member| member.0).collect::<Vec<_>>());
+    }
+
+    fn add_handled(&self, handled: &Finding) {
+        self.0.lock().add_handled(handled.0);
+    }
+
+    fn add_replaced(&self, replaced: &Finding) {
+        self.0.lock().add_replaced(replaced.0);
+    }
+
+    fn add_doubt(&self) {
+        self.0.lock().add_doubt();
     }
 
     fn finding(&self) -> Finding {
-        Finding(self.0.finding())
+        Finding(self.0.lock().finding())
     }
 }
 

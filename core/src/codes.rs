@@ -28,7 +28,7 @@ named_enum! {
 }
 
 /// The first list that has the code decides. A code that ends in `*` is a prefix.
-type Table = &'static [(Kind, &'static str)];
+pub(crate) type Table = &'static [(Kind, &'static str)];
 
 /// The refusals are errors of `getaddrinfo`, `socket`, `bind` and `connect` (their Linux manual pages), or a
 /// runtime's name for one, so no connection existed. An unreachable host can also be reported in mid-transfer.
@@ -99,7 +99,8 @@ const MYSQL: Table = &[
     (Permanent, "1044 1045 1048 1049 1054 1062 1064 1146 1290 1317 1451 1452"),
 ];
 
-/// BUSY means that a lock was not granted, so nothing was written (sqlite.org/rescode.html). Plain LOCKED is a conflict within one connection, which waiting does not end.
+/// BUSY means that a lock was not granted, so nothing was written (sqlite.org/rescode.html). Plain LOCKED
+/// is a conflict within one connection, which waiting does not end.
 const SQLITE: Table = &[
     (Refused, "5 261 517 773 262 SQLITE_BUSY* SQLITE_LOCKED_SHAREDCACHE"),
     (Unknown, "10 SQLITE_IOERR*"),
@@ -161,7 +162,7 @@ pub(crate) const fn is_grpc_rejection(code: u32) -> bool {
     matches!(code, 5 | 7 | 16)
 }
 
-fn find(table: Table, code: &[u8]) -> Option<Kind> {
+pub(crate) fn find(table: Table, code: &[u8]) -> Option<Kind> {
     table.iter().find(|(_, codes)| listed(codes, code)).map(|(kind, _)| *kind)
 }
 

@@ -2,6 +2,7 @@ import errno
 import socket
 import sqlite3
 import ssl
+import subprocess
 import sys
 from datetime import timedelta
 
@@ -75,9 +76,64 @@ def test_an_exit_code_is_not_taken_for_a_status():
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="has no exception groups")
-def test_a_group_stands_for_its_sole_member_only():
-    assert kind_of(ExceptionGroup("", [ConnectionRefusedError()])) == "refused"  # noqa: F821
-    assert kind_of(ExceptionGroup("", [ConnectionRefusedError(), ValueError()])) is None  # noqa: F821
+@pytest.mark.parametrize(
+    ("members", "kind"),
+    [
+        ([ConnectionRefusedError()], "refused"),
+        ([ConnectionRefusedError() for _ in range(40)], "refused"),
+        ([ConnectionRefusedError(), ConnectionResetError(), TypeError()], "unknown"),
+        ([*(ConnectionRefusedError() for _ in range(40)), ConnectionResetError()], "unknown"),
+        ([ConnectionRefusedError(), ssl.SSLCertVerificationError()], "permanent"),
+        ([ConnectionRefusedError(), ValueError()], None),
+    ],
+)
+def test_the_least_certain_member_of_a_group_decides(members, kind):
+    group = ExceptionGroup("", [ConnectionRefusedError(), ExceptionGroup("", members)])  # noqa: F821
+    assert kind_of(group) == kind_of(caused(OSError("All connection attempts failed"), group)) == kind
+
+
+def fail(error):
+    raise error
+
+
+def kind_after(handled, handler):
+    try:
+        try:
+            raise handled
+        except Exception as error:
+            raise handler(error)  # noqa: B904
+    except Exception as raised:
+        return kind_of(raised)
+
+
+@pytest.mark.parametrize(
+    ("handled", "handler", "kind"),
+    [
+        (ConnectionRefusedError, lambda _: fail(ConnectionError()), "unknown"),
+        (ConnectionRefusedError, lambda _: ConnectionError(), "unknown"),
+        (ConnectionRefusedError, lambda _: {}["id"], None),
+        (ConnectionRefusedError, lambda _: fail(ConnectionRefusedError()), "refused"),
+        (ConnectionResetError, lambda _: fail(ConnectionRefusedError()), "unknown"),
+        (ssl.SSLCertVerificationError, lambda _: fail(ConnectionError()), "unknown"),
+        (ConnectionRefusedError, lambda error: caused(RuntimeError(), error), "refused"),
+        (ConnectionRefusedError, RuntimeError, "refused"),
+        (ConnectionRefusedError, lambda _: RuntimeError("the shop is down"), "unknown"),
+    ],
+)
+def test_a_handled_error_proves_nothing_and_a_cause_does(handled, handler, kind):
+    assert kind_after(handled, handler) == kind
+
+
+def test_a_wait_on_a_wrapper_does_not_hide_a_lost_reply():
+    error = caused(RuntimeError(), ConnectionResetError())
+    error.retry_after = 7
+    assert classify_error(error) == Failure("unknown", retry_after=7)
+
+
+def test_a_program_that_timed_out_may_have_had_its_effect():
+    with pytest.raises(subprocess.TimeoutExpired) as raised:
+        subprocess.run([sys.executable, "-c", "import time; time.sleep(600)"], timeout=0.01, check=False)
+    assert kind_of(raised.value) == "unknown"
 
 
 def test_a_locked_sqlite_database_is_retried_and_a_constraint_is_not(tmp_path):

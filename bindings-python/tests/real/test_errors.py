@@ -1,6 +1,7 @@
 """Errors as real clients raise them, with no adapter in between."""
 
 import asyncio
+import json
 import urllib.request
 
 import aiohttp
@@ -23,7 +24,7 @@ def with_aiohttp(url):
 
 
 CLIENTS = {
-    "httpx": lambda url: httpx.post(url, timeout=1).raise_for_status(),
+    "httpx": lambda url: httpx.post(url, timeout=1, follow_redirects=True).raise_for_status(),
     "requests": lambda url: requests.post(url, timeout=1).raise_for_status(),
     "aiohttp": with_aiohttp,
     "urllib": lambda url: urllib.request.urlopen(url, b"", 1).read(),
@@ -43,7 +44,8 @@ def failure_of(call, *arguments):
     [
         *(({"fault": fault}, Failure("unknown")) for fault in ("reset", "close", "garbage", "cut", "hang")),
         ({"status": 429, "headers": {"Retry-After": "7"}}, Failure("throttled", retry_after=7)),
-        ({"status": 503}, Failure("refused")),
+        ({"status": 503}, Failure("unknown")),
+        ({"status": 503, "headers": {"Retry-After": "7"}}, Failure("refused", retry_after=7)),
         ({"status": 404}, Failure("permanent")),
     ],
     ids=str,
@@ -62,9 +64,47 @@ def test_a_bad_url_is_not_transient(post):
     assert failure_of(post, "htp://127.0.0.1") in (Failure("permanent"), None)
 
 
-@pytest.mark.parametrize("client", ["httpx", "requests"])
+@pytest.mark.parametrize("client", ["httpx", "requests", "urllib"])
 def test_the_body_of_a_status_error_is_read(client, faults):
     assert failure_of(CLIENTS[client], faults.script({"gemini": "daily"}).url).kind == "quota"
+
+
+def test_urllibs_body_is_still_there_for_its_owner(faults):
+    with pytest.raises(urllib.error.HTTPError) as raised:
+        CLIENTS["urllib"](faults.script({"gemini": "daily"}).url)
+    assert classify_error(raised.value).kind == "quota"
+    assert json.load(raised.value)["error"]["code"] == 429
+
+
+careful = ritenta.retry(on=ritenta.transient, idempotent=False, initial_delay=0)
+
+
+@each_client
+@pytest.mark.parametrize("then", ["a refusal", "a dead port"])
+def test_a_post_that_was_accepted_and_redirected_is_not_sent_again(post, then, faults):
+    location = faults.dead_url() if then == "a dead port" else faults.script({"gemini": "overloaded"}, {}).url
+    script = faults.script({"status": 303, "headers": {"location": location}})
+    with pytest.raises(Exception) as raised:  # noqa: PT011
+        careful.call(post, script.url)
+    assert (script.count, report_of(raised.value).reason) == (1, "unsafe")
+
+
+@each_client
+@pytest.mark.parametrize("first", [None, {"status": 429}, {"status": 404}], ids=str)
+@pytest.mark.parametrize(("reply", "reason"), [({"fault": "reset"}, "unsafe"), ({}, "permanent")], ids=str)
+def test_a_backup_call_is_judged_by_its_own_error(post, first, reply, reason, faults):
+    primary, backup = faults.script(first).url if first else faults.dead_url(), faults.script(reply)
+
+    def pay():
+        try:
+            post(primary)
+        except Exception:
+            post(backup.url)
+            return {}["receipt"]
+
+    with pytest.raises(Exception) as raised:  # noqa: PT011
+        careful.call(pay)
+    assert (backup.count, report_of(raised.value).reason) == (1, reason)
 
 
 def gemini(url):

@@ -6,7 +6,7 @@ use ritenta::host::{javascript, route};
 use ritenta::{Domain, Kind, Reply, WaitSource, stream};
 use wasm_bindgen::prelude::*;
 
-use crate::finding::{export, not_among};
+use crate::finding::{export, import, not_among};
 use crate::micros;
 use crate::values::{list, millis, node, text};
 
@@ -30,8 +30,9 @@ pub fn constants() -> Result<Object, JsValue> {
 }
 
 #[wasm_bindgen]
-pub fn diagnose(chain: &JsValue, unix_now: f64) -> Result<JsValue, JsValue> {
-    Ok(export(javascript::diagnose(&node(chain)?, micros(unix_now))))
+pub fn diagnose(chain: &JsValue, members: &Array, unix_now: f64) -> Result<JsValue, JsValue> {
+    let members: Vec<_> = members.iter().map(|member| import(&member)).collect();
+    Ok(export(javascript::diagnose(&node(chain)?, &members, micros(unix_now))))
 }
 
 /// Gives the status, the title and the seconds of `Retry-After` that a route answers with.

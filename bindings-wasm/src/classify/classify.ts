@@ -1,8 +1,9 @@
 import { badOption, checked } from "../errors.js";
+import { peek } from "../http/peek.js";
 import type { Domain, Duration, Kind } from "../policy/option-types.js";
 import { reportOf } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
-import { causesOf, describe, headerPairs } from "./describe.js";
+import { causesOf, describe, headerPairs, isUnread, membersOf, responseOf } from "./describe.js";
 
 /** A failed attempt, as you describe it. */
 export interface Failure {
@@ -46,17 +47,35 @@ export function foundAs<Made extends object>(error: Made, found: Found): Made {
   return error;
 }
 
-/** @internal */
-export function examine(error: unknown): Examination {
+/** The most members of groups that are looked at for one error. A larger group shows nothing. */
+const MAX_MEMBERS = 1000;
+
+/** @internal `body` is that of the response which the error carries, if it had to be read. */
+export function examine(error: unknown, body?: string, room = { members: MAX_MEMBERS }): Examination {
   const { wasm, maxCauses } = core();
   const chain = causesOf(error, maxCauses);
   const fields = chain.map(describe);
-  const status = fields.find((each) => each.status !== undefined)?.status;
+  const reply = fields.find((each) => each.status !== undefined);
+  if (reply && body) reply.body = body;
+  const group = membersOf(chain.at(-1));
+  room.members -= group.length;
+  const members = room.members < 0 ? [] : group.map((member) => examine(member, undefined, room).found);
   const known = chain.map((each) => findings.get(each)).find((found) => found !== undefined);
-  const found: Found = known ?? wasm.diagnose(fields, Date.now());
+  const found: Found = known ?? wasm.diagnose(fields, members, Date.now());
   // An inner run that stopped as unsafe may know of a redirect that the error does not show.
   const isUnsafe = chain.some((each) => reportOf(each)?.reason === "unsafe");
-  return { found: isUnsafe ? wasm.with_doubt(found) : found, status, chain };
+  return { found: isUnsafe ? wasm.with_doubt(found) : found, status: reply?.status, chain };
+}
+
+/** @internal `examine`, which first reads a copy of the body of a response that was thrown unread, as ky does. */
+export function examineWithBody(error: unknown): Examination | Promise<Examination> {
+  const [{ wasm, bodyLimit, bodyTimeout }, examined] = [core(), examine(error)];
+  const { status, chain } = examined;
+  if (status === undefined || status < 400 || !wasm.wants_body(status)) return examined;
+  const response = chain.flatMap((each) => [each, responseOf(each)]).find(isUnread);
+  if (response === undefined) return examined;
+  const withBody = (body: Uint8Array | undefined) => examine(error, new TextDecoder().decode(body));
+  return peek(response, bodyLimit, bodyTimeout).then(withBody, () => examined);
 }
 
 /** @internal */

@@ -7,7 +7,6 @@ import { core } from "../wasm/instance.js";
 
 /** More than any server sends, and few enough for a whole chain to cross into wasm. */
 const MAX_HEADERS = 256;
-const MAX_ADDRESSES = 32;
 
 // biome-ignore lint/suspicious/noExplicitAny: the shapes are other libraries', and each field is checked as it is read.
 type Anything = any;
@@ -27,19 +26,38 @@ const text = (value: unknown): string | undefined =>
 
 const httpStatus = (value: unknown): value is number => typeof value === "number" && value >= 100 && value < 1000;
 
-/** The error and its causes, outermost first. Older libraries have other names for `cause`. */
+const isError = (value: Anything): boolean => typeof value?.stack === "string";
+
+/** The errors of a group, such as an `AggregateError`. */
+export const membersOf = (error: Anything): unknown[] =>
+  tryTo(() => (error.name === "AggregateError" || error.errors.some(isError) ? [...error.errors] : [])) ?? [];
+
+/** After `cause` come the names that Sequelize, TypeORM, the AI SDK, Prisma, node-redis, Stripe and ws have for it. */
+const causeOf = (error: Anything): unknown =>
+  error.cause ??
+  error.original ??
+  error.driverError ??
+  error.lastError ??
+  error.meta?.driverAdapterError ??
+  [error.originalError, error.detail, error.error].find(isError);
+
+/** The error and its causes, outermost first. */
 export function causesOf(error: unknown, limit: number): object[] {
   const chain: object[] = [];
-  let next: Anything = error;
-  while (isObject(next as unknown) && chain.length < limit && !chain.includes(next)) {
+  let next = error;
+  while (isObject(next) && chain.length < limit && !chain.includes(next)) {
     chain.push(next);
-    next = tryTo(() => next.cause ?? next.original ?? next.driverError ?? next.lastError);
+    next = tryTo(() => causeOf(next));
   }
   return chain;
 }
 
 /** The response that an error carries, as those of axios and ky do. */
 export const responseOf = (error: Anything): unknown => tryTo(() => error.response);
+
+/** Whether this is a `Response` of any realm whose body can still be read. */
+export const isUnread = (value: Anything): value is Response =>
+  tryTo(() => value.bodyUsed === false && typeof value.clone === "function") === true;
 
 export function headerPairs(headers: Anything): [string, string][] {
   const pairs = tryTo(() => {
@@ -50,8 +68,14 @@ export function headerPairs(headers: Anything): [string, string][] {
 }
 
 function bodyOf(error: Anything): string | undefined {
-  // In turn: OpenAI and Anthropic, the AI SDK, axios, got, and ky.
-  const body = error.error ?? error.responseBody ?? error.response?.data ?? error.response?.body ?? error.data;
+  if (error.$metadata) return text(JSON.stringify({ __type: error.name, message: error.message }));
+  // In turn: OpenAI and Anthropic, the AI SDK, axios, got, ky, Stripe, and undici.
+  const { response } = error;
+  const bodies = [error.error, error.responseBody, response?.data, response?.body, error.data, error.raw, error.body];
+  return bodies.map(textOf).find((body) => body !== undefined);
+}
+
+function textOf(body: unknown): string | undefined {
   if (typeof body !== "object" || body === null) return text(body);
   if (ArrayBuffer.isView(body)) return text(new TextDecoder().decode(body as BufferSource));
   // A stream or another live object is no parsed body.
@@ -65,31 +89,49 @@ export interface Description {
   [field: string]: unknown;
 }
 
+/** An error of grpc-js has its trailers in `metadata`. Each byte of its details crosses as one character. */
+function grpcFields({ code, details, metadata }: Anything): Description | undefined {
+  if (metadata === undefined || typeof details !== "string") return undefined;
+  const trailers = tryTo(() => metadata.getMap()) ?? {};
+  const body = text(trailers["grpc-status-details-bin"]?.toString("latin1"));
+  return { grpc: number(code), headers: headerPairs(trailers), body };
+}
+
 export function describe(error: Anything): Description {
   const description = tryTo(() => {
-    const { response, request, code, errors } = error;
+    const { name, response, request, code } = error;
     const statuses = [error.status, error.statusCode, response?.status, response?.statusCode];
-    const status = [...statuses, error.$metadata?.httpStatusCode].find(httpStatus);
-    const calls = Array.isArray(errors) ? errors.slice(0, MAX_ADDRESSES) : [error];
-    const headers = error.responseHeaders ?? response?.headers ?? error.headers;
+    const headers = error.responseHeaders ?? (response ?? error.$response)?.headers ?? error.headers;
+    // Prisma keeps the database's own code beside its name for it.
+    const native = error.originalCode ?? error.meta?.code;
+    // The code of a group is only that of its first member.
+    const codes = membersOf(error).length > 0 ? [] : [native, code, error.errorCode];
     return {
-      name: text(error.name),
+      name: text(name),
       class: text(error.constructor?.name),
-      own: isOwn(error) ? text(error.name) : undefined,
+      own: isOwn(error) ? text(name) : undefined,
       message: text(error.message),
-      code: text(code) ?? text(error.errorCode),
+      code: codes.map(text).find((each) => each !== undefined),
+      kind: text(error.kind),
+      number: number(code),
       errno: number(error.errno),
       sqlState: text(error.sqlState),
       errcode: number(error.errcode),
-      grpc: error.metadata !== undefined && typeof error.details === "string" ? number(code) : undefined,
+      labels: text(error.errorLabels?.join?.(" ")),
+      isClose: "wasClean" in error || "reason" in error || /close|websocket/i.test(text(error.message) ?? ""),
       digest: text(error.digest),
-      syscalls: calls.map((call) => text(call?.syscall)),
-      retryAfter: number(error.retryAfter) ?? reportOf(error)?.retryAfter,
-      status,
+      syscall: text(error.syscall),
+      trace: name === "AbortError" ? text(error.stack) : undefined,
+      retryAfter: number(error.retryAfter) ?? (isOwn(error) ? reportOf(error)?.retryAfter : undefined),
+      status: [...statuses, error.$metadata?.httpStatusCode].find(httpStatus),
       headers: headers && headerPairs(headers),
       body: tryTo(() => bodyOf(error)),
-      // axios follows redirects through follow-redirects, which leaves this mark on its request.
-      redirected: ((response ?? error).redirected ?? (request?._redirectable ?? request)?._isRedirect) === true,
+      // In turn: the marks of fetch, of axios and of got.
+      redirected:
+        (response ?? error).redirected === true ||
+        (request?._redirectable ?? request)?._isRedirect === true ||
+        request?.redirectUrls?.length > 0,
+      ...grpcFields(error),
     };
   });
   return description ?? {};

@@ -1,7 +1,7 @@
 // The one driver of the core's call machine. It carries out each action, and reports what came of it. `retry`,
 // `retryStream` and `createFetch` are its users.
 import { choose } from "../classify/choose.js";
-import { type Examination, examine } from "../classify/classify.js";
+import { type Examination, examine, examineWithBody } from "../classify/classify.js";
 import { headerPairs } from "../classify/describe.js";
 import { RetryError } from "../errors.js";
 import type { Clock } from "../policy/clock.js";
@@ -258,7 +258,11 @@ export class Loop<Result, Fallback> implements Owner, Subject {
 
   async #judgeError(flight: Flight<Result>, error: unknown): Promise<void> {
     this.#throwIfAborted();
-    if (!flight.timedOut) return this.#fail(flight, examine(error), (rule) => rule(error));
+    if (!flight.timedOut) {
+      const examined = examineWithBody(error);
+      const read = examined instanceof Promise ? await orAbort(examined, this.signal) : examined;
+      return this.#fail(flight, read, (rule) => rule(error));
+    }
     flight.abort(error, (result) => this.#adapter?.discard(result));
     this.#prepare();
     this.#conclude(flight, Event.TimedOut);

@@ -68,6 +68,17 @@ test("an SDK's own timeout is retried, and its abort is not", async () => {
   const { url } = await faults.replies({ fault: "hang" });
   const reasonOf = async (call) => reportOf(await rejection(retry(call, { initialDelay: 1, maxAttempts: 2 }))).reason;
   assert.equal(await reasonOf(() => openai(url, { timeout: 20 }).create(chat)), "attempts");
+  const gemini = (config) => () =>
+    new GoogleGenAI({ apiKey: "none", httpOptions: { baseUrl: url } }).models.generateContent({
+      model: "demo",
+      contents: "Hi",
+      config,
+    });
+  const caller = new AbortController();
+  setTimeout(() => caller.abort(), 20);
+  const cancelled = retry(({ signal }) => gemini({ abortSignal: signal })(), { signal: caller.signal });
+  assert.equal(await rejection(cancelled), caller.signal.reason);
+  assert.equal(await reasonOf(gemini({ httpOptions: { timeout: 20 } })), "attempts");
   assert.equal(await reasonOf(() => axios.get(url, { timeout: 20, proxy: false })), "attempts");
   assert.equal(await reasonOf(() => fetch(url, { signal: AbortSignal.timeout(20) })), "attempts");
   assert.equal(await reasonOf(() => openai(url).create(chat, { signal: AbortSignal.abort() })), "cancelled");
@@ -105,8 +116,8 @@ test("the shapes of other runtimes and drivers are understood", () => {
     [errorWith({ code: "SQLITE_BUSY_SNAPSHOT" }), "refused"],
     [errorWith({ code: "ERR_SQLITE_ERROR", errcode: 2067 }), "permanent"],
     [errorWith({ code: "P2034" }), "refused"],
-    [errorWith({ errorCode: "P1001" }), "refused"],
-    [errorWith({ code: 14, details: "", metadata: {} }), "refused"],
+    [errorWith({ errorCode: "P1001" }), "unknown"],
+    [errorWith({ code: 14, details: "", metadata: {} }), "unknown"],
     [errorWith({ error: { type: "error", error: { type: "overloaded_error" } } }), "refused"],
     [errorWith({ code: 14, status: 1 }), undefined],
     [errorWith({ code: "ENOENT" }), undefined],
@@ -119,6 +130,27 @@ test("the shapes of other runtimes and drivers are understood", () => {
       JSON.stringify([error.message, error]),
     );
   }
+});
+
+test("the least certain member of a group decides", () => {
+  const [refused, reset] = ["ECONNREFUSED", "ECONNRESET"].map((code) => errorWith({ code }));
+  const kindOf = (...members) => {
+    const group = Object.assign(new AggregateError([refused, new AggregateError(members)]), { code: refused.code });
+    return classifyError(new Error("wrapped", { cause: group }))?.kind;
+  };
+  assert.equal(kindOf(refused, new TypeError("fetch failed", { cause: refused })), "refused");
+  assert.equal(kindOf(...Array(40).fill(refused), reset), "unknown");
+  assert.equal(kindOf(errorWith({ status: 404 })), "permanent");
+  assert.equal(kindOf(new Error("strange")), undefined);
+  const loop = new AggregateError([]);
+  loop.errors.push(loop);
+  assert.equal(classifyError(loop), undefined);
+});
+
+test("an error's own retryAfter is a server's wait, and hides no lost reply", () => {
+  assert.deepEqual(classifyError(errorWith({ retryAfter: 70 })), { kind: "throttled", retryAfter: 70 });
+  const cause = errorWith({ code: "ECONNRESET" });
+  assert.deepEqual(classifyError(errorWith({ retryAfter: 70, cause })), { kind: "unknown", retryAfter: 70 });
 });
 
 async function inTransaction(work) {

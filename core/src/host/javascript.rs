@@ -1,15 +1,21 @@
 //! What the errors of JavaScript runtimes and libraries show. To add a library, add its names to the tables.
 //!
 //! The binding describes each error of a chain as an object with whichever of these fields it found: `name`,
-//! `class`, `own`, `message`, `code`, `errno`, `sqlState`, `errcode`, `grpc`, `digest`, `syscalls`, `retryAfter` (in
-//! milliseconds), `status`, `headers` (pairs) and `body`.
+//! `class`, `own`, `message`, `code`, `kind`, `number` (a code that is one), `errno`, `sqlState`, `errcode`, `labels`, `isClose`,
+//! `grpc`, `digest`, `syscall`, `trace`, `retryAfter` (in milliseconds), `redirected`, `status`, `headers` (pairs) and
+//! `body`.
+
+use alloc::format;
+use alloc::vec::Vec;
 
 use super::Node;
-use super::diagnosis::{Clue, Diagnosis};
+use super::diagnosis::Clue::{self, BadCertificate, Bug, Certain, Vague};
+use super::diagnosis::{self, Diagnosis, Phrases};
+use super::protocols::{self, Protocol};
 use crate::facts::{Finding, Interruption};
 use crate::outcome::Kind::{self, Permanent, Refused, Unknown};
-use crate::text::{after, contains, listed};
-use crate::{Domain, Failure, MILLISECOND, Micros, Reply};
+use crate::text::{after, contains, listed, whole};
+use crate::{Domain, MILLISECOND, Micros, Reply};
 
 /// Starts of the `digest` with which Next.js and React unwind a render.
 const CONTROL_FLOW: &str =
@@ -18,87 +24,104 @@ const CONTROL_FLOW: &str =
 const ABORTS: &str = "AbortError APIUserAbortError CanceledError ABORT_ERR ERR_CANCELED";
 
 /// Ritenta's own errors, which the binding tells from others of the same name.
-const OWN: [(Kind, &str); 3] = [
-    (Permanent, "KeyMismatch ResultNotStored OutcomeUnknown PolicyError"),
-    (Refused, "KeyInProgress StoreUnavailable RetryError"),
-    (Unknown, "LeaseLost"),
+const OWN: &[(Clue, &str)] = &[
+    (Certain(Permanent), "KeyMismatch ResultNotStored OutcomeUnknown PolicyError"),
+    (Certain(Refused), "KeyInProgress StoreUnavailable RetryError"),
+    (Certain(Unknown), "LeaseLost"),
 ];
 
-/// By name or class.
-const NAMES: [(Clue, &str); 2] = [
-    (Clue::Vague(Unknown), "TimeoutError APIConnection* HTTPParserError NetworkError FetchError"),
-    (Clue::Bug, "TypeError RangeError ReferenceError SyntaxError EvalError URIError AssertionError"),
-];
-
-/// The codes of axios and mysql2 that [`Domain`] does not have.
-const CODES: [(Clue, &str); 2] = [
-    (Clue::Vague(Unknown), "ERR_NETWORK PROTOCOL_CONNECTION_LOST"),
-    (Clue::Certain(Failure::new(Permanent)), "ERR_BAD_OPTION* ERR_FR_TOO_MANY_REDIRECTS ERR_NOT_SUPPORT"),
-];
-
-/// Whole messages of undici and Safari, which are too common to look for inside others.
-const MESSAGES: [(Clue, &[&str]); 2] = [
+/// By name or class. The source of each refusal throws it only while it has no connection.
+const NAMES: &[(Clue, &str)] = &[
+    (Certain(Refused), "MongoServerSelectionError MongoWaitQueueTimeoutError ClientOfflineError"),
     (
-        Clue::Certain(Failure::new(Permanent)),
-        &["redirect count exceeded", "unexpected redirect", "unknown scheme", "bad port"],
+        Vague,
+        "TimeoutError APIConnection* HTTPParserError NetworkError FetchError StripeConnectionError MongoNetwork* \
+         PoolClearedError MongoPoolClearedError SocketClosedUnexpectedlyError ConnectionTimeoutError \
+         SocketTimeoutError ClientClosedError MaxRetriesPerRequestError ClusterAllFailedError",
     ),
-    (Clue::Vague(Unknown), &["terminated", "Load failed"]),
+    (Bug, "TypeError RangeError ReferenceError SyntaxError EvalError URIError AssertionError"),
 ];
 
-/// Deno, workerd, browsers and pg have only prose. The first phrase that the message holds decides.
-const PHRASES: [(Clue, &[&str]); 4] = [
-    (Clue::BadCertificate, &["invalid peer certificate"]),
-    (Clue::Certain(Failure::new(Permanent)), &["received corrupt message"]),
+/// The codes of axios, mysql2, postgres.js and Prisma's driver adapters that [`Domain`] does not have.
+const CODES: &[(Clue, &str)] = &[
+    (Certain(Refused), "CONNECT_TIMEOUT TransactionWriteConflict TooManyConnections"),
     (
-        Clue::Certain(Failure::new(Refused)),
-        &[
-            "before secure TLS connection",
-            "client error (Connect)",
-            "timeout exceeded when trying to connect",
-            "terminated due to connection timeout",
-        ],
+        Vague,
+        "ERR_NETWORK PROTOCOL_CONNECTION_LOST PROTOCOL_SEQUENCE_TIMEOUT CONNECTION_CLOSED CONNECTION_DESTROYED \
+         DatabaseNotReachable ConnectionClosed SocketTimeout",
+    ),
+    (Certain(Permanent), "ERR_BAD_OPTION* ERR_FR_TOO_MANY_REDIRECTS ERR_NOT_SUPPORT"),
+];
+
+/// Whole messages of undici, Safari, ioredis and mysql2, which are too common to look for inside others.
+const MESSAGES: Phrases = &[
+    (Certain(Permanent), "redirect count exceeded|unexpected redirect|unknown scheme|bad port"),
+    (Certain(Refused), "Queue limit reached.|No connections available."),
+    (Vague, "terminated|Load failed|Connection is closed.|Command timed out"),
+];
+
+/// Deno, workerd, browsers, ws and the database drivers often have only prose.
+const PHRASES: Phrases = &[
+    (BadCertificate, "invalid peer certificate"),
+    (Certain(Permanent), "received corrupt message"),
+    (
+        Certain(Refused),
+        "before secure TLS connection|client error (Connect)|timeout exceeded when trying to connect|\
+         terminated due to connection timeout|Unable to start a transaction in the given time|\
+         Stream isn't writeable|Opening handshake has timed out",
     ),
     (
-        Clue::Vague(Unknown),
-        &[
-            "fetch failed",
-            "failed to fetch",
-            "Load failed (",
-            "network error",
-            "NetworkError when",
-            "network request failed",
-            "network connection lost",
-            "connection appears to be offline",
-            "error sending request",
-            "error reading a body",
-            "connection terminated",
-            "encountered a connection error",
-        ],
+        Vague,
+        "fetch failed|failed to fetch|Load failed (|network error|NetworkError when|network request failed|\
+         network connection lost|connection appears to be offline|error sending request|error reading a body|\
+         connection terminated|encountered a connection error|connection is in closed state|\
+         WebSocket is not open",
     ),
 ];
 
 /// Whether this chain of errors is an interruption.
-fn interruption(chain: &Node) -> Option<Interruption> {
-    let errors = chain.items();
+fn interruption(errors: &[Node]) -> Option<Interruption> {
     if errors.iter().any(|error| is_listed(CONTROL_FLOW, error, &["digest"])) {
         return Some(Interruption::ControlFlow);
     }
     // Node reports an `AbortSignal.timeout` as an abort that a timeout caused.
     let any = |list| errors.iter().any(|error| is_listed(list, error, &["name", "class", "code"]));
-    (any(ABORTS) && !any("TimeoutError APIConnectionTimeoutError")).then_some(Interruption::Abort)
+    let is_timeout = any("TimeoutError APIConnectionTimeoutError") || errors.iter().any(is_false_abort);
+    (any(ABORTS) && !is_timeout).then_some(Interruption::Abort)
 }
 
-/// Judges a chain of errors, the outermost first.
-pub fn diagnose(chain: &Node, unix_now: Micros) -> Finding {
+/// ioredis calls a lost connection an abort. @google/genai throws the same error for its own timeout as for an abort,
+/// so only the run's own signal cancels a call of that SDK.
+fn is_false_abort(error: &Node) -> bool {
+    let says = |field, phrase| contains(error.get(field).text().as_bytes(), phrase);
+    says("trace", "/genai/")
+        || says("trace", "Models.generateContent")
+        || says("message", "due to connection close")
+}
+
+/// Judges a chain of errors, the outermost first. If its last is a group, `members` has what each of those shows.
+pub fn diagnose(chain: &Node, members: &[Finding], unix_now: Micros) -> Finding {
     let mut diagnosis = Diagnosis::default();
     for error in chain.items() {
-        let by_reply = reply_in(error).kept_by_sdk().finding(unix_now).map(Clue::Replied);
-        if let Some(clue) = by_reply.or_else(|| by_code(error)).or_else(|| by_words(error)) {
-            diagnosis.add(clue);
+        match by_reply(error, unix_now) {
+            Some(reply) => diagnosis.add_reply(reply),
+            None => diagnosis
+                .add(by_code(error).or_else(|| by_words(error)), error.get("retryAfter").scaled(MILLISECOND)),
+        }
+        if error.get("redirected").is(true) {
+            diagnosis.add_doubt();
         }
     }
-    let doubt = chain.items().iter().any(|error| error.get("redirected").is(true));
-    Finding { doubt, interruption: interruption(chain), ..diagnosis.finding() }
+    diagnosis.add_group(members);
+    let found = diagnosis.finding();
+    Finding { interruption: interruption(chain.items()).or(found.interruption), ..found }
+}
+
+fn by_reply(error: &Node, unix_now: Micros) -> Option<Finding> {
+    let Some(code) = error.get("grpc").whole() else { return reply_in(error).finding(unix_now) };
+    // The binding gives each byte of the details as one character.
+    let details: Vec<u8> = error.get("body").text().chars().map(|byte| byte as u8).collect();
+    protocols::grpc(read_with(None, error), code, &details, unix_now)
 }
 
 /// The failure that a description's `status`, `headers` and `body` amount to.
@@ -113,7 +136,9 @@ pub fn read_reply(fields: &Node) -> Reply {
 
 /// An error that comes with a good status arose inside a stream, so its body says what it is.
 fn reply_in(error: &Node) -> Reply {
-    let status = error.get("status").whole().filter(|status| *status < 1000);
+    // ws has the status of a failed handshake only in its message.
+    let said = || whole(after(error.get("message").text().as_bytes(), "Unexpected server response: ")?);
+    let status = error.get("status").whole().or_else(said).filter(|status| *status < 1000);
     read_with(status.map(|status| if status < 400 { 0 } else { status }), error)
 }
 
@@ -124,60 +149,71 @@ fn read_with(status: Option<u64>, fields: &Node) -> Reply {
             reply.header(name.text().as_bytes(), value.text().as_bytes());
         }
     }
-    // The Gemini SDK keeps the body only as its message.
+    // The Gemini SDK keeps the body only as its message, and no headers.
     let in_message = status.is_some() && fields.get("body").text().is_empty();
     reply.body(fields.get(if in_message { "message" } else { "body" }).text().as_bytes());
-    reply
+    if in_message { reply.kept_by_sdk() } else { reply }
 }
 
 fn is_listed(list: &str, error: &Node, fields: &[&str]) -> bool {
     fields.iter().any(|field| listed(list, error.get(field).text().as_bytes()))
 }
 
+fn find(table: &[(Clue, &str)], error: &Node, fields: &[&str]) -> Option<Clue> {
+    table.iter().find(|(_, list)| is_listed(list, error, fields)).map(|(clue, _)| *clue)
+}
+
 fn by_code(error: &Node) -> Option<Clue> {
-    let certain = |kind: Kind| Clue::Certain(Failure::new(kind));
-    // With several addresses there is one call for each. If none connected, nothing was sent.
-    let calls = error.get("syscalls").items();
-    if !calls.is_empty() && calls.iter().all(|call| call.text() == "connect") {
-        return Some(certain(Refused));
+    if error.get("syscall").text() == "connect" {
+        return Some(Certain(Refused));
     }
     let number = |domain: Domain, field| domain.classify_number(error.get(field).whole()?.try_into().ok()?);
     let code = error.get("code").text();
-    let by_database = number(Domain::Grpc, "grpc")
+    let is_mysql = !error.get("sqlState").text().is_empty() || is_listed("ER_*", error, &["code"]);
+    let by_database = by_protocol(error)
         .or_else(|| number(Domain::Sqlite, "errcode"))
-        .or_else(|| number(Domain::Mysql, "errno").filter(|_| !error.get("sqlState").text().is_empty()))
-        .or_else(|| Domain::Sqlite.classify(code).filter(|_| after(code.as_bytes(), "SQLITE_").is_some()))
-        .or_else(|| Domain::Prisma.classify(code))
+        .or_else(|| number(Domain::Mysql, "errno").filter(|_| is_mysql))
+        .or_else(|| Domain::Sqlite.classify(code).filter(|_| is_listed("SQLITE_*", error, &["code"])))
         .or_else(|| Domain::Postgres.classify(code));
-    by_database.map(certain).or_else(|| match Domain::System.classify(code) {
-        // The message or a cause may show that the connection was never made.
-        Some(Unknown) => by_phrase(error).or(Some(Clue::Vague(Unknown))),
-        Some(kind) => Some(certain(kind)),
-        None => CODES.iter().find(|(_, codes)| listed(codes, code.as_bytes())).map(|(clue, _)| *clue),
+    by_database.map(Certain).or_else(|| {
+        match Domain::Prisma.classify(code).or(Domain::System.classify(code)) {
+            // The message or a cause may show that the connection was never made.
+            Some(Unknown) => by_phrase(error).or(Some(Vague)),
+            Some(kind) => Some(Certain(kind)),
+            None => find(CODES, error, &["code", "kind"]),
+        }
     })
 }
 
+fn by_protocol(error: &Node) -> Option<Kind> {
+    let is_named = |names| is_listed(names, error, &["name", "class"]);
+    if is_named("ReplyError SimpleError ErrorReply BlobError") {
+        return Protocol::Redis.classify(error.get("message").text().split(' ').next()?);
+    }
+    let protocol = if is_named("Mongo*") {
+        Protocol::Mongodb
+    } else {
+        error.get("isClose").is(true).then_some(Protocol::Websocket)?
+    };
+    protocol.classify(&format!("{} {}", error.get("labels").text(), error.get("number").whole().unwrap_or(0)))
+}
+
 fn by_phrase(error: &Node) -> Option<Clue> {
-    let message = error.get("message").text().as_bytes();
-    let start = message.get(..1024).unwrap_or(message);
-    let whole = MESSAGES.iter().find(|(_, texts)| texts.iter().any(|text| text.as_bytes() == message));
-    let partial = || PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| contains(start, phrase)));
-    whole.or_else(partial).map(|(clue, _)| *clue)
+    let message = error.get("message").text();
+    let whole = MESSAGES.iter().find(|(_, texts)| texts.split('|').any(|text| text == message));
+    whole.map(|(clue, _)| *clue).or_else(|| diagnosis::by_phrase(PHRASES, message))
 }
 
 fn by_words(error: &Node) -> Option<Clue> {
-    if let Some((kind, _)) = OWN.iter().find(|(_, names)| is_listed(names, error, &["own"])) {
-        let wait = error.get("retryAfter").scaled(MILLISECOND);
-        return Some(Clue::Certain(Failure::new(*kind).with_retry_after(wait)));
-    }
-    match NAMES.iter().find(|(_, names)| is_listed(names, error, &["name", "class"])).map(|(clue, _)| *clue) {
+    find(OWN, error, &["own"]).or_else(|| match find(NAMES, error, &["name", "class"]) {
         // A reply that is not the JSON it should be is the other side's fault.
-        Some(Clue::Bug)
+        Some(Bug)
             if is_listed("SyntaxError", error, &["name"])
                 && contains(error.get("message").text().as_bytes(), "JSON") =>
         {
             None
         }
+        _ if is_false_abort(error) => Some(Vague),
         by_name => by_phrase(error).or(by_name),
-    }
+    })
 }

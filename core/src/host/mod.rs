@@ -2,6 +2,7 @@
 
 pub mod diagnosis;
 pub mod javascript;
+pub mod protocols;
 pub mod python;
 pub mod receiver;
 pub mod route;

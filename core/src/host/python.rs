@@ -6,109 +6,128 @@
 use alloc::format;
 use alloc::string::String;
 
-use super::diagnosis::Clue;
-use crate::outcome::Kind::{Permanent, Refused, Throttled, Unknown};
-use crate::outcome::{Failure, Kind};
-use crate::text::{contains, listed};
-use crate::{Domain, Micros};
+use super::diagnosis::Clue::{self, BadCertificate, Bug, Certain, Vague};
+use super::diagnosis::{Phrases, by_phrase};
+use super::protocols::Protocol::{self, Public};
+use crate::Domain;
+use crate::outcome::Kind::{Permanent, Refused, Unknown};
+use crate::text::listed;
 
-const fn certain(kind: Kind) -> Clue {
-    Clue::Certain(Failure::new(kind))
-}
-
-/// The nearest class of an exception that is listed here decides.
+/// The nearest class of an exception that is listed here decides. The source of each refusal raises it only while
+/// it connects or waits for a connection, or for one of Redis's own refusals.
 const CLASSES: &[(Clue, &str)] = &[
     (
-        Clue::BadCertificate,
+        BadCertificate,
         "ssl.SSLCertVerificationError aiohttp.ClientConnectorCertificateError aiohttp.ServerFingerprintMismatch \
          urllib.CertificateError",
     ),
     (
-        certain(Refused),
+        Certain(Refused),
         "builtins.ConnectionRefusedError httpx.ConnectError httpx.ConnectTimeout httpx.PoolTimeout \
          httpx.ProxyError httpcore.ConnectError httpcore.ConnectTimeout httpcore.PoolTimeout \
          requests.ConnectTimeout urllib.ConnectTimeoutError urllib.NewConnectionError urllib.EmptyPoolError \
          aiohttp.ClientConnectorError aiohttp.ConnectionTimeoutError psycopg.ConnectionTimeout \
          psycopg_pool.PoolTimeout psycopg_pool.TooManyRequests ritenta.RetryError ritenta.KeyInProgress \
-         ritenta.StoreUnavailable",
+         ritenta.StoreUnavailable botocore.EndpointConnectionError botocore.ConnectTimeoutError \
+         botocore.ProxyConnectionError sqlalchemy.TimeoutError redis.BusyLoadingError redis.ReadOnlyError \
+         redis.TryAgainError redis.ClusterDownError redis.MaxConnectionsError \
+         pymongo.ServerSelectionTimeoutError pymongo.WaitQueueTimeoutError",
     ),
     (
-        certain(Unknown),
+        Certain(Unknown),
         "httpx.TimeoutException httpx.NetworkError httpx.RemoteProtocolError httpcore.TimeoutException \
          httpcore.NetworkError httpcore.RemoteProtocolError requests.ChunkedEncodingError \
          aiohttp.ServerConnectionError aiohttp.ClientPayloadError aiohttp.HttpProcessingError \
          http.IncompleteRead http.BadStatusLine asyncio.IncompleteReadError asyncio.TimeoutError \
-         concurrent.TimeoutError trio.TooSlowError ritenta.LeaseLost",
+         concurrent.TimeoutError trio.TooSlowError ritenta.LeaseLost subprocess.TimeoutExpired \
+         botocore.ReadTimeoutError botocore.ConnectionClosedError botocore.ResponseStreamingError \
+         botocore.IncompleteReadError smtplib.SMTPServerDisconnected websockets.InvalidMessage",
     ),
     (
-        certain(Permanent),
+        Certain(Permanent),
         "httpx.InvalidURL httpx.UnsupportedProtocol httpx.LocalProtocolError httpx.TooManyRedirects \
          httpx.StreamError requests.InvalidURL requests.InvalidSchema requests.MissingSchema \
          requests.InvalidHeader requests.TooManyRedirects aiohttp.InvalidURL aiohttp.NonHttpUrlClientError \
          aiohttp.TooManyRedirects ritenta.PolicyError ritenta.KeyMismatch ritenta.ResultNotStored \
-         ritenta.OutcomeUnknown",
+         ritenta.OutcomeUnknown botocore.ParamValidationError redis.AuthenticationError redis.NoPermissionError \
+         websockets.InvalidURI",
     ),
     (
-        Clue::Vague(Unknown),
+        Vague,
         "builtins.ConnectionError builtins.TimeoutError ssl.SSLError requests.ConnectionError requests.Timeout \
          urllib.ProtocolError urllib.TimeoutError urllib.SSLError urllib.ProxyError \
          aiohttp.ClientConnectionError openai.APIConnectionError anthropic.APIConnectionError \
-         psycopg.OperationalError asyncpg.ConnectionDoesNotExistError",
+         stripe.APIConnectionError botocore.ConnectionError psycopg.OperationalError \
+         asyncpg.ConnectionDoesNotExistError pymysql.InterfaceError sqlalchemy.DisconnectionError \
+         redis.ConnectionError redis.TimeoutError pymongo.ConnectionFailure",
     ),
     (
-        Clue::Bug,
+        Bug,
         "builtins.TypeError builtins.NameError builtins.AttributeError builtins.SyntaxError \
          builtins.ImportError builtins.NotImplementedError builtins.RecursionError",
     ),
 ];
 
 /// The classes that carry an error code.
-const CODED: &[(Domain, &str)] = &[
-    (Domain::System, "builtins.OSError"),
-    (Domain::Postgres, "psycopg.Error asyncpg.PostgresError"),
-    (Domain::Sqlite, "sqlite.Error"),
-    (Domain::Mysql, "pymysql.MySQLError MySQLdb.MySQLError mysql.Error"),
-    (Domain::Grpc, "grpc.RpcError"),
-    (Domain::Curl, "pycurl.error"),
+const CODED: &[(Protocol, &str)] = &[
+    (Public(Domain::System), "builtins.OSError"),
+    (Public(Domain::Postgres), "psycopg.Error asyncpg.PostgresError asyncpg.InterfaceError"),
+    (Public(Domain::Sqlite), "sqlite.Error"),
+    (Public(Domain::Mysql), "pymysql.MySQLError MySQLdb.MySQLError mysql.Error"),
+    (Public(Domain::Grpc), "grpc.RpcError google.GoogleAPICallError"),
+    (Public(Domain::Curl), "pycurl.error"),
+    (Protocol::Redis, "redis.RedisError"),
+    (Protocol::Mongodb, "pymongo.PyMongoError"),
+    (Protocol::Websocket, "websockets.ConnectionClosed"),
+    (Protocol::Smtp, "smtplib.SMTPResponseException smtplib.SMTPRecipientsRefused"),
 ];
 
-/// What only the message tells: libpq gives no SQLSTATE for a failure to connect, and `sqlite3` has no codes
-/// before Python 3.11. The first phrase that is found decides.
-const PHRASES: &[(Domain, &str, Clue)] = &[
-    (Domain::Postgres, "authentication failed", certain(Permanent)),
-    (Domain::Postgres, "no password supplied", certain(Permanent)),
-    (Domain::Postgres, "no pg_hba.conf entry", certain(Permanent)),
-    (Domain::Postgres, "does not exist", certain(Permanent)),
-    (Domain::Postgres, "certificate verify failed", Clue::BadCertificate),
-    (Domain::Postgres, "connection failed", certain(Refused)),
-    (Domain::Postgres, "connection to server at", certain(Refused)),
-    (Domain::Postgres, "failed to resolve host", certain(Refused)),
-    (Domain::Sqlite, "database is locked", certain(Refused)),
-    // TLS spoken to a plain port lasts as a bad certificate does, and is also reported as a failure to connect.
-    (Domain::System, "[SSL: WRONG_VERSION_NUMBER]", Clue::BadCertificate),
-];
+/// The classes with a status that no server sent: a parser's complaint, and LiteLLM's timeout and lost connection.
+const INVENTED_STATUS: &str = "aiohttp.HttpProcessingError litellm.Timeout litellm.APIConnectionError";
+
+/// libpq gives no SQLSTATE for a failure to connect, and `sqlite3` has no codes before Python 3.11.
+const fn phrases_of(protocol: Protocol) -> Phrases {
+    match protocol {
+        Public(Domain::Postgres) => &[
+            (
+                Certain(Permanent),
+                "authentication failed|no password supplied|no pg_hba.conf entry|does not exist",
+            ),
+            (BadCertificate, "certificate verify failed"),
+            (Certain(Refused), "connection failed|connection to server at|failed to resolve host"),
+            (Vague, "connection is closed|connection already closed"),
+        ],
+        Public(Domain::Sqlite) => &[(Certain(Refused), "database is locked")],
+        // TLS spoken to a plain port lasts as a bad certificate does, and is also reported as a failure to connect.
+        Public(Domain::System) => &[(BadCertificate, "[SSL: WRONG_VERSION_NUMBER]")],
+        Protocol::Redis => &[
+            (Certain(Permanent), "WRONGTYPE"),
+            (BadCertificate, "certificate verify failed"),
+            (Certain(Refused), " connecting to |No connection available|max number of clients"),
+        ],
+        _ => &[],
+    }
+}
 
 /// What an exception's type shows, worked out once for each type.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Family {
     clue: Option<Clue>,
     /// Whose error codes the exception carries.
-    pub domain: Option<Domain>,
-    /// Whether it is a parser's complaint, which aiohttp passes on under a status that no server sent.
+    pub protocol: Option<Protocol>,
+    /// Whether its status is one that no server sent.
     pub invents_status: bool,
 }
 
 /// What one exception holds beside its type.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Facts<'a> {
-    /// Its code in the family's domain.
+    /// Its code in the family's protocol.
     pub code: &'a str,
     /// The start of its message.
     pub message: &'a str,
     /// The function that raised it.
     pub raised_in: &'a str,
-    /// A wait that it states in an attribute of its own.
-    pub retry_after: Option<Micros>,
 }
 
 impl Family {
@@ -120,40 +139,34 @@ impl Family {
             let class: String =
                 format!("{}.{name}", package.trim_end_matches(|last: char| last.is_ascii_digit()));
             family.clue = family.clue.or(find(CLASSES, &class));
-            family.domain = family.domain.or(find(CODED, &class));
-            family.invents_status |= class == "aiohttp.HttpProcessingError";
+            family.protocol = family.protocol.or(find(CODED, &class));
+            family.invents_status |= listed(INVENTED_STATUS, class.as_bytes());
         }
         family
     }
 
-    /// What an exception of this type shows, if it is not an HTTP reply.
+    /// What an exception of this type shows, if it is not a server's reply.
     pub fn clue(&self, facts: Facts<'_>) -> Option<Clue> {
-        let by_code = || self.domain?.classify(facts.code).map(certain);
-        let by_phrase = || {
-            let said = |(domain, phrase, _): &&(Domain, &str, Clue)| {
-                self.domain == Some(*domain) && contains(facts.message.as_bytes(), phrase)
-            };
-            PHRASES.iter().find(said).map(|(.., clue)| *clue)
-        };
+        let by_code = || self.protocol?.classify(facts.code).map(Certain);
+        let by_phrase = || by_phrase(phrases_of(self.protocol?), facts.message);
         let found = match self.clue {
-            Some(Clue::Certain(_) | Clue::BadCertificate) => self.clue,
+            Some(BadCertificate) => self.clue,
+            Some(Certain(_)) => by_phrase().or(self.clue),
             _ => by_code().or_else(by_phrase).or(self.clue),
         };
-        // Nothing is sent before the TLS handshake ends.
-        let found = match found {
-            Some(Clue::Vague(_) | Clue::Certain(Failure { kind: Unknown, .. }))
-                if facts.raised_in == "do_handshake" =>
-            {
-                Some(certain(Refused))
+        match (found, facts.raised_in) {
+            // Nothing is sent before the TLS handshake ends.
+            (Some(Vague | Certain(Unknown)), "do_handshake") => Some(Certain(Refused)),
+            // The other commands of a Redis pipeline may have run.
+            (Some(Certain(Refused)), _) if facts.message.contains("of pipeline caused error") => {
+                Some(Certain(Unknown))
             }
-            found => found,
-        };
-        let kind = match (found, facts.retry_after) {
-            (Some(Clue::Certain(Failure { kind, .. }) | Clue::Vague(kind)), Some(_)) => kind,
-            (None, Some(_)) => Throttled,
-            _ => return found,
-        };
-        Some(Clue::Certain(Failure::new(kind).with_retry_after(facts.retry_after)))
+            // smtplib raises for a bad reply to its QUIT, when the mail has gone.
+            (Some(Certain(Refused)), "__exit__") if self.protocol == Some(Protocol::Smtp) => {
+                Some(Certain(Unknown))
+            }
+            _ => found,
+        }
     }
 }
 

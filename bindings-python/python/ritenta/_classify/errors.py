@@ -1,26 +1,19 @@
-"""Pulls the fields out of exceptions and replies, for the core to judge. No client library is imported."""
+"""Judges replies, codes, and exceptions with their causes."""
 
 from __future__ import annotations
 
-import errno
-import json
-import sys
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from ritenta import _core
-from ritenta._classify import notes
+from ritenta._classify import fields, notes
 from ritenta._policy_options import Domain, Kind
 from ritenta._records import Failure
 
 Headers: TypeAlias = Mapping[str, str] | Mapping[bytes, bytes] | Iterable[tuple[str | bytes, str | bytes]]
 
-_NOTHING = _core.Diagnosis()
-_STATUS_FIELDS = ("status_code", "status", "code")
-_MESSAGE_LIMIT = 1024
-_TYPES_KEPT = 512
-
-_families: dict[type, _core.Family] = {}
+_MAX_MEMBERS = 1000
+"""The most members of groups that are looked at for one error. A larger group shows nothing."""
 
 
 class Findings(NamedTuple):
@@ -47,9 +40,9 @@ def classify_reply(status: int, headers: Headers | None = None, body: str | byte
     """The failure that an HTTP reply is, or `None` for a status below 400."""
     if isinstance(status, bool) or not isinstance(status, int) or not 0 <= status <= 999:
         raise ValueError(f"status must be a whole number from 0 to 999 (got {status!r:.40})")
-    reply = read_head(status, () if headers is None else headers)
+    reply = fields.read_head(status, () if headers is None else headers)
     if body is not None:
-        reply.body(_encoded(body))
+        reply.body(fields.encoded(body))
     return _failure_of(reply.finding())
 
 
@@ -63,127 +56,71 @@ def _failure_of(finding: _core.Finding | None) -> Failure | None:
     return Failure(found[0], retry_after=found[1]) if found else None
 
 
-def read_head(status: int, headers: Any) -> _core.Reply:
-    reply = _core.Reply(status)
-    for name, value in headers.items() if hasattr(headers, "items") else headers:
-        reply.header(_encoded(name), _encoded(value))
-    return reply
-
-
-def _encoded(text: object) -> bytes:
-    return bytes(text) if isinstance(text, bytes | bytearray | memoryview) else str(text).encode(errors="replace")
-
-
 def examine(error: BaseException, outer: BaseException | None = None) -> Findings:
-    """Walks the chain of causes. `outer` was being handled when the attempt began, so it is no cause."""
-    diagnosis, status, layers, unsafe = _NOTHING, None, set[int](), False
-    for link in _chain(error, outer):
-        for (reason, *_), noted in notes.found_on(link):
-            layers.update(noted)
-            unsafe = unsafe or reason == "unsafe"
+    """`outer` was being handled when the attempt began, so it has no part in the failure."""
+    walk = _Walk(outer)
+    return Findings(walk.judge(error, is_raised=True), walk.status, tuple(walk.layers))
+
+
+class _Walk:
+    """Visits an error, its causes, the members of a group among them, and the errors that were being handled."""
+
+    def __init__(self, outer: BaseException | None) -> None:
+        self.status: int | None = None
+        self.layers: set[int] = set()
+        self._outer = outer
+        self._room = _MAX_MEMBERS
+
+    def judge(self, error: BaseException, *, is_raised: bool, above: tuple[int, ...] = ()) -> _core.Finding:
+        """`is_raised` is false for an error that was handled. `above` has the ids of those that led here."""
+        diagnosis, chain = _core.Diagnosis(), _chain(error, above)
+        above += tuple(map(id, chain))
+        for link in chain:
+            self._add(diagnosis, link, is_raised)
+            members = link.exceptions if _is_group(link) else ()  # type: ignore[attr-defined]
+            self._room -= len(members)
+            if members and self._room >= 0:
+                diagnosis.add_group([self.judge(member, is_raised=is_raised, above=above) for member in members])
+            context = link.__context__
+            if context is None or context is self._outer or id(context) in above:
+                continue
+            above_context, above = above, (*above, id(context))
+            if link is chain[-1] and fields.replaces(link, context):
+                diagnosis.add_replaced(self.judge(context, is_raised=is_raised, above=above_context))
+            else:
+                diagnosis.add_handled(self.judge(context, is_raised=False, above=above_context))
+        return diagnosis.finding()
+
+    def _add(self, diagnosis: _core.Diagnosis, error: BaseException, is_raised: bool) -> None:
+        for (reason, *_), layers in notes.found_on(error):
+            self.layers.update(layers if is_raised else ())
+            # An inner run knew that the call may have taken effect, even if the error says "refused".
+            if reason == "unsafe":
+                diagnosis.add_doubt()
         try:
-            found, reply = _reply_in(link)
-            status = status or found
-            diagnosis = diagnosis.with_reply(reply) if reply else _add_error(diagnosis, link)
+            status, reply = fields.reply_in(error)
+            self.status = self.status or (status if is_raised else None)
+            if reply:
+                diagnosis.add_reply(reply)
+            else:
+                fields.add_error(diagnosis, error)
+            if fields.was_redirected(error):
+                diagnosis.add_doubt()
         except Exception:
             # A field that raises tells nothing, and must not take the place of the caller's error.
-            diagnosis = diagnosis.with_error(_family(type(link)), "", "", "", None)
-    # An inner run knew that the call may have taken effect, even if the error says "refused".
-    finding = diagnosis.finding()
-    return Findings(finding.with_doubt() if unsafe else finding, status, tuple(layers))
+            diagnosis.add_error(fields.family_of(error), "", "", "", None)
 
 
-def _chain(error: BaseException, outer: BaseException | None) -> list[BaseException]:
-    chain = [error]
-    for link in chain:
-        # httpcore raises `from None`, so a suppressed context counts too. Of a group, only a sole member does.
-        members: Any = link.exceptions if type(link).__name__ == "ExceptionGroup" else ()  # type: ignore[attr-defined]
-        context = None if link.__context__ is outer else link.__context__
-        for cause in (members[0] if len(members) == 1 else None, link.__cause__, context):
-            if cause is not None and len(chain) < _core.MAX_CAUSES and all(cause is not seen for seen in chain):
-                chain.append(cause)
+def _is_group(error: BaseException) -> bool:
+    return any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__)
+
+
+def _chain(error: BaseException | None, above: tuple[int, ...]) -> list[BaseException]:
+    """An error's cause is the one that it was raised from, or else one that it was given, as requests does."""
+    chain: list[BaseException] = []
+    while error is not None and len(above) < _core.MAX_CAUSES and id(error) not in above:
+        chain.append(error)
+        above += (id(error),)
+        given = (each for each in error.args if isinstance(each, BaseException))
+        error = error.__cause__ if error.__cause__ is not None else next(given, None)
     return chain
-
-
-def _family(kind: type) -> _core.Family:
-    if (family := _families.get(kind)) is not None:
-        return family
-    if len(_families) >= _TYPES_KEPT:
-        _families.clear()
-    family = _families[kind] = _core.Family([(str(each.__module__), each.__name__) for each in kind.__mro__])
-    return family
-
-
-def _status_in(holder: object) -> int | None:
-    for field in _STATUS_FIELDS:
-        # Too many things are a `code`: it is a status only beside a response or headers.
-        if field == "code" and not (hasattr(holder, "response") or hasattr(holder, "headers")):
-            break
-        status = getattr(holder, field, None)
-        if isinstance(status, int) and 100 <= status <= 599:
-            return int(status)
-    return None
-
-
-def _reply_in(error: BaseException) -> tuple[int | None, _core.Finding | None]:
-    """Reads the HTTP reply that an error stands for. Only what is already in memory is read."""
-    if any(_family(type(each)).invents_status for each in (error, error.__cause__)):
-        return None, None
-    response = getattr(error, "response", None)
-    status = _status_in(error) or _status_in(response)
-    parsed = getattr(error, "body", None)
-    # An error inside a stream has a body and no status.
-    if status is None and not isinstance(parsed, dict):
-        return None, None
-
-    headers = getattr(response, "headers", None) or getattr(error, "headers", None)
-    reply = read_head(status or 0, headers if hasattr(headers, "items") else ())
-    if reply.wants_body():
-        # httpx and requests keep a body that was read in `_content`, and aiohttp in `_body`.
-        bodies = (getattr(response, "_content", None), getattr(response, "_body", None), parsed)
-        for body in (*bodies, getattr(error, "details", None)):
-            if body and isinstance(body, bytes | str | dict):
-                reply.body(_document(body) if isinstance(body, dict) else _encoded(body))
-                break
-    return status, reply.finding()
-
-
-def _document(parsed: dict[object, object]) -> bytes:
-    # OpenAI's SDK keeps only what was under "error".
-    return json.dumps(parsed if "error" in parsed else {"error": parsed}, default=str).encode()
-
-
-def _add_error(diagnosis: _core.Diagnosis, error: BaseException) -> _core.Diagnosis:
-    family = _family(type(error))
-    code = message = raised_in = ""
-    if family.domain is not None:
-        code = str(_code_in(error, family.domain) or "")
-        message = str(error)[:_MESSAGE_LIMIT].encode(errors="replace").decode()
-        traceback = error.__traceback__
-        while traceback is not None:
-            raised_in, traceback = traceback.tb_frame.f_code.co_name, traceback.tb_next
-    wait = getattr(error, "retry_after", None)
-    if hasattr(wait, "total_seconds"):
-        wait = wait.total_seconds()  # type: ignore[union-attr]
-    return diagnosis.with_error(family, code, message, raised_in, wait if type(wait) in (int, float) else None)
-
-
-def _code_in(error: Any, domain: Domain) -> object:
-    if domain == "system":
-        return _errno_name(error)
-    if domain == "postgres":
-        return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
-    if domain == "sqlite":
-        return getattr(error, "sqlite_errorcode", None)
-    if domain == "grpc":
-        return error.code().name
-    return getattr(error, "errno", None) or error.args[0]
-
-
-def _errno_name(error: OSError) -> str | None:
-    """The name of the error's number. Two subclasses of `OSError` count in numbers of their own."""
-    socket, ssl = sys.modules.get("_socket"), sys.modules.get("_ssl")
-    if socket and isinstance(error, socket.gaierror):
-        names = (name for name, number in vars(socket).items() if name.startswith("EAI_") and number == error.errno)
-        return next(names, None)
-    return None if ssl and isinstance(error, ssl.SSLError) else errno.errorcode.get(error.errno or 0)

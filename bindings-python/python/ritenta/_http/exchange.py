@@ -8,7 +8,8 @@ from typing import Any
 
 from ritenta import _core
 from ritenta._classify import notes
-from ritenta._classify.errors import read_head, transient
+from ritenta._classify.errors import transient
+from ritenta._classify.fields import read_head
 from ritenta._driver.driver import Driver
 from ritenta._driver.flight import Flight
 from ritenta._driver.operations import Place

@@ -1,0 +1,192 @@
+"""Pulls the fields out of one exception, for the core to judge. No client library is imported."""
+
+from __future__ import annotations
+
+import errno
+import json
+import opcode
+import sys
+from collections.abc import Callable, Iterator
+from types import TracebackType
+from typing import Any
+
+from ritenta import _core
+
+_STATUS_FIELDS = ("status_code", "status", "http_status", "code")
+_MESSAGE_LIMIT = 1024
+_TYPES_KEPT = 512
+
+_REDIRECTING = {
+    ("requests", "resolve_redirects"): "url",
+    ("urllib", "http_error_302"): "newurl",
+    ("httpx", "_send_handling_redirects"): "history",
+    ("httpx2", "_send_handling_redirects"): "history",
+    ("aiohttp", "_request"): "history",
+}
+"""The function in which each client follows a redirect, and the variable that is set once it has."""
+
+_families: dict[type, _core.Family] = {}
+
+
+def family_of(error: object) -> _core.Family:
+    kind = type(error)
+    if (family := _families.get(kind)) is not None:
+        return family
+    if len(_families) >= _TYPES_KEPT:
+        _families.clear()
+    family = _families[kind] = _core.Family([(str(each.__module__), each.__name__) for each in kind.__mro__])
+    return family
+
+
+def encoded(text: object) -> bytes:
+    return bytes(text) if isinstance(text, bytes | bytearray | memoryview) else str(text).encode(errors="replace")
+
+
+def read_head(status: int, headers: Any) -> _core.Reply:
+    reply = _core.Reply(status)
+    for name, value in headers.items() if hasattr(headers, "items") else headers:
+        reply.header(encoded(name), encoded(value))
+    return reply
+
+
+def _steps(error: BaseException) -> list[TracebackType]:
+    """From the frame that caught the error to the one that raised it."""
+    steps, step = [], error.__traceback__
+    while step is not None:
+        steps.append(step)
+        step = step.tb_next
+    return steps
+
+
+def replaces(error: BaseException, handled: BaseException) -> bool:
+    """Whether the function that caught `handled` raised `error` with a `raise` statement of its own."""
+    steps, caught = _steps(error), handled.__traceback__
+    if not steps or caught is None or steps[-1].tb_frame is not caught.tb_frame:
+        return False
+    return steps[-1].tb_frame.f_code.co_code[steps[-1].tb_lasti] == opcode.opmap["RAISE_VARARGS"]
+
+
+def was_redirected(error: BaseException) -> bool:
+    """An error with no response says nothing of a redirect before it, so the client's own frames are asked."""
+    if getattr(getattr(error, "response", error), "history", None):
+        return True
+    for frame in (step.tb_frame for step in _steps(error)):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if (variable := _REDIRECTING.get((package, frame.f_code.co_name))) and frame.f_locals.get(variable):
+            return True
+    return False
+
+
+def reply_in(error: BaseException) -> tuple[int | None, _core.Finding | None]:
+    """The HTTP status that an error stands for, and what the server's reply shows."""
+    if any(family_of(each).invents_status for each in (error, error.__cause__)):
+        return None, None
+    response = getattr(error, "response", None)
+    if isinstance(response, dict) and ("ResponseMetadata" in response or "Error" in response):
+        return _botocore_reply(response)
+    if family_of(error).protocol == "grpc" and _status_in(response) is None and (found := _grpc_reply(error, response)):
+        return None, found
+    status = _status_in(error) or _status_in(response)
+    # An error inside a stream has a body, and a good status or none.
+    if (status or 0) < 400 and not isinstance(getattr(error, "body", None), dict):
+        return status, None
+
+    holders = ((error, "litellm_response_headers"), (response, "headers"), (error, "headers"))
+    headers = next(filter(None, (getattr(holder, field, None) for holder, field in holders)), None)
+    reply = read_head(status if status and status >= 400 else 0, headers if hasattr(headers, "items") else ())
+    if reply.wants_body():
+        body = next((each for each in _bodies(error, response) if each and isinstance(each, bytes | str | dict)), b"")
+        reply.body(_document(body) if isinstance(body, dict) else encoded(body))
+    return status, reply.finding()
+
+
+def _status_in(holder: object) -> int | None:
+    for field in _STATUS_FIELDS:
+        # Too many things are a `code`: it is a status only beside a response or headers.
+        if field == "code" and not (hasattr(holder, "response") or hasattr(holder, "headers")):
+            break
+        status = getattr(holder, field, None)
+        if isinstance(status, int) and 100 <= status <= 599:
+            return int(status)
+    return None
+
+
+def _bodies(error: BaseException, response: object) -> Iterator[object]:
+    # httpx and requests keep a body that was read in `_content`, and aiohttp in `_body`.
+    yield from (getattr(response, field, None) for field in ("_content", "_body"))
+    yield from (getattr(error, field, None) for field in ("body", "json_body", "details"))
+    yield _unread_body(getattr(error, "fp", None))
+    # LiteLLM keeps the body only in its message.
+    yield getattr(error, "message", None)
+
+
+def _unread_body(response: Any) -> bytes | None:
+    """Looks at the start of a response of urllib, which is left for its owner to read."""
+    if getattr(response, "fp", None) is None or not hasattr(response, "peek"):
+        return None
+    import selectors
+
+    # urllib asks the server to close, so its socket is readable once the reply has come.
+    with selectors.DefaultSelector() as selector:
+        selector.register(response, selectors.EVENT_READ)
+        return bytes(response.peek()) if selector.select(_core.BODY_TIMEOUT) else None
+
+
+def _document(parsed: dict[object, object]) -> bytes:
+    # OpenAI's SDK keeps only what was under "error".
+    return json.dumps(parsed if "error" in parsed else {"error": parsed}, default=str).encode()
+
+
+def _botocore_reply(response: dict[str, Any]) -> tuple[int, _core.Finding | None]:
+    head, error = response.get("ResponseMetadata", {}), response.get("Error", {})
+    status = head.get("HTTPStatusCode", 400)
+    reply = read_head(status, head.get("HTTPHeaders", {}))
+    reply.body(_document({"__type": error.get("Code"), "message": error.get("Message")}))
+    return status, reply.finding()
+
+
+def _grpc_reply(error: Any, response: object) -> _core.Finding | None:
+    """google-api-core keeps gRPC's error as its response, and its own `code` is a status that no server sent."""
+    code = error.grpc_status_code if hasattr(error, "grpc_status_code") else error.code()
+    if code is None:
+        return None
+    trailers = dict(iter(getattr(response or error, "trailing_metadata", tuple)() or ()))
+    return read_head(0, trailers).grpc_finding(code.value[0], trailers.get("grpc-status-details-bin", b""))
+
+
+def add_error(diagnosis: _core.Diagnosis, error: BaseException) -> None:
+    family = family_of(error)
+    code = message = raised_in = ""
+    if family.protocol is not None:
+        code = str(_CODES.get(family.protocol, _number_in)(error) or "")
+        message = str(error)[:_MESSAGE_LIMIT].encode(errors="replace").decode()
+        raised_in = "".join(step.tb_frame.f_code.co_name for step in _steps(error)[-1:])
+    wait: Any = getattr(error, "retry_after", None)
+    if hasattr(wait, "total_seconds"):
+        wait = wait.total_seconds()
+    diagnosis.add_error(family, code, message, raised_in, wait if type(wait) in (int, float) else None)
+
+
+def _number_in(error: Any) -> object:
+    return getattr(error, "errno", None) or error.args[0]
+
+
+def _errno_name(error: OSError) -> str | None:
+    """The name of the error's number. Two subclasses of `OSError` count in numbers of their own."""
+    socket, ssl = sys.modules.get("_socket"), sys.modules.get("_ssl")
+    if socket and isinstance(error, socket.gaierror):
+        names = (name for name, number in vars(socket).items() if name.startswith("EAI_") and number == error.errno)
+        return next(names, None)
+    return None if ssl and isinstance(error, ssl.SSLError) else errno.errorcode.get(error.errno or 0)
+
+
+_CODES: dict[str, Callable[[Any], object]] = {
+    "system": _errno_name,
+    "postgres": lambda error: getattr(error, "sqlstate", None) or getattr(error, "pgcode", None),
+    "sqlite": lambda error: getattr(error, "sqlite_errorcode", None),
+    "redis": lambda error: str(error).partition(" ")[0],
+    "mongodb": lambda error: " ".join([*error._error_labels, str(getattr(error, "code", ""))]),
+    "websocket": lambda error: int((error.rcvd or error.sent).code) if error.rcvd or error.sent else 1006,
+    "smtp": lambda error: getattr(error, "smtp_code", None) or min(code for code, _ in error.recipients.values()),
+}
+"""Where the exceptions of each protocol keep their code. The others have it as a number."""
