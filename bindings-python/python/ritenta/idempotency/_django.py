@@ -21,7 +21,7 @@ class DjangoStore(JoinedStore):
 
     @contextmanager
     def _join(self) -> Iterator[Joined]:
-        from django.db import connections, transaction
+        from django.db import connections, transaction  # type: ignore[import-untyped]
 
         connection = connections[self._using]
         with transaction.atomic(self._using), connection.cursor() as cursor:
