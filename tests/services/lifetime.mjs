@@ -1,5 +1,7 @@
 // What every service does around its own work: find a port, announce itself, and end with its parent.
+import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { createInterface } from "node:readline";
 
@@ -17,4 +19,20 @@ export async function serve(url, onLine = () => {}) {
   console.log(url);
   for await (const line of createInterface({ input: process.stdin })) onLine(line.trim());
   process.exit();
+}
+
+/** Runs a server until this process exits, and waits for the line of its log that says it is ready. */
+export async function runUntilExit(program, flags, folder, ready) {
+  const server = spawn(program, flags, { stdio: ["ignore", "pipe", "pipe"] });
+  process.on("exit", () => {
+    server.kill("SIGKILL");
+    rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+  });
+  const log = [];
+  await new Promise((resolve, reject) => {
+    for (const input of [server.stdout, server.stderr]) {
+      createInterface({ input }).on("line", (line) => log.push(line) && ready.test(line) && resolve());
+    }
+    server.on("close", () => reject(new Error(`${program} ended:\n${log.join("\n")}`)));
+  });
 }

@@ -25,7 +25,7 @@ pub fn program(sh: &Shell, source: &str) -> Result<PathBuf> {
 }
 
 /// [`program`], with more flags and libraries.
-fn program_with(sh: &Shell, source: &str, more: &[&str]) -> Result<PathBuf> {
+pub fn program_with(sh: &Shell, source: &str, more: &[&str]) -> Result<PathBuf> {
     let library = archive::tree(sh)?.join("lib/libritenta.a");
     compile(sh, source, &[&[&*library.to_string_lossy()], more, &["-lpthread", "-ldl", "-lm"]].concat())
 }

@@ -9,6 +9,7 @@ mod playground;
 mod python;
 mod rust;
 mod snippets;
+mod stack;
 mod tools;
 
 use std::process::ExitCode;
@@ -39,7 +40,7 @@ const TESTS: &[&[Part]] = &[
     python::TESTS,
     &[("playground", playground::test), ("demo", demo::against_the_stand_in)],
 ];
-const SLOW: &[&[Part]] = &[rust::SLOW, c::SLOW, npm::SLOW, python::SLOW];
+const SLOW: &[&[Part]] = &[rust::SLOW, c::SLOW, npm::SLOW, python::SLOW, stack::SLOW];
 const DIST: &[Part] = &[
     ("npm", |sh| npm::dist(sh).map(drop)),
     ("python", |sh| python::dist(sh).map(drop)),

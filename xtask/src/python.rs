@@ -52,6 +52,13 @@ pub fn installed(sh: &Shell) -> Result<PathBuf> {
     Ok(tools.python())
 }
 
+/// The Python of another environment, with the built wheel beside these requirements.
+pub fn installed_beside(sh: &Shell, name: &str, requirements: &str) -> Result<PathBuf> {
+    let environment = Environment::pinned(sh, name, requirements)?;
+    environment.install_wheel(sh, &dist(sh)?)?;
+    Ok(environment.python())
+}
+
 fn lint(sh: &Shell) -> Result<()> {
     let python = installed(sh)?;
     cmd!(sh, "{python} -m ruff check").run()?;

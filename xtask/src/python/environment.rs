@@ -17,10 +17,15 @@ impl Environment {
         Ok(Self(folder))
     }
 
-    /// The environment with the pinned tools. It is made again when the pins change.
+    /// The environment with the pinned tools.
     pub fn tools(sh: &Shell) -> Result<Self> {
-        let folder = root().join("target/python/venv");
-        let (stamp, pins) = (folder.join("pins.txt"), sh.read_file(root().join(REQUIREMENTS))?);
+        Self::pinned(sh, "venv", REQUIREMENTS)
+    }
+
+    /// The environment of this name, which is made again when its pins change.
+    pub fn pinned(sh: &Shell, name: &str, requirements: &str) -> Result<Self> {
+        let folder = root().join("target/python").join(name);
+        let (stamp, pins) = (folder.join("pins.txt"), sh.read_file(root().join(requirements))?);
         if sh.read_file(&stamp).is_ok_and(|installed| installed == pins) {
             return Ok(Self(folder));
         }
@@ -30,7 +35,7 @@ impl Environment {
             tools::debian(sh, &["python3-venv"])?;
         }
         let environment = Self::create(sh, &python, folder)?;
-        environment.pip(sh).arg("--requirement").arg(root().join(REQUIREMENTS)).run()?;
+        environment.pip(sh).arg("--requirement").arg(root().join(requirements)).run()?;
         sh.write_file(stamp, pins)?;
         Ok(environment)
     }

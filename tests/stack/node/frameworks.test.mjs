@@ -1,0 +1,128 @@
+// The receiver in Express, Fastify and Hono, before and after their body parsers.
+import assert from "node:assert/strict";
+import { createServer } from "node:http";
+import { after, describe, test } from "node:test";
+import { getRequestListener } from "@hono/node-server";
+import express from "express";
+import fastify from "fastify";
+import { Hono } from "hono";
+import multer from "multer";
+import pg from "pg";
+import { createFetch } from "ritenta";
+import { claimOf, idempotentExpress, idempotentFastify, idempotentHono, postgresStore } from "ritenta/idempotency";
+import { listen, startFaults, startService } from "./verdicts.mjs";
+
+const [postgres, faults] = await Promise.all([startService("postgres"), startFaults()]);
+const pool = new pg.Pool({ connectionString: postgres.url });
+await pool.query("CREATE TABLE charges (key text)");
+after(() => pool.end().then(() => Promise.all([postgres.stop(), faults.stop()])));
+const store = postgresStore(pool);
+
+const viaExpress = (pay) => async (request, response) => {
+  const { status, json } = await pay(claimOf(request), request.body);
+  response.status(status).json(json);
+};
+const viaHono = (pay) => async (c) => {
+  const { status, json } = await pay(claimOf(c), await c.req.json());
+  return c.json(json, status);
+};
+const quietExpress = () => express().set("env", "test");
+const quietHono = () => new Hono().onError((_error, c) => c.text("threw", 500));
+
+/** Each makes a listener of node:http from the receiver's options and a function that pays. */
+const APPS = {
+  "Express, after its parser": (options, pay) =>
+    quietExpress().post("/pay", express.json(), idempotentExpress(viaExpress(pay), options)),
+  "Express, before its parser": (options, pay) =>
+    quietExpress().use(idempotentExpress(express.Router().post("/pay", express.json(), viaExpress(pay)), options)),
+  async Fastify(options, pay) {
+    const app = fastify().register(idempotentFastify(options));
+    await app.post("/pay", async (request, reply) => {
+      const { status, json } = await pay(claimOf(request), request.body);
+      return reply.code(status).send(json);
+    });
+    await app.ready();
+    return app.routing;
+  },
+  "Hono, before the body is read": (options, pay) =>
+    getRequestListener(quietHono().post("/pay", idempotentHono(options), viaHono(pay)).fetch),
+  "Hono, after a validator": (options, pay) =>
+    getRequestListener(
+      quietHono().post("/pay", (c, next) => c.req.json().then(next), idempotentHono(options), viaHono(pay)).fetch,
+    ),
+};
+
+for (const [name, makeApp] of Object.entries(APPS)) {
+  describe(name, () => {
+    /** `statuses` are those of the first runs, where `null` is a throw. */
+    async function open(t, statuses = [], terms = {}) {
+      const scope = crypto.randomUUID();
+      const pay = async (claim, json) => {
+        await (await claim.transaction()).query("INSERT INTO charges VALUES ($1)", [scope]);
+        const [status = 201] = statuses.splice(0, 1);
+        if (status === null) throw new Error("the handler's own");
+        return { status, json };
+      };
+      const origin = `http://127.0.0.1:${await listen(t, createServer(await makeApp({ store, scope: () => scope, ...terms }, pay)))}`;
+      const request = (cents, key) => ({
+        method: "POST",
+        headers: { "content-type": "application/json", ...(key && { "idempotency-key": key }) },
+        body: JSON.stringify({ cents }),
+      });
+      const post = (cents = 5, key = "k") => fetch(`${origin}/pay`, request(cents, key));
+      const charges = async () => (await pool.query("SELECT FROM charges WHERE key = $1", [scope])).rowCount;
+      return { origin, request, post, charges };
+    }
+
+    test("a reply is replayed, and another body or a missing key is refused", async (t) => {
+      const { post, charges } = await open(t);
+      const [first, again] = [await post(), await post()];
+      for (const reply of [first, again]) {
+        assert.deepEqual([reply.status, await reply.json()], [201, { cents: 5 }]);
+        assert.match(reply.headers.get("content-type"), /json/);
+      }
+      assert.deepEqual(
+        [first, again].map(({ headers }) => headers.get("idempotent-replayed")),
+        [null, "true"],
+      );
+      assert.deepEqual([(await post(6)).status, (await post(5, "")).status, await charges()], [422, 400, 1]);
+    });
+
+    test("a throw and a 503 roll back and free the key, and a 500 that is meant is stored", async (t) => {
+      const { post, charges } = await open(t, [null, 503, 500]);
+      const seen = [];
+      for (let turn = 0; turn < 4; turn++) seen.push(`${(await post()).status} ${await charges()}`);
+      assert.deepEqual(seen, ["500 0", "503 0", "500 1", "500 1"]);
+    });
+
+    test("under atMostOnce a throw leaves the outcome unknown", async (t) => {
+      const { post } = await open(t, [null], { atMostOnce: true });
+      await post();
+      assert.equal((await (await post()).json()).code, "idempotency_outcome_unknown");
+    });
+
+    test("50 payments through a proxy that drops 30% of replies make 50 charges", async (t) => {
+      const { origin, request, charges } = await open(t);
+      const { url } = await faults.script({ proxy: { upstream: origin, drop: 0.3, seed: 1 } });
+      const pay = createFetch({ idempotencyKey: true, maxAttempts: 50, delays: [1] });
+      const replies = await Promise.all(Array.from({ length: 50 }, (_, cents) => pay(`${url}/pay`, request(cents))));
+      assert.deepEqual([new Set(replies.map(({ status }) => status)), await charges()], [new Set([201]), 50]);
+    });
+  });
+}
+
+test("Express: an upload that multer has parsed is known by its contents", async (t) => {
+  const handler = idempotentExpress((_request, response) => response.sendStatus(201), {
+    store,
+    scope: () => "uploads",
+  });
+  const port = await listen(t, createServer(express().post("/", multer().single("bill"), handler)));
+  const statuses = [];
+  for (const text of ["5", "5", "6"]) {
+    const body = new FormData();
+    body.set("bill", new Blob([text]), "a.txt");
+    const request = { method: "POST", headers: { "idempotency-key": "k" }, body };
+    statuses.push((await fetch(`http://127.0.0.1:${port}`, request)).status);
+  }
+  assert.deepEqual(statuses, [201, 201, 422]);
+});
