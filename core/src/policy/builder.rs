@@ -1,5 +1,7 @@
 //! Setting options, and checking them alone and together.
 
+use core::time::Duration;
+
 use super::jitter::Jitter;
 use super::options::{PolicyOption, Shape, row};
 use super::schedule::{Backoff, MAX_DELAYS, Schedule, UNLIMITED};
@@ -23,6 +25,13 @@ pub enum Value<'a> {
 impl From<u64> for Value<'_> {
     fn from(number: u64) -> Self {
         Self::Number(number)
+    }
+}
+
+/// A fraction of a microsecond is rounded up.
+impl From<Duration> for Value<'_> {
+    fn from(duration: Duration) -> Self {
+        Self::Number(duration.as_nanos().div_ceil(1_000).try_into().unwrap_or(u64::MAX))
     }
 }
 
@@ -95,6 +104,19 @@ impl PolicyBuilder {
     ) -> Result<&mut Self, OptionError> {
         self.set_value(option, value.into()).ok_or(misfit(option))?;
         Ok(self)
+    }
+
+    /// Sets `delays` from durations.
+    ///
+    /// # Errors
+    /// Unless there are 1 to 16 of them, each of at most 100 years.
+    pub fn set_delays(&mut self, delays: &[Duration]) -> Result<&mut Self, OptionError> {
+        let mut room = [0; MAX_DELAYS];
+        let list = room.get_mut(..delays.len()).ok_or(misfit(PolicyOption::Delays))?;
+        for (slot, delay) in list.iter_mut().zip(delays) {
+            *slot = Value::from(*delay).wait().ok_or(misfit(PolicyOption::Delays))?;
+        }
+        self.set(PolicyOption::Delays, Value::List(list))
     }
 
     /// Sets an option of one class, adding the class if it is new.
