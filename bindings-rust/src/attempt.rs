@@ -1,0 +1,61 @@
+//! What the work is told of its attempt, and what it can tell back.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ritenta::Micros;
+use ritenta::call::Event;
+
+use crate::protection::{Cost, Objects, lock};
+
+/// One attempt of a call.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    number: u32,
+    timeout: Option<Micros>,
+    target: Option<(usize, Arc<str>)>,
+    /// What the work has said for the pacer, which hears it when the attempt ends. `None` with no pacer.
+    notes: Option<Arc<Mutex<Vec<Event<'static>>>>>,
+}
+
+impl Attempt {
+    pub(crate) fn new(number: u32, timeout: Option<Micros>, target: usize, objects: &Objects<'_>) -> Self {
+        let notes = objects.pacer_of(target).map(|_| Arc::default());
+        Self { number, timeout, target: objects.name_of(target).map(|name| (target, name)), notes }
+    }
+
+    /// Its number, which is 1 for the first.
+    pub const fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// How long it may take. Its future is dropped after that.
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout.map(Duration::from_micros)
+    }
+
+    /// The name of its target, if the call has targets.
+    pub fn target(&self) -> Option<&str> {
+        self.target.as_ref().map(|(_, name)| &**name)
+    }
+
+    /// Where its target stands in the list, for looking up a client or a key. It is 0 with no targets.
+    pub fn target_index(&self) -> usize {
+        self.target.as_ref().map_or(0, |(index, _)| *index)
+    }
+
+    /// Says what the attempt really cost. The pacer corrects its count when the attempt ends.
+    pub fn settle(&self, cost: Cost) {
+        self.note(Event::Settled { attempt: self.number, cost: cost.0 });
+    }
+
+    pub(crate) fn note(&self, event: Event<'static>) {
+        if let Some(notes) = &self.notes {
+            lock(notes).push(event);
+        }
+    }
+
+    pub(crate) fn take_notes(&self) -> impl Iterator<Item = Event<'static>> + use<> {
+        self.notes.as_ref().map(|notes| std::mem::take(&mut *lock(notes))).into_iter().flatten()
+    }
+}

@@ -1,0 +1,190 @@
+//! The loop that drives the core's call machine: it carries out each action, and reports what came of it.
+
+use std::future::pending;
+
+use ritenta::call::{Action, Call, Conclusion, Event, Moment};
+use ritenta::{Micros, Policy, WaitSource};
+use tokio::time::{Instant, sleep_until};
+
+use crate::attempt::Attempt;
+use crate::error::{Error, Report};
+use crate::flights::{Ending, Flights};
+use crate::protection::Place;
+use crate::retry::Options;
+use crate::verdict::Verdict;
+use crate::{clock, event};
+
+pub(crate) struct Driver<'a, T, E, Fut> {
+    policy: &'a Policy,
+    options: Options<'a, T, E>,
+    call: Call,
+    /// When the machine last heard of an event. Its waits count from then, so a slow hook does not add to them.
+    heard_at: Instant,
+    flights: Flights<'a, Fut>,
+    place: Option<Place>,
+    last_error: Option<E>,
+    timed_out: bool,
+    is_over: bool,
+}
+
+impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut> {
+    pub(crate) async fn run(mut self, mut work: impl FnMut(Attempt) -> Fut) -> Result<T, Error<E>> {
+        let mut result = None;
+        let conclusion = loop {
+            match self.poll() {
+                Action::Start { attempt, target, timeout } => {
+                    let attempt = Attempt::new(attempt, timeout, target, &self.options.objects);
+                    let limit = timeout.map(|timeout| clock::after(self.heard_at, timeout));
+                    self.flights.start(attempt.clone(), work(attempt), limit);
+                }
+                Action::Abort { attempt } => self.flights.abort(attempt),
+                Action::Notify { moment, wait } => self.notify(moment, wait),
+                Action::Wake { target } => self.wake(target),
+                Action::Sleep { delay, line, .. } => self.sleep(delay, line).await,
+                Action::Await { timer } => {
+                    let timer = timer.map(|timer| clock::after(self.heard_at, timer));
+                    match self.flights.first_to_end(timer).await {
+                        Some((attempt, ending)) => result = self.judge(&attempt, ending),
+                        None => self.handle(Event::Slept),
+                    }
+                }
+                Action::Finish(conclusion) => break conclusion,
+                Action::Ask { .. } | Action::Tell { .. } | Action::Deliver { .. } => {
+                    unreachable!("this driver has no fleets and no streams")
+                }
+            }
+        };
+        self.is_over = true;
+        self.flights.finish_hooks().await;
+        match (conclusion, result) {
+            (Conclusion::Succeeded(_), Some(result)) => Ok(result),
+            _ => Err(Error::new(self.report(), self.last_error.take(), self.timed_out)),
+        }
+    }
+
+    /// Tells the machine how an attempt ended, and gives its result if that is a success.
+    fn judge(&mut self, ended: &Attempt, ending: Ending<Result<T, E>>) -> Option<T> {
+        let attempt = ended.number();
+        self.pass_on_notes(ended);
+        self.timed_out = matches!(ending, Ending::TimedOut);
+        match ending {
+            Ending::TimedOut => self.fail(Event::TimedOut { attempt }),
+            Ending::Returned(Ok(result)) => {
+                self.last_error = None;
+                if self.options.until.as_mut().is_none_or(|until| until(&result)) {
+                    self.handle(Event::Succeeded { attempt });
+                    return Some(result);
+                }
+                self.fail(Event::NotYet { attempt });
+            }
+            Ending::Returned(Err(error)) => {
+                let verdict = self.options.on.as_mut().map_or_else(Verdict::default, |on| on(&error));
+                self.fail(Event::Failed {
+                    attempt,
+                    finding: verdict.finding(&error),
+                    choice: verdict.choice(),
+                });
+                self.last_error = Some(error);
+            }
+        }
+        None
+    }
+
+    /// Only a failure makes it worth a system call to find a seed.
+    fn fail(&mut self, event: Event<'_>) {
+        let seed = self.options.seed.get_or_insert_with(|| getrandom::u64().unwrap_or_else(|_| clock::now()));
+        self.call.set_seed(*seed);
+        self.handle(event);
+    }
+
+    async fn sleep(&mut self, delay: Micros, line: Option<usize>) {
+        if let Some(pacer) = line.and_then(|target| self.options.objects.pacer_of(target)) {
+            pacer.keep_place(&mut self.place);
+        }
+        let place = &self.place;
+        let woken = async { if let Some(place) = place { place.woken().await } else { pending().await } };
+        let end = clock::after(self.heard_at, delay);
+        self.flights.finish_hooks().await;
+        let event = tokio::select! {
+            biased;
+            () = woken => Event::Woken,
+            () = sleep_until(end) => Event::Slept,
+        };
+        self.handle(event);
+    }
+
+    fn notify(&mut self, moment: Moment, wait: Option<(Micros, WaitSource)>) {
+        let report = self.report();
+        let error = self.last_error.as_ref().filter(|_| !self.timed_out);
+        let event = event::Event::new(&report, error, wait);
+        #[cfg(feature = "tracing")]
+        event.trace(moment, self.options.name);
+        self.flights.add_hook(self.options.hooks.call(moment, &event));
+    }
+
+    fn report(&self) -> Report {
+        let target = self.call.target().and_then(|target| self.options.objects.name_of(target));
+        Report::new(self.call.report(), target)
+    }
+}
+
+impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
+    pub(crate) fn new(policy: &'a Policy, options: Options<'a, T, E>) -> Self {
+        let heard_at = Instant::now();
+        let mut call = Call::new(0, clock::reading(heard_at));
+        call.set_idempotence(options.idempotence);
+        call.set_cost(options.cost.0);
+        let flights = Flights::new();
+        Self {
+            policy,
+            options,
+            call,
+            heard_at,
+            flights,
+            place: None,
+            last_error: None,
+            timed_out: false,
+            is_over: false,
+        }
+    }
+
+    fn poll(&mut self) -> Action {
+        self.call.poll(self.policy, &mut self.options.objects)
+    }
+
+    fn handle(&mut self, event: Event<'_>) {
+        self.heard_at = Instant::now();
+        self.call.handle(self.policy, &mut self.options.objects, event, clock::reading(self.heard_at));
+    }
+
+    fn pass_on_notes(&mut self, attempt: &Attempt) {
+        attempt.take_notes().for_each(|note| self.handle(note));
+    }
+
+    fn wake(&mut self, target: usize) {
+        self.place = None;
+        if let Some(pacer) = self.options.objects.pacer_of(target) {
+            pacer.wake_first();
+        }
+    }
+}
+
+/// A call that is dropped, or that panics, gives back its token, its probe and its places.
+impl<T, E, Fut> Drop for Driver<'_, T, E, Fut> {
+    fn drop(&mut self) {
+        if self.is_over {
+            return;
+        }
+        for attempt in self.flights.abort_all() {
+            self.pass_on_notes(&attempt);
+        }
+        self.handle(Event::Cancelled { timed_out: false });
+        loop {
+            match self.poll() {
+                Action::Wake { target } => self.wake(target),
+                Action::Finish(_) => break,
+                _ => {}
+            }
+        }
+    }
+}

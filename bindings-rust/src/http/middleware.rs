@@ -1,0 +1,212 @@
+//! Retries for reqwest, as a user of the one loop in `driver.rs`.
+
+use std::cell::Cell;
+use std::error::Error as StdError;
+use std::sync::Mutex;
+
+use http::Extensions;
+use reqwest::{Request, Response, redirect};
+use reqwest_middleware::{ClientWithMiddleware, Middleware, Next};
+use ritenta::Policy;
+use ritenta::call::{Finding, Idempotence};
+
+use super::{HttpError, peek::peek, read_head, transport};
+use crate::protection::{Objects, lock};
+use crate::{Attempt, Breaker, Budget, Cost, Error, Event, Hedger, Pacer, Verdict, retry};
+
+tokio::task_local! {
+    /// Whether the attempt that is being polled may have followed a redirect.
+    static REDIRECTED: Cell<bool>;
+}
+
+type Hook = Box<dyn Fn(&Event<'_, dyn StdError>) + Send + Sync>;
+
+/// Retries the requests of a reqwest client.
+///
+/// When a call stops, its last reply is returned with a [`Report`](crate::Report) in its extensions. If there is
+/// none, the error is a middleware error that downcasts to `ritenta_tokio::Error<reqwest_middleware::Error>`. A
+/// [`Cost`] in a request's extensions is its cost. A body that is a stream is sent only once.
+pub struct RetryMiddleware {
+    policy: Policy,
+    idempotent: Option<bool>,
+    budget: Option<Budget>,
+    breaker: Option<Breaker>,
+    pacer: Option<Pacer>,
+    hedger: Option<Hedger>,
+    on_retry: Option<Hook>,
+    sees_redirects: bool,
+}
+
+/// A failed attempt. `response` is the reply that the error stands for, if there was one.
+struct Failed {
+    error: reqwest_middleware::Error,
+    response: Option<Response>,
+    verdict: Verdict,
+}
+
+impl RetryMiddleware {
+    /// Retries under this policy. Finish with [`client`](Self::client).
+    pub const fn new(policy: Policy) -> Self {
+        Self {
+            policy,
+            idempotent: None,
+            budget: None,
+            breaker: None,
+            pacer: None,
+            hedger: None,
+            on_retry: None,
+            sees_redirects: false,
+        }
+    }
+
+    /// Says whether requests may be repeated. By default the method or an `Idempotency-Key` header decides.
+    #[must_use]
+    pub fn idempotent(self, idempotent: bool) -> Self {
+        Self { idempotent: Some(idempotent), ..self }
+    }
+
+    /// Pays for each retry from this budget.
+    #[must_use]
+    pub fn budget(self, budget: &Budget) -> Self {
+        Self { budget: Some(budget.clone()), ..self }
+    }
+
+    /// Asks this breaker before each request.
+    #[must_use]
+    pub fn breaker(self, breaker: &Breaker) -> Self {
+        Self { breaker: Some(breaker.clone()), ..self }
+    }
+
+    /// Waits for this pacer before each request, and shows it the limits that replies report.
+    #[must_use]
+    pub fn pacer(self, pacer: &Pacer) -> Self {
+        Self { pacer: Some(pacer.clone()), ..self }
+    }
+
+    /// Sends a second request beside one that this hedger finds slow.
+    #[must_use]
+    pub fn hedger(self, hedger: &Hedger) -> Self {
+        Self { hedger: Some(hedger.clone()), ..self }
+    }
+
+    /// Calls this before each retry.
+    #[must_use]
+    pub fn on_retry(self, hook: impl Fn(&Event<'_, dyn StdError>) + Send + Sync + 'static) -> Self {
+        Self { on_retry: Some(Box::new(hook)), ..self }
+    }
+
+    /// Builds a client that retries, and follows redirects as reqwest does by default.
+    ///
+    /// A POST that was redirected may have taken effect, and only a client that is built here can tell that it was
+    /// not. On any other client this middleware never repeats a request that is not idempotent.
+    pub fn client(self, builder: reqwest::ClientBuilder) -> reqwest::Result<ClientWithMiddleware> {
+        self.client_with_redirects(builder, redirect::Policy::default())
+    }
+
+    /// [`client`](Self::client) with a redirect policy of your own, which replaces the builder's.
+    pub fn client_with_redirects(
+        self,
+        builder: reqwest::ClientBuilder,
+        redirects: redirect::Policy,
+    ) -> reqwest::Result<ClientWithMiddleware> {
+        let watched = redirect::Policy::custom(move |redirect| {
+            REDIRECTED.try_with(|redirected| redirected.set(true)).ok();
+            redirects.redirect(redirect)
+        });
+        let client = reqwest_middleware::ClientBuilder::new(builder.redirect(watched).build()?);
+        Ok(client.with(Self { sees_redirects: true, ..self }).build())
+    }
+
+    /// Each attempt works on a copy of the extensions, since a hedge runs beside it, and then puts its copy back.
+    async fn send(
+        &self,
+        attempt: Attempt,
+        request: Request,
+        extensions: &Mutex<&mut Extensions>,
+        next: Next<'_>,
+    ) -> Result<Response, Failed> {
+        let mut own = lock(extensions).clone();
+        let sending = async { (next.run(request, &mut own).await, REDIRECTED.with(Cell::get)) };
+        let (sent, doubt) = REDIRECTED.scope(Cell::new(!self.sees_redirects), sending).await;
+        **lock(extensions) = own;
+        let failed = |error, response, finding: Option<Finding>| {
+            let mut verdict = Verdict::default().only_if_transient();
+            verdict.found = finding.map(|finding| Finding { doubt, ..finding });
+            Failed { error, response, verdict }
+        };
+
+        let response = sent.map_err(|error| match &error {
+            reqwest_middleware::Error::Reqwest(cause) => {
+                let finding = transport::finding(cause);
+                failed(error, None, finding)
+            }
+            reqwest_middleware::Error::Middleware(_) => failed(error, None, None),
+        })?;
+        attempt.report_limits(response.headers());
+        let wants_body = read_head(response.status(), response.headers()).wants_body();
+        let (response, body) = if wants_body { peek(response).await } else { (response, Vec::new()) };
+        match HttpError::check(response.status(), response.headers(), &body) {
+            Ok(()) => Ok(response),
+            Err(error) => {
+                let finding = error.finding;
+                Err(failed(reqwest_middleware::Error::middleware(error), Some(response), Some(finding)))
+            }
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl Middleware for RetryMiddleware {
+    async fn handle(
+        &self,
+        request: Request,
+        extensions: &mut Extensions,
+        next: Next<'_>,
+    ) -> reqwest_middleware::Result<Response> {
+        let by_method = ritenta::is_idempotent(request.method().as_str(), false);
+        let has_key = request.headers().contains_key("idempotency-key");
+        let is_stream = request.body().is_some_and(|body| body.as_bytes().is_none());
+        let single = is_stream.then(|| Box::new(ritenta::host::one_attempt(&self.policy)));
+        let cost = extensions.get::<Cost>().copied().unwrap_or_default();
+        let (mut request, extensions) = (Some(request), Mutex::new(extensions));
+
+        let mut call = retry(single.as_deref().unwrap_or(&self.policy), |attempt| {
+            let copy = request.as_ref().and_then(Request::try_clone).or_else(|| request.take());
+            self.send(attempt, copy.expect("a stream gets one attempt"), &extensions, next.clone())
+        });
+        call.options.idempotence = Idempotence::of_request(self.idempotent, by_method, has_key);
+        call.options.objects = Objects {
+            budget: self.budget.as_ref(),
+            breaker: self.breaker.as_ref(),
+            pacer: self.pacer.as_ref(),
+            hedger: self.hedger.as_ref(),
+            targets: None,
+        };
+        let call = call.cost(cost).on(|failed: &Failed| failed.verdict).on_retry(|event| {
+            if let Some(hook) = &self.on_retry {
+                let error = event.error.map(|failed| &failed.error as &dyn StdError);
+                hook(&Event {
+                    report: event.report,
+                    error,
+                    wait: event.wait,
+                    wait_source: event.wait_source,
+                });
+            }
+        });
+        call.run().await.or_else(last_reply)
+    }
+}
+
+fn last_reply(stopped: Error<Failed>) -> reqwest_middleware::Result<Response> {
+    let (report, timed_out) = (stopped.report().clone(), stopped.timed_out());
+    match stopped.into_last() {
+        Some(Failed { response: Some(mut response), .. }) if !timed_out => {
+            response.extensions_mut().insert(report);
+            Ok(response)
+        }
+        last => {
+            let error = Error::new(report, last.map(|failed| failed.error), timed_out);
+            Err(reqwest_middleware::Error::middleware(error))
+        }
+    }
+}

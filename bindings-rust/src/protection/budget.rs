@@ -1,0 +1,35 @@
+//! The budget.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ritenta::OptionError;
+
+use super::{change, lock, millionths};
+use crate::clock;
+
+/// Holds retries to a share of successes, so that an outage does not multiply the load.
+#[derive(Clone, Debug, Default)]
+pub struct Budget(pub(super) Arc<Mutex<ritenta::Budget>>);
+
+impl Budget {
+    /// Sets the share of a retry that a success earns, from 0 to 1. The default is 0.1.
+    pub fn with_ratio(self, ratio: f64) -> Result<Self, OptionError> {
+        change(&self.0, |budget| budget.with_ratio(millionths(ratio))).map(|()| self)
+    }
+
+    /// Sets how many retries it holds. The default is 10.
+    pub fn with_reserve(self, tokens: u32) -> Result<Self, OptionError> {
+        change(&self.0, |budget| budget.with_reserve(tokens.into())).map(|()| self)
+    }
+
+    /// Sets how long it takes to fill with no successes. The default is 2 minutes.
+    pub fn with_refill(self, refill: Duration) -> Result<Self, OptionError> {
+        change(&self.0, |budget| budget.with_refill(clock::micros(refill))).map(|()| self)
+    }
+
+    /// How many retries it can pay for now.
+    pub fn tokens(&self) -> u32 {
+        lock(&self.0).tokens(clock::now())
+    }
+}

@@ -1,0 +1,91 @@
+//! The objects that the calls to one service share. Each is a handle, whose clones are the same object.
+
+mod breaker;
+mod budget;
+mod hedger;
+mod pacer;
+mod targets;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ritenta::OptionError;
+use ritenta::call::Guards;
+
+pub use breaker::Breaker;
+pub use budget::Budget;
+pub use hedger::Hedger;
+pub(crate) use pacer::Place;
+pub use pacer::{Cost, Pacer};
+pub use targets::{Target, Targets};
+
+/// None of the caller's code runs under these locks, so what they guard is always whole.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Applies one of the core's setters.
+fn change<T: Copy>(
+    object: &Mutex<T>,
+    set: impl FnOnce(T) -> Result<T, OptionError>,
+) -> Result<(), OptionError> {
+    let mut object = lock(object);
+    set(*object).map(|changed| *object = changed)
+}
+
+/// A share that is negative or no number becomes one that every setter refuses by name.
+fn millionths(share: f64) -> u64 {
+    if share >= 0.0 { (share * 1e6).round() as u64 } else { u64::MAX }
+}
+
+/// The objects of one call.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Objects<'a> {
+    pub(crate) budget: Option<&'a Budget>,
+    pub(crate) breaker: Option<&'a Breaker>,
+    pub(crate) pacer: Option<&'a Pacer>,
+    pub(crate) targets: Option<&'a Targets>,
+    pub(crate) hedger: Option<&'a Hedger>,
+}
+
+impl<'a> Objects<'a> {
+    fn target(&self, index: usize) -> Option<&'a Target> {
+        self.targets?.0.get(index)
+    }
+
+    pub(crate) fn name_of(&self, target: usize) -> Option<Arc<str>> {
+        self.target(target).map(|target| Arc::clone(&target.name))
+    }
+
+    pub(crate) fn pacer_of(&self, target: usize) -> Option<&'a Pacer> {
+        self.target(target).and_then(|target| target.pacer.as_ref()).or(self.pacer)
+    }
+}
+
+impl ritenta::call::Objects for Objects<'_> {
+    fn targets(&self) -> usize {
+        self.targets.map_or(0, |targets| targets.0.len())
+    }
+
+    /// Every call takes at most one lock of each type, in this order, so none can deadlock.
+    fn lend<T>(&mut self, index: usize, visit: impl FnOnce(&mut Guards<'_>) -> T) -> T {
+        let target = self.target(index);
+        let own_breaker = target.and_then(|target| target.breaker.as_ref());
+        let mut budget = self.budget.map(|budget| lock(&budget.0));
+        let mut breaker = own_breaker.or(self.breaker).map(|breaker| lock(&breaker.0));
+        let mut paced = self.pacer_of(index).map(|pacer| lock(&pacer.0));
+        let mut bench = target.map(|target| lock(&target.bench));
+        let mut hedger = self.hedger.map(|hedger| lock(&hedger.0));
+        let (pacer, limits) = paced.as_deref_mut().map(|paced| (&mut paced.pacer, &mut paced.limits)).unzip();
+        visit(&mut Guards {
+            budget: budget.as_deref_mut(),
+            breaker: breaker.as_deref_mut(),
+            pacer,
+            limits,
+            bench: bench.as_deref_mut(),
+            hedger: hedger.as_deref_mut(),
+            own_breaker: own_breaker.is_some(),
+            shares_pacer: target.is_some_and(|target| target.pacer.is_none()),
+            ..Guards::default()
+        })
+    }
+}
