@@ -53,14 +53,7 @@ fn compile(sh: &Shell, source: &str, flags: &[&str]) -> Result<PathBuf> {
 pub fn demo(sh: &Shell, gemini_urls: &[String]) -> Result<()> {
     debian(sh, &["libcurl4-openssl-dev"])?;
     let example = program_with(sh, "examples/c/gemini.c", &["-lcurl"])?;
-    let call = || cmd!(sh, "{example}").quiet().ignore_status();
-    if gemini_urls.is_empty() {
-        call().run()?;
-    }
-    for url in gemini_urls {
-        call().env("GEMINI_BASE_URL", url).env("GEMINI_API_KEY", "stand-in").env("no_proxy", "*").run()?;
-    }
-    Ok(())
+    crate::demo::run_program(sh, &example, gemini_urls)
 }
 
 pub fn bench(sh: &Shell) -> Result<()> {

@@ -22,7 +22,7 @@ use xshell::Shell;
 type Part = (&'static str, fn(&Shell) -> Result<()>);
 
 const USAGE: &str = "\
-cargo xtask demo              make the Gemini call from Next.js, Python and C
+cargo xtask demo              make the Gemini call from Next.js, Python, Rust and C
 cargo xtask check [FILTER]    lints, types and the quick tests; FILTER picks parts, or else tests, by name
 cargo xtask test [PART...]    all but the slow checks, or the named parts
 cargo xtask test slow         the install matrices, other libraries and other slow parts

@@ -1,11 +1,11 @@
-//! The checks of the Rust crate, and of what belongs to no one language.
+//! The checks of the Rust crates, and of what belongs to no one language.
 
 mod listing;
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::tools::{conda, filter, root};
+use crate::tools::{conda, debian, filter, root};
 use crate::{generate, snippets};
 
 pub const CHECKS: &[crate::Part] = &[("rust-lint", lint), ("rust-unit", test), ("generated", generated)];
@@ -13,10 +13,20 @@ pub const TESTS: &[crate::Part] = &[("rust-lint", lint), ("rust", test), ("gener
 pub const SLOW: &[crate::Part] = &[("rust-install", install), ("workflows", workflows)];
 
 /// Crates that stand outside the workspace, so that no user's build needs their dependencies.
-const APART: [&str; 2] = ["benches/native/Cargo.toml", "fuzz/Cargo.toml"];
+const APART: [&str; 3] = ["benches/native/Cargo.toml", "fuzz/Cargo.toml", EXAMPLE];
+const EXAMPLE: &str = "examples/rust/Cargo.toml";
+/// The example reaches Gemini through the system's TLS library.
+const TLS: &[&str] = &["libssl-dev", "pkg-config"];
 
 pub fn generate(sh: &Shell) -> Result<()> {
-    Ok(sh.write_file("api/rust.txt", listing::listing(sh)?)?)
+    listing::files(sh)?.iter().try_for_each(|(path, text)| Ok(sh.write_file(path, text)?))
+}
+
+pub fn demo(sh: &Shell, gemini_urls: &[String]) -> Result<()> {
+    debian(sh, TLS)?;
+    sh.set_var("CARGO_TARGET_DIR", root().join("target"));
+    cmd!(sh, "cargo build --quiet --locked --manifest-path {EXAMPLE}").run()?;
+    crate::demo::run_program(sh, &root().join("target/debug/gemini"), gemini_urls)
 }
 
 fn lint(sh: &Shell) -> Result<()> {
@@ -28,19 +38,25 @@ fn lint(sh: &Shell) -> Result<()> {
     {
         cmd!(sh, "rustup component add clippy rustfmt").run()?;
     }
+    debian(sh, TLS)?;
     sh.set_var("CARGO_TARGET_DIR", root().join("target"));
     for manifest in std::iter::once("Cargo.toml").chain(APART) {
         cmd!(sh, "cargo fmt --all --check --manifest-path {manifest}").run()?;
-        cmd!(sh, "cargo clippy --quiet --locked --workspace --all-targets --manifest-path {manifest} -- -D warnings").run()?;
+        cmd!(sh, "cargo clippy --quiet --locked --workspace --all-targets --all-features --manifest-path {manifest} -- -D warnings").run()?;
     }
     for features in [None, Some("--no-default-features")] {
         cmd!(sh, "cargo clippy --quiet -p ritenta {features...} -- -D warnings").run()?;
     }
-    Ok(cmd!(sh, "cargo doc --quiet --no-deps -p ritenta").env("RUSTDOCFLAGS", "-D warnings").run()?)
+    for features in [None, Some("--features=http")] {
+        cmd!(sh, "cargo clippy --quiet -p ritenta-tokio {features...} -- -D warnings").run()?;
+    }
+    sh.set_var("RUSTDOCFLAGS", "-D warnings");
+    Ok(cmd!(sh, "cargo doc --quiet --no-deps -p ritenta -p ritenta-tokio --all-features").run()?)
 }
 
 fn test(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo test --quiet --locked -p ritenta").args(filter(sh)).run()?;
+    cmd!(sh, "cargo test --quiet --locked -p ritenta-tokio --all-features").args(filter(sh)).run()?;
     for (page, json) in snippets::blocks(sh, "json")? {
         ritenta::Policy::from_json(&json).with_context(|| format!("a policy in {page}"))?;
     }
@@ -54,7 +70,8 @@ fn install(sh: &Shell) -> Result<()> {
     sh.change_dir(outside.path());
     sh.set_var("CARGO_TARGET_DIR", root().join("target/rust-install"));
     cmd!(sh, "cargo init --quiet --lib --vcs none --name consumer").run()?;
-    cmd!(sh, "cargo add --quiet ritenta --git {url} --rev {commit}").run()?;
+    cmd!(sh, "cargo add --quiet ritenta ritenta-tokio --git {url} --rev {commit}").run()?;
+    cmd!(sh, "cargo add --quiet tokio --features macros,rt,net").run()?;
     for (index, (page, code)) in blocks.iter().enumerate() {
         let name = format!("block{index}");
         sh.write_file(format!("src/bin/{name}.rs"), code)?;
@@ -68,7 +85,7 @@ fn install(sh: &Shell) -> Result<()> {
 
 fn generated(sh: &Shell) -> Result<()> {
     generate::check(sh)?;
-    generate::compare(sh, "api/rust.txt", &listing::listing(sh)?)?;
+    listing::files(sh)?.iter().try_for_each(|(path, text)| generate::compare(sh, path, text))?;
     let schedules = cmd!(sh, "python3 tests/vectors/oracle.py").read()?;
     ensure!(
         schedules == sh.read_file("tests/vectors/schedules.json")?.trim(),

@@ -1,14 +1,24 @@
-//! The crate's public API as text. It is read from the source, where the lint `unreachable_pub` makes `pub` mean
-//! exported, since rustdoc's JSON is unstable.
+//! The crates' public APIs as text. They are read from the source, where the lint `unreachable_pub` makes `pub`
+//! mean exported. cargo-public-api would do this job, but it reads rustdoc's JSON, which only a nightly compiler
+//! writes, and the project builds with the stable one alone.
 
 use anyhow::Result;
 use quote::ToTokens;
 use syn::{Attribute, Fields, ImplItem, Item, Visibility, parse_quote};
 use xshell::{Shell, cmd};
 
-pub fn listing(sh: &Shell) -> Result<String> {
+/// Each listing's path and text.
+pub fn files(sh: &Shell) -> Result<[(&'static str, String); 2]> {
+    Ok([
+        ("api/rust.txt", listing(sh, "core/src")?),
+        ("api/rust-tokio.txt", listing(sh, "bindings-rust/src")?),
+    ])
+}
+
+fn listing(sh: &Shell, folder: &str) -> Result<String> {
     let mut entries = Vec::new();
-    for path in cmd!(sh, "git ls-files core/src :!core/src/host").read()?.lines() {
+    let paths = cmd!(sh, "git ls-files {folder}").read()?;
+    for path in paths.lines().filter(|path| !path.starts_with("core/src/host/")) {
         let items = syn::parse_file(&sh.read_file(path)?)?.items;
         let hidden: Vec<String> = items.iter().filter_map(hidden_type).collect();
         for item in items.into_iter().flat_map(|item| public(item, &hidden)) {
