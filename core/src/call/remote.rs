@@ -130,6 +130,7 @@ impl Call {
     #[cfg(feature = "json")]
     pub fn question(&self, policy: &Policy, objects: &mut impl Objects) -> Option<alloc::string::String> {
         use crate::fleet::question::{Admission, Ending, Question};
+        use crate::run;
 
         let (slot, fleet) = self.asking?;
         let flight = self.flights.get(slot)?;
@@ -139,6 +140,7 @@ impl Call {
                 longest_wait: remote.longest_wait,
                 timeout: policy.timeout_at(self.run.elapsed),
                 owes_token: self.token == Token::Owed,
+                waited: matches!(self.run.phase, run::Phase::Waiting(WaitSource::Pacer)),
             }),
             _ => Question::Hear(&Ending {
                 news: remote.news,

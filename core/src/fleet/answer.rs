@@ -73,10 +73,10 @@ impl Answer {
             wait: number("wait").unwrap_or(0),
             pass: small("pass"),
             bench_pass: small("benchPass"),
-            receipt: number("at").zip(small("number")).map(|(at, number)| Receipt {
+            receipt: number("at").zip(small("number")).map(|(at, count)| Receipt {
                 at,
-                number,
-                waited: false,
+                number: count,
+                waited: number("wait") > Some(0),
             }),
             watched: answer.get("watched").is(true),
             paid: number("unpaid").map(|due| if due == 0 { Ok(()) } else { Err(due) }),

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::Roles;
 use crate::facts::Heard;
-use crate::shared::{Allowance, Breaker, Cost, Guards, Holds, Level, News, Place, TOKENS};
+use crate::shared::{Allowance, Breaker, Cost, Guards, Holds, Level, News, Place, REQUESTS, TOKENS};
 use crate::time::{DAY, MINUTE, Micros, SECOND};
 
 /// A worker that dies gives back its place among `concurrency` after its attempt's timeout, or after this long.
@@ -24,6 +24,7 @@ pub(crate) struct Admission {
     pub(crate) longest_wait: Micros,
     pub(crate) timeout: Option<Micros>,
     pub(crate) owes_token: bool,
+    pub(crate) waited: bool,
 }
 
 pub(crate) struct Ending {
@@ -92,14 +93,19 @@ struct PacerPart {
     limits: Vec<(String, u64, Micros)>,
     cost: Vec<(String, u64)>,
     real_cost: Vec<(String, u64)>,
-    /// Whether `cost` has tokens.
-    states_tokens: bool,
+    /// The digests of the two names that replies report on.
+    requests: String,
+    tokens: String,
     longest_wait: Micros,
     lease: Micros,
     /// The receipt of the attempt that ended, and whether it started at all.
     at: Micros,
     number: u32,
     started: bool,
+    /// Whether the pacer has kept the attempt waiting.
+    waited: bool,
+    /// Whether the attempt before this one was throttled.
+    repeated: bool,
     /// Whether the pacer should learn from this end.
     learns: bool,
     /// The limit, what remains, the reset and whether it refills, for requests and for tokens. No limit is -1.
@@ -154,12 +160,14 @@ impl Question<'_> {
             concurrency: limits.concurrency,
             limits: stated.collect(),
             cost: amounts(cost),
-            states_tokens: cost.amounts().any(|(name, _)| name == TOKENS),
+            requests: REQUESTS.to_string(),
+            tokens: TOKENS.to_string(),
             ..PacerPart::default()
         };
         match self {
             Self::Admit(admission) => {
                 part.longest_wait = admission.longest_wait.min(LONGEST);
+                part.waited = admission.waited;
                 part.lease = admission.timeout.map_or(LEASE, |timeout| timeout.min(LONGEST) + SECOND);
             }
             Self::Hear(ending) => {
@@ -170,6 +178,7 @@ impl Question<'_> {
                     })
                 };
                 (part.at, part.number, part.lease) = (receipt.at, receipt.number, STREAM_LEASE);
+                (part.waited, part.repeated) = (receipt.waited, ending.news.repeated);
                 part.started = ending.real_cost.is_some();
                 part.real_cost = ending.real_cost.as_ref().map(amounts).unwrap_or_default();
                 part.learns = guards.for_pacer(ending.news).heard == ending.news.heard;

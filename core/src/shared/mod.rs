@@ -22,7 +22,7 @@ pub use breaker::{Breaker, BreakerState};
 pub use budget::Budget;
 pub use cost::Cost;
 #[cfg(feature = "json")]
-pub(crate) use cost::TOKENS;
+pub(crate) use cost::{REQUESTS, TOKENS};
 pub use gauge::{Allowance, Level};
 pub use guards::Guards;
 pub(crate) use guards::{Holds, News, Protection, Refusal, Request, Token};
