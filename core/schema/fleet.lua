@@ -219,22 +219,25 @@ function Window.room_at(window, most, amount)
   return newest
 end
 
-function Window.fold(window, at)
-  local log, place, least = window.log, 1, math.huge
-  for index = 1, #log - 1 do
-    local entry, later = log[index], log[index + 1]
-    local loss = later[1] + window.span > at and entry[2] * (later[1] - entry[1]) or 0
+function Window.fold(log, first, last)
+  local place, least = first, math.huge
+  for index = first, last - 1 do
+    local loss = log[index][2] * (log[index + 1][1] - log[index][1])
     if loss < least then place, least = index, loss end
   end
   local folded = table.remove(log, place)
   log[place][2] = log[place][2] + folded[2]
 end
 
+-- Entries that have left the span by the latest reserved start matter again if reservations are cancelled. So they
+-- stay, and have a share of the log to themselves.
 function Window.spend(window, amount, at)
-  local log = window.log
+  local log, passed = window.log, 0
   while #log > 0 and log[1][1] + window.span <= time do table.remove(log, 1) end
   if amount == 0 then return end
-  if #log >= ENTRIES then Window.fold(window, at) end
+  while passed < #log and log[passed + 1][1] + window.span <= max(at, log[#log][1]) do passed = passed + 1 end
+  if #log - passed >= ENTRIES then Window.fold(log, passed + 1, #log) end
+  for last = passed, ENTRIES + 1, -1 do Window.fold(log, 1, last) end
   local place = #log + 1
   while place > 1 and log[place - 1][1] > at do place = place - 1 end
   table.insert(log, place, { at, amount })

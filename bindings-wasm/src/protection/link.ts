@@ -38,7 +38,11 @@ export class Link {
     let timer: ReturnType<typeof setTimeout> | undefined;
     try {
       const late = new Promise<never>((_, reject) => {
-        timer = setTimeout(() => reject(new DOMException("The fleet did not answer", "TimeoutError")), this.#timeout);
+        const giveUp = (): void => reject(new DOMException("The fleet did not answer", "TimeoutError"));
+        // In a process that was busy, timers fire before sockets are read. The second timer lets the answer in.
+        timer = setTimeout(() => {
+          timer = setTimeout(giveUp);
+        }, this.#timeout);
       });
       const reply = String(await Promise.race([this.#fleet.run(this.#key, question), late]));
       if (wasm.is_answer(reply)) answer = reply;

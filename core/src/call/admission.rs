@@ -119,6 +119,7 @@ impl Call {
 
     pub(super) fn sleep(&mut self, delay: Micros, source: WaitSource) {
         self.run.wait(delay, source);
+        self.paced |= source == WaitSource::Pacer;
         self.phase = Phase::Sleeping(delay, source);
     }
 
@@ -141,7 +142,13 @@ impl Call {
             if remote.has(Roles::BENCH) {
                 known_bench(guards, now)?;
             }
-            guards.without(remote).admit(token, &mut holds, &request, now).map(|()| remote)
+            let reserves = queues && remote.has(Roles::PACER);
+            if let (true, Some(pacer), Some(limits)) = (reserves, &mut guards.pacer, &guards.limits) {
+                pacer.take_turn_to_ask(&mut holds.place, limits, request.is_first)?;
+            }
+            guards.without(remote).admit(token, &mut holds, &request, now)?;
+            guards.limits.iter_mut().for_each(|limits| limits.reserving += u32::from(reserves));
+            Ok::<_, Refusal>(remote)
         });
         let remote = admitted.inspect_err(|refusal| {
             self.line = self.line.or(matches!(holds.place, Place::Queued { .. }).then_some((target, holds)));
@@ -156,6 +163,7 @@ impl Call {
         flight.stage = if remote.is_empty() { Stage::Admitted } else { Stage::Asking };
         (flight.remote.all, flight.remote.pending) = (remote, remote);
         if queues {
+            flight.remote.is_reserving = remote.has(Roles::PACER);
             flight.remote.longest_wait = policy.time_limit().saturating_sub(self.run.elapsed + 1);
         }
         *self.flight(slot) = flight;
@@ -186,12 +194,16 @@ impl Call {
     pub(super) fn launch(&mut self, policy: &Policy, objects: &mut impl Objects, slot: usize) -> Action {
         let is_hedge = matches!(self.phase, Phase::Flying(_));
         self.run.begin(policy);
+        self.end_reservation(objects, slot);
         let (attempt, now) = (self.run.attempts, self.now);
         let flight = self.flight(slot);
         (flight.stage, flight.number, flight.began) = (Stage::Flying, attempt, now);
-        let target = flight.target;
-        (self.target, self.token) = (Some(target), Token::None);
+        let (target, is_remote) = (flight.target, flight.remote.granted.has(Roles::PACER));
+        (self.target, self.token, self.paced) = (Some(target), Token::None, false);
         let timer = objects.lend(target.into(), |guards| {
+            if is_remote {
+                guards.count_remote(&self.cost, now);
+            }
             let hedger = guards.hedger.as_mut().filter(|_| !is_hedge)?;
             if attempt == 1 {
                 hedger.count_call();

@@ -224,6 +224,7 @@ impl Call {
 
     /// Tells an attempt's shared objects how it ended, and gives back what it held.
     pub(super) fn close(&mut self, objects: &mut impl Objects, slot: usize, news: News) {
+        self.end_reservation(objects, slot);
         let (now, cost) = (self.now, self.cost);
         let flight = self.flight(slot);
         let target = flight.target;
@@ -235,6 +236,9 @@ impl Call {
             let granted = flight.remote.granted;
             flight.remote.watched |=
                 !granted.is_empty() && (flight.cost != cost || !guards.are_calm(granted, now));
+            if matches!(news.heard, Heard::Served | Heard::Began | Heard::Nothing) {
+                guards.end_probes(granted, news.heard, now);
+            }
             has_line(guards)
         });
         flight.report(news);
@@ -279,6 +283,6 @@ impl Call {
     }
 }
 
-fn has_line(guards: &Guards<'_>) -> bool {
+pub(super) fn has_line(guards: &Guards<'_>) -> bool {
     guards.pacer.as_ref().is_some_and(|pacer| pacer.waiting() > 0)
 }

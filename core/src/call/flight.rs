@@ -45,6 +45,8 @@ pub(super) struct Remote {
     /// How long the fleet said to wait before the start, and the longest that the attempt would.
     pub(super) wait: Micros,
     pub(super) longest_wait: Micros,
+    /// It counts among the attempts of this process that hold a start time from a fleet, or are asking for one.
+    pub(super) is_reserving: bool,
     /// The fleet needs to hear of this attempt even if it succeeds.
     pub(super) watched: bool,
     pub(super) allowance: Allowance,
@@ -76,6 +78,7 @@ impl Flight {
             holds: Holds::NONE,
             wait: 0,
             longest_wait: 0,
+            is_reserving: false,
             watched: false,
             allowance: Allowance { requests: None, tokens: None },
             news: News::NOTHING,

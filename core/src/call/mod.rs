@@ -89,6 +89,8 @@ pub struct Call {
     moment: Option<Moment>,
     /// The last failure was a result that `until` turned down.
     polling: bool,
+    /// A pacer has kept the next attempt waiting.
+    paced: bool,
     /// A fleet did not answer, so this call goes on with the objects' local state.
     alone: bool,
     /// The flight whose question the driver is carrying to a fleet, and that fleet.
@@ -116,6 +118,7 @@ impl Call {
             benched_for: 0,
             moment: None,
             polling: false,
+            paced: false,
             alone: false,
             asking: None,
         }
@@ -221,13 +224,13 @@ impl Call {
             flight.aborted = false;
             return Some(Action::Abort { attempt: flight.number });
         }
-        if let Some(action) = self.consult(objects) {
-            return Some(action);
-        }
         if self.stirred != 0 {
             let target = self.stirred.trailing_zeros();
             self.stirred &= !(1 << target);
             return Some(Action::Wake { target: target as usize });
+        }
+        if let Some(action) = self.consult(objects) {
+            return Some(action);
         }
         if let Some(slot) = self.flights.iter().position(|flight| flight.stage == Stage::Admitted) {
             return Some(self.launch(policy, objects, slot));

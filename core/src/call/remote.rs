@@ -3,6 +3,7 @@
 //! Each fleet that an attempt's objects belong to is asked once before the attempt, and told once after a failure.
 //! Every answer also shows the state of those objects, which their copies in this process adopt.
 
+use super::ending::has_line;
 use super::flight::{Flight, Payment, Stage};
 use super::{Action, Call, Objects, Phase};
 use crate::fleet::{Answer, Roles};
@@ -77,8 +78,7 @@ impl Call {
         roles: Roles,
         answer: Option<Answer>,
     ) {
-        let (target, is_hedge, now) =
-            (self.flight(slot).target, matches!(self.phase, Phase::Flying(_)), self.now);
+        let (target, is_hedge) = (self.flight(slot).target, matches!(self.phase, Phase::Flying(_)));
         let Some(answer) = answer.filter(|answer| answer.refusal.is_none()) else {
             // With no answer the same target is offered the attempt again, on the objects' local state.
             self.close(objects, slot, News::NOTHING);
@@ -97,7 +97,6 @@ impl Call {
         remote.holds.bench_pass = remote.holds.bench_pass.or(answer.bench_pass);
         if let Some(receipt) = answer.receipt {
             (remote.holds.place, remote.wait) = (Place::Sent(receipt), answer.wait);
-            objects.lend(target.into(), |guards| guards.count_remote(&flight.cost, answer.wait, now));
         }
         if remote.pending.is_empty() {
             let wait = remote.wait;
@@ -105,6 +104,22 @@ impl Call {
             if wait > 0 {
                 self.sleep(wait, WaitSource::Pacer);
             }
+        }
+    }
+
+    /// The attempt has started or never will, so another call of this process may ask the fleet for a time.
+    pub(super) fn end_reservation(&mut self, objects: &mut impl Objects, slot: usize) {
+        let flight = self.flight(slot);
+        let target = flight.target;
+        if core::mem::take(&mut flight.remote.is_reserving) {
+            let has_line = objects.lend(target.into(), |guards| {
+                guards
+                    .limits
+                    .iter_mut()
+                    .for_each(|limits| limits.reserving = limits.reserving.saturating_sub(1));
+                has_line(guards)
+            });
+            self.stirred |= u32::from(has_line) << target;
         }
     }
 
@@ -130,7 +145,6 @@ impl Call {
     #[cfg(feature = "json")]
     pub fn question(&self, policy: &Policy, objects: &mut impl Objects) -> Option<alloc::string::String> {
         use crate::fleet::question::{Admission, Ending, Question};
-        use crate::run;
 
         let (slot, fleet) = self.asking?;
         let flight = self.flights.get(slot)?;
@@ -140,7 +154,7 @@ impl Call {
                 longest_wait: remote.longest_wait,
                 timeout: policy.timeout_at(self.run.elapsed),
                 owes_token: self.token == Token::Owed,
-                waited: matches!(self.run.phase, run::Phase::Waiting(WaitSource::Pacer)),
+                waited: self.paced,
             }),
             _ => Question::Hear(&Ending {
                 news: remote.news,

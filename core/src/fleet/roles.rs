@@ -1,5 +1,6 @@
 //! Which of an attempt's shared objects live in which fleet.
 
+use crate::facts::Heard;
 use crate::shared::{Cost, Guards};
 use crate::time::Micros;
 
@@ -94,11 +95,19 @@ impl Guards<'_> {
             && calm(Roles::BENCH, self.bench.as_ref().map(|bench| bench.breaker.is_calm()))
     }
 
+    /// Nobody waits for the fleet's answer to good news, so a copy that shows a probe under way hears its end itself.
+    pub(crate) fn end_probes(&mut self, roles: Roles, heard: Heard, now: Micros) {
+        let breaker = self.breaker.as_deref_mut().filter(|_| roles.has(Roles::BREAKER));
+        let bench = self.bench.as_deref_mut().filter(|_| roles.has(Roles::BENCH));
+        for breaker in breaker.into_iter().chain(bench.map(|bench| &mut bench.breaker)) {
+            breaker.end_probe(heard, now);
+        }
+    }
+
     /// Logs an attempt that the fleet admitted, so that this process knows its own use should the fleet fall silent.
-    pub(crate) fn count_remote(&mut self, cost: &Cost, wait: Micros, now: Micros) {
+    pub(crate) fn count_remote(&mut self, cost: &Cost, now: Micros) {
         if let (Some(pacer), Some(limits)) = (&self.pacer, &mut self.limits) {
-            let time = pacer.time(now);
-            limits.spend(cost, time.saturating_add(wait), time);
+            limits.spend(cost, pacer.time(now));
             limits.release();
         }
     }

@@ -158,6 +158,12 @@ impl Breaker {
         self.refuse_until = self.timeline.advance(now).saturating_add(refuses_for);
     }
 
+    pub(crate) fn end_probe(&mut self, heard: Heard, now: Micros) {
+        if self.state == BreakerState::HalfOpen {
+            self.hear(self.period, heard, now);
+        }
+    }
+
     /// Whether it is in its cooldown.
     pub(crate) fn is_open(&self, now: Micros) -> bool {
         self.state == BreakerState::Open && self.retry_after(now).is_some()

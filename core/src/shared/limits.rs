@@ -16,6 +16,8 @@ pub struct Limits {
     /// Zero for no limit.
     pub(crate) concurrency: u32,
     flying: u32,
+    /// How many attempts have asked a fleet for a time to start, and have not started.
+    pub(crate) reserving: u32,
     /// How many attempts have been counted.
     sent: u32,
     requests: Gauge,
@@ -70,7 +72,7 @@ impl Limits {
 
     /// Forgets the attempts in flight, as the child of a fork must.
     pub const fn forget_flights(&mut self) {
-        self.flying = 0;
+        (self.flying, self.reserving) = (0, 0);
     }
 
     pub(crate) fn windows(&self) -> &[Window] {
@@ -106,11 +108,11 @@ impl Limits {
             .unwrap_or(0)
     }
 
-    /// Counts an attempt that starts at `at`, and gives its number.
-    pub(crate) fn spend(&mut self, cost: &Cost, at: Micros, time: Micros) -> u32 {
-        self.windows_mut().for_each(|window| window.spend(cost.of(window.name), at, time));
-        self.requests.spend(Some(1), at);
-        self.tokens.spend(cost.given(TOKENS), at);
+    /// Counts an attempt that starts now, and gives its number.
+    pub(crate) fn spend(&mut self, cost: &Cost, time: Micros) -> u32 {
+        self.windows_mut().for_each(|window| window.spend(cost.of(window.name), time));
+        self.requests.spend(Some(1), time);
+        self.tokens.spend(cost.given(TOKENS), time);
         self.flying = self.flying.saturating_add(1);
         self.sent = self.sent.wrapping_add(1);
         self.sent
@@ -127,7 +129,7 @@ impl Limits {
             if real < reserved {
                 window.refund(reserved - real, at, time);
             } else {
-                window.spend(real - reserved, time, time);
+                window.spend(real - reserved, time);
             }
         }
     }

@@ -18,6 +18,9 @@ const TIMER_SLACK: Micros = 2 * MILLISECOND;
 const LOOK_AGAIN: Micros = 20 * MILLISECOND;
 /// Under limits, the front of the line is passed over once it is this late.
 const GRACE: Micros = SECOND;
+/// The most start times that one process holds from a fleet. A process that dies wastes no more than these, and a
+/// large batch neither floods the store nor books the limit for hours.
+const RESERVATIONS: u64 = 32;
 
 /// Where a run stands with the pacer.
 #[derive(Clone, Copy, Debug)]
@@ -133,11 +136,7 @@ impl Pacer {
     ) -> Result<(), Refusal> {
         let time = self.timeline.advance(now);
         let held = self.held(request, time)?;
-        let ticket = if let Place::Queued { ticket } = *place { Some(ticket) } else { None };
-        if let Some(ticket) = ticket.filter(|_| request.is_first) {
-            self.line.promote(ticket);
-        }
-        let ahead = ticket.map_or(self.line.members().into(), |ticket| self.line.ahead_of(ticket));
+        let (ticket, ahead) = self.standing(*place, request.is_first);
         let interval = self.learned().unwrap_or(0);
         let opens = self.opens(held, limits.as_deref(), request, time)?;
         let stated = limits.as_deref().filter(|limits| limits.are_in_force());
@@ -176,8 +175,36 @@ impl Pacer {
         Err(Refusal { source: WaitSource::Pacer, stop: None, due: Some(due), least: due, nap })
     }
 
+    /// Lets the call ask a fleet for a time to start, or keeps it in this process's line until others have started.
+    pub(crate) fn take_turn_to_ask(
+        &mut self,
+        place: &mut Place,
+        limits: &Limits,
+        is_first: bool,
+    ) -> Result<(), Refusal> {
+        let (ticket, ahead) = self.standing(*place, is_first);
+        if ahead + u64::from(limits.reserving) < RESERVATIONS {
+            ticket.into_iter().for_each(|ticket| self.line.leave(ticket));
+            *place = Place::Outside;
+            return Ok(());
+        }
+        *place = Place::Queued { ticket: ticket.unwrap_or_else(|| self.line.join()) };
+        let least = limits.time_for(ahead);
+        let nap = least.max(LOOK_AGAIN.saturating_mul(ahead + RESERVATIONS));
+        Err(Refusal { source: WaitSource::Pacer, stop: None, due: Some(least), least, nap })
+    }
+
+    /// The call's ticket, if it is in the line, and how many wait ahead of it.
+    fn standing(&mut self, place: Place, is_first: bool) -> (Option<u64>, u64) {
+        let Place::Queued { ticket } = place else { return (None, self.line.members().into()) };
+        if is_first {
+            self.line.promote(ticket);
+        }
+        (Some(ticket), self.line.ahead_of(ticket))
+    }
+
     /// How long the server's wait holds this call back, or why the call should not wait for it.
-    pub(crate) fn held(&mut self, request: &Request, time: Micros) -> Result<Micros, Refusal> {
+    fn held(&mut self, request: &Request, time: Micros) -> Result<Micros, Refusal> {
         if self.learned().is_some() && self.is_stale(time) {
             self.rate = Learner::default();
         }
@@ -195,7 +222,7 @@ impl Pacer {
     }
 
     /// When the next call may go, if it costs as this one does.
-    pub(crate) fn opens(
+    fn opens(
         &self,
         held: Micros,
         limits: Option<&Limits>,
@@ -210,7 +237,7 @@ impl Pacer {
     }
 
     /// Counts a call that goes at `time`, having been due at `opens`.
-    pub(crate) fn send(
+    fn send(
         &mut self,
         opens: Micros,
         limits: Option<&mut Limits>,
@@ -223,7 +250,7 @@ impl Pacer {
         }
         self.last_sent = opens.max(time.saturating_sub(TIMER_SLACK));
         self.rate.sent(time, self.max_interval);
-        let number = limits.map_or(0, |limits| limits.spend(&request.cost, time, time));
+        let number = limits.map_or(0, |limits| limits.spend(&request.cost, time));
         Receipt { at: time, number, waited }
     }
 

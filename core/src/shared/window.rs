@@ -50,8 +50,7 @@ impl Window {
         Some(newest)
     }
 
-    /// Logs an amount that is spent at `at`, which a fleet's reservation puts after `time`.
-    pub(super) fn spend(&mut self, amount: u64, at: Micros, time: Micros) {
+    pub(super) fn spend(&mut self, amount: u64, time: Micros) {
         while self.entries().first().is_some_and(|entry| entry.at.saturating_add(self.span) <= time) {
             self.remove(0);
         }
@@ -59,12 +58,12 @@ impl Window {
             return;
         }
         if self.length == ENTRIES {
-            self.fold(at);
+            self.fold();
         }
-        let place = self.entries().iter().take_while(|entry| entry.at <= at).count();
-        let mut moving = Entry { at, amount };
-        self.length += 1;
-        self.log.iter_mut().take(self.length).skip(place).for_each(|slot| core::mem::swap(slot, &mut moving));
+        if let Some(slot) = self.log.get_mut(self.length) {
+            *slot = Entry { at: time, amount };
+            self.length += 1;
+        }
     }
 
     /// Takes back some of what was spent at `at`.
@@ -85,13 +84,10 @@ impl Window {
         }
     }
 
-    /// Folds the entry that loses least by it. One whose successor has left the span by `at` loses nothing.
-    fn fold(&mut self, at: Micros) {
+    /// Folds the entry that loses least by it.
+    fn fold(&mut self) {
         let pairs = self.entries().iter().zip(self.entries().iter().skip(1));
-        let losses = pairs.map(|(entry, next)| {
-            let counts = next.at.saturating_add(self.span) > at;
-            if counts { entry.amount.saturating_mul(next.at - entry.at) } else { 0 }
-        });
+        let losses = pairs.map(|(entry, next)| entry.amount.saturating_mul(next.at.saturating_sub(entry.at)));
         let Some((place, _)) = losses.enumerate().min_by_key(|(_, loss)| *loss) else { return };
         let amount = self.remove(place);
         if let Some(next) = self.log.get_mut(place) {
