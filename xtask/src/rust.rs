@@ -9,7 +9,8 @@ use crate::tools::{conda, debian, filter, root};
 use crate::{generate, snippets};
 
 pub const CHECKS: &[crate::Part] = &[("rust-lint", lint), ("rust-unit", test), ("generated", generated)];
-pub const TESTS: &[crate::Part] = &[("rust-lint", lint), ("rust", test), ("generated", generated)];
+pub const TESTS: &[crate::Part] =
+    &[("rust-lint", lint), ("rust", test), ("fleet-script", fleet_script), ("generated", generated)];
 pub const SLOW: &[crate::Part] = &[("rust-install", install), ("workflows", workflows)];
 
 /// Crates that stand outside the workspace, so that no user's build needs their dependencies.
@@ -61,6 +62,11 @@ fn test(sh: &Shell) -> Result<()> {
         ritenta::Policy::from_json(&json).with_context(|| format!("a policy in {page}"))?;
     }
     Ok(())
+}
+
+fn fleet_script(sh: &Shell) -> Result<()> {
+    crate::tools::debian(sh, &["redis-server"])?;
+    Ok(cmd!(sh, "cargo test --quiet --locked -p ritenta --test fleet").run()?)
 }
 
 /// Runs the Rust blocks of the docs in a crate outside the checkout, which takes Ritenta as a git dependency.
