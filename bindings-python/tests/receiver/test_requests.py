@@ -5,12 +5,13 @@ import hashlib
 import sqlite3
 from contextlib import suppress
 from types import SimpleNamespace
+from unittest import mock
 
 import httpx
 import psycopg
 import pytest
 
-from ritenta.idempotency import IdempotencyMiddleware, WsgiIdempotencyMiddleware
+from ritenta.idempotency import IdempotencyMiddleware, StoreUnavailable, WsgiIdempotencyMiddleware
 
 
 def as_asgi(view, **options):
@@ -106,6 +107,21 @@ def test_under_at_most_once_an_exception_leaves_the_outcome_unknown_and_a_503_fr
         shop.post()
     unknown = shop.post()
     assert (unknown.status_code, unknown.json()["code"], shop.runs) == (410, "idempotency_outcome_unknown", 2)
+
+
+@pytest.mark.parametrize("at_most_once", [False, True])
+def test_a_503_that_answers_the_store_s_own_error_does_not_free_the_key(serve, store, monkeypatch, at_most_once):
+    def view(claim):
+        try:
+            claim.transaction()
+        except StoreUnavailable:  # As an application's handler of errors would.
+            return 503, []
+
+    monkeypatch.setattr(store, "_begin", mock.Mock(side_effect=TimeoutError))
+    shop = serve(view, at_most_once=at_most_once)
+    codes = [shop.post().json()["code"] for _ in range(2)]
+    assert codes == ["idempotency_not_recorded", f"idempotency_{'outcome_unknown' if at_most_once else 'key_in_use'}"]
+    assert shop.runs == 1
 
 
 def test_a_large_request_is_refused_and_a_large_reply_is_delivered_once(serve):

@@ -41,7 +41,8 @@ export class Holder<Connection> {
     const [settlement, transaction] = await this.#settlement("returned", status);
     if (settlement === "record") return transaction ? this.#commit(transaction, stored) : this.#record(stored);
     await this.#letGo(settlement);
-    if (status === undefined || !core().wasm.releases_key(status)) throw new LeaseLost(this.#trouble);
+    const isOwnRefusal = settlement === "release" && status !== undefined && core().wasm.releases_key(status);
+    if (!isOwnRefusal) throw new LeaseLost(this.#trouble);
   }
 
   /** Settles the key of work that threw, and gives the error to pass on: `LeaseLost` if the store was at fault. */

@@ -4,8 +4,16 @@ import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { retry, transient } from "ritenta";
-import { KeyInProgress, LeaseLost, OutcomeUnknown, once, postgresStore } from "ritenta/idempotency";
-import { rejection } from "../operations.mjs";
+import {
+  claimOf,
+  idempotent,
+  KeyInProgress,
+  LeaseLost,
+  OutcomeUnknown,
+  once,
+  postgresStore,
+} from "ritenta/idempotency";
+import { counted, rejection } from "../operations.mjs";
 import { inParallel, startService } from "../services.mjs";
 import { charge, connect, KINDS, query, startDatabase } from "./stores.mjs";
 
@@ -110,6 +118,25 @@ for (const kind of KINDS) {
         const second = await once(db.store, key, assert.fail).catch((error) => error.name);
         assert.deepEqual([first, second], isFreed ? [0, 0] : ["LeaseLost", "KeyInProgress"]);
       }
+    });
+
+    test("a 503 that answers the store's own error does not free the key", async (t) => {
+      t.mock.method(console, "error", () => {});
+      const pool = poolFor(t, { max: 1, connectionTimeoutMillis: 200 });
+      // The handler takes the pool's one connection, so its transaction cannot begin.
+      const handler = counted(async (request) => {
+        const hog = await pool.connect();
+        const unavailable = () => hog.release() ?? new Response(null, { status: 503 });
+        return claimOf(request).transaction().catch(unavailable);
+      });
+      const guarded = idempotent(handler, { store: postgresStore(pool), scope: () => "" });
+      await retry(() => pool.query("SELECT 1"), { maxAttempts: 20 });
+      const post = async () => {
+        const request = new Request("http://127.0.0.1/", { method: "POST", headers: { "idempotency-key": "503" } });
+        return (await (await guarded(request)).json()).code;
+      };
+      assert.deepEqual([await post(), await post()], ["idempotency_not_recorded", "idempotency_key_in_use"]);
+      assert.equal(handler.calls, 1);
     });
 
     for (const level of ["repeatable read", "serializable"]) {

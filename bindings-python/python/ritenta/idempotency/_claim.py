@@ -125,7 +125,7 @@ class Claim:
                 self._record(stored)
             else:
                 self._let_go(settlement)
-                if status is None or not _core.releases_key(status):
+                if settlement == "abandon" or status is None or not _core.releases_key(status):
                     raise LeaseLost from self._trouble
 
     def _fail(self, error: BaseException, *, is_own: bool | None = None) -> None:

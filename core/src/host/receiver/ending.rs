@@ -45,9 +45,9 @@ impl Ending {
         match (self, status) {
             (Self::Interrupted, _) => Settlement::Abandon,
             (Self::Threw, _) => own_error,
-            (_, Some(status)) if releases_key(status) => Settlement::Release,
-            // This is how a framework answers the store's error, and is no outcome of the work.
+            // This is how a framework answers the store's error, even as a 503, and is no outcome of the work.
             (_, Some(500..)) if troubled => Settlement::Abandon,
+            (_, Some(status)) if releases_key(status) => Settlement::Release,
             // A reply that reports a failure is still true without the transaction. A success is not.
             (Self::Returned, _) | (Self::RolledBack, Some(400..)) => Settlement::Record,
             (Self::RolledBack, _) => own_error,
