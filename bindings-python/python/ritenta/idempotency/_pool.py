@@ -1,4 +1,8 @@
-"""A store's connections: opened on demand, reused, limited in number and never shared with a forked child."""
+"""A store's connections: opened on demand, reused, limited in number and never shared with a forked child.
+
+psycopg_pool would serve only one of the two stores, and its threads and connections do not survive a fork, which is
+how Gunicorn and Celery start workers. It is also a separate package, which `PostgresStore` has never required.
+"""
 
 import os
 import threading
