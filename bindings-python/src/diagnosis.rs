@@ -58,6 +58,11 @@ impl Reply {
         self.0.lock().finding(unix_now()).map(Finding)
     }
 
+    /// The same for a reply that was read from an error, which may have kept none of its headers.
+    fn errors_finding(&self) -> Option<Finding> {
+        self.0.lock().kept_by_sdk().finding(unix_now()).map(Finding)
+    }
+
     /// The same for a gRPC status, whose trailers were read as the headers.
     fn grpc_finding(&self, code: u64, details: &[u8]) -> Option<Finding> {
         protocols::grpc(*self.0.lock(), code, details, unix_now()).map(Finding)

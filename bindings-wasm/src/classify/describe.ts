@@ -119,6 +119,7 @@ export function describe(error: Anything): Description {
       errcode: number(error.errcode),
       labels: text(error.errorLabels?.join?.(" ")),
       isClose: "wasClean" in error || "reason" in error || /close|websocket/i.test(text(error.message) ?? ""),
+      smtp: typeof response === "string" && "command" in error ? number(error.responseCode) : undefined,
       digest: text(error.digest),
       syscall: text(error.syscall),
       trace: name === "AbortError" ? text(error.stack) : undefined,

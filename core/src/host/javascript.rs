@@ -1,9 +1,9 @@
 //! What the errors of JavaScript runtimes and libraries show. To add a library, add its names to the tables.
 //!
 //! The binding describes each error of a chain as an object with whichever of these fields it found: `name`,
-//! `class`, `own`, `message`, `code`, `kind`, `number` (a code that is one), `errno`, `sqlState`, `errcode`, `labels`, `isClose`,
-//! `grpc`, `digest`, `syscall`, `trace`, `retryAfter` (in milliseconds), `redirected`, `status`, `headers` (pairs) and
-//! `body`.
+//! `class`, `own`, `message`, `code`, `kind`, `number` (a code that is one), `errno`, `sqlState`, `errcode`, `labels`,
+//! `isClose`, `smtp`, `grpc`, `digest`, `syscall`, `trace`, `retryAfter` (in milliseconds), `redirected`, `status`,
+//! `headers` (pairs) and `body`.
 
 use alloc::format;
 use alloc::vec::Vec;
@@ -42,13 +42,13 @@ const NAMES: &[(Clue, &str)] = &[
     (Bug, "TypeError RangeError ReferenceError SyntaxError EvalError URIError AssertionError"),
 ];
 
-/// The codes of axios, mysql2, postgres.js and Prisma's driver adapters that [`Domain`] does not have.
+/// The codes of axios, mysql2, postgres.js, Nodemailer and Prisma's driver adapters that [`Domain`] does not have.
 const CODES: &[(Clue, &str)] = &[
     (Certain(Refused), "CONNECT_TIMEOUT TransactionWriteConflict TooManyConnections"),
     (
         Vague,
         "ERR_NETWORK PROTOCOL_CONNECTION_LOST PROTOCOL_SEQUENCE_TIMEOUT CONNECTION_CLOSED CONNECTION_DESTROYED \
-         DatabaseNotReachable ConnectionClosed SocketTimeout",
+         DatabaseNotReachable ConnectionClosed SocketTimeout ECONNECTION ESOCKET",
     ),
     (Certain(Permanent), "ERR_BAD_OPTION* ERR_FR_TOO_MANY_REDIRECTS ERR_NOT_SUPPORT"),
 ];
@@ -139,7 +139,7 @@ fn reply_in(error: &Node) -> Reply {
     // ws has the status of a failed handshake only in its message.
     let said = || whole(after(error.get("message").text().as_bytes(), "Unexpected server response: ")?);
     let status = error.get("status").whole().or_else(said).filter(|status| *status < 1000);
-    read_with(status.map(|status| if status < 400 { 0 } else { status }), error)
+    read_with(status.map(|status| if status < 400 { 0 } else { status }), error).kept_by_sdk()
 }
 
 fn read_with(status: Option<u64>, fields: &Node) -> Reply {
@@ -149,10 +149,10 @@ fn read_with(status: Option<u64>, fields: &Node) -> Reply {
             reply.header(name.text().as_bytes(), value.text().as_bytes());
         }
     }
-    // The Gemini SDK keeps the body only as its message, and no headers.
+    // The Gemini SDK keeps the body only as its message.
     let in_message = status.is_some() && fields.get("body").text().is_empty();
     reply.body(fields.get(if in_message { "message" } else { "body" }).text().as_bytes());
-    if in_message { reply.kept_by_sdk() } else { reply }
+    reply
 }
 
 fn is_listed(list: &str, error: &Node, fields: &[&str]) -> bool {
@@ -189,6 +189,9 @@ fn by_protocol(error: &Node) -> Option<Kind> {
     let is_named = |names| is_listed(names, error, &["name", "class"]);
     if is_named("ReplyError SimpleError ErrorReply BlobError") {
         return Protocol::Redis.classify(error.get("message").text().split(' ').next()?);
+    }
+    if let Some(reply) = error.get("smtp").whole() {
+        return Protocol::Smtp.classify(&format!("{reply}"));
     }
     let protocol = if is_named("Mongo*") {
         Protocol::Mongodb

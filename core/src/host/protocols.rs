@@ -77,12 +77,10 @@ pub fn grpc(mut reply: Reply, code: u64, details: &[u8], unix_now: Micros) -> Op
     if let Some(wait) = retry_delay(details) {
         reply.header(b"retry-after-ms", wait.to_string().as_bytes());
     }
-    let mut finding = reply.finding(unix_now)?;
-    // Google sends a wait of seconds with a quota that lasts all day.
     if code == 8 && contains(details, "PerDay") {
-        finding.failure = Some(crate::Failure::new(Kind::Quota));
+        reply.daily_quota();
     }
-    Some(finding)
+    reply.kept_by_sdk().finding(unix_now)
 }
 
 /// The milliseconds of a `RetryInfo`. In protobuf its type's name is followed by the tags and lengths of the

@@ -121,8 +121,15 @@ impl Reply {
 
     /// Says that the reply comes from an SDK's error, which may have kept none of its headers.
     #[cfg(feature = "host")]
-    pub(crate) const fn kept_by_sdk(self) -> Self {
+    #[doc(hidden)]
+    pub const fn kept_by_sdk(self) -> Self {
         Self { headless: true, ..self }
+    }
+
+    /// Says that one of Google's daily quotas is spent, where that is known from something other than the body.
+    #[cfg(feature = "host")]
+    pub(crate) const fn daily_quota(&mut self) {
+        (self.findings.kind, self.findings.daily) = (Some(Kind::Quota), true);
     }
 
     /// The limits that the headers report, which a pacer takes from a reply that succeeded.

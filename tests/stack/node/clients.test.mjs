@@ -1,4 +1,4 @@
-// The errors of SDKs, HTTP clients, gRPC and ws.
+// The errors of SDKs, HTTP clients, gRPC, ws and Nodemailer.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -9,7 +9,9 @@ import timeout from "connect-timeout";
 import express from "express";
 import got from "got";
 import ky from "ky";
+import nodemailer from "nodemailer";
 import { createFetch, reportOf } from "ritenta";
+import { SMTPServer } from "smtp-server";
 import Stripe from "stripe";
 import { Agent, interceptors, request } from "undici";
 import { WebSocket, WebSocketServer } from "ws";
@@ -136,4 +138,36 @@ test("ws: a close and a failed handshake are read", async (t) => {
   const handshake = (status) => async () => once(new WebSocket(await urlOf({ status })), "open");
   await fails(handshake(401), "permanent");
   await fails(handshake(429), "throttled");
+});
+
+test("Nodemailer: a reply is read, and a mail whose reply was lost is unknown", async (t) => {
+  const send = (port) =>
+    nodemailer
+      .createTransport({ host: "127.0.0.1", port, name: "test", ignoreTLS: true })
+      .sendMail({ from: "ann@example.test", to: "bob@example.test", text: "Hi" });
+  /** With no code, the server drops the connection in place of its reply. */
+  const answered = (hook, responseCode) => async () => {
+    const sockets = [];
+    const answer = (given, _session, done) => {
+      given.resume?.();
+      if (responseCode) done(Object.assign(new Error("No"), { responseCode }));
+      else given.on("end", () => sockets[0].destroy());
+    };
+    const { server } = new SMTPServer({
+      disabledCommands: ["AUTH", "STARTTLS"],
+      disableReverseLookup: true,
+      [hook]: answer,
+    });
+    return send(
+      await listen(
+        t,
+        server.on("connection", (socket) => sockets.push(socket)),
+      ),
+    );
+  };
+  await fails(() => send(Number(new URL(faults.dead).port)), "refused");
+  await fails(answered("onMailFrom", 421), "refused");
+  await fails(answered("onData", 451), "refused");
+  await fails(answered("onRcptTo", 550), "permanent");
+  await fails(answered("onData"), "unknown");
 });

@@ -10,7 +10,7 @@ import pytest
 from google.api_core import exceptions, grpc_helpers
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
-from verdicts import failure_of
+from verdicts import check_daily_quota, failure_of
 
 import ritenta
 from ritenta import Failure
@@ -74,12 +74,21 @@ def test_a_status_and_its_pushback_are_read(service, code, pushback, failure):
     [
         (0.25, "PerMinute", Failure("throttled", retry_after=0.25)),
         (300.5, "PerMinute", Failure("throttled", retry_after=300.5)),
-        (8, "PerDay", Failure("quota")),
+        (7200, "PerDay", Failure("quota", retry_after=7200)),
     ],
 )
 def test_the_details_of_a_status_are_read(service, seconds, quota, failure):
+    service.answer = over_quota(seconds, quota)
+    assert failure_of(service.pay) == failure
+
+
+def test_a_daily_quota_that_points_at_the_next_minute_lasts_until_midnight(service):
+    service.answer = over_quota(8, "PerDay")
+    check_daily_quota(service.pay)
+
+
+def over_quota(seconds, quota):
     status = status_pb2.Status(code=8, message="No")
     status.details.add().Pack(error_details_pb2.QuotaFailure(violations=[{"quota_id": f"Requests{quota}"}]))
     status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay=timedelta(seconds=seconds)))
-    service.answer = lambda context: context.abort_with_status(rpc_status.to_status(status))
-    assert failure_of(service.pay) == failure
+    return lambda context: context.abort_with_status(rpc_status.to_status(status))

@@ -6,7 +6,7 @@ import litellm
 import pytest
 import stripe
 from botocore.config import Config
-from verdicts import failure_of, kind_of
+from verdicts import check_daily_quota, failure_of, kind_of
 
 from ritenta import Failure
 
@@ -71,7 +71,6 @@ def test_a_dead_port_is_refused(faults_server, call):
         (with_stripe, coded(402, "card_declined"), "permanent"),
         (with_litellm, {"openai": "no-credit"}, "quota"),
         (with_litellm, {"openai": "rate-limit"}, "throttled"),
-        (with_litellm_gemini, {"gemini": "daily"}, "quota"),
         (with_litellm_gemini, {"gemini": "minute"}, "throttled"),
         (with_litellm_gemini, {"gemini": "overloaded"}, "refused"),
     ],
@@ -91,6 +90,10 @@ def test_a_reply_has_its_kind(faults_server, call, reply, kind):
 )
 def test_a_servers_wait_is_found(faults_server, call, reply):
     assert failure_of(call, faults_server.script(reply).url) == Failure("throttled", retry_after=7)
+
+
+def test_geminis_daily_quota_lasts_until_midnight_through_litellm(faults_server):
+    check_daily_quota(with_litellm_gemini, faults_server.script({"gemini": "daily"}).url)
 
 
 def test_s3_names_its_throttle_in_xml(faults_server):

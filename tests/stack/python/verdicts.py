@@ -1,8 +1,14 @@
 """What Ritenta makes of the error that a call raises."""
 
+import time
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
 import pytest
 
 import ritenta
+
+PACIFIC = ZoneInfo("America/Los_Angeles")
 
 
 def failure_of(call, *arguments, **options):
@@ -14,3 +20,11 @@ def failure_of(call, *arguments, **options):
 
 def kind_of(call, *arguments, **options):
     return failure_of(call, *arguments, **options).kind
+
+
+def check_daily_quota(call, *arguments):
+    """The wait ends at midnight Pacific time, counted from some moment of the call."""
+    began, failure = time.time(), failure_of(call, *arguments)
+    assert failure.kind == "quota"
+    first, last = (datetime.fromtimestamp(each + failure.retry_after, PACIFIC) for each in (began - 1, time.time() + 1))
+    assert last.date() - first.date() == timedelta(days=1)

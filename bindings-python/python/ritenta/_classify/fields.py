@@ -97,7 +97,7 @@ def reply_in(error: BaseException) -> tuple[int | None, _core.Finding | None]:
     if reply.wants_body():
         body = next((each for each in _bodies(error, response) if each and isinstance(each, bytes | str | dict)), b"")
         reply.body(_document(body) if isinstance(body, dict) else encoded(body))
-    return status, reply.finding()
+    return status, reply.errors_finding()
 
 
 def _status_in(holder: object) -> int | None:
