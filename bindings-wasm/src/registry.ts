@@ -2,6 +2,7 @@
 import type { Ambient } from "./platform.js";
 import type { Clock } from "./policy/clock.js";
 import type { Ending } from "./telemetry/ending.js";
+import type { Caps } from "./testing.js";
 
 /** The marks of one outer run, seen by all that its later attempts call. */
 export interface Scope {
@@ -19,8 +20,8 @@ interface Registry {
   scope?: Ambient<Scope> | undefined;
   /** Set while `ritenta/testing` has a virtual clock anywhere. */
   virtualClock?: (() => Clock | undefined) | undefined;
-  /** Set once `ritenta/testing` has capped any block of code. */
-  caps?: (() => { maxAttempts?: number | undefined; maxWait?: unknown } | undefined) | undefined;
+  /** Set once `ritenta/testing` has capped any block of code. It gives the caps of each block around the caller. */
+  caps?: (() => readonly Caps[] | undefined) | undefined;
   /** Which loader ran last, for diagnosing a bundler. */
   loader?: string;
 }

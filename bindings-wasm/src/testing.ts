@@ -99,8 +99,8 @@ export interface Caps {
   maxWait?: Duration | undefined;
 }
 
-const ambientCaps = newAmbient<Caps>();
-const activeCaps: Caps[] = [];
+const ambientCaps = newAmbient<Caps[]>();
+const activeCaps: Caps[][] = [];
 
 /** Runs `block` with every run of `retry`, `retryStream` and `createFetch` that it starts held to these caps. */
 export async function capped<T>(caps: Caps, block: () => T | PromiseLike<T>): Promise<T> {
@@ -109,7 +109,7 @@ export async function capped<T>(caps: Caps, block: () => T | PromiseLike<T>): Pr
   if (maxAttempts !== undefined && !(Number.isInteger(maxAttempts) && maxAttempts >= 1)) {
     throw new RangeError("maxAttempts must be a whole number from 1 up");
   }
-  const own = { maxAttempts, maxWait };
+  const own = [...(registry.caps?.() ?? []), { maxAttempts, maxWait }];
   activeCaps.push(own);
   registry.caps = () => (ambientCaps ? ambientCaps.getStore() : activeCaps.at(-1));
   try {

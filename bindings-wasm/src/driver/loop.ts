@@ -8,6 +8,7 @@ import type { Clock } from "../policy/clock.js";
 import { compileRules, type Rules, withRules } from "../policy/rules.js";
 import { Guards } from "../protection/guards.js";
 import { registry } from "../registry.js";
+import type { Caps } from "../testing.js";
 import { core } from "../wasm/instance.js";
 import { afterAbort, orAbort } from "./abort.js";
 import type { Adapter } from "./adapter.js";
@@ -27,8 +28,9 @@ const TIMER_ERROR = 1;
 type Operation<Result> = (attempt: LazyAttempt) => Result | PromiseLike<Result>;
 
 function underCaps(rules: Rules): Rules {
-  const caps = registry.caps?.();
-  return caps ? compileRules(() => withRules(rules).policy_capped(caps.maxAttempts, caps.maxWait)) : rules;
+  const cap = (each: Rules, caps: Caps) =>
+    compileRules(() => withRules(each).policy_capped(caps.maxAttempts, caps.maxWait));
+  return registry.caps?.()?.reduce(cap, rules) ?? rules;
 }
 
 export class Loop<Result, Fallback> implements Owner, Subject {
