@@ -1,6 +1,6 @@
 import type { Failure } from "../classify/classify.js";
 import type { Clock } from "../policy/clock.js";
-import type { PolicyOptions } from "../policy/option-types.js";
+import type { Duration, PolicyOptions } from "../policy/option-types.js";
 import type { Policy } from "../policy/policy.js";
 import type { SharedOptions } from "../protection/guards.js";
 import type { Hedger } from "../protection/hedger.js";
@@ -12,14 +12,28 @@ import type { Cost } from "./attempt.js";
 /** What `on` says of an error: retry it, do not, or treat it as this failure. In a list, no answer asks the next. */
 export type Verdict = boolean | Partial<Failure> | null | undefined;
 
-type Rule = (error: unknown) => Verdict | PromiseLike<Verdict>;
+type Rule<Failed> = (error: Failed) => Verdict | PromiseLike<Verdict>;
+
+/** Text that is written out must start as a number does. Of any other string, only the run can tell. */
+type Spelled<Text extends string> = Text extends `${infer First}${string}`
+  ? Lowercase<First> extends Uppercase<First>
+    ? Text
+    : never
+  : Text;
+
+/** Has the compiler refuse a duration such as `"soon"`. */
+export type Durations<Text extends string> = { [Name in DurationName]?: number | Spelled<Text> | undefined };
+
+type DurationName = {
+  [Name in keyof PolicyOptions]-?: Duration extends PolicyOptions[Name] ? Name : never;
+}[keyof PolicyOptions];
 
 /** The options that `retry`, `retryStream` and `createFetch` share. */
-export interface RunOptions<Result, Fallback> extends PolicyOptions, SharedOptions, Hooks {
+export interface RunOptions<Result, Fallback, Failed = unknown> extends PolicyOptions, SharedOptions, Hooks {
   /** A kept policy. Policy options beside it change it. */
   policy?: Policy | undefined;
   /** May this error be retried? Without it, all are but cancellation, bugs, and what is known to be futile. */
-  on?: Rule | readonly Rule[] | undefined;
+  on?: Rule<Failed> | readonly Rule<Failed>[] | undefined;
   /** Retries until a result passes. */
   until?: ((result: Result) => boolean | PromiseLike<boolean>) | undefined;
   /** Gives the result when the run stops for any reason but cancellation. */

@@ -4,7 +4,7 @@ import { registry } from "../registry.js";
 import { type Attempt, LazyAttempt } from "./attempt.js";
 import { RETRY_CHECKS, readOptions } from "./checks.js";
 import { Loop } from "./loop.js";
-import type { LoopOptions, RetryOptions } from "./options.js";
+import type { Durations, LoopOptions, RetryOptions } from "./options.js";
 
 const NO_OPTIONS = {};
 
@@ -16,7 +16,8 @@ function isPlain(options: LoopOptions<never, unknown>, rules: Rules): boolean {
     (options.budget ?? options.breaker ?? options.pacer ?? options.hedger ?? options.targets) == null &&
     (options.logger == null || options.name == null) &&
     registry.openScopes === 0 &&
-    registry.virtualClock === undefined
+    registry.virtualClock === undefined &&
+    registry.caps?.() === undefined
   );
 }
 
@@ -24,9 +25,9 @@ function isPlain(options: LoopOptions<never, unknown>, rules: Rules): boolean {
  * Calls `operation` until it succeeds or the policy stops the run. The last error is then rethrown itself, and
  * `reportOf(error)` says why. Bad options reject before the first call.
  */
-export function retry<Result, Fallback = never, Entry extends string | Target = never>(
+export function retry<Result, Fallback = never, Entry extends string | Target = never, Text extends string = string>(
   operation: (attempt: Attempt<TargetOf<Entry>>) => Result | PromiseLike<Result>,
-  options: RetryOptions<Result, Fallback, Entry> = NO_OPTIONS,
+  options: RetryOptions<Result, Fallback, Entry> & Durations<Text> = NO_OPTIONS,
 ): Promise<Result | Fallback> {
   const [call, settings] = [operation as (attempt: Attempt) => Result, options as LoopOptions<Result, Fallback>];
   let rules: Rules;

@@ -9,7 +9,7 @@ import type { Adapter, Lifeline } from "./adapter.js";
 import type { Attempt } from "./attempt.js";
 import { type Check, FUNCTION, RETRY_CHECKS, readOptions } from "./checks.js";
 import { Loop } from "./loop.js";
-import type { LoopOptions, RetryOptions } from "./options.js";
+import type { Durations, LoopOptions, RetryOptions } from "./options.js";
 
 type Source<Item> = AsyncIterable<Item> | ReadableStream<Item>;
 
@@ -154,9 +154,9 @@ class Items<Item> implements AsyncIterableIterator<Item> {
  * Opens a stream, and retries until it gives its first content. After that nothing is repeated: a failure is thrown
  * to the consumer, and `reportOf(error)` describes it. A consumer that stops early closes the source.
  */
-export async function retryStream<Item, Entry extends string | Target = never>(
+export async function retryStream<Item, Entry extends string | Target = never, Text extends string = string>(
   open: (attempt: Attempt<TargetOf<Entry>>) => Source<Item> | PromiseLike<Source<Item>>,
-  options: StreamOptions<Item, Entry> = {},
+  options: StreamOptions<Item, Entry> & Durations<Text> = {},
 ): Promise<AsyncIterable<Item>> {
   if (typeof open !== "function")
     throw new TypeError("retryStream needs a function that opens the stream on each attempt");

@@ -2,13 +2,17 @@ import { either } from "../driver/abort.js";
 import type { Cost } from "../driver/attempt.js";
 import { type Check, FUNCTION, isFunction, RETRY_CHECKS, readOptions } from "../driver/checks.js";
 import { Loop } from "../driver/loop.js";
-import type { RunOptions } from "../driver/options.js";
+import type { Durations, RunOptions } from "../driver/options.js";
 import { compileRules, withRules } from "../policy/rules.js";
 import { Exchange } from "./exchange.js";
 import { Outgoing } from "./outgoing.js";
 
-/** `on`, `fallback` and the hooks are given a failed `Response` where there is no error. `until` sees the others. */
-export interface FetchOptions extends RunOptions<Response, Response> {
+/**
+ * `on`, `fallback` and the hooks are given a failed `Response` where there is no error. `until` sees the others.
+ * `Thrown` is inferred from a rule's annotation, which must allow for both.
+ */
+export interface FetchOptions<Thrown = unknown>
+  extends RunOptions<Response, Response, Thrown | Readonly<Error | Response>> {
   /** Sends the run's key as `Idempotency-Key` where the method is not idempotent and the request has none. */
   idempotencyKey?: boolean | undefined;
   /** The fetch to call, such as undici's. By default, whatever the global one is at the time of each request. */
@@ -40,9 +44,11 @@ const FETCH_CHECKS = new Map<string, Check>([
  * A `fetch` that retries. When it stops on a failed reply it returns that response, still readable, and
  * `reportOf(response)` says why. A POST is not resent after a lost reply unless it has a key or is `idempotent`.
  */
-export function createFetch(options: FetchOptions = {}): typeof fetch {
+export function createFetch<Thrown = unknown, Text extends string = string>(
+  options: FetchOptions<Thrown> & Durations<Text> = {},
+): typeof fetch {
   const rules = readOptions(options, FETCH_CHECKS);
-  const { cost, ...settings } = options;
+  const { cost, ...settings } = options as FetchOptions;
   const original = globalThis.fetch;
 
   async function retryingFetch(input: RequestInfo | URL, init?: RequestInit): Promise<Response> {
