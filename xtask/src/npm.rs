@@ -74,10 +74,14 @@ fn behaviour(sh: &Shell) -> Result<()> {
 }
 
 fn docs(sh: &Shell) -> Result<()> {
-    tools::debian(sh, &["postgresql"])?;
+    tools::debian(sh, &["postgresql", "redis-server"])?;
     let blocks = serde_json::to_string(&snippets::blocks(sh, "ts")?)?;
-    let test = test_folder(sh)?.join("examples/docs.test.mjs");
-    Ok(node_test(sh, node_24(sh)?.unwrap_or("node".into())).arg(test).env("RITENTA_BLOCKS", blocks).run()?)
+    let folder = test_folder(sh)?.join("examples");
+    let tests = ["docs", "recipes", "types"].map(|name| folder.join(format!("{name}.test.mjs")));
+    Ok(node_test(sh, node_24(sh)?.unwrap_or("node".into()))
+        .args(tests)
+        .env("RITENTA_BLOCKS", blocks)
+        .run()?)
 }
 
 fn build_example(sh: &Shell) -> Result<()> {

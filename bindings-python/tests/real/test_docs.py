@@ -4,6 +4,8 @@ import ast
 import asyncio
 import inspect
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import celery
@@ -91,6 +93,37 @@ def test_the_celery_recipe_retries_through_the_queue_with_one_key_even_after_a_d
     with prelude["queue"] as queue, start_worker(queue, perform_ping_check=False):
         assert prelude["deliver"].delay(script.url, {"paid": True}).get(timeout=60) == 200
     assert (script.count, len({request["headers"]["idempotency-key"] for request in script.requests})) == (3, 1)
+
+
+def test_the_batch_recipe_loses_no_row_to_an_outage(prelude, virtual_clock):
+    uploaded = []
+
+    def upload(row):
+        if virtual_clock.now() < 3:
+            raise ConnectionRefusedError
+        uploaded.append(row)
+
+    exec(block_with("tqdm("), prelude | {"rows": range(200), "upload": upload})
+    assert sorted(uploaded) == list(range(200))
+
+
+def test_the_reconnect_recipe_outlasts_any_number_of_sessions_and_not_ten_quick_failures(prelude, virtual_clock):
+    lengths = [61] * 15 + [0] * 99
+
+    def consume():
+        virtual_clock.advance(lengths.pop(0))
+        raise ConnectionResetError
+
+    with pytest.raises(ConnectionResetError):
+        exec(block_with("reset_after="), prelude | {"consume": consume})
+    # The last healthy session is the first of the ten attempts.
+    assert len(lengths) == 99 - 9
+
+
+def test_the_django_recipe_reads_and_writes_once_after_a_lost_connection(prelude):
+    shop = [sys.executable, Path(__file__).with_name("django_shop.py"), prelude["DATABASE_URL"]]
+    printed = subprocess.check_output(shop, input=block_with("close_old_connections"), text=True)
+    assert printed.split() == ["100", "95", "90", "85"]
 
 
 def test_the_guide_has_blocks_to_run():

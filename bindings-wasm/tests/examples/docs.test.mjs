@@ -6,11 +6,12 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { withVirtualClock } from "ritenta/testing";
 import { startDatabase } from "../receiver/stores.mjs";
-import { startFaults } from "../services.mjs";
+import { startFaults, startService } from "../services.mjs";
 import { writeModules } from "./typescript.mjs";
 
 /** The names that a block may use without declaring them. */
 const AMBIENT = `
+  declare const REDIS_URL: string, rows: number[], upload: (row: number) => Promise<number>;
   declare const url: string, body: string, text: string, apiKey: string, DATABASE_URL: string;
   declare function purge(signal?: AbortSignal): Promise<number>;
   declare function userOf(request: Request): string;`;
@@ -22,12 +23,12 @@ const modules = writeModules(
   AMBIENT,
 );
 
-const [db, faults] = await Promise.all([startDatabase("PostgreSQL"), startFaults()]);
+const [db, faults, redis] = await Promise.all([startDatabase("PostgreSQL"), startFaults(), startService("redis")]);
 await db.sql("CREATE TABLE accounts AS SELECT n AS id, 100 AS cents FROM generate_series(1, 2) n");
 const folder = mkdtempSync(join(tmpdir(), "ritenta-docs-"));
 process.chdir(folder);
 after(async () => {
-  await Promise.all([db.stop(), faults.stop()]);
+  await Promise.all([db.stop(), faults.stop(), redis.stop()]);
   rmSync(folder, { recursive: true });
 });
 
@@ -50,8 +51,13 @@ for (const [index, [page, code]] of blocks.entries()) {
       DATABASE_URL: db.location,
       purge: async () => (++purges % 3 ? Promise.reject(new Error("down")) : 7),
       userOf: () => "ann",
+      REDIS_URL: redis.url,
+      rows: [1, 2],
+      upload: async (row) => row,
     });
-    await withVirtualClock(() => import(modules[index]));
-    if (/\burl\b/.test(code)) assert.ok((await script.requests()).length >= 2, "it retries the first reply, a 503");
+    const { worker } = await withVirtualClock(() => import(modules[index]));
+    await worker?.close();
+    if (/\burl\b(?!:)/.test(code))
+      assert.ok((await script.requests()).length >= 2, "it retries the first reply, a 503");
   });
 }
