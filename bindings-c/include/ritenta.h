@@ -1,16 +1,16 @@
 // Ritenta decides whether and when to retry. SPDX-License-Identifier: MIT OR Apache-2.0
 // Written by `cargo xtask generate` from bindings-c/src. Do not edit.
 //
-// - You own every struct. None holds a pointer or needs freeing, and each may be copied.
+// - You own every struct, and none needs freeing. An opaque one holds no pointer, and may be copied.
 // - Times and durations are microseconds. `now` reads any one monotonic clock, and `unix_now` counts from 1970.
-// - A function returns RITENTA_OK (0), or a status that ritenta_status_text explains. A call that fails changes
-//   no run, builder or shared object.
+// - A function returns RITENTA_OK (0), or a status that ritenta_status_text explains. One that fails changes
+//   no run, call, builder or shared object.
 // - Text comes in as a pointer and a length. It goes out into `buffer` with a NUL after it, and `length` gets its
 //   length without the NUL. If they do not fit in `capacity`, the status is RITENTA_ERROR_CAPACITY.
 // - `error` may be NULL, and so may a pointer whose length is 0. Any other NULL is RITENTA_ERROR_NULL unless the
 //   function says otherwise. The pointers of one call must not overlap.
 // - Later versions may add kinds, reasons and statuses. Sizes and numbers never change.
-// - With libritenta_bare, define RITENTA_BARE: that build has no JSON, clock, sleep or random seed.
+// - With libritenta_bare, define RITENTA_BARE: that build has no JSON, scanner, clock, sleep or random seed.
 
 #ifndef RITENTA_H
 #define RITENTA_H
@@ -135,6 +135,31 @@
 
 #define RITENTA_DOMAIN_PRISMA 7
 
+// RITENTA_MOMENT_*: What a call notifies its driver of.
+#define RITENTA_MOMENT_RETRY 1
+
+#define RITENTA_MOMENT_GIVE_UP 2
+
+#define RITENTA_MOMENT_RECOVERY 3
+
+#define RITENTA_MOMENT_SUCCESS 4
+
+// RITENTA_IDEMPOTENCE_*: Whether a call can be repeated. By key, only on one target.
+#define RITENTA_IDEMPOTENCE_NO 1
+
+#define RITENTA_IDEMPOTENCE_BY_KEY 2
+
+#define RITENTA_IDEMPOTENCE_YES 3
+
+// RITENTA_SIGNAL_*: How far a stream has come. Preamble is all that precedes its content.
+#define RITENTA_SIGNAL_PREAMBLE 1
+
+#define RITENTA_SIGNAL_CONTENT 2
+
+#define RITENTA_SIGNAL_ERROR 3
+
+#define RITENTA_SIGNAL_END 4
+
 // Stands for a duration or a bound that is absent. Zero is always a real zero.
 #define RITENTA_NONE 18446744073709551615ull
 
@@ -204,7 +229,7 @@
 // Budget: how long it takes to fill with no successes. Default: 2 minutes.
 #define RITENTA_SETTING_REFILL 103
 
-// Breaker: how many failures in a row open it. Default: 5.
+// Breaker: how many failures in a row open it. By default it goes by the recent rate of failures.
 #define RITENTA_SETTING_THRESHOLD 201
 
 // Breaker: how long it stays open before a probe. Default: 30 s.
@@ -218,6 +243,52 @@
 
 // Pacer: how long it keeps a rate that is not needed. Default: 5 minutes.
 #define RITENTA_SETTING_FORGET_AFTER 302
+
+// Wait for an attempt in flight to end. Handle RITENTA_EVENT_SLEPT if `delay` passes first.
+#define RITENTA_ACTION_AWAIT 5
+
+// Abort this attempt, and poll on.
+#define RITENTA_ACTION_ABORT 6
+
+// Log this moment if you like, and poll on.
+#define RITENTA_ACTION_NOTIFY 7
+
+// The line of this target's pacer has moved, and this call is not in it. Give RITENTA_EVENT_WOKEN to the call
+// that has been in that line the longest, and poll on. If you do not, that call goes a little later by itself.
+#define RITENTA_ACTION_WAKE 8
+
+// Pass this attempt's stream on to its reader. When the stream ends, handle that as the attempt's end.
+#define RITENTA_ACTION_DELIVER 9
+
+// The attempt succeeded. For a stream that was delivered: it ended well, or its reader left.
+#define RITENTA_EVENT_SUCCEEDED 1
+
+// The attempt failed, or its stream did after it was delivered.
+#define RITENTA_EVENT_FAILED 2
+
+// The attempt's timeout passed, or a delivered stream's, and you have aborted it.
+#define RITENTA_EVENT_TIMED_OUT 3
+
+// The attempt worked, and its result is not yet the one that you are polling for.
+#define RITENTA_EVENT_NOT_YET 4
+
+// The attempt's stream gave its first content.
+#define RITENTA_EVENT_CONTENT 5
+
+// The `delay` of a wait or an await is over.
+#define RITENTA_EVENT_SLEPT 6
+
+// A wait in a pacer's line was cut short by another call's RITENTA_ACTION_WAKE.
+#define RITENTA_EVENT_WOKEN 7
+
+// The caller gave up. This may come at any point, and gives back all that the call holds.
+#define RITENTA_EVENT_CANCELLED 8
+
+// Hedger: how long an attempt runs before it is hedged. Default: the 95th percentile of recent attempts.
+#define RITENTA_SETTING_AFTER 501
+
+// Limits: how many attempts may be in flight at once. By default there is no such limit.
+#define RITENTA_SETTING_CONCURRENCY 401
 
 // RITENTA_OK, or one of RITENTA_ERROR_*.
 typedef uint32_t ritenta_status;
@@ -396,6 +467,151 @@ typedef struct ritenta_pacer_state {
   uint64_t retry_after;
   uint64_t reserved[4];
 } ritenta_pacer_state;
+
+// One operation, for an event loop. It does all that a ritenta_run does, and adds limits, targets, hedging and
+// streams. At most two of its attempts are in flight at once.
+//
+// Poll it and carry out each action, until one says to wait, await or deliver. Then handle what happens next, and
+// poll again. The call is over once it says stop or done. Cancel it before you abandon it, or the places that it
+// holds under a concurrency limit are lost.
+typedef struct ritenta_call {
+  uint64_t opaque[256];
+} ritenta_call;
+
+// One part of a cost, such as 1200 of "tokens". An attempt costs one of "requests" unless a part says otherwise.
+typedef struct ritenta_cost {
+  const char *name;
+  size_t name_length;
+  uint64_t amount;
+} ritenta_cost;
+
+// The known limits of one pacer: those that you state, and those that replies report. Only a ritenta_call
+// obeys them.
+typedef struct ritenta_limits {
+  uint64_t opaque[768];
+} ritenta_limits;
+
+// Gives a slow attempt a second one beside it, which is called a hedge. Keep one for each service.
+typedef struct ritenta_hedger {
+  uint64_t opaque[96];
+} ritenta_hedger;
+
+// A model, key or provider that can serve a call. Its own objects, which may be NULL, take the place of the
+// context's for its attempts.
+typedef struct ritenta_target {
+  const char *name;
+  size_t name_length;
+  struct ritenta_breaker *breaker;
+  struct ritenta_pacer *pacer;
+  // The limits of its own pacer.
+  struct ritenta_limits *limits;
+} ritenta_target;
+
+// Remembers which targets of a list are benched, which means set aside while they are down, throttled or spent.
+// Keep one for each list.
+typedef struct ritenta_bench {
+  uint64_t opaque[768];
+} ritenta_bench;
+
+// What a call works with. Pass the same to each of its functions. All but the policy may be NULL. The objects do
+// not lock: threads need a mutex around each function that is given them. All calls that share an object must
+// read the same clock.
+typedef struct ritenta_context {
+  const struct ritenta_policy *policy;
+  struct ritenta_budget *budget;
+  struct ritenta_breaker *breaker;
+  struct ritenta_pacer *pacer;
+  // The pacer's limits. They need a pacer, and always the same one.
+  struct ritenta_limits *limits;
+  struct ritenta_hedger *hedger;
+  // The targets in order of preference, and the bench that was prepared from this list.
+  const struct ritenta_target *targets;
+  size_t target_count;
+  struct ritenta_bench *bench;
+} ritenta_context;
+
+// What to do now. A field that belongs to another action is 0, or RITENTA_NONE if it is a duration.
+typedef struct ritenta_action {
+  // One of RITENTA_ACTION_*. After an attempt has been started, poll on. After a wait, handle
+  // RITENTA_EVENT_SLEPT.
+  uint32_t action;
+  // Attempt, abort, deliver and done: the attempt's number, which is 1 for the first.
+  uint32_t attempt;
+  // The index of a target: that of the attempt, of the line, or else of the call's last attempt.
+  uint32_t target;
+  // Notify: one of RITENTA_MOMENT_*.
+  uint32_t moment;
+  // Wait, and notify of a retry: one of RITENTA_SOURCE_*.
+  uint32_t source;
+  // Wait: 1 if the call is in the line of the target's pacer. It keeps its place from one wait to the next.
+  uint32_t in_line;
+  // Attempt: how long it may take. Deliver: how long the stream may stay silent. Either may be RITENTA_NONE.
+  uint64_t timeout;
+  // Wait, await, and notify of a retry: for how long, counted from the last event. An await may have none.
+  uint64_t delay;
+  uint64_t reserved[3];
+} ritenta_action;
+
+// The rate limits that the headers of a reply report. All zeros stand for none.
+typedef struct ritenta_allowance {
+  uint64_t opaque[16];
+} ritenta_allowance;
+
+// What happened. Start from all zeros, or have ritenta_reply_event or ritenta_scanner_event write it.
+typedef struct ritenta_event {
+  // One of RITENTA_EVENT_*.
+  uint32_t event;
+  // The attempt that it is about. An event about one that is no longer in flight is ignored.
+  uint32_t attempt;
+  // Failed: what the error shows, with RITENTA_NONE unless the server asked for a wait. A `kind` of 0 is an
+  // error that shows nothing. That counts as unknown if it is retried, and otherwise not against the service.
+  struct ritenta_outcome failure;
+  // Failed: not 0 if an earlier request of the attempt may have been accepted, as when a redirect was followed.
+  uint32_t doubt;
+  // Failed: not 0 if the key, the account or the model is at fault, so that another target may serve the call.
+  uint32_t rejected;
+  // Failed: not 0 if the fault is in your own program, and so says nothing about the service.
+  uint32_t local;
+  // Failed: not 0 if you do not want it retried. The shared objects still hear what the service did.
+  uint32_t declined;
+  struct ritenta_allowance allowance;
+} ritenta_event;
+
+// A hedger's state, for metrics.
+typedef struct ritenta_hedger_state {
+  // How long an attempt runs before it is hedged, or RITENTA_NONE until enough attempts have been timed.
+  uint64_t delay;
+  uint64_t reserved[4];
+} ritenta_hedger_state;
+
+#if defined(RITENTA_HOSTED)
+// Follows one event stream of Gemini, OpenAI, Anthropic or OpenRouter, fed to it in pieces of any size. It finds
+// where the content begins, whether the stream fails, and whether it ends as it should.
+typedef struct ritenta_scanner {
+  uint64_t opaque[2112];
+} ritenta_scanner;
+#endif
+
+#if defined(RITENTA_HOSTED)
+// How far a stream has come.
+typedef struct ritenta_scan {
+  // One of RITENTA_SIGNAL_*. After an error, stop reading.
+  uint32_t signal;
+  // 0 while you must hold back all that was fed, which ends after 1 MiB at most. When it first is 1, handle
+  // RITENTA_EVENT_CONTENT: the stream is its reader's from then on. It can be, and have failed as well.
+  uint32_t committed;
+  // How many of the last bytes that were fed must not be passed on yet. They are part of an event, or the error.
+  uint64_t held;
+  uint64_t reserved[4];
+} ritenta_scan;
+#endif
+
+// A target's state, for metrics.
+typedef struct ritenta_target_state {
+  // How much longer it is benched, or RITENTA_NONE if it is not.
+  uint64_t retry_after;
+  uint64_t reserved[4];
+} ritenta_target_state;
 
 #define RITENTA_OK 0
 
@@ -762,6 +978,156 @@ ritenta_status ritenta_pacer_read(const struct ritenta_pacer *pacer, uint64_t no
 
 // What a status means. The text is static and never NULL.
 const char *ritenta_status_text(ritenta_status status);
+
+// Starts a call of an idempotent operation.
+ritenta_status ritenta_call_init(struct ritenta_call *call, uint64_t seed, uint64_t now);
+
+// Replaces the seed. It is first read when an attempt fails, so finding one can wait until then.
+ritenta_status ritenta_call_set_seed(struct ritenta_call *call, uint64_t seed);
+
+// Says with one of RITENTA_IDEMPOTENCE_* whether an attempt that may have taken effect can be made again.
+ritenta_status ritenta_call_set_idempotence(struct ritenta_call *call, uint32_t idempotence);
+
+// Says what each attempt costs, in up to four parts. Do so before the first poll.
+ritenta_status ritenta_call_set_cost(struct ritenta_call *call,
+                                     const struct ritenta_cost *parts,
+                                     size_t count,
+                                     struct ritenta_error *error);
+
+// Says what to do next. Asked again after an action that waits or ends the call, it gives that action again.
+ritenta_status ritenta_call_poll(struct ritenta_call *call,
+                                 const struct ritenta_context *context,
+                                 struct ritenta_action *action);
+
+// Takes in what happened.
+ritenta_status ritenta_call_handle(struct ritenta_call *call,
+                                   const struct ritenta_context *context,
+                                   const struct ritenta_event *event,
+                                   uint64_t now);
+
+// Says what an attempt really cost, so that the limits correct their count. Do so just before you handle its end.
+ritenta_status ritenta_call_settle(struct ritenta_call *call,
+                                   const struct ritenta_context *context,
+                                   uint32_t attempt,
+                                   const struct ritenta_cost *parts,
+                                   size_t count,
+                                   uint64_t now,
+                                   struct ritenta_error *error);
+
+// Reads the call's state at its last event.
+ritenta_status ritenta_call_report(const struct ritenta_call *call, struct ritenta_report *report);
+
+// The outcome for a ritenta_run, from an event that is a success or a failure. An outcome cannot express doubt, so
+// a refusal that is in doubt becomes RITENTA_KIND_UNKNOWN unless the operation is idempotent.
+ritenta_status ritenta_event_outcome(const struct ritenta_event *event,
+                                     uint32_t idempotent,
+                                     struct ritenta_outcome *outcome);
+
+// ritenta_reply_outcome for a call: the success or the failure that this reply is, with the limits that it
+// reports. Set `doubt` afterwards if a redirect was followed.
+ritenta_status ritenta_reply_event(const struct ritenta_reply *reply,
+                                   uint32_t attempt,
+                                   uint64_t unix_now,
+                                   struct ritenta_event *event);
+
+// ritenta_reply_curl_outcome for a call. ritenta_curl.h calls this for you.
+ritenta_status ritenta_reply_curl_event(const struct ritenta_reply *reply,
+                                        uint32_t code,
+                                        uint64_t request_size,
+                                        uint64_t redirects,
+                                        uint32_t attempt,
+                                        uint64_t unix_now,
+                                        struct ritenta_event *event);
+
+// Prepares a hedger with the default settings.
+ritenta_status ritenta_hedger_init(struct ritenta_hedger *hedger);
+
+// Sets RITENTA_SETTING_AFTER to a duration, or RITENTA_SETTING_RATIO to the share of calls that may be hedged,
+// in millionths. That share is 50000 by default.
+ritenta_status ritenta_hedger_set(struct ritenta_hedger *hedger,
+                                  uint32_t setting,
+                                  uint64_t value,
+                                  struct ritenta_error *error);
+
+// Sets RITENTA_SETTING_AFTER from text: a percentile such as "p99", or a duration such as "2s".
+ritenta_status ritenta_hedger_set_text(struct ritenta_hedger *hedger,
+                                       uint32_t setting,
+                                       const char *value,
+                                       size_t length,
+                                       struct ritenta_error *error);
+
+// Reads a hedger's state.
+ritenta_status ritenta_hedger_read(const struct ritenta_hedger *hedger, struct ritenta_hedger_state *state);
+
+// Starts with no limit.
+ritenta_status ritenta_limits_init(struct ritenta_limits *limits);
+
+// Allows at most `most` in any `span`. The name is "requests", or one that costs use. It takes up to 8 limits.
+ritenta_status ritenta_limits_add(struct ritenta_limits *limits,
+                                  const char *name,
+                                  size_t name_length,
+                                  uint64_t most,
+                                  uint64_t span,
+                                  struct ritenta_error *error);
+
+// ritenta_limits_add for a limit that is written as text, such as "15/m" or "100/10s".
+ritenta_status ritenta_limits_add_text(struct ritenta_limits *limits,
+                                       const char *name,
+                                       size_t name_length,
+                                       const char *limit,
+                                       size_t length,
+                                       struct ritenta_error *error);
+
+// Changes RITENTA_SETTING_CONCURRENCY.
+ritenta_status ritenta_limits_set(struct ritenta_limits *limits,
+                                  uint32_t setting,
+                                  uint64_t value,
+                                  struct ritenta_error *error);
+
+#if defined(RITENTA_HOSTED)
+// Writes 1 if a reply with this Content-Type is for a scanner, and otherwise 0.
+ritenta_status ritenta_is_event_stream(const char *content_type, size_t length, uint32_t *answer);
+#endif
+
+#if defined(RITENTA_HOSTED)
+// Starts on a new stream.
+ritenta_status ritenta_scanner_init(struct ritenta_scanner *scanner);
+#endif
+
+#if defined(RITENTA_HOSTED)
+// Reads the next bytes, as CURLOPT_WRITEFUNCTION delivers them.
+ritenta_status ritenta_scanner_feed(struct ritenta_scanner *scanner,
+                                    const char *data,
+                                    size_t length,
+                                    struct ritenta_scan *scan);
+#endif
+
+#if defined(RITENTA_HOSTED)
+// Says that no more bytes will come. Call it when the connection breaks too, since the last bytes may say why.
+// The signal is then the end, or an error if the stream stopped short.
+ritenta_status ritenta_scanner_finish(struct ritenta_scanner *scanner, struct ritenta_scan *scan);
+#endif
+
+#if defined(RITENTA_HOSTED)
+// What a finished stream came to, as the event for a call: the failure that the scanner signalled, or else a
+// success. For a ritenta_run, pass it through ritenta_event_outcome.
+ritenta_status ritenta_scanner_event(const struct ritenta_scanner *scanner,
+                                     uint32_t attempt,
+                                     uint64_t unix_now,
+                                     struct ritenta_event *event);
+#endif
+
+// Checks a list of 1 to 32 targets, each with a name of its own, and starts with none of them benched.
+ritenta_status ritenta_bench_init(struct ritenta_bench *bench,
+                                  const struct ritenta_target *targets,
+                                  size_t count,
+                                  struct ritenta_error *error);
+
+// Reads the state of the target that has this index in the list.
+ritenta_status ritenta_bench_read(const struct ritenta_bench *bench,
+                                  size_t target,
+                                  uint64_t now,
+                                  struct ritenta_target_state *state);
 
 #ifdef __cplusplus
 }  // extern "C"

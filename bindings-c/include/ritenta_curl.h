@@ -1,4 +1,4 @@
-// Turns a finished libcurl transfer into an outcome. Needs libcurl 7.84 or later.
+// Turns a finished libcurl transfer into an outcome or an event. Needs libcurl 7.84 or later.
 // SPDX-License-Identifier: MIT OR Apache-2.0
 #ifndef RITENTA_CURL_H
 #define RITENTA_CURL_H
@@ -22,14 +22,14 @@ static inline int ritenta_curl_may_have_sent(CURL *curl) {
   return request_size > 0 || (!is_counted && began > 0);
 }
 
-// ritenta_curl_outcome for a request that you know to be idempotent or not. libcurl forgets the method of a request
-// that was redirected, and a redirect leaves only a request that is not idempotent in doubt.
-static inline ritenta_status ritenta_curl_request_outcome(CURL *curl, uint32_t idempotent, CURLcode code,
-                                                          const char *body, size_t length, ritenta_outcome *outcome) {
+// What a finished transfer came to, as the event for a ritenta_call. It includes the limits that the reply reports.
+// `code` and `body` are as for ritenta_curl_outcome.
+static inline ritenta_status ritenta_curl_event(CURL *curl, uint32_t attempt, CURLcode code, const char *body,
+                                                size_t length, ritenta_event *event) {
   if (!curl) return RITENTA_ERROR_NULL;
   long http_status = 0, redirects = 0;
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &http_status);
-  if (!idempotent) curl_easy_getinfo(curl, CURLINFO_REDIRECT_COUNT, &redirects);
+  curl_easy_getinfo(curl, CURLINFO_REDIRECT_COUNT, &redirects);
   const int sent = ritenta_curl_may_have_sent(curl);
   if (code == CURLE_OPERATION_TIMEDOUT && !sent) code = CURLE_COULDNT_CONNECT;
 
@@ -41,8 +41,17 @@ static inline ritenta_status ritenta_curl_request_outcome(CURL *curl, uint32_t i
   }
   if (!status) status = ritenta_reply_body(&reply, body, length);
   if (status) return status;
-  return ritenta_reply_curl_outcome(&reply, (uint32_t)code, (uint64_t)sent, (uint64_t)redirects, ritenta_unix_now(),
-                                    outcome);
+  return ritenta_reply_curl_event(&reply, (uint32_t)code, (uint64_t)sent, (uint64_t)redirects, attempt,
+                                  ritenta_unix_now(), event);
+}
+
+// ritenta_curl_outcome for a request that you know to be idempotent or not. libcurl forgets the method of a request
+// that was redirected, and a redirect leaves only a request that is not idempotent in doubt.
+static inline ritenta_status ritenta_curl_request_outcome(CURL *curl, uint32_t idempotent, CURLcode code,
+                                                          const char *body, size_t length, ritenta_outcome *outcome) {
+  ritenta_event event;
+  const ritenta_status status = ritenta_curl_event(curl, 1, code, body, length, &event);
+  return status ? status : ritenta_event_outcome(&event, idempotent, outcome);
 }
 
 // `code` is what the transfer returned. `body` is what it received, or an empty text: it tells a spent quota

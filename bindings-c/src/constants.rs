@@ -84,3 +84,20 @@ pub const RITENTA_DOMAIN_POSTGRES: u32 = 4;
 pub const RITENTA_DOMAIN_MYSQL: u32 = 5;
 pub const RITENTA_DOMAIN_SQLITE: u32 = 6;
 pub const RITENTA_DOMAIN_PRISMA: u32 = 7;
+
+/// RITENTA_MOMENT_*: What a call notifies its driver of.
+pub const RITENTA_MOMENT_RETRY: u32 = 1;
+pub const RITENTA_MOMENT_GIVE_UP: u32 = 2;
+pub const RITENTA_MOMENT_RECOVERY: u32 = 3;
+pub const RITENTA_MOMENT_SUCCESS: u32 = 4;
+
+/// RITENTA_IDEMPOTENCE_*: Whether a call can be repeated. By key, only on one target.
+pub const RITENTA_IDEMPOTENCE_NO: u32 = 1;
+pub const RITENTA_IDEMPOTENCE_BY_KEY: u32 = 2;
+pub const RITENTA_IDEMPOTENCE_YES: u32 = 3;
+
+/// RITENTA_SIGNAL_*: How far a stream has come. Preamble is all that precedes its content.
+pub const RITENTA_SIGNAL_PREAMBLE: u32 = 1;
+pub const RITENTA_SIGNAL_CONTENT: u32 = 2;
+pub const RITENTA_SIGNAL_ERROR: u32 = 3;
+pub const RITENTA_SIGNAL_END: u32 = 4;

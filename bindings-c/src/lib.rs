@@ -17,6 +17,17 @@ mod run;
 mod shared;
 mod status;
 
+// The header lists things in the order of these modules, so all that only a `ritenta_call` needs comes last.
+mod action;
+mod call;
+mod context;
+mod event;
+mod hedger;
+mod limits;
+#[cfg(feature = "std")]
+mod scanner;
+mod targets;
+
 pub use constants::*;
 #[cfg(feature = "std")]
 pub use documents::RITENTA_SAVED_CAPACITY;

@@ -3,7 +3,7 @@
 use core::ffi::c_char;
 use core::mem::MaybeUninit;
 
-use ritenta::{Failure, Kind, Outcome, Run, Step};
+use ritenta::{Failure, Kind, Outcome, Report, Run, Step};
 
 use crate::crossing::{Opaque, RITENTA_NONE, given, init, open, open_mut, or_none, text, unless_none};
 use crate::policy::ritenta_policy;
@@ -48,17 +48,18 @@ pub struct ritenta_outcome {
 }
 
 impl ritenta_outcome {
-    pub(crate) fn of(failure: Option<Failure<'static>>) -> Self {
+    pub(crate) fn of(failure: Option<Failure<'_>>) -> Self {
+        let class = failure.and_then(|failure| failure.class);
         Self {
             kind: failure.map_or(RITENTA_OUTCOME_SUCCESS, |failure| failure.kind as u32),
             retry_after: or_none(failure.and_then(|failure| failure.retry_after)),
-            class_name: core::ptr::null(),
-            class_length: 0,
+            class_name: class.map_or(core::ptr::null(), |class| class.as_ptr().cast()),
+            class_length: class.map_or(0, str::len),
         }
     }
 
     #[inline]
-    unsafe fn read(&self) -> Result<Outcome<'_>, ritenta_status> {
+    pub(crate) unsafe fn read(&self) -> Result<Outcome<'_>, ritenta_status> {
         Ok(match self.kind {
             RITENTA_OUTCOME_SUCCESS => Outcome::Success,
             RITENTA_OUTCOME_CANCELLED => Outcome::Cancelled,
@@ -137,6 +138,19 @@ pub struct ritenta_report {
     /// When to come back, or RITENTA_NONE.
     pub retry_after: u64,
     reserved: [u64; 4],
+}
+
+impl From<Report> for ritenta_report {
+    fn from(report: Report) -> Self {
+        Self {
+            reason: report.reason.map_or(0, |reason| reason as u32),
+            kind: report.kind.map_or(0, |kind| kind as u32),
+            attempts: report.attempts.into(),
+            elapsed: report.elapsed,
+            retry_after: or_none(report.retry_after),
+            reserved: [0; 4],
+        }
+    }
 }
 
 /// Prepares a run of an idempotent operation. Its time starts at the first `now` that it is given.
@@ -241,15 +255,7 @@ pub extern "C" fn ritenta_run_report(
     report: Option<&mut MaybeUninit<ritenta_report>>,
 ) -> ritenta_status {
     status(|| {
-        let found = open(run)?.report();
-        given(report)?.write(ritenta_report {
-            reason: found.reason.map_or(0, |reason| reason as u32),
-            kind: found.kind.map_or(0, |kind| kind as u32),
-            attempts: found.attempts.into(),
-            elapsed: found.elapsed,
-            retry_after: or_none(found.retry_after),
-            reserved: [0; 4],
-        });
+        given(report)?.write(open(run)?.report().into());
         Ok(())
     })
 }

@@ -13,7 +13,7 @@ pub const RITENTA_SETTING_RATIO: u32 = 101;
 pub const RITENTA_SETTING_RESERVE: u32 = 102;
 /// Budget: how long it takes to fill with no successes. Default: 2 minutes.
 pub const RITENTA_SETTING_REFILL: u32 = 103;
-/// Breaker: how many failures in a row open it. Default: 5.
+/// Breaker: how many failures in a row open it. By default it goes by the recent rate of failures.
 pub const RITENTA_SETTING_THRESHOLD: u32 = 201;
 /// Breaker: how long it stays open before a probe. Default: 30 s.
 pub const RITENTA_SETTING_COOLDOWN: u32 = 202;

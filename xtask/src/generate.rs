@@ -1,7 +1,9 @@
 //! The files that are written from the core's tables, and the check that they are current.
 
 use anyhow::{Result, bail};
+use ritenta::call::{Idempotence, Moment};
 use ritenta::host::{Dialect, Shape, row};
+use ritenta::stream::Signal;
 use ritenta::{BreakerState, Domain, Kind, PolicyOption, Reason, WaitSource};
 use xshell::Shell;
 
@@ -139,7 +141,22 @@ fn c_constants() -> String {
         let name = c_name("OPTION", option.name());
         text += &format!("\n/// {}\npub const {name}: u32 = {};\n", description(*option), *option as u32);
     }
-    for Names(_, prefix, about, variants) in enums() {
+    let for_drivers = [
+        Names("Moment", "MOMENT", "What a call notifies its driver of.", variants!(Moment)),
+        Names(
+            "Idempotence",
+            "IDEMPOTENCE",
+            "Whether a call can be repeated. By key, only on one target.",
+            variants!(Idempotence),
+        ),
+        Names(
+            "Signal",
+            "SIGNAL",
+            "How far a stream has come. Preamble is all that precedes its content.",
+            variants!(Signal),
+        ),
+    ];
+    for Names(_, prefix, about, variants) in enums().into_iter().chain(for_drivers) {
         text += &format!("\n/// RITENTA_{prefix}_*: {about}\n");
         for (name, number) in variants {
             text += &format!("pub const {}: u32 = {number};\n", c_name(prefix, name));

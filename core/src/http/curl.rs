@@ -2,6 +2,7 @@
 
 use super::Reply;
 use crate::codes::Domain;
+use crate::facts::Finding;
 use crate::outcome::{Failure, Kind};
 use crate::time::Micros;
 
@@ -15,8 +16,14 @@ impl Reply {
         redirects: u64,
         unix_now: Micros,
     ) -> Option<Failure<'static>> {
-        let failure = match self.failure(unix_now) {
-            Some(failure) => failure,
+        self.curl_finding(code, sent, redirects, unix_now)?.classification()
+    }
+
+    /// [`curl_failure`](Self::curl_failure), with all else that the call machine wants to know of it.
+    #[doc(hidden)]
+    pub fn curl_finding(&self, code: u32, sent: u64, redirects: u64, unix_now: Micros) -> Option<Finding> {
+        let finding = match self.finding(unix_now) {
+            Some(finding) => finding,
             None if code == 0 => return None,
             // A refusal needs both the code and the size. libcurl connects again by itself when a reused connection
             // dies, and the size is always 0 in libcurl 8.7 and for SMTP.
@@ -24,8 +31,9 @@ impl Reply {
                 Some(Kind::Permanent) => Kind::Permanent,
                 Some(Kind::Refused) if sent == 0 => Kind::Refused,
                 _ => Kind::Unknown,
-            }),
+            })
+            .into(),
         };
-        Some(if redirects > 0 { failure.after_redirect() } else { failure })
+        Some(Finding { doubt: redirects > 0, ..finding })
     }
 }
