@@ -5,7 +5,9 @@
 
 #include "ritenta/failure.hpp"
 #include "ritenta/policy.hpp"
+#include "ritenta/result.hpp"
 #include "ritenta/retry.hpp"
 #include "ritenta/shared.hpp"
+#include "ritenta/targets.hpp"
 
 #endif

@@ -4,10 +4,16 @@
 
 #include <chrono>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <optional>
 #include <stdexcept>
 
 #include "../ritenta.h"
+
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+#define RITENTA_HAS_EXCEPTIONS
+#endif
 
 namespace ritenta {
 
@@ -21,15 +27,26 @@ class PolicyError : public std::invalid_argument {
 
 namespace detail {
 
+// Throws the error. Without exceptions it ends the program, as the standard library does.
+template <class Error>
+[[noreturn]] void refuse(const char *message) {
+#ifdef RITENTA_HAS_EXCEPTIONS
+  throw Error(message);
+#else
+  std::fprintf(stderr, "ritenta: %s\n", message);
+  std::abort();
+#endif
+}
+
 inline void check(ritenta_status status) {
-  if (status != RITENTA_OK) throw std::invalid_argument(ritenta_status_text(status));
+  if (status != RITENTA_OK) refuse<std::invalid_argument>(ritenta_status_text(status));
 }
 
 // Calls a function whose last parameter is a ritenta_error.
 template <class Function, class... Arguments>
 void configure(Function function, Arguments... arguments) {
   ritenta_error error;
-  if (function(arguments..., &error) != RITENTA_OK) throw PolicyError(error.message);
+  if (function(arguments..., &error) != RITENTA_OK) refuse<PolicyError>(error.message);
 }
 
 // A negative duration becomes a huge one, which every setting refuses by name.

@@ -2,14 +2,17 @@
 #ifndef RITENTA_SHARED_HPP
 #define RITENTA_SHARED_HPP
 
+#include <list>
 #include <mutex>
+#include <string_view>
 
+#include "cancellation.hpp"
 #include "crossing.hpp"
 
 namespace ritenta {
 namespace detail {
 
-class Driver;
+class Objects;
 
 template <class Native, class State, auto Init, auto Set, auto Read>
 class Shared {
@@ -32,8 +35,8 @@ class Shared {
     return state;
   }
 
- private:
-  friend class Driver;
+ protected:
+  friend class Objects;
   mutable std::mutex mutex_;
   Native native_;
 };
@@ -48,9 +51,30 @@ class Budget : public detail::Shared<ritenta_budget, ritenta_budget_state, riten
 class Breaker : public detail::Shared<ritenta_breaker, ritenta_breaker_state, ritenta_breaker_init, ritenta_breaker_set,
                                       ritenta_breaker_read> {};
 
-// Spaces calls under a rate limit that it learns.
+// Spaces calls under the limits that it is told, and under a rate that it learns.
 class Pacer : public detail::Shared<ritenta_pacer, ritenta_pacer_state, ritenta_pacer_init, ritenta_pacer_set,
-                                    ritenta_pacer_read> {};
+                                    ritenta_pacer_read> {
+ public:
+  Pacer() { detail::check(ritenta_limits_init(&limits_)); }
+
+  // Adds a limit such as "15/m" on "requests", or on a name that costs use. A bad one throws PolicyError.
+  void add_limit(std::string_view name, std::string_view limit) {
+    std::lock_guard lock(mutex_);
+    detail::configure(ritenta_limits_add_text, &limits_, name.data(), name.size(), limit.data(), limit.size());
+  }
+
+  // Sets how many attempts may be in flight at once.
+  void set_concurrency(uint64_t attempts) {
+    std::lock_guard lock(mutex_);
+    detail::configure(ritenta_limits_set, &limits_, uint32_t{RITENTA_SETTING_CONCURRENCY}, attempts);
+  }
+
+ private:
+  friend class detail::Objects;
+  ritenta_limits limits_;
+  // The calls in its line, in the order that they came.
+  std::list<detail::Sleeper *> line_;
+};
 
 }  // namespace ritenta
 
