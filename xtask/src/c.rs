@@ -3,6 +3,7 @@
 mod archive;
 mod checks;
 mod header;
+mod vectors;
 
 use std::path::PathBuf;
 

@@ -5,18 +5,24 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use super::{archive, compile, compiler, header, program, program_with};
+use super::{archive, compile, compiler, header, program, program_with, vectors};
 use crate::faults::Faults;
 use crate::tools::{copy_folder, debian, filter, root};
 
 const SANITIZERS: [&str; 2] = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
 const FROZEN: &str = "bindings-c/tests/frozen/program.c";
 const CURL: &str = "bindings-c/tests/curl.c";
+const RESULTS: &str = "bindings-c/tests/results.cpp";
 const UNIT_TESTS: &[&str] = &[
     "bindings-c/tests/vectors.c",
+    "bindings-c/tests/scenarios.c",
+    "bindings-c/tests/call.c",
     "bindings-c/tests/misuse.c",
     "bindings-c/tests/receiver.c",
     "bindings-c/tests/retry.cpp",
+    "bindings-c/tests/scenarios.cpp",
+    "bindings-c/tests/sharing.cpp",
+    RESULTS,
     FROZEN,
 ];
 const DECIDING_LIMIT: u64 = 12_000;
@@ -34,10 +40,11 @@ pub fn lint(sh: &Shell) -> Result<()> {
 
 /// The programs that need no server. A filter picks them by their file's name.
 pub fn unit(sh: &Shell) -> Result<()> {
-    debian(sh, &["libjansson-dev"])?;
-    let wanted = filter(sh).unwrap_or_default();
+    let (wanted, data) = (filter(sh).unwrap_or_default(), vectors::write(sh)?);
     for source in UNIT_TESTS.iter().filter(|source| source.contains(&wanted)) {
-        let test = program_with(sh, source, &[&SANITIZERS[..], &["-ljansson"]].concat())?;
+        let own: &[&str] = if *source == RESULTS { &["-fno-exceptions", "-fno-rtti"] } else { &[] };
+        // With the sanitizers on, optimising takes far longer than the tests do.
+        let test = program_with(sh, source, &[&SANITIZERS[..], own, &["-O0", &data]].concat())?;
         cmd!(sh, "{test}").run()?;
     }
     Ok(())
@@ -45,7 +52,7 @@ pub fn unit(sh: &Shell) -> Result<()> {
 
 pub fn hosted(sh: &Shell) -> Result<()> {
     unit(sh)?;
-    debian(sh, &["libcurl4-openssl-dev"])?;
+    debian(sh, &["libcurl4-openssl-dev", "libjansson-dev"])?;
     let faults = Faults::start()?;
     let test = program_with(sh, CURL, &[&SANITIZERS[..], &["-ljansson", "-lcurl"]].concat())?;
     cmd!(sh, "{test}").arg(&faults.url).run()?;
