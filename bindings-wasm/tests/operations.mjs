@@ -44,3 +44,8 @@ export function recordingLogger() {
   const at = (level) => (line, fields) => void records.push({ level, line, fields });
   return { records, info: at("info"), warn: at("warn"), error: at("error") };
 }
+
+/** Waits until the check passes. The test's own timeout ends one that never does. */
+export async function eventually(check) {
+  while (!(await check())) await new Promise((resolve) => setTimeout(resolve, 10));
+}
