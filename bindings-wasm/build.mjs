@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { cpSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { deflateRawSync } from "node:zlib";
 import { build } from "esbuild";
 
 const here = (path) => join(import.meta.dirname, path);
@@ -34,6 +35,11 @@ function optimised(name) {
     execFileSync(process.execPath, [here("../node_modules/binaryen/bin/wasm-opt"), ...flags]);
   }
   return readFileSync(output);
+}
+
+function inlined(bytes) {
+  const text = deflateRawSync(bytes, { level: 9 }).toString("base64");
+  return `"use strict";/*! Includes fflate, by Arjun Barrett, under the MIT licence. */const WASM="${text}";`;
 }
 
 function resolver(wasm, loader) {
@@ -81,7 +87,9 @@ for (const [entry, wasm] of Object.entries(ENTRIES)) {
       minify: true,
       // Node prints the line that an uncaught error came from, so lines are short and the wasm has its own.
       lineLimit: 300,
-      banner: { js: wasm && loader === "inline" ? `"use strict";const WASM="${bytes.toString("base64")}";` : "" },
+      banner: { js: wasm && loader === "inline" ? inlined(bytes) : "" },
+      // Its build for Node imports worker_threads, which inflating does not need.
+      alias: { fflate: "fflate/browser" },
       external: ["@opentelemetry/api"],
       define: Object.fromEntries(Object.entries(constants).map(([name, value]) => [name, JSON.stringify(value)])),
       plugins: [resolver(wasm, loader)],

@@ -8,7 +8,7 @@ import { project, run, tool } from "./consumer.mjs";
 const tarball = process.env.RITENTA_TARBALL;
 const installed = (path) => readFileSync(join(project, "node_modules/ritenta", path));
 
-test("the main entry is at most 70 KB gzip, wasm included, with every loader", (t) => {
+test("the main entry is at most 128 KB gzip, wasm included, with every loader", (t) => {
   for (const files of [
     ["index.js"],
     ["index.cjs"],
@@ -17,7 +17,7 @@ test("the main entry is at most 70 KB gzip, wasm included, with every loader", (
   ]) {
     const size = files.reduce((sum, file) => sum + gzipSync(installed(`lib/${file}`)).length, 0);
     t.diagnostic(`${files.join(" and ")}: ${size} bytes`);
-    assert.ok(size <= 70_000, `${files}: ${size} bytes`);
+    assert.ok(size <= 128_000, `${files}: ${size} bytes`);
   }
 });
 

@@ -1,4 +1,6 @@
-// For Node, Deno and browsers. The bytes are in the bundle as base64, since no path to a file survives every bundler.
+// For Node, Deno and browsers. The module is in the bundle, since no path to a file survives every bundler. It is
+// deflated first, because gzip does poorly on the base64 of plain bytes.
+import { inflateSync } from "fflate";
 
 export const loader: string = "inline";
 
@@ -6,5 +8,5 @@ export function compile(): WebAssembly.Module {
   const text = atob(WASM);
   const bytes = new Uint8Array(text.length);
   for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-  return new WebAssembly.Module(bytes);
+  return new WebAssembly.Module(inflateSync(bytes));
 }
