@@ -75,7 +75,7 @@ const PHRASES: Phrases = &[
         "fetch failed|failed to fetch|Load failed (|network error|NetworkError when|network request failed|\
          network connection lost|connection appears to be offline|error sending request|error reading a body|\
          connection terminated|encountered a connection error|connection is in closed state|\
-         WebSocket is not open",
+         WebSocket is not open|Incomplete JSON segment at the end",
     ),
 ];
 

@@ -99,7 +99,7 @@ const TYPES: &[(Rule, &str)] = &[
 /// Fields that say what a part of the answer is, and hold none of it.
 const BOOKKEEPING: &str = "type id role status index phase thought";
 /// The AI SDK's finish reasons for a stream that did not end by itself.
-const UNFINISHED: &str = "interrupted error";
+const UNFINISHED: &str = "interrupted error unknown";
 
 /// The words of which an error or a closing event has at least one, as a whole JSON string.
 pub(super) const fn is_telling(word: &[u8]) -> bool {
@@ -165,11 +165,17 @@ fn typed(event: &impl View, rule: Rule) -> Reading {
     }
 }
 
-/// A provider's own stream gives the reason as `{ unified }`, and `streamText` as text.
+/// A provider's own stream gives the reason as `{ unified, raw }`, and `streamText` as two fields. Version 6 shows a
+/// stream that broke off as "other", and leaves the server's own word for it empty.
 fn is_unfinished(event: &impl View) -> bool {
-    let reason =
-        event.field("finishReason").and_then(|reason| reason.text().or_else(|| text_in(&reason, "unified")));
-    reason.is_some_and(|reason| listed(UNFINISHED, reason.as_bytes()))
+    let Some(given) = event.field("finishReason") else { return false };
+    let lacks = |holder, raw: &str| {
+        View::names(holder).iter().any(|name| name == raw) && text_in(holder, raw).is_none()
+    };
+    match given.text().or_else(|| text_in(&given, "unified")).as_deref() {
+        Some("other") => lacks(event, "rawFinishReason") || lacks(&given, "raw"),
+        reason => reason.is_some_and(|reason| listed(UNFINISHED, reason.as_bytes())),
+    }
 }
 
 fn gemini(event: &impl View, is_committed: bool) -> Option<Reading> {

@@ -67,7 +67,12 @@ const FORMATS = {
     ],
     piece: (delta) => named({ type: "response.output_text.delta", ...place, delta }),
     ending: [named({ type: "response.completed", response: response("completed", { usage }) })],
-    failure: (how) => named({ type: "response.failed", response: response("failed", { error: OPENAI_ERRORS[how] }) }),
+    failure: (how) =>
+      named({
+        type: "response.failed",
+        sequence_number: 9,
+        response: response("failed", { error: OPENAI_ERRORS[how] }),
+      }),
   },
   anthropic: {
     preamble: [
