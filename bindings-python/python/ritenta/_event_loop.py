@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from types import TracebackType
 from typing import Any
 
@@ -69,6 +69,18 @@ async def wait_until_done(future: Future[Any], seconds: float) -> None:
     future.add_done_callback(wake)
     with suppress(TimeoutError), Timeout(seconds):
         await done.wait()
+
+
+def cancellation() -> type[BaseException]:
+    module = library()
+    kind: type[BaseException] = module.Cancelled if module.__name__ == "trio" else module.CancelledError
+    return kind
+
+
+def shield() -> AbstractContextManager[object]:
+    """Lets a task that has been cancelled wait once more. asyncio allows that by itself."""
+    module = library()
+    return module.CancelScope(shield=True) if module.__name__ == "trio" else nullcontext()
 
 
 def is_deadline(error: BaseException | None) -> bool:

@@ -120,7 +120,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
         if (action === Action.Raise) throw this.#raised();
         try {
           if (action === Action.Sleep) await this.#sleep();
-          else if (action === Action.Ask) machine.answered(await orAbort(this.#ask(), signal));
+          else if (action === Action.Ask) await this.#consult();
           else {
             const alone = this.#flights.length === 1 && machine.time === undefined;
             const flight = alone ? this.#flights[0] : await firstToEnd(this.#flights, this.#clock, machine.time);
@@ -202,6 +202,12 @@ export class Loop<Result, Fallback> implements Owner, Subject {
       this.#machine.question(),
       this.#options.logger ?? undefined,
     );
+  }
+
+  /** A cancelled call still waits for the answer, which may bring a place that it must give back. */
+  async #consult(): Promise<void> {
+    this.#machine.answered(await this.#ask());
+    this.#throwIfAborted();
   }
 
   async #sleep(): Promise<void> {

@@ -113,7 +113,7 @@ async def next_attempt_async(driver: Driver, race: Race | None = None) -> Flight
                     was_woken = await driver.waiter.sleep_async(clock, delay)
                 driver.call.slept(was_woken, clock.now())
             case ("ask", fleet, question):
-                driver.call.answered(await fleet._ask_async(question), clock.now())
+                await fleet._ask_async(question, lambda answer: driver.call.answered(answer, clock.now()))
             case _:
                 return None
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as FutureTimeout
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from ritenta import _core, _event_loop
@@ -46,21 +48,26 @@ class Fleet:
         if not self._link.may_send(time.monotonic()):
             return None
         errand = self._threads.start(self._run, question)
-        try:
+        with suppress(FutureTimeout):
             errand.exception(self._timeout)
-        except FutureTimeout:
-            errand.cancel()
         return self._read(errand)
 
-    async def _ask_async(self, question: str) -> _core.Answer | None:
+    async def _ask_async(self, question: str, take: Callable[[_core.Answer | None], None]) -> None:
         if self._is_async and _event_loop.library().__name__ != "asyncio":
             raise TypeError("this fleet has an asyncio client, and the call runs on trio: give it a sync client")
         if not self._link.may_send(time.monotonic()):
-            return None
-        errand = self._start(question)
-        await _event_loop.wait_until_done(errand, self._timeout)
-        errand.cancel()
-        return self._read(errand)
+            take(None)
+            return
+        errand, due = self._start(question), time.monotonic() + self._timeout
+        try:
+            await _event_loop.wait_until_done(errand, self._timeout)
+        except _event_loop.cancellation():
+            # The answer may bring a place among `concurrency`, which the call can give back only if it knows of it.
+            with _event_loop.shield():
+                await _event_loop.wait_until_done(errand, max(0, due - time.monotonic()))
+            take(self._read(errand))
+            raise
+        take(self._read(errand))
 
     def _tell(self, question: str) -> None:
         """Nobody waits for the answer, so it is the next question that finds out whether the store is away."""
@@ -75,6 +82,7 @@ class Fleet:
 
     def _read(self, errand: Future[Any]) -> _core.Answer | None:
         answer = None
+        errand.cancel()
         if not errand.done() or errand.cancelled():
             cause = "timeout"
         elif (error := errand.exception()) is not None:
