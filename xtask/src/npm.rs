@@ -17,7 +17,7 @@ pub const SLOW: &[crate::Part] =
     &[("npm-examples", examples), ("npm-install", installs), ("npm-git", from_git)];
 
 /// The client's tests that start servers or processes, which the quick check leaves out.
-const WITH_SERVERS: [&str; 3] = ["fetch", "libraries", "process"];
+const WITH_SERVERS: [&str; 4] = ["fetch", "fleet", "libraries", "process"];
 
 const LISTING: &str = "api/typescript.txt";
 
@@ -61,7 +61,7 @@ fn unit(sh: &Shell) -> Result<()> {
 
 /// Node 20 has better-sqlite3 for its store, and Node 24 has its own.
 fn behaviour(sh: &Shell) -> Result<()> {
-    tools::debian(sh, &["postgresql", "pgbouncer", "nginx-light", "openssl"])?;
+    tools::debian(sh, &["postgresql", "pgbouncer", "redis-server", "nginx-light", "openssl"])?;
     let folder = test_folder(sh)?;
     let mut files = [sh.read_dir(folder.join("client"))?, sh.read_dir(folder.join("receiver"))?].concat();
     files.retain(|file| file.to_string_lossy().ends_with(".test.mjs"));

@@ -1,0 +1,187 @@
+// Fleets on a real Redis. Objects that are made twice, with a fleet each, stand for two processes.
+import assert from "node:assert/strict";
+import { after, describe, test } from "node:test";
+import { Redis as Upstash } from "@upstash/redis";
+import { Cluster, Redis } from "ioredis";
+import { createClient, createCluster } from "redis";
+import { Breaker, Budget, createFetch, Pacer, Policy, PolicyError, retry, Targets } from "ritenta";
+import { redisFleet } from "ritenta/redis";
+import { alwaysFailing, counted, errorWith, eventually, gate, recordingLogger, rejection } from "../operations.mjs";
+import { startFaults, startProgram, startService } from "../services.mjs";
+
+const [server, cluster, faults] = await Promise.all([
+  startService("redis"),
+  startService("redis", "cluster"),
+  startFaults(),
+]);
+const upstash = await startService("upstash", server.url);
+const ignore = () => {};
+const connect = (url) => new Redis(url, { retryStrategy: () => 20 }).on("error", ignore);
+
+const CLIENTS = {
+  ioredis: connect(server.url),
+  "ioredis on a cluster": new Cluster([cluster.url]),
+  "node-redis": await createClient({ url: server.url }).connect(),
+  "node-redis on a cluster": await createCluster({ rootNodes: [{ url: cluster.url }] }).connect(),
+  "@upstash/redis": new Upstash({ url: upstash.url, token: "none", enableTelemetry: false }),
+};
+after(async () => {
+  for (const client of Object.values(CLIENTS)) await (client.destroy ?? client.disconnect)?.call(client);
+  await Promise.all([server, cluster, faults, upstash].map(({ stop }) => stop()));
+});
+
+/** A busy machine must not pass for a lost Redis. */
+const PATIENT = { timeout: "20s" };
+const newName = () => `${crypto.randomUUID()} "); redis.call("flushall") --{`;
+const pairOf = (client, name = newName()) => [0, 1].map(() => redisFleet(client, name, PATIENT));
+const served = () => "served";
+const call = (work, options) => retry(work, { initialDelay: 0, fallback: (_, { reason }) => reason, ...options });
+
+for (const [name, client] of Object.entries(CLIENTS)) {
+  describe(name, () => {
+    test("two processes share one limit of requests and tokens", async () => {
+      const pacers = pairOf(client).map((fleet) => new Pacer({ limits: { requests: "3/h", tokens: "100/h" }, fleet }));
+      const outcomes = [];
+      for (const [turn, tokens] of [60, 60, 30, 5, 1].entries()) {
+        outcomes.push(await call(served, { pacer: pacers[turn % 2], cost: { tokens }, deadline: "1m" }));
+      }
+      assert.deepEqual(outcomes, ["served", "deadline", "served", "served", "deadline"]);
+    });
+
+    test("one process's outage opens the breaker of another, and they spend one budget", async () => {
+      const breakers = pairOf(client).map((fleet) => new Breaker({ threshold: 2, fleet }));
+      assert.equal(await call(alwaysFailing(), { breaker: breakers[0] }), "breaker");
+      assert.deepEqual([await call(served, { breaker: breakers[1] }), breakers[1].state], ["breaker", "open"]);
+      const work = alwaysFailing();
+      for (const fleet of pairOf(client)) await call(work, { budget: new Budget({ reserve: 2, refill: "1d", fleet }) });
+      assert.equal(work.calls, 4);
+    });
+
+    test("a quota that one process finds spent benches the target for all", async () => {
+      const asked = [];
+      const work = ({ target }) => asked.push(target.name) && target.name === "a" && Promise.reject(new Error("spent"));
+      const on = () => ({ kind: "quota", retryAfter: "1h" });
+      for (const fleet of pairOf(client)) await call(work, { on, targets: new Targets(["a", "b"], { fleet }) });
+      assert.deepEqual(asked, ["a", "b", "b"]);
+    });
+
+    test("the script is sent again when Redis has lost it", async () => {
+      const [logger, breaker] = [recordingLogger(), new Breaker({ fleet: pairOf(client)[0] })];
+      await call(served, { breaker, logger });
+      await CLIENTS.ioredis.script("FLUSH");
+      await Promise.all(CLIENTS["ioredis on a cluster"].nodes().map((node) => node.script("FLUSH")));
+      await call(() => "served", { breaker, logger });
+      assert.deepEqual(logger.records, []);
+    });
+  });
+}
+
+test("a settled cost frees the rest for another process", async () => {
+  const pacers = pairOf(CLIENTS.ioredis).map((fleet) => new Pacer({ limits: { tokens: "100/h" }, fleet }));
+  const options = { cost: { tokens: 90 }, deadline: "1m" };
+  await call(({ settle }) => settle({ tokens: 10 }), { ...options, pacer: pacers[0] });
+  assert.equal(await call(served, { ...options, pacer: pacers[1] }), "served");
+});
+
+test("a server's wait, and the limit that a reply reports, hold another process back", async () => {
+  const spent = { "x-ratelimit-limit-requests": "5", "x-ratelimit-remaining-requests": "0" };
+  for (const reply of [
+    { status: 429, headers: { "retry-after": "50" } },
+    { headers: { ...spent, "x-ratelimit-reset-requests": "10m" } },
+  ]) {
+    const script = await faults.replies(reply);
+    const [one, other] = pairOf(CLIENTS.ioredis).map((fleet) =>
+      createFetch({ pacer: new Pacer({ fleet }), deadline: "30s" }),
+    );
+    await one(script.url);
+    assert.deepEqual([(await rejection(other(script.url))).reason, (await script.requests()).length], ["deadline", 1]);
+  }
+});
+
+test("a batch of 500 asks once for each call, and leaves no waiter behind", async () => {
+  const [fleet] = pairOf(CLIENTS.ioredis);
+  const run = counted(fleet.run);
+  const pacer = new Pacer({ limits: { requests: "200/100ms" }, fleet: { ...fleet, run } });
+  const outcomes = await Promise.all(Array.from({ length: 500 }, () => call(served, { pacer })));
+  assert.deepEqual([new Set(outcomes), run.calls, pacer.waiting], [new Set(["served"]), 500, 0]);
+});
+
+test("waiters that cancel give their turns back", async () => {
+  const [caller, [fleet]] = [new AbortController(), pairOf(CLIENTS.ioredis)];
+  const run = counted(fleet.run);
+  const pacer = new Pacer({ limits: { requests: "1/m" }, fleet: { ...fleet, run } });
+  await call(served, { pacer });
+  const waiters = Array.from({ length: 100 }, () => call(served, { pacer, signal: caller.signal }));
+  await CLIENTS.ioredis.ping();
+  await new Promise(setImmediate);
+  caller.abort();
+  await Promise.allSettled(waiters);
+  const { retryAfter } = await call(served, { pacer, deadline: "1s", fallback: (_, report) => report });
+  assert.ok(retryAfter <= 61_000, `the next turn is in ${retryAfter} ms`);
+});
+
+test("a call that is cancelled while Redis answers gives back the place that the answer brings", async () => {
+  const [caller, answered, [fleet, other]] = [new AbortController(), gate(), pairOf(CLIENTS.ioredis)];
+  const run = (...question) => fleet.run(...question).finally(() => setImmediate(answered.open));
+  const first = call(served, { pacer: new Pacer({ concurrency: 1, fleet: { ...fleet, run } }), signal: caller.signal });
+  caller.abort();
+  await Promise.all([rejection(first), answered.opened]);
+  assert.equal(await call(served, { pacer: new Pacer({ concurrency: 1, fleet: other }), deadline: "20s" }), "served");
+});
+
+test("a worker that is killed gives back its place when its attempt would have timed out", async () => {
+  const name = newName();
+  const code = `
+    import { Redis } from "ioredis";
+    import { Pacer, retry } from "ritenta";
+    import { redisFleet } from "ritenta/redis";
+    const fleet = redisFleet(new Redis(process.argv[1]), process.argv[2], { timeout: "20s" });
+    const die = () => (console.log("holding"), process.kill(process.pid, "SIGKILL"));
+    await retry(die, { pacer: new Pacer({ concurrency: 1, fleet }), attemptTimeout: "1s" });`;
+  await startProgram("--input-type=module", ["--eval", code, server.url, name], { cwd: import.meta.dirname }).exited;
+  const { places } = JSON.parse(await CLIENTS.ioredis.get(`ritenta:fleet:${name}`)).parts.pacer;
+  const pacer = new Pacer({ concurrency: 1, fleet: pairOf(CLIENTS.ioredis, name)[0] });
+  assert.deepEqual([places.length, await call(served, { pacer, deadline: "30s" })], [1, "served"]);
+});
+
+for (const [fault, cure] of [
+  ["freeze", "thaw"],
+  ["stop", "start"],
+]) {
+  test(`after a ${fault} of Redis calls go on, the log says so once, and the fleet agrees again`, async (t) => {
+    const own = await startService("redis");
+    const [client, logger, name] = [connect(own.url), recordingLogger(), newName()];
+    t.after(() => own.stop(client.disconnect()));
+    const options = { logger, breaker: new Breaker({ threshold: 1, fleet: redisFleet(client, name) }) };
+    const changes = () => logger.records.map(({ fields }) => fields.event).filter((event) => /fleet/.test(event));
+    await own.tell(fault);
+    const outcomes = await Promise.all(Array.from({ length: 200 }, () => call(served, options)));
+    assert.deepEqual([new Set(outcomes), changes()], [new Set(["served"]), ["fleet-lost"]]);
+
+    await own.tell(cure);
+    const breaker = new Breaker({ threshold: 1, cooldown: "1h", fleet: redisFleet(client, name, PATIENT) });
+    await call(() => Promise.reject(errorWith({ status: 500 })), { breaker });
+    await eventually(async () => (await call(served, options)) === "breaker");
+    assert.equal(changes()[1], "fleet-rejoined");
+  });
+}
+
+test("damaged state is left alone, and the objects go on with their own", async () => {
+  const [name, logger] = [newName(), recordingLogger()];
+  await CLIENTS.ioredis.set(`ritenta:fleet:${name}`, "damaged");
+  const pacer = new Pacer({ limits: { requests: "1/h" }, fleet: pairOf(CLIENTS.ioredis, name)[0] });
+  const options = { pacer, logger, deadline: "1m" };
+  assert.deepEqual([await call(served, options), await call(served, options)], ["served", "deadline"]);
+  assert.equal(await CLIENTS.ioredis.get(`ritenta:fleet:${name}`), "damaged");
+  assert.equal(logger.records[0].fields.error_type, "UnreadableState");
+});
+
+test("misuse is refused with its cause", () => {
+  const client = CLIENTS.ioredis;
+  assert.throws(() => redisFleet(server.url, "a"), /client must be/);
+  assert.throws(() => redisFleet(client, ""), /name must/);
+  assert.throws(() => redisFleet(client, "a", { timout: 1 }), /timout is not an option/);
+  assert.throws(() => new Pacer({ fleet: client }), /must come from redisFleet/);
+  assert.throws(() => new Pacer({ fleet: redisFleet(client, "a", { timeout: 0 }) }), /timeout/);
+  assert.throws(() => new Policy().start({ budget: new Budget({ fleet: redisFleet(client, "a") }) }), PolicyError);
+});
