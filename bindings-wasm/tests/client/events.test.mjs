@@ -23,7 +23,7 @@ test("each retry, recovery and give-up is one line, and a first success only for
   await retry(failing(), options);
   await retry(failing(), { logger });
   assert.deepEqual(linesOf(logger), [
-    'warn ritenta event=retry name="purge" run_id=ID attempt=1 kind=refused error_type=Error status=503 wait_ms=30000 wait_source=backoff elapsed_ms=0',
+    'warn ritenta event=retry name="purge" run_id=ID attempt=1 kind=unknown error_type=Error status=503 wait_ms=30000 wait_source=backoff elapsed_ms=0',
     'info ritenta event=recovery name="purge" run_id=ID attempt=2 elapsed_ms=30000',
     'error ritenta event=give-up name="purge" run_id=ID attempt=1 kind=throttled error_type=ApiError status=429 reason=retry-after retry_after_ms=600000 elapsed_ms=0',
     'info ritenta event=success name="purge" run_id=ID attempt=1 elapsed_ms=0',
@@ -144,8 +144,8 @@ test("OpenTelemetry gets span events and counts, and the caller's hooks are kept
         .dataPoints.map(({ attributes, value }) => [attributes[by], value.sum ?? value]),
     );
   assert.deepEqual(values("ritenta.attempts", "ritenta.outcome"), { success: 1, failure: 3 });
-  assert.deepEqual(values("ritenta.waits", "ritenta.failure.kind"), { refused: 1, unknown: 1 });
-  assert.deepEqual(values("ritenta.wait.duration", "ritenta.failure.kind"), { refused: 2, unknown: 2 });
+  assert.deepEqual(values("ritenta.waits", "ritenta.failure.kind"), { unknown: 2 });
+  assert.deepEqual(values("ritenta.wait.duration", "ritenta.failure.kind"), { unknown: 4 });
   assert.deepEqual(values("ritenta.stops", "ritenta.stop.reason"), { attempts: 1 });
   assert.equal(ownHookCalls, 2);
   await meters.shutdown();

@@ -58,7 +58,7 @@ const BODIES = {
 
 for (const [name, make] of Object.entries(BODIES)) {
   test(`${name}: every attempt is what fetch alone would send`, async () => {
-    const script = await faults.replies({}, { status: 503, times: 2 }, {});
+    const script = await faults.replies({}, { gemini: "overloaded", times: 2 }, {});
     await (await fetch(...make(script.url))).text();
     assert.equal((await send(...make(script.url))).status, 200);
     const [plain, ...attempts] = (await script.requests()).map(({ method, headers, body }) => ({
@@ -79,7 +79,7 @@ test("a Request may serve as the init", async () => {
 });
 
 test("what the caller changes after the call reaches no retry", async () => {
-  const script = await faults.replies({ status: 503 }, {});
+  const script = await faults.replies({ gemini: "overloaded" }, {});
   const [url, init] = [
     new URL(`${script.url}/first`),
     { method: "POST", headers: { "x-a": "1" }, body: Buffer.from("one") },
@@ -95,7 +95,7 @@ test("what the caller changes after the call reaches no retry", async () => {
 
 test("a form has the same content on every attempt, and with a key the same bytes", async () => {
   for (const idempotencyKey of [false, true]) {
-    const [script, body] = [await faults.replies({ status: 503 }, {}), new FormData()];
+    const [script, body] = [await faults.replies({ gemini: "overloaded" }, {}), new FormData()];
     body.append("file", new Blob(["content"]), "a.txt");
     await createFetch({ ...quick, idempotencyKey })(script.url, { method: "POST", body });
     const requests = await script.requests();
@@ -232,7 +232,7 @@ test("the caller's key is kept and makes a POST idempotent, and a GET is given n
 
 test("a POST is resent when refused, but not once it was accepted and redirected", async () => {
   assert.equal(summary(await rejection(send(faults.dead, post))), "attempts refused 5");
-  const busy = await faults.replies({ status: 503 });
+  const busy = await faults.replies({ gemini: "overloaded" });
   for (const location of [faults.dead, busy.url]) {
     const script = await faults.replies({ status: 303, headers: { location } });
     assert.equal(summary(await send(script.url, post).catch((error) => error)), "unsafe unknown 1");
@@ -324,4 +324,28 @@ test("`fallback` is given the last response or error", async () => {
   const cached = createFetch({ maxAttempts: 1, fallback: (last) => new Response(last.status ?? last.name) });
   assert.equal(await (await cached((await faults.replies({ status: 500 })).url)).text(), "500");
   assert.equal(await (await cached(faults.dead)).text(), "TypeError");
+});
+
+test("a Request's own dispatcher carries its retries and its redirects", async (t) => {
+  const paths = [];
+  const dispatcher = new undici.Agent().compose(
+    (next) => (request, handler) => paths.push(request.path) && next(request, handler),
+  );
+  t.after(() => dispatcher.destroy());
+  const last = await faults.replies({});
+  const script = await faults.replies({ status: 429 }, { status: 303, headers: { location: last.url } });
+  const request = new undici.Request(script.url, { method: "POST", body: "a", dispatcher });
+  const response = await createFetch({ fetch: undici.fetch, initialDelay: 1 })(request);
+  assert.deepEqual([paths.length, response.clone().redirected], [3, true]);
+});
+
+test("a redirected POST keeps to its mode, and to the redirect's Referrer-Policy", async (t) => {
+  const away = `http://127.0.0.1:${await listen(t, createServer(assert.fail))}`;
+  const leaving = await faults.replies({ status: 307, headers: { location: away } });
+  await assert.rejects(createFetch()(leaving.url, { method: "POST", mode: "same-origin" }), /same-origin/);
+  const last = await faults.replies({});
+  const script = await faults.replies({ status: 307, headers: { location: last.url, "referrer-policy": "origin" } });
+  await createFetch()(script.url, { method: "POST", referrer: script.url });
+  const referrers = [...(await script.requests()), ...(await last.requests())].map(({ headers }) => headers.referer);
+  assert.deepEqual(referrers, [script.url, `${new URL(script.url).origin}/`]);
 });

@@ -75,3 +75,45 @@ test("a failed response is still readable after its clones are collected", async
     console.log(JSON.stringify(await response.text()));`);
   assert.equal(text, "busy");
 });
+
+test("the caller's timeout still ends a stalled body after a collection", async () => {
+  const name = await inProcess(`
+    import { createServer } from "node:http";
+    import { createFetch } from "ritenta";
+    const server = createServer((_, response) => response.write("a")).listen(0, "127.0.0.1");
+    await new Promise((resolve) => server.on("listening", resolve));
+    const send = () => createFetch({ deadline: "1h" })(\`http://127.0.0.1:\${server.address().port}\`, { signal: AbortSignal.timeout(1500) });
+    setInterval(gc, 20);
+    await send().then((response) => response.text()).catch((error) => console.log(JSON.stringify(error.name)));
+    process.exit();`);
+  assert.equal(name, "TimeoutError");
+});
+
+test("runs with a timeout on one long-lived signal leave the heap flat", async () => {
+  const growth = await inProcess(`
+    import { retry } from "ritenta";
+    const options = { signal: new AbortController().signal, attemptTimeout: "1m" };
+    const heapAfter = async (runs) => {
+      for (let run = 0; run < runs; run++) await retry(({ signal }) => signal.aborted, options);
+      for (let round = 0; round < 4; round++) await new Promise((resolve) => setTimeout(resolve, 5, gc()));
+      return process.memoryUsage().heapUsed;
+    };
+    await heapAfter(30_000);
+    const before = await heapAfter(30_000);
+    console.log((await heapAfter(30_000)) - before);`);
+  assert.ok(growth < 30_000 * 20, `${growth} bytes`);
+});
+
+test("a stream of 300 MB passes in flat memory", async () => {
+  const most = await inProcess(`
+    import { createFetch } from "ritenta";
+    const event = new TextEncoder().encode(\`data: {"text":"\${"x".repeat(60_000)}"}\\n\\n\`);
+    let [left, most] = [5000, 0];
+    const body = new ReadableStream({ pull: (out) => (left-- > 0 ? out.enqueue(event.slice()) : out.close()) });
+    const fetch = async () => new Response(body, { headers: { "content-type": "text/event-stream" } });
+    for await (const _ of (await createFetch({ fetch, waitFor: "content", idleTimeout: "1m" })("http://127.0.0.1/")).body) {
+      if (left % 500 === 0) most = Math.max(most, (gc(), gc(), process.memoryUsage().heapUsed + process.memoryUsage().external));
+    }
+    console.log(most);`);
+  assert.ok(most > 0 && most < 60e6, `${most} bytes`);
+});

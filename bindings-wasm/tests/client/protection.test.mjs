@@ -191,3 +191,41 @@ test("an unrelated concurrent run of the same policy is untouched", async () => 
   finished.open();
   assert.deepEqual([unrelated.calls, reportOf(await running).attempts], [3, 3]);
 });
+
+test("polling is no outage: not for a breaker, a budget, or the run around it", () =>
+  withVirtualClock(async () => {
+    const [breaker, budget, polls] = [new Breaker(), new Budget(), []];
+    const submit = async () => {
+      polls.push(0);
+      await retry(() => polls[polls.length - 1]++, { until: () => false, maxAttempts: 10, breaker, budget });
+    };
+    await rejection(retry(submit, { maxAttempts: 4 }));
+    assert.deepEqual([polls, breaker.state, budget.tokens], [[10, 10, 10, 10], "closed", 10]);
+  }));
+
+test("two anonymous functions with equal options are two layers", () =>
+  withVirtualClock(async () => {
+    const [one, other, options] = [failing(...Array(3).fill(new Error("a"))), alwaysFailing(), { maxAttempts: 3 }];
+    const both = async () => [await retry(() => one(), options), await retry(() => other(), options)];
+    await rejection(retry(both, options));
+    assert.deepEqual([one.calls, other.calls], [5, 4]);
+  }));
+
+test("a probe that `on` declines leaves the breaker open", () =>
+  withVirtualClock(async (clock) => {
+    const [breaker, refused] = [new Breaker({ threshold: 1 }), alwaysFailing(errorWith({ code: "ECONNREFUSED" }))];
+    await rejection(retry(refused, { breaker }));
+    clock.advance(30_000);
+    await rejection(retry(refused, { breaker, on: () => false }));
+    assert.deepEqual([refused.calls, breaker.state], [2, "open"]);
+  }));
+
+test("the caller's own timeout counts against the service, and another abort does not", async () => {
+  const breaker = new Breaker();
+  for (const name of ["TimeoutError", "AbortError"]) {
+    const caller = new AbortController();
+    const hang = () => never(caller.abort(new DOMException("over", name)));
+    await rejection(retry(hang, { breaker, signal: caller.signal }));
+    assert.equal(breaker.failures, 1);
+  }
+});

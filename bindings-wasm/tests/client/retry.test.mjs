@@ -145,7 +145,7 @@ test("without `on`, bugs and futile errors get one call; an explicit `on` decide
 
 test("an operation that is not idempotent is retried only when it had no effect", async () => {
   const error = await rejection(
-    retry(failing(errorWith({ status: 503 }), errorWith({ status: 502 })), { ...quick, idempotent: false }),
+    retry(failing(errorWith({ status: 429 }), errorWith({ status: 503 })), { ...quick, idempotent: false }),
   );
   assert.deepEqual([reportOf(error).reason, reportOf(error).attempts], ["unsafe", 2]);
 });
@@ -231,4 +231,28 @@ test("runs on one virtual clock wake in order of time", () =>
     const run = (delay) => retry(failing(new Error("down")), { delays: [delay] }).then(() => woken.push(clock.now()));
     await Promise.all([3000, 1000, 2000].map(run));
     assert.deepEqual(woken, [1000, 2000, 3000]);
+  }));
+
+test("the last error's stack names the caller", async () => {
+  const failingAsync = async () => {
+    await null;
+    throw new Error("down");
+  };
+  for (const options of [{}, { attemptTimeout: "1m" }, { signal: new AbortController().signal }]) {
+    const caller = async () => await retry(failingAsync, { initialDelay: 1, maxAttempts: 3, ...options });
+    assert.match((await rejection(caller())).stack, /at async caller/, Object.keys(options).join());
+  }
+});
+
+test("when the deadline cuts an attempt, the error before it is the cause", async () => {
+  const [first, clock] = [new Error("down"), new VirtualClock()];
+  const work = ({ attempt }) => (attempt === 1 ? Promise.reject(first) : never());
+  const error = await rejection(retry(work, { delays: [990], deadline: "1s", clock }));
+  assert.deepEqual([error.name, error.cause], ["TimeoutError", first]);
+});
+
+test("an error's own retryAfter is obeyed", () =>
+  withVirtualClock(async (clock) => {
+    await retry(failing(errorWith({ retryAfter: 7000 })), { jitter: "none" });
+    assert.ok(clock.now() >= 7000);
   }));

@@ -53,7 +53,9 @@ test("a ReadableStream is read and cancelled", async () => {
 
 test("isContent decides where it answers, and the table does elsewhere", async () => {
   const open = source(["hello", START, new Error("cut")], ["hello", START, text("Hi"), STOP]);
-  const items = await drain(retryStream(open, { ...quick, isContent: (item) => (item === "hello" ? false : undefined) }));
+  const items = await drain(
+    retryStream(open, { ...quick, isContent: (item) => (item === "hello" ? false : undefined) }),
+  );
   assert.deepEqual([items.length, open.calls], [4, 2]);
 });
 

@@ -1,0 +1,105 @@
+// `createFetch` over real sockets: waiting for content, hedging, costs, and what a route answers.
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { createFetch, Hedger, Pacer, reportOf, toResponse } from "ritenta";
+import { eventually, rejection } from "../operations.mjs";
+import { startFaults } from "../services.mjs";
+
+const faults = await startFaults();
+after(faults.stop);
+
+const waiting = (options) => createFetch({ waitFor: "content", initialDelay: 1, ...options });
+const isAbandoned = (script, index) => eventually(async () => (await script.requests())[index]?.abandoned);
+
+test("the bytes of a stream pass unchanged, with one preamble", async () => {
+  const whole = await (await fetch((await faults.replies({ stream: "anthropic" })).url)).text();
+  const script = await faults.replies({ stream: "anthropic", fail: "error" }, { stream: "anthropic", bytewise: true });
+  const response = await waiting()(script.url);
+  assert.deepEqual([await response.text(), response.url], [whole, script.url]);
+});
+
+test("a body that is not a stream is fetched again when it is cut off or stalls", async () => {
+  const script = await faults.replies({ fault: "cut", size: 9999 }, { fault: "stall", size: 9999 }, { size: 9999 });
+  const response = await waiting({ attemptTimeout: 300, maxAttempts: 99 })(script.url);
+  assert.equal((await response.text()).length, 9999);
+  await isAbandoned(script, 1);
+});
+
+test("a POST whose stream fails is not sent again unless it is idempotent", async () => {
+  for (const fail of ["cut", "end"]) {
+    const script = await faults.replies({ stream: "chat", fail }, { stream: "chat" });
+    const error = await rejection(waiting()(script.url, { method: "POST" }));
+    assert.deepEqual([reportOf(error).reason, (await script.requests()).length], ["unsafe", 1], fail);
+  }
+});
+
+test("the first content comes before the rest exists, and a consumer that leaves closes the socket", async () => {
+  const script = await faults.replies({ stream: "chat", fail: "stall", after: 1 });
+  let text = "";
+  for await (const chunk of (await waiting()(script.url)).body) {
+    text += Buffer.from(chunk);
+    if (text.includes("Hello")) break;
+  }
+  await isAbandoned(script, 0);
+});
+
+test("backpressure reaches the socket", async () => {
+  const script = await faults.replies({ stream: "chat", pieces: ["x".repeat(10_000)], repeat: 100_000 });
+  const response = await waiting()(script.url);
+  const readings = [];
+  await eventually(async () => {
+    readings.unshift((await script.requests())[0].sent);
+    return readings[0] === readings[9];
+  });
+  assert.ok(readings[0] < 50e6, `${readings[0]} bytes of a gigabyte were sent`);
+  await response.body.cancel();
+});
+
+test("a hedge wins at its first content, and the loser's socket is closed", async () => {
+  const script = await faults.replies({ stream: "chat", fail: "stall" }, { stream: "chat" });
+  const response = await waiting({ hedger: new Hedger({ after: 100 }) })(script.url);
+  assert.match(await response.text(), /Hello/);
+  await isAbandoned(script, 0);
+});
+
+test("a caller that cancels closes both the attempt and its hedge", async () => {
+  const [script, caller] = [await faults.replies({ fault: "hang" }), new AbortController()];
+  const call = rejection(createFetch({ hedger: new Hedger({ after: 1 }) })(script.url, { signal: caller.signal }));
+  await eventually(async () => (await script.requests()).length === 2);
+  caller.abort();
+  await Promise.all([call, isAbandoned(script, 0), isAbandoned(script, 1)]);
+});
+
+test("a POST is not hedged", async () => {
+  const script = await faults.replies({ delayMs: 100 });
+  await createFetch({ hedger: new Hedger({ after: 1 }) })(script.url, { method: "POST" });
+  assert.equal((await script.requests()).length, 1);
+});
+
+test("a cost may read the request, which is still sent whole", async () => {
+  const [script, pacer] = [await faults.replies({}), new Pacer({ limits: { tokens: "9/h" } })];
+  const cost = async (request) => ({ tokens: (await request.text()).length });
+  const send = () =>
+    createFetch({ pacer, cost, deadline: "1m" })(new Request(script.url, { method: "PUT", body: "Hello" }));
+  await send();
+  assert.equal((await rejection(send())).reason, "deadline");
+  assert.deepEqual(
+    (await script.requests()).map(({ body }) => atob(body)),
+    ["Hello"],
+  );
+});
+
+test("toResponse gives a status and a wait, and nothing of the upstream's body", async () => {
+  for (const [reply, status, retryAfter] of [
+    [{ gemini: "minute", waitMs: 90_000 }, 429, "90"],
+    [{ status: 503, headers: { "retry-after": "120" }, body: "secret" }, 503, "120"],
+    [{ status: 401, body: "secret" }, 502, null],
+    [{ fault: "reset" }, 502, null],
+    [{ fault: "hang" }, 504, null],
+  ]) {
+    const send = createFetch({ maxAttempts: 1, attemptTimeout: reply.fault === "hang" ? 20 : undefined });
+    const answer = toResponse(await send((await faults.replies(reply)).url).catch((error) => error));
+    assert.deepEqual([answer.status, answer.headers.get("retry-after")], [status, retryAfter], JSON.stringify(reply));
+    assert.deepEqual(Object.keys(await answer.json()), ["status", "title"]);
+  }
+});
