@@ -37,6 +37,13 @@ pub(super) fn each(targets: u32) -> impl Iterator<Item = u8> {
     (0..32 - targets.leading_zeros() as u8).filter(move |target| targets & (1 << target) != 0)
 }
 
+impl Refusal {
+    /// When it is worth asking again. A target whose probe is out may be back long before its `due`.
+    pub(super) fn next_chance(&self) -> Micros {
+        self.least.max(self.nap)
+    }
+}
+
 impl Call {
     pub(super) fn wake(&mut self, policy: &Policy, objects: &mut impl Objects, is_first: bool) {
         match self.phase {
@@ -71,8 +78,10 @@ impl Call {
     }
 
     pub(super) fn note_refusal(&mut self, policy: &Policy, target: u8, refusal: Refusal) {
-        let rank =
-            |refusal: &Refusal| (self.endure(policy, refusal).is_err(), refusal.due.unwrap_or(Micros::MAX));
+        let rank = |refusal: &Refusal| match self.endure(policy, refusal) {
+            Ok(_) => (false, refusal.next_chance()),
+            Err(_) => (true, refusal.due.unwrap_or(Micros::MAX)),
+        };
         let replaces = |(known, soonest): (u8, Refusal)| known == target || rank(&refusal) < rank(&soonest);
         if self.search.soonest.is_none_or(replaces) {
             self.search.soonest = Some((target, refusal));
@@ -89,7 +98,11 @@ impl Call {
         if !is_turn && self.tried != 0 {
             // The untried targets turned out to be of no use, so the round is over after all.
             (self.tried, self.search) = (0, Search::NEW);
-            return self.sleep(self.run.first_backoff(policy), WaitSource::Backoff);
+            let backoff = self.run.first_backoff(policy);
+            return match policy.overrun(self.run.elapsed.saturating_add(backoff)) {
+                Some(reason) => self.stop(policy, objects, reason, None),
+                None => self.sleep(backoff, WaitSource::Backoff),
+            };
         }
         if is_turn && !self.search.queuing && !candidates.is_power_of_two() && self.line.is_none() {
             self.search.queuing = true;

@@ -66,7 +66,11 @@ impl Call {
         let was_streaming = matches!(self.phase, Phase::Streaming(_));
         let healthy = may_reset && is_last && !was_streaming && self.run.reset_if_healthy(policy);
         if healthy {
-            (self.tried, self.excluded, self.benched_for, self.alone) = (0, 0, 0, false);
+            (self.tried, self.benched_for, self.alone) = (0, 0, false);
+            // However long the session lasted, a key still proves nothing to another server.
+            if self.idempotence != Idempotence::ByKey {
+                self.excluded = 0;
+            }
         }
         let heard = if healthy { Heard::Served } else { facts.heard };
         let news = self.run.note(policy, heard, facts.failure);
@@ -123,12 +127,14 @@ impl Call {
         Plan { retry, heard: facts.heard, moves_on, paid: None }
     }
 
-    /// If all of these targets are benched, the refusal of the one that is back first.
+    /// If all of these targets are benched, the refusal of the one that may be back first.
     fn soonest_back(&self, objects: &mut impl Objects, targets: u32) -> Option<Refusal> {
         let mut soonest: Option<Refusal> = None;
         for target in each(targets) {
             let refusal = objects.lend(target.into(), |guards| guards.check_target(self.now)).err()?;
-            soonest = soonest.filter(|soonest| soonest.due <= refusal.due).or(Some(refusal));
+            let other = soonest.unwrap_or(refusal);
+            let first = if other.next_chance() <= refusal.next_chance() { other } else { refusal };
+            soonest = Some(Refusal { due: other.due.min(refusal.due), ..first });
         }
         soonest
     }
