@@ -68,10 +68,10 @@ impl Scanner {
             bytes = rest;
         }
         self.held = self.held.saturating_add(bytes.len());
-        if self.failed.is_none() {
-            self.read_bare_json();
-            self.progress.committed |= self.failed.is_none() && self.fed > PREAMBLE_LIMIT;
+        if self.failed.is_none() && !self.is_too_long() {
+            self.read_bare_error();
         }
+        self.progress.committed |= self.failed.is_none() && self.fed > PREAMBLE_LIMIT;
         self.signal()
     }
 
@@ -156,16 +156,19 @@ impl Scanner {
         }
     }
 
-    /// Gemini's error is JSON with no `data:` before it, and nothing need come after it.
-    fn read_bare_json(&mut self) {
-        let text = self.event().trim_ascii();
-        let is_bracketed = matches!(text, [b'{', .., b'}'] | [b'[', .., b']']);
-        if is_bracketed && !self.is_too_long() && self.read().signal == Signal::Error {
-            self.end_event();
+    /// Gemini's error is JSON with no `data:` before it. It counts as soon as it is whole, whatever comes after it.
+    fn read_bare_error(&mut self) {
+        let event = self.bare_json().filter(|json| matches!(json, [.., b'}' | b']'])).and_then(parse);
+        if event.is_some_and(|event| events::read(&event.first(), true).signal == Signal::Error) {
+            self.failed = Some(Fault::ErrorEvent);
         }
     }
 
     fn end_event(&mut self) {
+        self.read_bare_error();
+        if self.failed.is_some() {
+            return;
+        }
         // Once the stream is committed only an error or the end matters, and few events could be either.
         if !self.progress.committed || could_matter(self.event()) {
             let signal = self.progress.note(self.read());
@@ -181,14 +184,19 @@ impl Scanner {
         self.event().split(|byte| matches!(byte, b'\n' | b'\r')).filter_map(|line| split_once(line, b':'))
     }
 
-    /// The event's `data` lines, or all of it from where bare JSON begins.
-    fn data(&self) -> Vec<u8> {
+    /// The JSON with which the event starts after any comments, if it has no `data:` before it.
+    fn bare_json(&self) -> Option<&[u8]> {
         let mut rest = self.event().trim_ascii_start();
-        while let ([b':', ..], Some(end)) = (rest, memchr::memchr2(b'\n', b'\r', rest)) {
-            rest = rest.get(end..).unwrap_or(&[]).trim_ascii_start();
+        while let [b':', ..] = rest {
+            rest = rest.get(memchr::memchr2(b'\n', b'\r', rest)?..)?.trim_ascii_start();
         }
-        if let [b'{' | b'[', ..] = rest {
-            return rest.into();
+        matches!(rest, [b'{' | b'[', ..]).then(|| up_to_closing_bracket(rest).unwrap_or(rest))
+    }
+
+    /// The event's bare JSON, or else its `data` lines.
+    fn data(&self) -> Vec<u8> {
+        if let Some(json) = self.bare_json() {
+            return json.into();
         }
         let lines =
             self.fields().filter(|(name, _)| name.strip_prefix(b"\xef\xbb\xbf").unwrap_or(name) == b"data");
@@ -212,6 +220,23 @@ fn parse(data: &[u8]) -> Option<Node> {
     Node::parse(data, MAX_DEPTH).ok()
 }
 
+/// The text up to the bracket that closes its first one, if that has come.
+fn up_to_closing_bracket(text: &[u8]) -> Option<&[u8]> {
+    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
+    let end = text.iter().position(|byte| {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            b'{' | b'[' if !in_string => depth += 1,
+            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth == 0
+    });
+    text.get(..=end?)
+}
+
 /// The pieces between double quotes, and the pieces between those.
 fn words(event: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     event.split(|byte| *byte == b'"')
@@ -227,9 +252,12 @@ fn could_matter(event: &[u8]) -> bool {
             return true;
         }
     }
-    event.trim_ascii_end().ends_with(b"[DONE]")
-        || event.starts_with(b"event: error")
-        || event.starts_with(b"event:error")
+    let starts = memchr::memchr2_iter(b'\n', b'\r', event).map(|end| end + 1);
+    let mut lines = core::iter::once(0).chain(starts).filter_map(|start| event.get(start..));
+    let is_error = |line: &[u8]| {
+        line.strip_prefix(b"event:").is_some_and(|name| name.trim_ascii_start().starts_with(b"error"))
+    };
+    event.trim_ascii_end().ends_with(b"[DONE]") || lines.any(is_error)
 }
 
 /// An event that repeats a long prompt, or holds an image. Its type comes early, and a finish reason late.

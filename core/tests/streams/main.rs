@@ -1,0 +1,5 @@
+//! The scanner, on the bytes that each provider sends.
+
+mod memory;
+mod reader;
+mod splits;
