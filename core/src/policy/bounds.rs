@@ -100,7 +100,8 @@ fn largest(most: u64, mut passes: impl FnMut(u64) -> bool) -> u64 {
 
 impl Policy {
     /// The most attempts, the least and most waiting, and the longest run. A pacer's waits are not counted.
-    /// With targets only `attempts` applies, and `max_elapsed` where the deadline sets it.
+    /// They do not apply to a call with targets or a hedger, whose attempts can start with no wait between them.
+    /// `maxAttempts` and `deadline` still limit such a call.
     ///
     /// ```
     /// use ritenta::{Policy, PolicyOption, SECOND};
