@@ -18,10 +18,17 @@ def wire(reply: dict[str, Any]) -> str:
 
 saved = (ROOT / "tests/fixtures/run-v1.json").read_text(encoding="utf-8")
 policies = [json.dumps(case["policy"]) for name in ("schedules", "runs", "bounds") for case in cases(name)]
+streams = [
+    'data: {"candidates":[{"content":{"parts":[{"text":"a"}]},"finishReason":"STOP"}]}\r\n\r\n{"error":{"code":503}}',
+    ': hi\n\ndata: {"choices":[{"delta":{"content":"a"},"finish_reason":null}]}\n\ndata: [DONE]\n\n',
+    'data: {"type":"response.created"}\n\ndata: {"type":"response.output_item.added","item":{"id":"a"}}\n\n',
+    'event: ping\ndata: {"type":"message_start"}\n\ndata: a\n\nevent: error\ndata: {"type":"error"}\n\n',
+]
 corpus = {
     "policy": policies + [case["text"] for case in cases("bad-policies")],
     "reply": [wire(case) for case in cases("replies")],
     "saved": [saved, saved[saved.index('"policy"') : saved.index(',"check"')]],
+    "stream": streams,
     "key": [case["code"] for case in cases("codes")],
 }
 for target, samples in corpus.items():
