@@ -42,6 +42,8 @@ function scheduleOf(seed) {
 class Lane {
   front = new Relay();
   back = new Relay();
+  /** Each reports under its number here, since a report may arrive after its worker has been replaced. */
+  #workers = [];
 
   async open(t, db, [program, script]) {
     this.db = db;
@@ -50,7 +52,7 @@ class Lane {
       response.end(await this.#reach(...request.url.split("/").slice(1))),
     );
     const store = `postgresql://postgres@127.0.0.1:${await this.back.listen()}/postgres?sslmode=disable`;
-    this.command = [program, [script, store, `http://127.0.0.1:${await listen(t, steps)}`]];
+    this.command = [program, script, store, `http://127.0.0.1:${await listen(t, steps)}`];
     this.origin = `http://127.0.0.1:${await this.front.listen()}`;
     await this.#start();
   }
@@ -61,14 +63,17 @@ class Lane {
   }
 
   async #start() {
-    this.worker = spawn(...this.command, { stdio: ["pipe", "pipe", "inherit"] });
+    const [program, script, store, steps] = this.command;
+    const flags = [script, store, `${steps}/${this.#workers.length}`];
+    this.worker = spawn(program, flags, { stdio: ["pipe", "pipe", "inherit"] });
+    this.#workers.push(this.worker);
     this.front.upstream = Number((await once(this.worker.stdout, "data"))[0]);
   }
 
-  async #reach(key, id, step, detail) {
+  async #reach(number, key, id, step, detail) {
     const { trial } = this;
     if (key !== trial.key) return "";
-    if (step === "arrived") trial.runs.set(id, { worker: this.worker });
+    if (step === "arrived") trial.runs.set(id, { worker: this.#workers[number] });
     const run = trial.runs.get(id);
     if (run.worker.killed) return "";
     if (step === "claimed") Object.assign(run, { rerun: detail === "true", order: trial.claims++ });
@@ -148,7 +153,10 @@ class Lane {
       trial.answer = await this.#post(send, caller.signal).catch((error) => assert.ok(trial.struck.length > 0, error));
     }
     trial.faults = [];
-    while (this.#running().length > 0) await sleep(5);
+    for (let polls = 0; this.#running().length > 0; polls++) {
+      assert.ok(polls < 50_000, `a request of schedule ${seed} never ended`);
+      await sleep(5);
+    }
     await this.starting;
     this.back.cutAfter = 0;
     return { ...trial, inside: await this.db.charges(trial.key) };
