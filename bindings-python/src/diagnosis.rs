@@ -53,14 +53,14 @@ impl Reply {
         self.0.lock().body(body);
     }
 
+    fn kept_by_sdk(&self) {
+        let mut reply = self.0.lock();
+        *reply = reply.kept_by_sdk();
+    }
+
     /// `None` if the reply is no failure.
     fn finding(&self) -> Option<Finding> {
         self.0.lock().finding(unix_now()).map(Finding)
-    }
-
-    /// The same for a reply that was read from an error, which may have kept none of its headers.
-    fn errors_finding(&self) -> Option<Finding> {
-        self.0.lock().kept_by_sdk().finding(unix_now()).map(Finding)
     }
 
     /// The same for a gRPC status, whose trailers were read as the headers.

@@ -139,7 +139,7 @@ fn reply_in(error: &Node) -> Reply {
     // ws has the status of a failed handshake only in its message.
     let said = || whole(after(error.get("message").text().as_bytes(), "Unexpected server response: ")?);
     let status = error.get("status").whole().or_else(said).filter(|status| *status < 1000);
-    read_with(status.map(|status| if status < 400 { 0 } else { status }), error).kept_by_sdk()
+    read_with(status.map(|status| if status < 400 { 0 } else { status }), error)
 }
 
 fn read_with(status: Option<u64>, fields: &Node) -> Reply {
@@ -149,10 +149,10 @@ fn read_with(status: Option<u64>, fields: &Node) -> Reply {
             reply.header(name.text().as_bytes(), value.text().as_bytes());
         }
     }
-    // The Gemini SDK keeps the body only as its message.
+    // The Gemini SDK keeps the body only as its message, and no headers.
     let in_message = status.is_some() && fields.get("body").text().is_empty();
     reply.body(fields.get(if in_message { "message" } else { "body" }).text().as_bytes());
-    reply
+    if in_message { reply.kept_by_sdk() } else { reply }
 }
 
 fn is_listed(list: &str, error: &Node, fields: &[&str]) -> bool {

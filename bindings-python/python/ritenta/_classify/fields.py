@@ -97,7 +97,9 @@ def reply_in(error: BaseException) -> tuple[int | None, _core.Finding | None]:
     if reply.wants_body():
         body = next((each for each in _bodies(error, response) if each and isinstance(each, bytes | str | dict)), b"")
         reply.body(_document(body) if isinstance(body, dict) else encoded(body))
-    return status, reply.errors_finding()
+        if body is getattr(error, "message", None):
+            reply.kept_by_sdk()
+    return status, reply.finding()
 
 
 def _status_in(holder: object) -> int | None:
@@ -116,7 +118,7 @@ def _bodies(error: BaseException, response: object) -> Iterator[object]:
     yield from (getattr(response, field, None) for field in ("_content", "_body"))
     yield from (getattr(error, field, None) for field in ("body", "json_body", "details"))
     yield _unread_body(getattr(error, "fp", None))
-    # LiteLLM keeps the body only in its message.
+    # LiteLLM keeps the body only in its message, and may keep no headers.
     yield getattr(error, "message", None)
 
 
