@@ -17,8 +17,8 @@ type Checked<T> = Result<T, ritenta_status>;
 
 /// What an opaque struct really holds.
 #[repr(C)]
-struct Tagged<T> {
-    tag: u64,
+struct Tagged<T, Tag = u64> {
+    tag: Tag,
     value: T,
 }
 
@@ -41,11 +41,30 @@ pub(crate) fn init<O: Opaque>(opaque: Option<&mut O>, value: O::Value) -> Checke
     Ok(())
 }
 
+/// [`init`] for a value that is too large for a small chip's stack, and so is written where it will stay.
+///
+/// # Safety
+/// `write` must either fill the place and succeed, or leave it alone and fail.
+#[inline]
+pub(crate) unsafe fn init_in_place<O: Opaque, E>(
+    opaque: &mut O,
+    write: impl FnOnce(&mut MaybeUninit<O::Value>) -> Result<(), E>,
+) -> Result<(), E> {
+    let () = O::FITS;
+    // SAFETY: the struct is large enough and aligned, and both fields may hold any bytes.
+    let place = unsafe {
+        &mut *core::ptr::from_mut(opaque).cast::<Tagged<MaybeUninit<O::Value>, MaybeUninit<u64>>>()
+    };
+    write(&mut place.value)?;
+    place.tag.write(u64::from_le_bytes(O::TAG));
+    Ok(())
+}
+
 #[inline]
 pub(crate) fn open<O: Opaque>(opaque: Option<&O>) -> Checked<&O::Value> {
     let () = O::FITS;
     let place = core::ptr::from_ref(given(opaque)?).cast::<Tagged<O::Value>>();
-    // SAFETY: the tag is in bounds, and only `init` writes this one, together with a value.
+    // SAFETY: the tag is in bounds, and this one is only ever written together with a value.
     unsafe {
         if (*place).tag == u64::from_le_bytes(O::TAG) {
             Ok(&(*place).value)

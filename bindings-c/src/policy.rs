@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 
 use ritenta::{Policy, PolicyBuilder, PolicyOption, Value};
 
-use crate::crossing::{Opaque, given, init, items, open, open_mut, or_none, room, text};
+use crate::crossing::{Opaque, given, init, init_in_place, items, open, open_mut, or_none, room, text};
 use crate::status::{Fault, RITENTA_ERROR_NUMBER, explained, ritenta_error, ritenta_status, status};
 
 /// The rules of a run. It never changes once built, so threads may share it.
@@ -45,7 +45,13 @@ pub struct ritenta_bounds {
 /// Starts from the defaults.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_builder_init(builder: Option<&mut ritenta_builder>) -> ritenta_status {
-    status(|| init(builder, Policy::builder()))
+    let write = |place: &mut MaybeUninit<PolicyBuilder>| {
+        // A constant is copied straight from flash, where a value would pass through the stack.
+        place.write(const { Policy::builder() });
+        Ok(())
+    };
+    // SAFETY: `write` always fills the place.
+    status(|| unsafe { init_in_place(given(builder)?, write) })
 }
 
 fn set(
@@ -152,7 +158,11 @@ pub extern "C" fn ritenta_builder_build(
     policy: Option<&mut ritenta_policy>,
     error: Option<&mut MaybeUninit<ritenta_error>>,
 ) -> ritenta_status {
-    explained(error, || Ok(init(policy, open(builder)?.build()?)?))
+    explained(error, || {
+        let builder = open(builder)?;
+        // SAFETY: `build_in` fills the place unless it fails.
+        Ok(unsafe { init_in_place(given(policy)?, |place| builder.build_in(place).map(drop)) }?)
+    })
 }
 
 /// Builds the policy with the shortest delays whose last attempt starts after `outage`, whatever its jitter draws.

@@ -1,5 +1,6 @@
 //! Setting options, and checking them alone and together.
 
+use core::mem::MaybeUninit;
 use core::time::Duration;
 
 use super::jitter::Jitter;
@@ -134,9 +135,10 @@ impl PolicyBuilder {
             option.name(),
             "belongs to the whole policy; move it out of the class",
         )?;
-        let mut changed = *self;
-        set_in_schedule(changed.class(class)?, option, value.into()).ok_or(misfit(option))?;
-        *self = changed;
+        // The value is tried on a spare schedule first, so that a refused one adds no class.
+        let value = value.into();
+        set_in_schedule(&mut { Schedule::EMPTY }, option, value).ok_or(misfit(option))?;
+        set_in_schedule(self.class(class)?, option, value);
         Ok(self)
     }
 
@@ -145,23 +147,22 @@ impl PolicyBuilder {
     /// # Errors
     /// If two options contradict each other, so that one would have no effect.
     pub fn build(&self) -> Result<Policy, OptionError> {
+        self.build_in(&mut MaybeUninit::uninit()).copied()
+    }
+
+    /// [`build`](Self::build) into the caller's own memory, since a small chip's stack has no room for a copy. It
+    /// writes nothing if it fails.
+    #[doc(hidden)]
+    pub fn build_in<'a>(&self, place: &'a mut MaybeUninit<Policy>) -> Result<&'a Policy, OptionError> {
         self.0.schedules().try_for_each(check_together)?;
-        Ok(self.resolve())
+        let policy = place.write(self.0);
+        fill_in_defaults(policy);
+        Ok(policy)
     }
 
     pub(crate) fn resolve(&self) -> Policy {
         let mut policy = self.0;
-        let mut largest = 0;
-        for class in policy.classes.iter_mut().take(usize::from(policy.class_count)) {
-            class.schedule.resolve(Some(&self.0.base));
-            if class.schedule.has(PolicyOption::MaxAttempts) || class.schedule.has(PolicyOption::Delays) {
-                largest = largest.max(class.schedule.max_attempts);
-            }
-        }
-        policy.base.resolve(None);
-        if !policy.base.has(PolicyOption::MaxAttempts) {
-            policy.base.max_attempts = policy.base.max_attempts.max(largest);
-        }
+        fill_in_defaults(&mut policy);
         policy
     }
 
@@ -199,6 +200,20 @@ impl PolicyBuilder {
         }
         policy.base.given |= 1 << option as u32;
         Some(())
+    }
+}
+
+fn fill_in_defaults(policy: &mut Policy) {
+    let mut largest = 0;
+    for class in policy.classes.iter_mut().take(usize::from(policy.class_count)) {
+        class.schedule.resolve(Some(&policy.base));
+        if class.schedule.has(PolicyOption::MaxAttempts) || class.schedule.has(PolicyOption::Delays) {
+            largest = largest.max(class.schedule.max_attempts);
+        }
+    }
+    policy.base.resolve(None);
+    if !policy.base.has(PolicyOption::MaxAttempts) {
+        policy.base.max_attempts = policy.base.max_attempts.max(largest);
     }
 }
 
