@@ -21,12 +21,15 @@ fn monotonic() -> u64 {
 
 #[cfg(windows)]
 fn monotonic() -> u64 {
-    let mut ticks = 0;
-    // SAFETY: it writes one integer, in units of 100 ns.
+    use windows_sys::Win32::System::Performance::{QueryPerformanceCounter, QueryPerformanceFrequency};
+
+    let (mut ticks, mut per_second) = (0, 1);
+    // SAFETY: each writes one integer, and neither can fail on any Windows since XP.
     unsafe {
-        windows_sys::Win32::System::WindowsProgramming::QueryUnbiasedInterruptTimePrecise(&raw mut ticks)
-    };
-    ticks / 10
+        QueryPerformanceCounter(&raw mut ticks);
+        QueryPerformanceFrequency(&raw mut per_second);
+    }
+    (i128::from(ticks) * 1_000_000 / i128::from(per_second)) as u64
 }
 
 /// Reads the wall clock, for `unix_now`.
