@@ -122,6 +122,10 @@ pub fn install(sh: &Shell) -> Result<()> {
     cmd!(sh, "cmake -S consumer -B cmake -DCMAKE_PREFIX_PATH={prefix}").ignore_stdout().run()?;
     cmd!(sh, "cmake --build cmake").ignore_stdout().run()?;
     sh.set_var("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"));
+    for (variable, file) in [("libdir", "libritenta.a"), ("includedir", "ritenta.h")] {
+        let folder = cmd!(sh, "pkg-config --variable={variable} ritenta").read()?;
+        ensure!(sh.path_exists(format!("{folder}/{file}")), "pkg-config's {variable} has no {file}");
+    }
     let mut count = 0;
     for language in ["c", "cpp"] {
         for (library, query, link) in
