@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::tools::root;
+use crate::tools::{copy_folder, root};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -42,7 +42,10 @@ pub fn tree(sh: &Shell) -> Result<&'static Path> {
     let (_root, tree) = (sh.push_dir(root()), root().join("target/c").join(name()));
     sh.remove_path(&tree)?;
     let system_libraries = libraries(sh, &sh.create_dir(tree.join("lib"))?)?;
-    cmd!(sh, "cp -R bindings-c/include LICENSE-APACHE LICENSE-MIT {tree}").quiet().run()?;
+    copy_folder(sh, &root().join("bindings-c/include"), &tree.join("include"))?;
+    for license in ["LICENSE-APACHE", "LICENSE-MIT"] {
+        sh.copy_file(license, &tree)?;
+    }
     for (folder, file) in [
         ("pkgconfig", "ritenta.pc"),
         ("cmake/ritenta", "ritenta-config.cmake"),
