@@ -2,7 +2,9 @@
 
 mod archive;
 mod checks;
+mod example;
 mod header;
+mod platforms;
 mod vectors;
 
 use std::path::PathBuf;
@@ -16,9 +18,19 @@ pub use header::generate;
 use crate::tools::{debian, root};
 
 pub const CHECKS: &[crate::Part] = &[("c-lint", checks::lint), ("c-unit", checks::unit)];
-pub const TESTS: &[crate::Part] =
-    &[("c-lint", checks::lint), ("c", checks::hosted), ("c-bare", checks::bare), ("c-docs", checks::docs)];
-pub const SLOW: &[crate::Part] = &[("c-install", checks::install)];
+pub const TESTS: &[crate::Part] = &[
+    ("c-lint", checks::lint),
+    ("c", checks::hosted),
+    ("c-bare", checks::bare),
+    ("c-example", example::multi),
+    ("c-docs", checks::docs),
+];
+pub const SLOW: &[crate::Part] = &[
+    ("c-install", checks::install),
+    ("c-cortex-m", platforms::cortex_m),
+    ("c-arm64", platforms::arm64),
+    ("c-windows", platforms::windows),
+];
 
 /// Compiles a C or C++ file against the built archive's static library.
 pub fn program(sh: &Shell, source: &str) -> Result<PathBuf> {
@@ -33,7 +45,12 @@ pub fn program_with(sh: &Shell, source: &str, more: &[&str]) -> Result<PathBuf> 
 
 /// The compiler for this file, held to its oldest supported standard and to every usual warning.
 fn compiler<'a>(sh: &'a Shell, source: &str) -> xshell::Cmd<'a> {
-    let (compiler, standard) = if source.ends_with(".cpp") { ("c++", "c++17") } else { ("cc", "c99") };
+    compiler_among(sh, ["cc", "c++"], source)
+}
+
+/// [`compiler`], given the names of the compilers for C and for C++.
+fn compiler_among<'a>(sh: &'a Shell, [c, cpp]: [&str; 2], source: &str) -> xshell::Cmd<'a> {
+    let (compiler, standard) = if source.ends_with(".cpp") { (cpp, "c++17") } else { (c, "c99") };
     cmd!(sh, "{compiler} -std={standard} -Wall -Wextra -Wpedantic -Wconversion -Werror -O2 -g {source}")
         .quiet()
 }

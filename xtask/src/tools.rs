@@ -82,6 +82,14 @@ pub fn debian(sh: &Shell, packages: &[&str]) -> Result<()> {
     Ok(install.env("DEBIAN_FRONTEND", "noninteractive").ignore_stdout().run()?)
 }
 
+/// Installs Rust's standard library for another platform, unless it is there.
+pub fn rust_target(sh: &Shell, target: &str) -> Result<()> {
+    if !sh.path_exists(cmd!(sh, "rustc --print target-libdir --target {target}").read()?) {
+        cmd!(sh, "rustup target add {target}").run()?;
+    }
+    Ok(())
+}
+
 /// The `bin` folder of a conda-forge package such as `nodejs=24`, installed under `target/tools`. Without
 /// micromamba the caller skips its check, which CI does not allow.
 pub fn conda(sh: &Shell, package: &str) -> Result<Option<PathBuf>> {

@@ -31,10 +31,7 @@ pub fn dist(_sh: &Shell) -> Result<PathBuf> {
 }
 
 fn build_wasm(sh: &Shell) -> Result<()> {
-    let libraries = cmd!(sh, "rustc --print target-libdir --target {TARGET}").read()?;
-    if !sh.path_exists(libraries) {
-        cmd!(sh, "rustup target add {TARGET}").run()?;
-    }
+    tools::rust_target(sh, TARGET)?;
     let metadata: Value =
         serde_json::from_str(&cmd!(sh, "cargo metadata --no-deps --format-version 1").read()?)?;
     let built = Path::new(metadata["target_directory"].as_str().context("no target directory")?);
