@@ -1,11 +1,11 @@
-// The cost of a call whose first attempt succeeds.
+// The cost of a call whose first attempt succeeds: a plain one, and a careful one with a breaker and a timeout.
 import asyncRetry from "async-retry";
-import { retry as cockatiel, ExponentialBackoff, handleAll } from "cockatiel";
+import { ConsecutiveBreaker, circuitBreaker, retry as cockatiel, ExponentialBackoff, handleAll, TimeoutStrategy, timeout, wrap } from "cockatiel";
 import pRetry from "p-retry";
-import { Policy, retry } from "ritenta";
+import { Breaker, Policy, retry } from "ritenta";
 import { interleave, printTable, timed } from "./measure.mjs";
 
-const CALLS = 20_000;
+const CALLS = 10_000;
 const work = async () => 1;
 const policy = new Policy({ maxAttempts: 3, initialDelay: 100 });
 const kept = cockatiel(handleAll, { maxAttempts: 2, backoff: new ExponentialBackoff({ initialDelay: 100 }) });
@@ -38,10 +38,25 @@ const nanoseconds = (call) => async () => {
   return (elapsed * 1e6) / CALLS;
 };
 
-const results = await interleave(
-  61,
-  Object.fromEntries(Object.entries(CASES).map(([name, call]) => [name, nanoseconds(call)])),
+async function compare(title, cases, oursFor) {
+  const results = await interleave(61, Object.fromEntries(Object.entries(cases).map(([name, call]) => [name, nanoseconds(call)])));
+  const rows = Object.entries(results).map(([name, cost]) => [name, Math.round(cost), cost / results[oursFor(name)]]);
+  printTable(title, ["Case", "ns a call", "Times Ritenta's"], rows);
+}
+
+await compare("The first attempt succeeds", CASES, (name) => `Ritenta, ${name.includes("inline") ? "inline options" : "kept policy"}`);
+
+const careful = { policy: policy.with({ attemptTimeout: "5s" }), breaker: new Breaker() };
+const wrapped = wrap(
+  kept,
+  circuitBreaker(handleAll, { halfOpenAfter: 30_000, breaker: new ConsecutiveBreaker(5) }),
+  // By default it aborts the signal after a success too, which costs more than all the rest.
+  timeout(5000, { strategy: TimeoutStrategy.Aggressive, abortOnReturn: false }),
 );
-const ours = (name) => results[name.includes("inline") ? "Ritenta, inline options" : "Ritenta, kept policy"];
-const rows = Object.entries(results).map(([name, cost]) => [name, Math.round(cost), cost / ours(name)]);
-printTable("The first attempt succeeds", ["Case", "ns a call", "Times Ritenta's"], rows);
+const readsSignal = async ({ signal }) => signal.aborted;
+await compare("A careful call", { Ritenta: () => retry(work, careful), cockatiel: () => wrapped.execute(work) }, () => "Ritenta");
+await compare(
+  "A careful call that reads its signal",
+  { Ritenta: () => retry(readsSignal, careful), cockatiel: () => wrapped.execute(readsSignal) },
+  () => "Ritenta",
+);

@@ -46,7 +46,7 @@ const DIST: &[Part] = &[
     ("python", |sh| python::dist(sh).map(drop)),
     ("c", |sh| c::dist(sh).map(drop)),
 ];
-const BENCH: &[Part] = &[("native", c::bench), ("npm", npm::bench), ("python", python::bench)];
+const BENCH: &[Part] = &[("native", c::bench), ("npm", npm::bench), ("python", python::bench), ("fleet", npm::bench_fleet)];
 const GENERATE: &[Part] = &[
     ("tables", generate::write),
     ("rust", rust::generate),

@@ -135,8 +135,14 @@ pub fn bench(sh: &Shell) -> Result<()> {
         cmd!(sh, "{node} calls.mjs").quiet().run()?;
         cmd!(sh, "{node} startup.mjs").quiet().run()?;
     }
-    for script in ["fetch.mjs", "memory.mjs", "pacer.mjs", "claims.mjs"] {
+    for script in ["fetch.mjs", "streams.mjs", "hedging.mjs", "memory.mjs", "pacer.mjs", "claims.mjs"] {
         sh.cmd(&nodes[nodes.len() - 1]).arg(script).quiet().run()?;
     }
     Ok(())
+}
+
+pub fn bench_fleet(sh: &Shell) -> Result<()> {
+    tools::debian(sh, &["redis-server"])?;
+    let (python, folder) = (crate::python::installed(sh)?, install(sh, "benches/npm")?);
+    Ok(cmd!(sh, "node {folder}/fleet/main.mjs").env("PYTHON", python).quiet().run()?)
 }
