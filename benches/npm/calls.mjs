@@ -1,6 +1,15 @@
 // The cost of a call whose first attempt succeeds: a plain one, and a careful one with a breaker and a timeout.
 import asyncRetry from "async-retry";
-import { ConsecutiveBreaker, circuitBreaker, retry as cockatiel, ExponentialBackoff, handleAll, TimeoutStrategy, timeout, wrap } from "cockatiel";
+import {
+  ConsecutiveBreaker,
+  circuitBreaker,
+  retry as cockatiel,
+  ExponentialBackoff,
+  handleAll,
+  TimeoutStrategy,
+  timeout,
+  wrap,
+} from "cockatiel";
 import pRetry from "p-retry";
 import { Breaker, Policy, retry } from "ritenta";
 import { interleave, printTable, timed } from "./measure.mjs";
@@ -39,12 +48,19 @@ const nanoseconds = (call) => async () => {
 };
 
 async function compare(title, cases, oursFor) {
-  const results = await interleave(61, Object.fromEntries(Object.entries(cases).map(([name, call]) => [name, nanoseconds(call)])));
+  const results = await interleave(
+    61,
+    Object.fromEntries(Object.entries(cases).map(([name, call]) => [name, nanoseconds(call)])),
+  );
   const rows = Object.entries(results).map(([name, cost]) => [name, Math.round(cost), cost / results[oursFor(name)]]);
   printTable(title, ["Case", "ns a call", "Times Ritenta's"], rows);
 }
 
-await compare("The first attempt succeeds", CASES, (name) => `Ritenta, ${name.includes("inline") ? "inline options" : "kept policy"}`);
+await compare(
+  "The first attempt succeeds",
+  CASES,
+  (name) => `Ritenta, ${name.includes("inline") ? "inline options" : "kept policy"}`,
+);
 
 const careful = { policy: policy.with({ attemptTimeout: "5s" }), breaker: new Breaker() };
 const wrapped = wrap(
@@ -54,7 +70,11 @@ const wrapped = wrap(
   timeout(5000, { strategy: TimeoutStrategy.Aggressive, abortOnReturn: false }),
 );
 const readsSignal = async ({ signal }) => signal.aborted;
-await compare("A careful call", { Ritenta: () => retry(work, careful), cockatiel: () => wrapped.execute(work) }, () => "Ritenta");
+await compare(
+  "A careful call",
+  { Ritenta: () => retry(work, careful), cockatiel: () => wrapped.execute(work) },
+  () => "Ritenta",
+);
 await compare(
   "A careful call that reads its signal",
   { Ritenta: () => retry(readsSignal, careful), cockatiel: () => wrapped.execute(readsSignal) },

@@ -17,9 +17,13 @@ async function read(send, url, untilFirstToken) {
   return took;
 }
 
-const each = (measure) => Object.fromEntries(Object.entries(CLIENTS).map(([name, send]) => [name, () => measure(send)]));
+const each = (measure) =>
+  Object.fromEntries(Object.entries(CLIENTS).map(([name, send]) => [name, () => measure(send)]));
 const short = await faults.replies({ stream: "chat", pieces: ["Hello"] });
-const first = await interleave(2000, each((send) => read(send, short.url, true)));
+const first = await interleave(
+  2000,
+  each((send) => read(send, short.url, true)),
+);
 printTable("Time to the first token", ["fetch, µs", "createFetch, µs"], [[first.plain * 1000, first.ours * 1000]]);
 
 const rows = [];
@@ -28,9 +32,23 @@ for (const [size, repeat, rounds] of [
   [10_000, 100_000, 3],
 ]) {
   const long = await faults.replies({ stream: "chat", pieces: ["x".repeat(size)], repeat });
-  const { plain, ours } = await interleave(rounds, each((send) => timed(() => read(send, long.url))));
+  const { plain, ours } = await interleave(
+    rounds,
+    each((send) => timed(() => read(send, long.url))),
+  );
   const megabytes = (await long.requests())[0].sent / 1e6;
-  rows.push([size, megabytes, (megabytes * 1000) / plain, (megabytes * 1000) / ours, plain / ours, process.resourceUsage().maxRSS / 1000]);
+  rows.push([
+    size,
+    megabytes,
+    (megabytes * 1000) / plain,
+    (megabytes * 1000) / ours,
+    plain / ours,
+    process.resourceUsage().maxRSS / 1000,
+  ]);
 }
 await faults.stop();
-printTable("Throughput", ["Letters an event", "MB", "fetch, MB/s", "createFetch, MB/s", "Share", "Peak memory, MB"], rows);
+printTable(
+  "Throughput",
+  ["Letters an event", "MB", "fetch, MB/s", "createFetch, MB/s", "Share", "Peak memory, MB"],
+  rows,
+);

@@ -23,6 +23,7 @@ type Part = (&'static str, fn(&Shell) -> Result<()>);
 
 const USAGE: &str = "\
 cargo xtask demo              make the Gemini call from Next.js, Python, Rust and C
+cargo xtask chat              start the Next.js chat page, which shows retries and failover
 cargo xtask check [FILTER]    lints, types and the quick tests; FILTER picks parts, or else tests, by name
 cargo xtask test [PART...]    all but the slow checks, or the named parts
 cargo xtask test slow         the install matrices, other libraries and other slow parts
@@ -46,7 +47,8 @@ const DIST: &[Part] = &[
     ("python", |sh| python::dist(sh).map(drop)),
     ("c", |sh| c::dist(sh).map(drop)),
 ];
-const BENCH: &[Part] = &[("native", c::bench), ("npm", npm::bench), ("python", python::bench), ("fleet", npm::bench_fleet)];
+const BENCH: &[Part] =
+    &[("native", c::bench), ("npm", npm::bench), ("python", python::bench), ("fleet", npm::bench_fleet)];
 const GENERATE: &[Part] = &[
     ("tables", generate::write),
     ("rust", rust::generate),
@@ -64,6 +66,7 @@ fn command() -> Result<()> {
     let (command, names) = arguments.split_first().context(USAGE)?;
     match command.as_str() {
         "demo" => demo::run(&tools::shell()?),
+        "chat" => npm::chat(&tools::shell()?),
         "check" => check(names),
         "test" => test(names),
         "dist" => run(&named(DIST, names)?, None),

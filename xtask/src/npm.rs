@@ -1,5 +1,6 @@
 //! Building, testing and measuring the npm package.
 
+mod example;
 mod listing;
 mod package;
 
@@ -9,12 +10,13 @@ use anyhow::Result;
 use xshell::{Cmd, Shell, cmd};
 
 use crate::{generate, snippets, tools};
+pub use example::{chat, demo};
 pub use package::{dist, install, test_folder};
 
 pub const CHECKS: &[crate::Part] = &[("npm-lint", lint), ("npm-unit", unit)];
 pub const TESTS: &[crate::Part] = &[("npm-lint", lint), ("npm", behaviour), ("npm-docs", docs)];
 pub const SLOW: &[crate::Part] =
-    &[("npm-examples", examples), ("npm-install", installs), ("npm-git", from_git)];
+    &[("npm-examples", example::test), ("npm-install", installs), ("npm-git", from_git)];
 
 /// The client's tests that start servers or processes, which the quick check leaves out.
 const WITH_SERVERS: [&str; 4] = ["fetch", "fleet", "libraries", "process"];
@@ -75,34 +77,16 @@ fn behaviour(sh: &Shell) -> Result<()> {
 
 fn docs(sh: &Shell) -> Result<()> {
     tools::debian(sh, &["postgresql", "redis-server"])?;
-    let blocks = serde_json::to_string(&snippets::blocks(sh, "ts")?)?;
+    // The tutorial's blocks are routes, which `example::test` runs in Next.js.
+    let mut blocks = snippets::blocks(sh, "ts")?;
+    blocks.retain(|(page, _)| page != example::TUTORIAL);
+    let blocks = serde_json::to_string(&blocks)?;
     let folder = test_folder(sh)?.join("examples");
     let tests = ["docs", "recipes", "types"].map(|name| folder.join(format!("{name}.test.mjs")));
     Ok(node_test(sh, node_24(sh)?.unwrap_or("node".into()))
         .args(tests)
         .env("RITENTA_BLOCKS", blocks)
         .run()?)
-}
-
-fn build_example(sh: &Shell) -> Result<()> {
-    let folder = install(sh, "examples/nextjs")?;
-    let _inside = sh.push_dir(&folder);
-    Ok(tools::node_program(sh, &folder, "next")?
-        .arg("build")
-        .env("NEXT_TELEMETRY_DISABLED", "1")
-        .ignore_stdout()
-        .run()?)
-}
-
-fn examples(sh: &Shell) -> Result<()> {
-    tools::debian(sh, &["postgresql"])?;
-    build_example(sh)?;
-    Ok(node_test(sh, "node").arg(test_folder(sh)?.join("examples/examples.test.mjs")).run()?)
-}
-
-pub fn demo(sh: &Shell, gemini_urls: &[String]) -> Result<()> {
-    build_example(sh)?;
-    Ok(cmd!(sh, "node bindings-wasm/tests/examples/demo.mjs {gemini_urls...}").quiet().run()?)
 }
 
 fn installs(sh: &Shell) -> Result<()> {

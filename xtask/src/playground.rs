@@ -31,7 +31,7 @@ fn build(sh: &Shell) -> Result<PathBuf> {
     Ok(folder.join("target/index.html"))
 }
 
-fn find_chromium(sh: &Shell) -> Result<()> {
+pub fn find_chromium(sh: &Shell) -> Result<()> {
     if sh.var_os("CHROMIUM").is_none() {
         debian(sh, &["chromium", "fonts-dejavu-core"])?;
         sh.set_var(

@@ -18,7 +18,15 @@ function startWorker([program, script], job) {
 export async function runCrew(service, { calls, during, ...settings }) {
   const server = await startServer(service);
   const costs = Array.from({ length: calls }, (_, call) => 50 + ((call * 7919) % 401));
-  const job = { client: "Ritenta", name: crypto.randomUUID(), workers: 4, attempts: 20, url: server.url, ...service, ...settings };
+  const job = {
+    client: "Ritenta",
+    name: crypto.randomUUID(),
+    workers: 4,
+    attempts: 20,
+    url: server.url,
+    ...service,
+    ...settings,
+  };
   const workers = Array.from({ length: PROCESSES }, (_, index) =>
     startWorker(job.client === "Ritenta" && index % 2 ? PYTHON : NODE, {
       ...job,
@@ -28,12 +36,16 @@ export async function runCrew(service, { calls, during, ...settings }) {
   await Promise.all(workers.map(({ line }) => line()));
   for (const { child } of workers) child.stdin.write("go\n");
   const harm = during?.(workers.map(({ child }) => child));
-  const tallies = (await Promise.all(workers.map(({ line }) => line()))).filter(Boolean).map((line) => JSON.parse(line));
+  const tallies = (await Promise.all(workers.map(({ line }) => line())))
+    .filter(Boolean)
+    .map((line) => JSON.parse(line));
   server.stop();
 
   // No client can be quicker than a token bucket that starts full allows.
   const totals = { requests: calls, tokens: costs.reduce((sum, cost) => sum + cost) };
-  const shortest = Math.max(...Object.entries(service.limits ?? {}).map(([name, most]) => (totals[name] / most - 1) * service.span));
+  const shortest = Math.max(
+    ...Object.entries(service.limits ?? {}).map(([name, most]) => (totals[name] / most - 1) * service.span),
+  );
   const { log } = server;
   return {
     name: job.name,

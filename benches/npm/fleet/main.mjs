@@ -45,7 +45,11 @@ const TABLES = {
       const { each, lost, slower } = await run(service, { calls: 840, pacer: {} });
       rows.push([algorithm, headers ?? "none", each, lost, slower]);
     }
-    printTable("No stated limit", ["The server counts with", "Headers", "Requests a call", "Lost", "Time over the shortest"], rows);
+    printTable(
+      "No stated limit",
+      ["The server counts with", "Headers", "Requests a call", "Lost", "Time over the shortest"],
+      rows,
+    );
   },
 
   async outage() {
@@ -81,12 +85,20 @@ const TABLES = {
     const rows = [];
     for (const [name, during] of Object.entries(HARMS)) {
       const service = { ...LIMITED, algorithm: "a sliding window" };
-      const { lost, refused, log, harm } = await run(service, { calls: 240, pacer: { ...STATED, concurrency: 16 }, during });
+      const { lost, refused, log, harm } = await run(service, {
+        calls: 240,
+        pacer: { ...STATED, concurrency: 16 },
+        during,
+      });
       const late = log.filter(({ at, status }) => status === 429 && at > harm + 2 * LIMITED.span).length;
       const { longest } = await run({}, { calls: 1200, workers: 1, gap: 70, pacer: {}, during });
       rows.push([name, lost, refused, late, longest]);
     }
-    printTable("Faults in mid-run", ["Fault", "Lost", "429s", "429s after 4 s", "Longest call with no limit, ms"], rows);
+    printTable(
+      "Faults in mid-run",
+      ["Fault", "Lost", "429s", "429s after 4 s", "Longest call with no limit, ms"],
+      rows,
+    );
   },
 
   async waiters() {
@@ -106,7 +118,11 @@ const TABLES = {
     await scriptRuns();
     const took = await timed(() => inParallel(20_000, 32, () => retry(Boolean, { pacer, cost: { tokens: 100 } })));
     const [runs, microseconds] = await scriptRuns();
-    printTable("One key, with two limits", ["Attempts a second", "µs in the script"], [[(runs * 1000) / took, microseconds / runs]]);
+    printTable(
+      "One key, with two limits",
+      ["Attempts a second", "µs in the script"],
+      [[(runs * 1000) / took, microseconds / runs]],
+    );
   },
 };
 

@@ -51,7 +51,9 @@ const HEADERS = {
   Anthropic: (name, most, left, full) => ({
     [`anthropic-ratelimit-${name}-limit`]: most,
     [`anthropic-ratelimit-${name}-remaining`]: left,
-    [`anthropic-ratelimit-${name}-reset`]: new Date(Math.ceil((Date.now() + full) / 1000) * 1000).toISOString().replace(".000", ""),
+    [`anthropic-ratelimit-${name}-reset`]: new Date(Math.ceil((Date.now() + full) / 1000) * 1000)
+      .toISOString()
+      .replace(".000", ""),
   }),
 };
 
@@ -66,7 +68,8 @@ export async function startServer({ algorithm = "a token bucket", limits = {}, s
     const status = isDown ? 500 : short.length > 0 ? 429 : 200;
     log.push({ at, status });
     const head = {};
-    if (status === 429) head["retry-after"] = Math.ceil(Math.max(...short.map(({ name, wait }) => wait(cost[name], now))) / 1000);
+    if (status === 429)
+      head["retry-after"] = Math.ceil(Math.max(...short.map(({ name, wait }) => wait(cost[name], now))) / 1000);
     for (const { name, most, left, take, wait } of meters) {
       if (status === 200) take(cost[name], now);
       if (headers) Object.assign(head, HEADERS[headers](name, most, Math.floor(left(now)), wait(most, now)));

@@ -20,7 +20,13 @@ function ritenta() {
     breaker: job.breaker && new Breaker({ cooldown: job.breaker.cooldown, fleet }),
   };
   const cost = ({ url }) => ({ tokens: Number(url.split("tokens=")[1]) });
-  return createFetch({ ...shared, maxAttempts: job.attempts, attemptTimeout: "2s", cost: job.pacer?.limits && cost, logger: silent });
+  return createFetch({
+    ...shared,
+    maxAttempts: job.attempts,
+    attemptTimeout: "2s",
+    cost: job.pacer?.limits && cost,
+    logger: silent,
+  });
 }
 
 /** A peer only says when to go, so a 429 is retried by hand, after the server's wait. */
@@ -39,13 +45,23 @@ const CLIENTS = {
     const connection = new Bottleneck.IORedisConnection({ client, Redis });
     const [requests, tokens] = Object.entries(job.limits).map(
       ([name, most]) =>
-        new Bottleneck({ id: job.name + name, connection, reservoir: most, reservoirRefreshAmount: most, reservoirRefreshInterval: job.span, heartbeatInterval: 250 }),
+        new Bottleneck({
+          id: job.name + name,
+          connection,
+          reservoir: most,
+          reservoirRefreshAmount: most,
+          reservoirRefreshInterval: job.span,
+          heartbeatInterval: 250,
+        }),
     );
     return behind((weight) => tokens.schedule({ weight }, () => requests.schedule(async () => {})));
   },
   "rate-limiter-flexible"() {
     const [requests, tokens] = Object.entries(job.limits).map(
-      ([name, points]) => new RateLimiterQueue(new RateLimiterRedis({ storeClient: client, keyPrefix: job.name + name, points, duration: job.span / 1000 })),
+      ([name, points]) =>
+        new RateLimiterQueue(
+          new RateLimiterRedis({ storeClient: client, keyPrefix: job.name + name, points, duration: job.span / 1000 }),
+        ),
     );
     return behind((cost) => tokens.removeTokens(cost).then(() => requests.removeTokens(1)));
   },

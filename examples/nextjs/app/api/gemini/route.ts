@@ -1,6 +1,6 @@
 // A Gemini call that survives its 429s. With GEMINI_API_KEY set: npm run dev, then
 //   curl localhost:3000/api/gemini --data 'Why retry with jitter?'
-import { createFetch, reportOf } from "ritenta";
+import { createFetch, toResponse } from "ritenta";
 
 export const maxDuration = 60;
 
@@ -18,14 +18,14 @@ export async function POST(request: Request): Promise<Response> {
   const { GEMINI_BASE_URL = "https://generativelanguage.googleapis.com" } = process.env;
   if (!GEMINI_API_KEY) return Response.json({ error: "Set GEMINI_API_KEY." }, { status: 500 });
 
-  const response = await gemini(`${GEMINI_BASE_URL}/v1beta/models/${GEMINI_MODEL}:generateContent`, {
+  const reply = await gemini(`${GEMINI_BASE_URL}/v1beta/models/${GEMINI_MODEL}:generateContent`, {
     method: "POST",
     headers: { "content-type": "application/json", "x-goog-api-key": GEMINI_API_KEY },
     body: JSON.stringify({ contents: [{ parts: [{ text: await request.text() }] }] }),
     signal: request.signal,
-  });
-  if (!response.ok) return Response.json({ error: "No answer.", ...reportOf(response) }, { status: 502 });
+  }).catch((error: unknown) => error);
+  if (!(reply instanceof Response && reply.ok)) return toResponse(reply);
 
-  const { candidates } = await response.json();
+  const { candidates } = await reply.json();
   return Response.json({ text: candidates?.[0]?.content?.parts?.[0]?.text });
 }
