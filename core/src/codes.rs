@@ -120,7 +120,8 @@ const PRISMA: Table = &[
     (Permanent, "P1000 P1003 P1010 P1011 P1013 P2000 P2002 P2003 P2025"),
 ];
 
-/// The throttles and passing errors of botocore's `retries/standard.py`. AWS sends most of them as 400.
+/// The throttles and passing errors of botocore's `retries/standard.py`. AWS sends most of them as 400. Bedrock
+/// sends a model that ran out of time as 408, though it had the whole request.
 const AWS: Table = &[
     (
         Throttled,
@@ -129,7 +130,7 @@ const AWS: Table = &[
          BandwidthLimitExceeded LimitExceededException SlowDown EC2ThrottledException",
     ),
     (Refused, "PriorRequestNotComplete TransactionConflictException"),
-    (Unknown, "RequestTimeout RequestTimeoutException TransactionInProgressException"),
+    (Unknown, "RequestTimeout RequestTimeoutException TransactionInProgressException ModelTimeoutException"),
 ];
 
 /// AWS may put a namespace before an error's name, and an address or a culprit after it.

@@ -21,7 +21,16 @@ const SPENT: &str = "insufficient_quota credit_balance_exhausted organization_sp
     usage_limit_reached exceeded_current_quota_error QUOTA_EXHAUSTED INSUFFICIENT_G1_CREDITS_BALANCE \
     dailyLimitExceeded 1113";
 /// The same in the message of an error that has no type.
-const SPENT_PHRASES: &[&str] = &["per day", "per-day", "spending cap", "credits are depleted", "daily limit"];
+const SPENT_PHRASES: &[&str] = &[
+    "per day",
+    "per-day",
+    "per month",
+    "spending cap",
+    "credits are depleted",
+    "daily limit",
+    "daily quota",
+    "monthly quota",
+];
 /// An empty account, in the message of a 402 or a 429 of any type.
 const EMPTY_PHRASES: &[&str] = &["insufficient balance", "insufficient credits", "credit balance is too low"];
 /// The same in a 400. Any shop may speak of a balance there, so these are whole openings of Anthropic's messages.
@@ -119,8 +128,10 @@ impl<'a> Error<'a> {
         )
     }
 
+    /// AWS has both spellings, Hugging Face and xAI have only text as their `error`, and RFC 9457 has `detail`.
     fn message(self) -> &'a [u8] {
-        self.0.get("message").text().as_bytes()
+        let texts = ["message", "Message", "error", "detail"].map(|field| self.0.get(field).text());
+        texts.into_iter().find(|text| !text.is_empty()).unwrap_or_default().as_bytes()
     }
 
     /// Google has a list of details (`errors` in its older APIs), and Anthropic a single object.
