@@ -92,6 +92,12 @@ def test_the_least_certain_member_of_a_group_decides(members, kind):
     assert kind_of(group) == kind_of(caused(OSError("All connection attempts failed"), group)) == kind
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="ExceptionGroup is new in Python 3.11")
+def test_a_groups_cause_does_not_vouch_for_a_member_that_nobody_knows():
+    group = ExceptionGroup("", [KeyError(), ConnectionRefusedError()])  # noqa: F821
+    assert kind_of(caused(group, ConnectionRefusedError())) == "unknown"
+
+
 def fail(error):
     raise error
 

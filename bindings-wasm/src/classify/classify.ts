@@ -57,7 +57,7 @@ export function examine(error: unknown, body?: string, room = { members: MAX_MEM
   const fields = chain.map(describe);
   const reply = fields.find((each) => each.status !== undefined);
   if (reply && body) reply.body = body;
-  const group = membersOf(chain.at(-1));
+  const group = membersOf(chain[fields.findIndex((each) => each.isGroup)]);
   room.members -= group.length;
   const members = room.members < 0 ? [] : group.map((member) => examine(member, undefined, room).found);
   const known = chain.map((each) => findings.get(each)).find((found) => found !== undefined);

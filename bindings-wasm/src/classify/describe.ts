@@ -28,9 +28,12 @@ const httpStatus = (value: unknown): value is number => typeof value === "number
 
 const isError = (value: Anything): boolean => typeof value?.stack === "string";
 
-/** The errors of a group, such as an `AggregateError`. */
+/** The errors of a group: an `AggregateError`, the attempts of an SDK, or a failure and that of its `using`. */
 export const membersOf = (error: Anything): unknown[] =>
-  tryTo(() => (error.name === "AggregateError" || error.errors.some(isError) ? [...error.errors] : [])) ?? [];
+  tryTo(() => {
+    if (error.name === "SuppressedError") return [error.suppressed, error.error];
+    return error.name === "AggregateError" || error.errors.some(isError) ? [...error.errors] : [];
+  }) ?? [];
 
 /** After `cause` come the names that Sequelize, TypeORM, the AI SDK, Prisma, node-redis, Stripe and ws have for it. */
 const causeOf = (error: Anything): unknown =>
@@ -104,8 +107,9 @@ export function describe(error: Anything): Description {
     const headers = error.responseHeaders ?? (response ?? error.$response)?.headers ?? error.headers;
     // Prisma keeps the database's own code beside its name for it.
     const native = error.originalCode ?? error.meta?.code;
+    const isGroup = membersOf(error).length > 0;
     // The code of a group is only that of its first member.
-    const codes = membersOf(error).length > 0 ? [] : [native, code, error.errorCode];
+    const codes = isGroup ? [] : [native, code, error.errorCode];
     return {
       name: text(name),
       class: text(error.constructor?.name),
@@ -119,6 +123,7 @@ export function describe(error: Anything): Description {
       errcode: number(error.errcode),
       labels: text(error.errorLabels?.join?.(" ")),
       isClose: "wasClean" in error || "reason" in error || /close|websocket/i.test(text(error.message) ?? ""),
+      isGroup,
       smtp: typeof response === "string" && "command" in error ? number(error.responseCode) : undefined,
       digest: text(error.digest),
       syscall: text(error.syscall),

@@ -147,6 +147,22 @@ test("the least certain member of a group decides", () => {
   assert.equal(classifyError(loop), undefined);
 });
 
+test("a group's own cause or last error does not speak for its other members", () => {
+  const [refused, reset] = ["ECONNREFUSED", "ECONNRESET"].map((code) => errorWith({ code }));
+  for (const [first, kind] of [
+    [refused, "refused"],
+    [reset, "unknown"],
+    [new Error("strange"), "unknown"],
+  ]) {
+    const groups = [
+      new AggregateError([first, refused], "all failed", { cause: refused }),
+      errorWith({ name: "AI_RetryError", errors: [first, refused], lastError: refused }),
+      errorWith({ name: "SuppressedError", suppressed: first, error: refused }),
+    ];
+    for (const group of groups) assert.equal(classifyError(group).kind, kind, group.name);
+  }
+});
+
 test("an error's own retryAfter is a server's wait, and hides no lost reply", () => {
   assert.deepEqual(classifyError(errorWith({ retryAfter: 70 })), { kind: "throttled", retryAfter: 70 });
   const cause = errorWith({ code: "ECONNRESET" });

@@ -83,8 +83,12 @@ impl Diagnosis {
         let Some(worst) = members.iter().max_by_key(rank) else { return };
         let wait = members.iter().filter_map(|member| member.failure?.retry_after).max();
         self.doubt |= members.iter().any(|member| member.doubt);
-        if let Some(failure) = worst.failure {
-            self.add_reply(Finding { failure: Some(failure.with_retry_after(wait)), ..*worst });
+        match worst.failure {
+            Some(failure) => {
+                self.add_reply(Finding { failure: Some(failure.with_retry_after(wait)), ..*worst })
+            }
+            // The group's own cause cannot vouch for a member that nobody knows.
+            None => self.doubt |= self.is_open(),
         }
     }
 

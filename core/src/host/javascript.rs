@@ -2,8 +2,8 @@
 //!
 //! The binding describes each error of a chain as an object with whichever of these fields it found: `name`,
 //! `class`, `own`, `message`, `code`, `kind`, `number` (a code that is one), `errno`, `sqlState`, `errcode`, `labels`,
-//! `isClose`, `smtp`, `grpc`, `digest`, `syscall`, `trace`, `retryAfter` (in milliseconds), `redirected`, `status`,
-//! `headers` (pairs) and `body`.
+//! `isClose`, `isGroup`, `smtp`, `grpc`, `digest`, `syscall`, `trace`, `retryAfter` (in milliseconds), `redirected`,
+//! `status`, `headers` (pairs) and `body`.
 
 use alloc::format;
 use alloc::vec::Vec;
@@ -99,7 +99,7 @@ fn is_false_abort(error: &Node) -> bool {
         || says("message", "due to connection close")
 }
 
-/// Judges a chain of errors, the outermost first. If its last is a group, `members` has what each of those shows.
+/// Judges a chain of errors, the outermost first. `members` has what each member of its first group shows.
 pub fn diagnose(chain: &Node, members: &[Finding], unix_now: Micros) -> Finding {
     let mut diagnosis = Diagnosis::default();
     for error in chain.items() {
@@ -111,8 +111,10 @@ pub fn diagnose(chain: &Node, members: &[Finding], unix_now: Micros) -> Finding 
         if error.get("redirected").is(true) {
             diagnosis.add_doubt();
         }
+        if error.get("isGroup").is(true) {
+            diagnosis.add_group(members);
+        }
     }
-    diagnosis.add_group(members);
     let found = diagnosis.finding();
     Finding { interruption: interruption(chain.items()).or(found.interruption), ..found }
 }
