@@ -80,6 +80,10 @@ impl Terms {
         self.0.abandon(&record(stored), owner, now).map(times)
     }
 
+    fn release(&self, claim: Columns, rerun: bool, now: Micros) -> Option<Times> {
+        self.0.release(&record(claim), rerun, now).map(times)
+    }
+
     fn settlement(&self, ending: &str, status: Option<u16>, troubled: bool) -> PyResult<&'static str> {
         let ending = variant("ending", ending, Ending::ALL, Ending::name)?;
         Ok(ending.settlement(&self.0, status, troubled).name())

@@ -55,6 +55,24 @@ def test_work_past_its_lease_is_recorded_and_work_after_a_takeover_is_a_rerun(da
         once(store, "replaced", replaced)
 
 
+def test_a_rerun_that_raises_frees_its_key_and_the_next_worker_still_hears_of_the_first(database, store):
+    reruns = []
+
+    def look_up(claim):
+        reruns.append(claim.rerun)
+        raise LookupError
+
+    def first(_claim):
+        database.end_leases()
+        for _ in range(2):
+            with pytest.raises(LookupError):
+                once(store, "k", look_up)
+
+    with pytest.raises(LeaseLost):
+        once(store, "k", first)
+    assert reruns == [True, True]
+
+
 def test_a_store_that_is_busy_as_the_work_returns_is_tried_until_it_answers(database):
     store, is_locked = database.store(timeout="50ms"), threading.Event()
 

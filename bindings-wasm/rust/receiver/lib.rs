@@ -130,6 +130,11 @@ pub fn abandon(numbers: &[f64], stored: &Row, owner: &[u8], now: f64) -> Result<
 }
 
 #[wasm_bindgen]
+pub fn release(numbers: &[f64], claim: &Row, rerun: bool, now: f64) -> Result<JsValue, JsValue> {
+    Ok(times(terms(numbers)?.release(&record(claim)?, rerun, now as Micros)))
+}
+
+#[wasm_bindgen]
 pub fn has_lapsed(stored: &Row, now: f64) -> Result<bool, JsValue> {
     Ok(record(stored)?.has_lapsed(now as Micros))
 }

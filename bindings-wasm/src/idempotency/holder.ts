@@ -156,7 +156,11 @@ export class Holder<Connection> {
   }
 
   async #letGo(settlement: string): Promise<void> {
-    const [{ table }, { address, claim, rules }] = [this.#backend, this.#hold];
+    const [{ table }, { address, claim, claimedAt, rerun, rules }] = [this.#backend, this.#hold];
+    const release = (): Promise<boolean> => {
+      const times = core().wasm.release(rules.numbers, claim, rerun, claimedAt);
+      return times ? table.setTimes(address, claim.owner, times) : table.release(address, claim.owner);
+    };
     const abandon = async (): Promise<boolean> => {
       const { row, now } = await table.read(address);
       const times = row && core().wasm.abandon(rules.numbers, row, claim.owner, now);
@@ -164,8 +168,7 @@ export class Holder<Connection> {
     };
     this.#stopHolding();
     if (settlement !== "release" && !rules.atMostOnce) return;
-    const write = settlement === "release" ? () => table.release(address, claim.owner) : abandon;
-    await this.#persist(write, 0).catch(() => {});
+    await this.#persist(settlement === "release" ? release : abandon, 0).catch(() => {});
   }
 
   /** Tries a write for `patience`. Then it rejects, and goes on by itself for as long as the record could last. */

@@ -38,6 +38,17 @@ for (const kind of KINDS) {
       }
     });
 
+    test("a rerun that throws frees its key, and the next worker still hears of the first", async () => {
+      const reruns = [];
+      const lookUp = ({ rerun }) => reruns.push(rerun) && Promise.reject(new Error("the lookup failed"));
+      const first = async () => {
+        await db.age("doubted", "lease_until");
+        for (const _ of [1, 2]) await assert.rejects(once(db.store, "doubted", lookUp), /lookup/);
+      };
+      await assert.rejects(once(db.store, "doubted", first), LeaseLost);
+      assert.deepEqual(reruns, [true, true]);
+    });
+
     test("a lease is renewed while the work runs, and no longer than renewFor; its successor is a rerun", async () => {
       const leaseEnd = async () =>
         Number((await db.sql("SELECT lease_until FROM ritenta_idempotency WHERE key = 'long'"))[0].lease_until);

@@ -271,6 +271,12 @@ impl Terms {
         (self.at_most_once && stored.may_release(owner)).then(|| self.leased(*stored, now, now))
     }
 
+    /// The record to store in place of deleting a claim whose work did nothing, or `None` to delete it. That work
+    /// cannot speak for an earlier worker, so a rerun leaves a lapsed claim, and the next worker's is a rerun too.
+    pub fn release(&self, claim: &Record, rerun: bool, now: Micros) -> Option<Record> {
+        (rerun && !self.at_most_once).then_some(Record { lease_until: Some(now), ..*claim })
+    }
+
     /// The record with a lease that ends at `end`.
     fn leased(&self, record: Record, now: Micros, end: Micros) -> Record {
         if !self.at_most_once {

@@ -95,6 +95,16 @@ fn an_abandoned_key_stays_held_or_under_at_most_once_is_unknown_at_once() {
 }
 
 #[test]
+fn a_rerun_that_frees_its_key_leaves_word_of_the_earlier_worker() {
+    let terms = Terms::default();
+    assert_eq!(terms.release(&running(), false, SECOND), None);
+    let freed = terms.release(&running(), true, SECOND).unwrap();
+    assert!(matches!(decide(&terms, &freed, SECOND), Decision::Run { rerun: true, .. }));
+    // A lapsed claim would leave the outcome unknown, and so would not free the key.
+    assert_eq!(terms.with_at_most_once(true).release(&running(), true, SECOND), None);
+}
+
+#[test]
 fn a_result_is_replayed_for_the_retention_and_cannot_be_released() {
     let (terms, forgotten) = (Terms::default(), (24 * 3600 + 5) * SECOND);
     let completed = terms.complete(&running(), FIRST, 5 * SECOND).unwrap();

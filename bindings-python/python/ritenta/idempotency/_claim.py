@@ -189,7 +189,7 @@ class Claim:
     def _let_go(self, settlement: str) -> None:
         self._is_held = False
         if settlement == "release":
-            self._persist(lambda table: table.release(self._ticket), 0)
+            self._persist(lambda table: table.release(self._ticket, self._hold), 0)
         elif self._terms.at_most_once():
             self._persist(lambda table: table.abandon(self._ticket), 0)
 
@@ -238,8 +238,7 @@ class Claim:
             with self._lock:
                 self._is_over = True
                 if self._is_held:
-                    # No work has begun. A rerun's record stays, since it tells the next worker of the earlier one.
-                    self._let_go("abandon" if self.rerun else "release")
+                    self._let_go("release")  # No work has begun.
 
         try:
             return await self._store._threads.run("claiming", lambda: self._take(spellings))

@@ -162,8 +162,11 @@ class Table:
         _, record, _ = self._read(ticket.scope, ticket.key)
         return record is not None and record[1:3] == (ticket.owner, None)
 
-    def release(self, ticket: Ticket) -> None:
-        self._execute(f"DELETE FROM ritenta_idempotency WHERE {_HELD}", ticket.scope, ticket.key, ticket.owner)
+    def release(self, ticket: Ticket, hold: Hold) -> None:
+        if times := ticket.terms.release(hold.record, hold.rerun, hold.claimed_at):
+            self._set_times(ticket, times, "")
+        else:
+            self._execute(f"DELETE FROM ritenta_idempotency WHERE {_HELD}", ticket.scope, ticket.key, ticket.owner)
 
     def release_lapsed(self, scope: str, key: str, attended: Container[bytes] = ()) -> bool:
         now, record, _ = self._read(scope, key)

@@ -29,7 +29,7 @@ named_enum! {
     Settlement {
         /// Complete the record, with the work's transaction if that is still open.
         Record = 1 "record",
-        /// Roll back, and delete the record.
+        /// Roll back, and free the key as [`Terms::release`] says.
         Release = 2 "release",
         /// Roll back, and store what [`Terms::abandon`] gives.
         Abandon = 3 "abandon",
