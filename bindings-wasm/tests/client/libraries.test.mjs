@@ -9,6 +9,7 @@ import OpenAI from "openai";
 import pg from "pg";
 import { classifyError, createFetch, reportOf, retry, transient } from "ritenta";
 import { errorWith, gate, rejection } from "../operations.mjs";
+import { Sqlite, startDatabase } from "../receiver/stores.mjs";
 import { startFaults, startService } from "../services.mjs";
 
 const [faults, postgres] = await Promise.all([startFaults(), startService("postgres")]);
@@ -167,6 +168,16 @@ test("an error's own retryAfter is a server's wait, and hides no lost reply", ()
   assert.deepEqual(classifyError(errorWith({ retryAfter: 70 })), { kind: "throttled", retryAfter: 70 });
   const cause = errorWith({ code: "ECONNRESET" });
   assert.deepEqual(classifyError(errorWith({ retryAfter: 70, cause })), { kind: "unknown", retryAfter: 70 });
+});
+
+test("a locked SQLite database is refused, and a broken constraint is permanent", async (t) => {
+  const db = await startDatabase("SQLite");
+  const [one, other] = [new Sqlite(db.location), new Sqlite(db.location, { timeout: 0 })];
+  t.after(() => Promise.all([one.close(), other.close(), db.stop()]));
+  const kindOf = async (call) => classifyError(await rejection(Promise.resolve().then(call))).kind;
+  one.exec("CREATE TABLE t (n int UNIQUE); BEGIN IMMEDIATE");
+  assert.equal(await kindOf(() => other.exec("INSERT INTO t VALUES (1)")), "refused");
+  assert.equal(await kindOf(() => one.exec("INSERT INTO t VALUES (1), (1)")), "permanent");
 });
 
 async function inTransaction(work) {

@@ -7,7 +7,7 @@ import pg from "pg";
 import { postgresStore, sqliteStore } from "ritenta/idempotency";
 import { startService } from "../services.mjs";
 
-const Sqlite =
+export const Sqlite =
   process.getBuiltinModule("node:sqlite")?.DatabaseSync ?? createRequire(import.meta.url)("better-sqlite3");
 
 /** Runs SQL with `?` for values on either driver's connection, and gives the rows. */
