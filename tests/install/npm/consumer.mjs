@@ -28,7 +28,7 @@ export async function run(program, flags, { env, ...options } = {}) {
 /** `outcomeFor` is given the URL that scenario.mjs calls. Nested runs add only where there is AsyncLocalStorage. */
 export async function checkScenario(outcomeFor, { loader, calls = 7 }) {
   const headers = { "access-control-allow-origin": "*" };
-  const script = await faults.replies({ status: 503, headers }, { headers });
+  const script = await faults.replies({ status: 429, headers }, { headers });
   const expected = {
     loaders: [loader, loader],
     fetched: "ok",
