@@ -100,10 +100,13 @@ fn installs(sh: &Shell) -> Result<()> {
 
     let files = ["package", "runtimes", "next"].map(|name| format!("tests/install/npm/{name}.test.mjs"));
     let deno = tools::conda(sh, "deno=2.8")?.map(|bin| bin.join("deno"));
+    let bun = tools::conda(sh, "bun=1.3")?.map(|bin| bin.join("bun"));
     let chromium = sh.var_os("CHROMIUM").map_or_else(|| which::which("chromium"), |path| Ok(path.into()))?;
     let test =
         node_test(sh, "node").args(files).env("RITENTA_PROJECT", project).env("RITENTA_TARBALL", tarball);
-    let test = test.env("RITENTA_NODE_24", node_24(sh)?.unwrap_or_default());
+    let test = test
+        .env("RITENTA_NODE_24", node_24(sh)?.unwrap_or_default())
+        .env("RITENTA_BUN", bun.unwrap_or_default());
     Ok(test.env("RITENTA_DENO", deno.unwrap_or_default()).env("CHROMIUM", chromium).run()?)
 }
 

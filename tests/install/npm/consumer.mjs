@@ -16,6 +16,7 @@ export async function run(program, flags, { env, ...options } = {}) {
   const quiet = {
     NEXT_TELEMETRY_DISABLED: "1",
     DENO_NO_UPDATE_CHECK: "1",
+    DO_NOT_TRACK: "1",
     NO_COLOR: "1",
     NODE_TEST_CONTEXT: undefined,
   };

@@ -15,6 +15,17 @@ async function start(standalone) {
   return startNext(["next/server.js"], { cwd: moved, env: { HOSTNAME: "127.0.0.1", PORT: await freePort() } });
 }
 
+function testRoutes(server) {
+  for (const [route, loader] of [
+    ["node", "inline"],
+    ["pages", "inline"],
+    ["edge", "edge-light"],
+  ]) {
+    test(`the ${route} route runs it with the ${loader} loader`, () =>
+      checkScenario(served(`${server().url}/api/${route}`), { loader }));
+  }
+}
+
 for (const [bundler, standalone] of [
   ["turbopack", false],
   ["turbopack", true],
@@ -48,13 +59,15 @@ for (const [bundler, standalone] of [
       assert.deepEqual([await statusOf("redirect"), await statusOf("notFound")], [307, 404]);
     });
 
-    for (const [route, loader] of [
-      ["node", "inline"],
-      ["pages", "inline"],
-      ["edge", "edge-light"],
-    ]) {
-      test(`the ${route} route runs it with the ${loader} loader`, () =>
-        checkScenario(served(`${server.url}/api/${route}`), { loader }));
-    }
+    testRoutes(() => server);
   });
 }
+
+describe("next dev", () => {
+  let server;
+  before(async () => {
+    server = await startNext([...NEXT_START.with(1, "dev"), "next"], { cwd: project });
+  });
+  after(() => server?.stop());
+  testRoutes(() => server);
+});

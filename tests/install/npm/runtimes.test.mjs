@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { checkScenario, faults, project, run, served, tool } from "./consumer.mjs";
 
-const { RITENTA_NODE_24: node24, RITENTA_DENO: deno, CHROMIUM } = process.env;
+const { RITENTA_NODE_24: node24, RITENTA_DENO: deno, RITENTA_BUN: bun, CHROMIUM } = process.env;
 const installed = createRequire(`${project}/`);
 const printed =
   (program, ...flags) =>
@@ -28,6 +28,12 @@ test("Deno runs it", { skip: !deno }, () =>
     loader: "inline",
   }),
 );
+
+for (const script of ["script.mjs", "script.cjs"]) {
+  test(`Bun runs ${script}`, { skip: !bun }, () =>
+    checkScenario(printed(bun, "run", "--no-install", script), { loader: "inline" }),
+  );
+}
 
 for (const [flags, calls] of [
   [["nodejs_compat"], 7],
