@@ -36,6 +36,7 @@ async function send(response: NodeResponse, answer: Response, earlier: object, e
 
 /** Holds back what a handler writes, until its record is committed. */
 class HeldReply {
+  readonly #request: NodeRequest;
   readonly #response: NodeResponse;
   readonly #holder: Holder<unknown>;
   readonly #earlier: object;
@@ -45,7 +46,8 @@ class HeldReply {
   #size = 0;
   #settled: Promise<void> | undefined;
 
-  constructor(response: NodeResponse, holder: Holder<unknown>) {
+  constructor(request: NodeRequest, response: NodeResponse, holder: Holder<unknown>) {
+    this.#request = request;
     this.#response = response;
     this.#holder = holder;
     this.#earlier = response.getHeaders();
@@ -64,6 +66,7 @@ class HeldReply {
   async fail(error: unknown): Promise<boolean> {
     // The handler has begun its reply, and a body that breaks does not undo its work.
     if (this.#calls.length > 0) this.#settle(false);
+    this.#noteTimeout();
     let answer: Response | undefined;
     this.#settled ??= settleError(this.#holder, error).then((refusal) => {
       answer = refusal;
@@ -72,6 +75,11 @@ class HeldReply {
     await this.#settled;
     if (answer) await send(this.#response, answer, this.#earlier);
     return answer === undefined;
+  }
+
+  /** connect-timeout marks the request, and has the application answer it while the handler goes on. */
+  #noteTimeout(): void {
+    if (Reflect.get(this.#request, "timedout") === true) this.#holder.interrupt();
   }
 
   #head(status: number, headers: unknown): NodeResponse {
@@ -103,6 +111,7 @@ class HeldReply {
     if (this.#settled) return;
     const response = this.#response;
     const [status, headers] = [response.statusCode, response.getHeaders()];
+    if (status >= 400) this.#noteTimeout();
     const stored = storedFrom(status, pairsOf(headers), isWhole ? joined(this.#chunks) : undefined);
     const passOn = (): void => {
       Object.assign(response, this.#originals);
@@ -138,7 +147,7 @@ export function idempotentExpress<Incoming extends NodeRequest, Outgoing extends
     const admitted = await receiver.admit(request, nodeArrival(request, request));
     if (admitted === undefined) return handler(request, response, next);
     if (!(admitted instanceof Holder)) return send(response, admitted, response.getHeaders());
-    const held = new HeldReply(response, admitted);
+    const held = new HeldReply(request, response, admitted);
     const fail = (error: unknown) => held.fail(error).then((passesOn) => passesOn && next(error), next);
     const onward: Next = (error) => (!error || error === "route" || error === "router" ? next(error) : fail(error));
     try {

@@ -68,6 +68,7 @@ export function idempotentFastify<Incoming extends { raw: NodeRequest }>(
     async onError(request: Incoming, _reply: Reply, error: unknown): Promise<void> {
       const run = running.get(request);
       if (run) run.threw = { error };
+      if (Object(error).code === "FST_ERR_HANDLER_TIMEOUT") run?.holder.interrupt();
     },
     async onSend(request: Incoming, reply: Reply, payload: unknown): Promise<unknown> {
       const run = running.get(request);

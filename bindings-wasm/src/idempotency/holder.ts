@@ -26,6 +26,7 @@ export class Holder<Connection> {
   /** Set if the store has failed the work. */
   #trouble: { cause?: unknown } | undefined;
   #working = true;
+  #isInterrupted = false;
   #renewal: ReturnType<typeof setTimeout> | undefined;
 
   constructor(backend: Backend<Connection>, hold: Hold) {
@@ -50,6 +51,11 @@ export class Holder<Connection> {
     const [settlement] = await this.#settlement("threw", undefined);
     await this.#letGo(settlement);
     return this.#trouble ? new LeaseLost({ cause: error }) : error;
+  }
+
+  /** Says that the error or the reply to come is a framework's timeout, and that the work may still be going on. */
+  interrupt(): void {
+    this.#isInterrupted = true;
   }
 
   get #heldFor(): number {
@@ -118,7 +124,8 @@ export class Holder<Connection> {
     const transaction = await this.#transaction?.catch(() => undefined);
     const state = (await transaction?.state()) ?? "open";
     if (state === "lost") this.#trouble = { cause: new Error("the work's transaction was cut off") };
-    const how = ending === "returned" && state !== "open" ? "rolled-back" : ending;
+    const own = ending === "returned" && state !== "open" ? "rolled-back" : ending;
+    const how = this.#isInterrupted ? "interrupted" : own;
     const settlement = core().wasm.settlement(this.#hold.rules.numbers, how, status, this.#trouble !== undefined);
     if (transaction && state === "open" && settlement === "record") return [settlement, transaction];
     await transaction?.rollback();

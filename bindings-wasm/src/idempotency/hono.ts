@@ -34,6 +34,8 @@ export function idempotentHono<Context extends HonoContext>(
     } catch (error) {
       return (await settleError(admitted, error)) ?? Promise.reject(error);
     }
+    // Hono's timeout throws one of these, and leaves the handler running.
+    if ([408, 504].includes(Object(context.error).status)) admitted.interrupt();
     // Hono has already turned an `Error` into a reply.
     const answer = await (context.error ? settleError(admitted, context.error) : settle(admitted, context.res));
     if (answer !== undefined && answer !== context.res) {

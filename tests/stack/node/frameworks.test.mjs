@@ -3,13 +3,16 @@ import assert from "node:assert/strict";
 import { createServer } from "node:http";
 import { after, describe, test } from "node:test";
 import { getRequestListener } from "@hono/node-server";
+import connectTimeout from "connect-timeout";
 import express from "express";
 import fastify from "fastify";
 import { Hono } from "hono";
+import { timeout } from "hono/timeout";
 import multer from "multer";
 import pg from "pg";
 import { createFetch } from "ritenta";
 import { claimOf, idempotentExpress, idempotentFastify, idempotentHono, postgresStore } from "ritenta/idempotency";
+import { counted, never } from "../../../bindings-wasm/tests/operations.mjs";
 import { listen, startFaults, startService } from "./verdicts.mjs";
 
 const [postgres, faults] = await Promise.all([startService("postgres"), startFaults()]);
@@ -108,6 +111,34 @@ for (const [name, makeApp] of Object.entries(APPS)) {
       const replies = await Promise.all(Array.from({ length: 50 }, (_, cents) => pay(`${url}/pay`, request(cents))));
       assert.deepEqual([new Set(replies.map(({ status }) => status)), await charges()], [new Set([201]), 50]);
     });
+  });
+}
+
+/** Each answers after 50 ms for a handler that is still at work. */
+const IMPATIENT = {
+  "Express, around the receiver": (options, work) =>
+    quietExpress().post("/", connectTimeout(50), idempotentExpress(work, options)),
+  "Express, inside the receiver": (options, work) =>
+    quietExpress().use(idempotentExpress(express.Router().post("/", connectTimeout(50), work), options)),
+  async Fastify(options, work) {
+    const app = fastify().register(idempotentFastify(options));
+    await app.post("/", { handlerTimeout: 50 }, work).ready();
+    return app.routing;
+  },
+  Hono: (options, work) => getRequestListener(quietHono().post("/", idempotentHono(options), timeout(50), work).fetch),
+};
+
+for (const [name, makeApp] of Object.entries(IMPATIENT)) {
+  test(`${name}: a timeout that answers for the handler does not free its key`, async (t) => {
+    t.mock.method(console, "error", () => {});
+    const work = counted(never);
+    const port = await listen(t, createServer(await makeApp({ store, scope: () => name }, work)));
+    const post = (key) => fetch(`http://127.0.0.1:${port}`, { method: "POST", headers: { "idempotency-key": key } });
+    // On a slow machine the timeout can come before the work has begun, so keys are tried until it has.
+    let key = 0;
+    while (work.calls === 0) assert.ok((await post(++key)).status >= 500);
+    const calls = work.calls;
+    while ((await post(key)).status !== 409) assert.equal(work.calls, calls);
   });
 }
 
