@@ -58,7 +58,7 @@ impl Call {
         policy: &Policy,
         objects: &mut impl Objects,
         attempt: u32,
-        facts: Facts<'_>,
+        mut facts: Facts<'_>,
         may_reset: bool,
     ) {
         let Some(slot) = self.in_flight(attempt) else { return };
@@ -81,6 +81,8 @@ impl Call {
         }
         if objects.targets() > 0 {
             self.rule_out(target, facts, heard);
+        } else {
+            self.carry_wait(&mut facts.failure.retry_after, is_last);
         }
         if !is_last {
             return;
@@ -92,6 +94,17 @@ impl Call {
             remote.payment = Payment::Charge;
         }
         self.phase = Phase::Deciding(plan);
+    }
+
+    /// Of an attempt and its hedge, the one that fails last decides what follows, and must obey the wait that the
+    /// server asked of the other too. With targets, their benches keep that wait.
+    fn carry_wait(&mut self, wait: &mut Option<Micros>, is_last: bool) {
+        let left = core::mem::take(&mut self.asked_until).saturating_sub(self.now);
+        *wait = (*wait).max((left > 0).then_some(left));
+        self.run.retry_after = *wait;
+        if !is_last {
+            self.asked_until = wait.map_or(0, |wait| self.now.saturating_add(wait));
+        }
     }
 
     fn rule_out(&mut self, target: u8, facts: Facts<'_>, heard: Heard) {

@@ -85,6 +85,8 @@ pub struct Call {
     target: Option<u8>,
     /// How long the call has waited for benched targets.
     benched_for: Micros,
+    /// The end of the server's wait for an attempt that failed while another was in flight.
+    asked_until: Micros,
     /// What the hooks have yet to be told.
     moment: Option<Moment>,
     /// The last failure was a result that `until` turned down.
@@ -116,6 +118,7 @@ impl Call {
             stirred: 0,
             target: None,
             benched_for: 0,
+            asked_until: 0,
             moment: None,
             polling: false,
             paced: false,

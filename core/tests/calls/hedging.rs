@@ -71,6 +71,19 @@ fn the_loser_of_a_hedge_and_a_cancelled_pair_are_aborted_and_their_places_go_to_
 }
 
 #[test]
+fn the_wait_that_a_hedge_was_asked_for_holds_though_the_slow_attempt_fails_after_it() {
+    let hedger = Some(Hedger::default().with_delay(SECOND).unwrap());
+    let server = |_, now| match now {
+        0 => Answer::after(5 * SECOND, Ending::failed(Kind::Unknown, None)),
+        SECOND => Answer::after(0, Ending::failed(Kind::Throttled, Some(30 * SECOND))),
+        _ => Answer::after(0, Ending::Success),
+    };
+    let records =
+        play(&Policy::default(), &mut Service { hedger, ..Service::default() }, [Order::at(0)], server);
+    assert!(records[0].attempts[2].start >= 31 * SECOND);
+}
+
+#[test]
 fn no_hedge_is_sent_during_a_servers_wait() {
     let hedger = Hedger::default().with_delay(SECOND).unwrap().with_ratio(1_000_000).unwrap();
     let orders = [0, 1, 40 * SECOND].map(Order::at);

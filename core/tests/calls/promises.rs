@@ -1,6 +1,6 @@
 //! What must be true of any calls, whatever their options. It is all read from the records of what they did.
 
-use ritenta::call::{Action, Conclusion, Event, Idempotence, Moment};
+use ritenta::call::{Action, Conclusion, Event, Finding, Idempotence, Moment};
 use ritenta::{BreakerState, Kind, Micros, Policy, Reason, SECOND};
 
 use super::service::{Paced, Service};
@@ -20,6 +20,7 @@ pub fn check(terms: &Terms, policy: &Policy, service: &Service, records: &[Recor
     for record in records {
         has_one_ending(policy, service, record);
         repeats_no_effect(record);
+        obeys_every_servers_wait(record);
         if terms.reset_after.is_none() {
             keeps_to_its_policy(terms, policy, service, record);
         }
@@ -101,6 +102,16 @@ fn repeats_no_effect(record: &Record) {
         }
         let beside = record.attempts[..index].iter().filter(|earlier| end_of(earlier).0 > attempt.start);
         assert!(beside.count() <= 1, "an attempt has at most one hedge");
+    }
+}
+
+fn obeys_every_servers_wait(record: &Record) {
+    for (index, attempt) in record.attempts.iter().enumerate() {
+        let (end, Ending::Failed(Finding { failure: Some(failure), .. })) = end_of(attempt) else { continue };
+        let Some(wait) = failure.retry_after.filter(|_| failure.kind.is_transient()) else { continue };
+        let mut later = record.attempts[index + 1..].iter().filter(|later| later.target == attempt.target);
+        let is_early = |later: &Attempt| later.start < end + wait && !(later.is_hedge && later.start <= end);
+        assert!(!later.any(is_early), "{:?}", record.attempts);
     }
 }
 
