@@ -47,7 +47,9 @@ async def main() -> None:
                 tally["lost"] += 1
             tally["longest"] = max(tally["longest"], (time.perf_counter() - start) * 1000)
 
-    await store.exists("warm")
+    await store.ping()
+    async with httpx.AsyncClient(verify=False, trust_env=False) as plain:
+        await plain.get(f"{job['url']}/warm")
     print("ready", flush=True)
     sys.stdin.readline()
     await asyncio.gather(*(work() for _ in range(job["workers"])))

@@ -61,6 +61,7 @@ export async function startServer({ algorithm = "a token bucket", limits = {}, s
   const meters = Object.entries(limits).map(([name, most]) => ({ name, most, ...ALGORITHMS[algorithm](most, span) }));
   const log = [];
   const server = createServer((request, response) => {
+    if (request.url === "/warm") return void response.end();
     const at = performance.now();
     const now = at - (log[0]?.at ?? at);
     const cost = { requests: 1, tokens: Number(request.url.split("tokens=")[1]) };

@@ -69,7 +69,8 @@ const CLIENTS = {
 
 const kept = CLIENTS[job.client]();
 await client.ping();
-await fetch("data:,");
+// A process's first request loads and compiles its HTTP client, which takes long when twelve share two cores.
+await (await fetch(`${job.url}/warm`)).text();
 console.log("ready");
 await once(process.stdin, "data");
 const tally = { lost: 0, longest: 0 };
