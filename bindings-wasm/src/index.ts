@@ -1,6 +1,6 @@
 export type { Classification, Failure, Reply } from "./classify/classify.js";
 export { classifyCode, classifyError, classifyReply, transient } from "./classify/classify.js";
-export type { Attempt, Cost } from "./driver/attempt.js";
+export type { Attempt, Cost, FullAttempt } from "./driver/attempt.js";
 export type { RetryOptions, RunOptions, Verdict } from "./driver/options.js";
 export { retry } from "./driver/retry.js";
 export { retryStream, type StreamOptions } from "./driver/stream.js";

@@ -4,13 +4,17 @@ import { follow, keepWith } from "./abort.js";
 export type Cost = Readonly<Record<string, number | undefined>>;
 
 /** What the operation is given on each call. Read the fields that you need: a spread copies only `attempt`. */
-export interface Attempt<Target = unknown> {
+export interface Attempt {
   /** 1 for the first call. */
   readonly attempt: number;
   /** Aborts when this attempt times out, loses to its hedge, or the caller cancels. */
   readonly signal: AbortSignal;
   /** The same on every attempt of the run. */
   readonly idempotencyKey: string;
+}
+
+/** An attempt with the two fields that only failover and known limits need. A test that makes an `Attempt` can leave them out. */
+export interface FullAttempt<Target = unknown> extends Attempt {
   /** Where to send this attempt, in a run that has `targets`. */
   readonly target: Target;
   /** Tells the pacer what the attempt really cost, in place of the run's `cost`. */
@@ -30,7 +34,7 @@ export interface Control {
 const ignore = (): void => {};
 
 /** @internal Makes its signal and its key only when they are asked for. */
-export class LazyAttempt implements Attempt {
+export class LazyAttempt implements FullAttempt {
   readonly attempt: number;
   /** The key, or the first attempt of the run, which has or will make it. */
   #key: string | LazyAttempt | undefined;

@@ -1,7 +1,7 @@
 import type { Rules } from "../policy/rules.js";
 import type { Target, TargetOf } from "../protection/targets.js";
 import { registry } from "../registry.js";
-import { type Attempt, LazyAttempt } from "./attempt.js";
+import { type Attempt, type FullAttempt, LazyAttempt } from "./attempt.js";
 import { RETRY_CHECKS, readOptions } from "./checks.js";
 import { Loop } from "./loop.js";
 import type { Durations, LoopOptions, RetryOptions } from "./options.js";
@@ -26,7 +26,7 @@ function isPlain(options: LoopOptions<never, unknown>, rules: Rules): boolean {
  * `reportOf(error)` says why. Bad options reject before the first call.
  */
 export function retry<Result, Fallback = never, Entry extends string | Target = never, Text extends string = string>(
-  operation: (attempt: Attempt<TargetOf<Entry>>) => Result | PromiseLike<Result>,
+  operation: (attempt: FullAttempt<TargetOf<Entry>>) => Result | PromiseLike<Result>,
   options: RetryOptions<Result, Fallback, Entry> & Durations<Text> = NO_OPTIONS,
 ): Promise<Result | Fallback> {
   const [call, settings] = [operation as (attempt: Attempt) => Result, options as LoopOptions<Result, Fallback>];

@@ -6,7 +6,7 @@ import { core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
 import { onAbort } from "./abort.js";
 import type { Adapter, Lifeline } from "./adapter.js";
-import type { Attempt } from "./attempt.js";
+import type { Attempt, FullAttempt } from "./attempt.js";
 import { type Check, FUNCTION, RETRY_CHECKS, readOptions } from "./checks.js";
 import { Loop } from "./loop.js";
 import type { Durations, LoopOptions, RetryOptions } from "./options.js";
@@ -155,7 +155,7 @@ class Items<Item> implements AsyncIterableIterator<Item> {
  * to the consumer, and `reportOf(error)` describes it. A consumer that stops early closes the source.
  */
 export async function retryStream<Item, Entry extends string | Target = never, Text extends string = string>(
-  open: (attempt: Attempt<TargetOf<Entry>>) => Source<Item> | PromiseLike<Source<Item>>,
+  open: (attempt: FullAttempt<TargetOf<Entry>>) => Source<Item> | PromiseLike<Source<Item>>,
   options: StreamOptions<Item, Entry> & Durations<Text> = {},
 ): Promise<AsyncIterable<Item>> {
   if (typeof open !== "function")
@@ -172,6 +172,6 @@ export async function retryStream<Item, Entry extends string | Target = never, T
     },
   };
   const operation = async (attempt: Attempt): Promise<Items<Item>> =>
-    new Items(await open(attempt as Attempt<TargetOf<Entry>>), options.isContent).begin(attempt.signal);
+    new Items(await open(attempt as FullAttempt<TargetOf<Entry>>), options.isContent).begin(attempt.signal);
   return await new Loop(operation, options as LoopOptions<Items<Item>, AsyncIterable<Item>>, rules, adapter).run();
 }

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { writeModules } from "./typescript.mjs";
 
 const IMPORTS = `
-  import { createFetch, type Duration, type FetchOptions, type RetryOptions, retry, retryStream, transient } from "ritenta";
+  import { type Attempt, createFetch, Targets, type Duration, type FetchOptions, type RetryOptions, retry, retryStream, transient } from "ritenta";
   import { withTelemetry } from "ritenta/opentelemetry";
   import { fetch as undici } from "undici";`;
 
@@ -34,6 +34,11 @@ const CASES = {
     createFetch({ on: (error: Error) => error.message === "" });
     // @ts-expect-error
     createFetch({ on: (response: Response) => response.ok });`,
+  "an Attempt can be made from three fields, and a target keeps its own": `
+    const work = ({ attempt }: Attempt) => attempt;
+    work({ attempt: 1, signal: new AbortController().signal, idempotencyKey: "a" });
+    retry(work);
+    retry(({ target }) => target.size?.toFixed(), { targets: new Targets(["small", { name: "large", size: 2 }]) });`,
   "undici's fetch is accepted": "export const send: typeof fetch = createFetch({ fetch: undici });",
 };
 
