@@ -15,12 +15,20 @@ function python(policy: Policy): string {
 }
 
 /** Two question marks can start a trigraph, so those are escaped too. */
+const cLiteral = (policy: Policy): string => JSON.stringify(JSON.stringify(policy)).replaceAll("?", "\\?");
+
 function c(policy: Policy): string {
-  const literal = JSON.stringify(JSON.stringify(policy)).replaceAll("?", "\\?");
-  return `static const char json[] = ${literal};
+  return `static const char json[] = ${cLiteral(policy)};
 ritenta_policy policy;
 ritenta_error error;
 if (ritenta_policy_from_json(&policy, json, sizeof json - 1, &error)) puts(error.message);`;
+}
+
+/** A raw string needs more hashes around it than any run of them inside. */
+function rust(policy: Policy): string {
+  const text = JSON.stringify(policy);
+  const hashes = "#".repeat(1 + Math.max(0, ...(text.match(/#+/g) ?? []).map(({ length }) => length)));
+  return `let policy = ritenta::Policy::from_json(r${hashes}"${text}"${hashes})?;`;
 }
 
 const json = (policy: Policy): string => JSON.stringify(policy, null, 2);
@@ -29,5 +37,7 @@ export const LANGUAGES: Record<string, (policy: Policy) => string> = {
   JSON: json,
   TypeScript: (policy) => `import { Policy } from "ritenta";\n\nexport const policy = new Policy(${json(policy)});`,
   Python: python,
+  Rust: rust,
   C: c,
+  "C++": (policy) => `const auto policy = ritenta::Policy::from_json(${cLiteral(policy)});`,
 };

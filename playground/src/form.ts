@@ -1,26 +1,56 @@
 // The policy's fields, one for each row of the core's option table.
 
 import { Policy, PolicyError } from "ritenta";
+import { CHOICES, defaultInForce } from "./hints.js";
 import OPTIONS from "./options.json";
 
 type Input = HTMLInputElement | HTMLTextAreaElement;
+/** The text of each field that is not empty. */
+export type Texts = Record<string, string>;
 
-const EXAMPLE: Record<string, string> = { maxAttempts: "6", initialDelay: "1s", maxDelay: "20s", deadline: "55s" };
+const input = (name: string): Input => document.getElementById(name) as Input;
+
+export const make = <Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  fields: Partial<HTMLElementTagNameMap[Tag]>,
+): HTMLElementTagNameMap[Tag] => Object.assign(document.createElement(tag), fields);
 
 export function addFields(form: HTMLFormElement): void {
-  for (const option of OPTIONS) {
-    const input = document.createElement(option.shape === "Classes" ? "textarea" : "input");
-    Object.assign(input, { id: option.name, placeholder: option.default || "none", spellcheck: false });
-    input.value = EXAMPLE[option.name] ?? "";
-    input.setAttribute("aria-describedby", `${option.name}-error`);
-    if (input instanceof HTMLInputElement) input.type = "text";
-    else input.placeholder = '{"throttled": {"initialDelay": "5s"}}';
-    const label = Object.assign(document.createElement("label"), { htmlFor: option.name, textContent: option.name });
-    const error = Object.assign(document.createElement("p"), { id: `${option.name}-error`, className: "error" });
-    const field = Object.assign(document.createElement("div"), { className: "field", title: option.meaning });
-    field.append(label, input, error);
+  for (const { name, shape, meaning } of OPTIONS) {
+    const control =
+      shape === "Classes"
+        ? make("textarea", { id: name, spellcheck: false, placeholder: '{"throttled": {"initialDelay": "5s"}}' })
+        : make("input", { id: name, spellcheck: false, type: "text" });
+    control.setAttribute("aria-describedby", `${name}-error ${name}-help`);
+    const choices = CHOICES[name]?.map((choice) => {
+      const button = make("button", { type: "button", textContent: choice });
+      button.addEventListener("click", () => {
+        control.value = choice;
+        control.dispatchEvent(new Event("input", { bubbles: true }));
+      });
+      return button;
+    });
+    const help = make("p", { id: `${name}-help`, className: "note", textContent: meaning.replaceAll("`", "") });
+    help.append(...(choices ? [make("br", {}), ...choices] : []));
+    const field = make("div", { className: "field" });
+    const label = make("label", { htmlFor: name, textContent: name });
+    field.append(label, control, make("p", { id: `${name}-error`, className: "error" }), help);
     form.append(field);
   }
+}
+
+export function readTexts(): Texts {
+  return Object.fromEntries(OPTIONS.map(({ name }) => [name, input(name).value.trim()]).filter(([, text]) => text));
+}
+
+export function writeTexts(texts: Texts): void {
+  for (const { name } of OPTIONS) input(name).value = texts[name] ?? "";
+}
+
+export function textsOf(policy: Policy): Texts {
+  const text = (given: unknown): string =>
+    Array.isArray(given) ? given.join(", ") : typeof given === "object" ? JSON.stringify(given) : String(given);
+  return Object.fromEntries(Object.entries(policy.toJSON()).map(([name, given]) => [name, text(given)]));
 }
 
 /** What a field's text is in a policy document. Whether that is valid is for the package to say. */
@@ -35,20 +65,27 @@ function value(name: string, shape: string, text: string): unknown {
   }
 }
 
-/** The policy in the form. If there is none, the reason is shown beside the field at fault. */
-export function readPolicy(form: HTMLFormElement): Policy | undefined {
-  const input = (name: string): Input => form.elements.namedItem(name) as Input;
-  for (const error of form.querySelectorAll(".error")) error.textContent = "";
+/** The policy in the form, or the reason that there is none, which is also shown beside the field at fault. */
+export function readPolicy(form: HTMLFormElement): Policy | PolicyError {
+  for (const error of form.querySelectorAll(".field .error")) error.textContent = "";
   for (const { name } of OPTIONS) input(name).ariaInvalid = "false";
   try {
-    const given = OPTIONS.filter(({ name }) => input(name).value.trim() !== "");
-    const entries = given.map(({ name, shape }) => [name, value(name, shape, input(name).value.trim())]);
-    return Policy.fromJSON(JSON.stringify(Object.fromEntries(entries)));
+    const texts = readTexts();
+    const entries = OPTIONS.flatMap(({ name, shape }) =>
+      texts[name] ? [[name, value(name, shape, texts[name])]] : [],
+    );
+    const policy = Policy.fromJSON(JSON.stringify(Object.fromEntries(entries)));
+    for (const { name, shape, default: usual } of OPTIONS) {
+      if (shape !== "Classes") input(name).placeholder = defaultInForce(policy, name, usual);
+    }
+    return policy;
   } catch (error) {
     if (!(error instanceof PolicyError)) throw error;
     const name = error.option?.split(/[.[]/)[0];
-    form.querySelector(`#${name ?? "policy"}-error`)?.append(error.message);
-    if (name) input(name).ariaInvalid = "true";
-    return undefined;
+    if (name) {
+      form.querySelector(`#${name}-error`)?.append(error.message);
+      input(name).ariaInvalid = "true";
+    }
+    return error;
   }
 }

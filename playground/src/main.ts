@@ -1,15 +1,18 @@
 // Wires the page together. Text only ever enters it as text nodes.
 
-import type { Policy } from "ritenta";
-import { herdChart, waitsChart } from "./charts.js";
+import { Policy, PolicyError } from "ritenta";
+import { herdChart, waitsCharts } from "./charts.js";
 import { LANGUAGES } from "./code.js";
 import { duration } from "./durations.js";
-import { addFields, readPolicy } from "./form.js";
+import { addFields, make, readPolicy, readTexts, type Texts, textsOf, writeTexts } from "./form.js";
+import { EXAMPLE, PRESETS } from "./hints.js";
 import { verdict } from "./verdict.js";
 
 const element = <T extends HTMLElement = HTMLInputElement>(id: string): T => document.getElementById(id) as T;
 const show = (id: string, ...content: (Element | string)[]): void => element(id).replaceChildren(...content);
 const form = element<HTMLFormElement>("policy");
+/** Starts the address's fragment, so that a policy with no options differs from no policy. */
+const MARK = "#policy";
 
 function showWaits(policy: Policy): void {
   const { attempts, minWait, maxWait, maxElapsed } = policy.bounds();
@@ -20,18 +23,24 @@ function showWaits(policy: Policy): void {
     "Most waiting": bounded(maxWait),
     "Longest run": bounded(maxElapsed),
   };
-  const cell = (tag: string, textContent: string) => Object.assign(document.createElement(tag), { textContent });
+  const cell = (tag: "dt" | "dd", textContent: string) => make(tag, { textContent });
   show("bounds", ...Object.entries(figures).flatMap(([name, figure]) => [cell("dt", name), cell("dd", figure)]));
-  show("waits", waitsChart(policy));
+  show("waits", ...waitsCharts(policy, element("waits").clientWidth));
 }
 
 function showHerd(policy: Policy): void {
   show("client-count", element("clients").value);
-  show("herd", herdChart(policy, element("clients").valueAsNumber));
+  show("herd", herdChart(policy, element("clients").valueAsNumber, element("herd").clientWidth));
 }
 
-function showVerdict(policy: Policy): void {
-  show("verdict", verdict(policy, element("reply").value, element("idempotent").checked));
+let latestVerdict: Promise<string> | undefined;
+
+async function showVerdict(policy: Policy): Promise<void> {
+  const own = verdict(policy, element("reply").value, element("idempotent").checked);
+  latestVerdict = own;
+  show("verdict");
+  const words = await own;
+  if (own === latestVerdict) show("verdict", words);
 }
 
 function showCode(policy: Policy): void {
@@ -39,18 +48,57 @@ function showCode(policy: Policy): void {
   show("copied");
 }
 
-function update(...views: ((policy: Policy) => void)[]): void {
+function update(...views: ((policy: Policy) => unknown)[]): void {
   const policy = readPolicy(form);
-  element("results").classList.toggle("stale", !policy);
-  element("copy").disabled = !policy;
-  if (policy) for (const view of views) view(policy);
+  element("copy").disabled = policy instanceof PolicyError;
+  if (policy instanceof Policy) for (const view of views) view(policy);
+  else {
+    latestVerdict = undefined;
+    for (const id of ["bounds", "code", "copied"]) show(id);
+    for (const id of ["waits", "herd", "verdict"])
+      show(id, `There is no answer until the policy is fixed: ${policy.message}`);
+  }
 }
 
 const updateAll = (): void => update(showWaits, showHerd, showVerdict, showCode);
 
+/** The reply is kept out of the address, since it may hold secrets. */
+function share(): void {
+  history.replaceState(null, "", [MARK, new URLSearchParams(readTexts()).toString()].filter(Boolean).join("&"));
+  updateAll();
+}
+
+function load(texts: Texts): void {
+  writeTexts(texts);
+  share();
+}
+
+function loadAddress(): void {
+  writeTexts(location.hash.startsWith(MARK) ? Object.fromEntries(new URLSearchParams(location.hash)) : EXAMPLE);
+  updateAll();
+}
+
+function loadJson(): void {
+  show("json-error");
+  try {
+    if (element("json").value.trim()) load(textsOf(Policy.fromJSON(element("json").value)));
+  } catch (error) {
+    if (!(error instanceof PolicyError)) throw error;
+    show("json-error", error.message);
+  }
+}
+
 addFields(form);
+for (const [textContent, texts] of Object.entries(PRESETS)) {
+  element("presets").append(make("button", { type: "button", textContent, onclick: () => load(texts) }));
+}
 element("language").append(...Object.keys(LANGUAGES).map((name) => new Option(name)));
-form.addEventListener("input", updateAll);
+form.addEventListener("input", ({ target }) => {
+  if (target === element("json")) return loadJson();
+  element("json").value = "";
+  show("json-error");
+  share();
+});
 element("clients").addEventListener("input", () => update(showHerd));
 element("reply").addEventListener("input", () => update(showVerdict));
 element("idempotent").addEventListener("input", () => update(showVerdict));
@@ -61,4 +109,8 @@ element("copy").addEventListener("click", () => {
     () => show("copied", "The browser refused. Select the text and copy it."),
   );
 });
-updateAll();
+addEventListener("resize", () => update(showWaits, showHerd));
+addEventListener("hashchange", loadAddress);
+// This comes after the browser has restored the controls of a page that is returned to.
+addEventListener("pageshow", loadAddress);
+loadAddress();

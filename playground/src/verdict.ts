@@ -1,7 +1,8 @@
-// What a policy does about a pasted reply, in words.
+// What a policy does about a pasted exchange, in words. The library is given the exchange, and is watched.
 
-import { classifyReply, type Kind, type Policy, type Reason, type Reply } from "ritenta";
+import { classifyReply, createFetch, type Kind, type Policy, type Reason, type RetryEvent, retry } from "ritenta";
 import { duration } from "./durations.js";
+import { readTranscript, type Transcript } from "./transcript.js";
 
 const KINDS: Record<Kind, string> = {
   refused: "the request had no effect",
@@ -19,40 +20,62 @@ const REASONS: Partial<Record<Reason, string>> = {
   "retry-after": "that is longer than maxRetryAfter",
   deadline: "the wait would pass the deadline",
   expired: "the wait would outlast keyLifetime",
+  interrupted: "some of the answer has already been passed on",
 };
 
-/** `curl -i` prints a head for each redirect and each 100 Continue. The last one counts. */
-function parse(text: string): Reply {
-  let reply: Reply = { status: 0, body: text.trim() };
-  for (;;) {
-    const head = /^HTTP\/\S+ +(\d{3})\b.*((?:\n.+)*)/.exec(reply.body as string);
-    if (!head) return reply;
-    const headers = [...(head[2] ?? "").matchAll(/^([^:\n]+):(.*)$/gm)];
-    reply = {
-      status: Number(head[1]),
-      headers: headers.map(([, name = "", value = ""]) => [name, value] as const),
-      body: head.input.slice(head[0].length).trim(),
-    };
-  }
+function responseFor({ status, headers, body, redirected }: Transcript): Response {
+  // A header holds only Latin-1, and these statuses have no body.
+  const init = { status, headers: headers.filter(([, value]) => /^[\t -\xff]*$/.test(value)) };
+  const response = new Response([204, 205, 304].includes(status) ? null : body, init);
+  return Object.defineProperty(response, "redirected", { value: redirected });
 }
 
-export function verdict(policy: Policy, text: string, idempotent: boolean): string {
-  const reply = parse(text);
-  const failure = classifyReply(reply);
-  if (!failure) {
-    return reply.status
-      ? `Status ${reply.status} is no failure, so the reply goes to the caller.`
-      : 'There is no status here. Start with a line such as "HTTP/1.1 503", or paste a whole JSON error.';
+/** The first retry or give-up of a call that meets this exchange, or `undefined` if the call succeeds. */
+async function firstEvent(
+  policy: Policy,
+  transcript: Transcript,
+  idempotent: boolean,
+): Promise<RetryEvent | undefined> {
+  const caller = new AbortController();
+  let first: RetryEvent | undefined;
+  const hear = (event: RetryEvent): void => {
+    first ??= event;
+    caller.abort();
+  };
+  const clock = { now: () => 0, sleep: async () => {} };
+  const options = { policy, idempotent, seed: 0, clock, signal: caller.signal, onRetry: hear, onGiveUp: hear };
+  const send = createFetch({ ...options, waitFor: "content", fetch: async () => responseFor(transcript) });
+  const call = transcript.status
+    ? send("https://example.invalid/", { method: "POST" }).then((response) => response.text())
+    : retry(() => Promise.reject(new Error()), { ...options, on: () => classifyReply(transcript) });
+  await Promise.allSettled([call]);
+  return first;
+}
+
+function explain({ kind = "unknown", retryAfter, reason, wait = 0, waitSource }: RetryEvent): string[] {
+  const why = waitSource === "server" ? "the server's wait and a little jitter" : "the policy's backoff";
+  return [
+    `The failure is “${kind}”: ${KINDS[kind]}.`,
+    ...(retryAfter === undefined
+      ? []
+      : [`${kind === "quota" ? "It resets in" : "The server asks for"} ${duration(retryAfter)}.`]),
+    reason
+      ? `Ritenta stops with “${reason}”: ${REASONS[reason]}.`
+      : `Ritenta tries again after ${duration(wait)}: ${why}.`,
+  ];
+}
+
+export async function verdict(policy: Policy, text: string, idempotent: boolean): Promise<string> {
+  const transcript = readTranscript(text);
+  const { status, redirected, notes } = transcript;
+  if (status < 200 && (status > 0 || !classifyReply(transcript))) {
+    return [
+      ...notes,
+      'There is no status here. Start with a line such as "HTTP/1.1 503", or paste a whole JSON error.',
+    ].join(" ");
   }
-  const run = policy.start({ idempotent, seed: 0 });
-  run.next(0);
-  const step = run.record(failure, 0);
-  const sentences = [`The failure is “${failure.kind}”: ${KINDS[failure.kind]}.`];
-  if (failure.retryAfter !== undefined) sentences.push(`The server asks for ${duration(failure.retryAfter)}.`);
-  if (step.action === "stop") sentences.push(`Ritenta stops with “${step.reason}”: ${REASONS[step.reason]}.`);
-  if (step.action === "wait") {
-    const why = step.source === "server" ? "the server's wait and a little jitter" : "the policy's backoff";
-    sentences.push(`Ritenta tries again after ${duration(step.delay)}: ${why}.`);
-  }
-  return sentences.join(" ");
+  const event = await firstEvent(policy, transcript, idempotent);
+  const redirect = event && redirected ? ["A redirect came first, so a server had already accepted the request."] : [];
+  const outcome = event ? explain(event) : [`Status ${status} is no failure, so the reply goes to the caller.`];
+  return [...notes, ...redirect, ...outcome].join(" ");
 }

@@ -4,6 +4,7 @@ import { writeFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { Policy } from "ritenta";
+import { gemini } from "../../tests/services/faults/vendors.mjs";
 import { launch, open } from "../browser.mjs";
 
 const browser = await launch();
@@ -14,7 +15,7 @@ function onPage(name, check, viewport) {
     const page = await open(browser, viewport);
     const errors = [];
     page.on("pageerror", (error) => errors.push(error));
-    page.on("request", (request) => errors.push(request.url()));
+    page.on("request", (request) => request.url().startsWith("file:") || errors.push(request.url()));
     await check(page);
     assert.deepEqual(errors, []);
     await page.context().close();
@@ -22,11 +23,12 @@ function onPage(name, check, viewport) {
 }
 
 async function fill(page, fields) {
-  const blank = { maxAttempts: "", initialDelay: "", maxDelay: "", deadline: "" };
-  for (const [name, text] of Object.entries({ ...blank, ...fields })) await page.fill(`#${name}`, text);
+  await page.getByRole("button", { name: "Clear" }).click();
+  for (const [name, text] of Object.entries(fields)) await page.fill(`#${name}`, text);
 }
 
 const texts = (page, selector) => page.locator(selector).allTextContents();
+const verdictOf = (page) => page.textContent("#verdict:not(:empty)");
 
 onPage("editing a policy redraws its waits, bands and bounds", async (page) => {
   await fill(page, { initialDelay: "1s" });
@@ -76,7 +78,7 @@ onPage("an error shows beside its field until it is fixed", async (page) => {
 });
 
 onPage("a pasted reply is explained", async (page) => {
-  assert.match(await page.textContent("#verdict"), /“throttled”.*asks for 17\.62 s.*again after 1[789]/);
+  assert.match(await verdictOf(page), /“throttled”.*asks for 17\.62 s.*again after 1[789]/);
   await page.uncheck("#idempotent");
   for (const [reply, expected] of [
     ["HTTP/1.1 100 Continue\n\nHTTP/2 503\r\nRetry-After: 3600\r\n\r\n", /“refused”.*stops with “retry-after”/],
@@ -86,8 +88,101 @@ onPage("a pasted reply is explained", async (page) => {
     ["something broke", /no status here/],
   ]) {
     await page.fill("#reply", reply);
-    assert.match(await page.textContent("#verdict"), expected);
+    assert.match(await verdictOf(page), expected);
   }
+});
+
+const DAILY = JSON.stringify(gemini.daily().json, null, 2);
+
+onPage("a reply is found in what a terminal shows, or the page says what it could not read", async (page) => {
+  const verbose = `* Trying 127.0.0.1:443...\n> POST /v1 HTTP/2\n> host: api\n>\n} [5 bytes data]\n< HTTP/2 429\n< vary: Origin\n<\n`;
+  for (const [pasted, expected] of [
+    [`HTTP/2 429\nvary: Origin\n\n${DAILY}\n[ann@box ~]$ `, /left out.*stops with “quota”/],
+    [`[ann@box ~]$ curl -i api -d '{"a": 1}'\nHTTP/2 429\n\n${DAILY}ann@box:~$`, /stops with “quota”/],
+    [`$ curl api\n${DAILY}\n$`, /stops with “quota”/],
+    [`${verbose}{ [900 bytes data]\n${DAILY}* Connection #0 to host api left intact`, /stops with “quota”/],
+    [`HTTP/2 429\n\n${DAILY.slice(0, 300)}`, /could not be read as JSON/],
+    ["HTTP/1.1 204 No Content\nx-note: ☃", /no failure/],
+  ]) {
+    await page.fill("#reply", pasted);
+    assert.match(await verdictOf(page), expected, pasted);
+  }
+});
+
+onPage("the whole exchange is judged: a redirect before the reply, and the events of a stream", async (page) => {
+  await page.uncheck("#idempotent");
+  const stream = "HTTP/2 200\ncontent-type: text/event-stream\n\n";
+  const overload = 'data: {"type": "error", "error": {"type": "overloaded_error"}}';
+  for (const [pasted, expected] of [
+    ["HTTP/2 503\nretry-after: 1", /tries again/],
+    ["HTTP/2 303\nlocation: /done\n\nHTTP/2 503\nretry-after: 1", /redirect.*stops with “unsafe”/],
+    [`${stream}data: {"type": "message_start"}\n\n${overload}`, /“refused”.*tries again/],
+    [`${stream}data: {"text": "Hi"}\n\n${overload}`, /stops with “interrupted”/],
+  ]) {
+    await page.fill("#reply", pasted);
+    assert.match(await verdictOf(page), expected, pasted);
+  }
+});
+
+onPage("no answer is left standing while the policy is invalid", async (page) => {
+  await page.fill("#deadline", "soon");
+  await page.fill("#reply", "HTTP/1.1 404");
+  for (const id of ["verdict", "waits", "herd"])
+    assert.match(await page.textContent(`#${id}`), /^There is no answer.*deadline/);
+  await page.fill("#deadline", "");
+  assert.match(await verdictOf(page), /“permanent”/);
+});
+
+onPage("the address holds the policy, even an empty one, and JSON can be pasted in", async (page) => {
+  for (const policy of [{ delays: ["1s", "5s"], classes: { "a&b #": { maxAttempts: 2 } }, whenRefused: "wait" }, {}]) {
+    await page.fill("#json", JSON.stringify(policy));
+    const other = await page.context().newPage();
+    await other.goto(page.url());
+    assert.deepEqual(JSON.parse(await other.textContent("#code")), policy);
+  }
+  await page.fill("#json", '{"retries": 3}');
+  assert.match(await page.textContent("#json-error"), /maxAttempts/);
+});
+
+onPage("after Back, the answers match the controls", async (page) => {
+  await fill(page, { maxAttempts: "2" });
+  await page.fill("#reply", "HTTP/1.1 404");
+  await page.selectOption("#language", "Python");
+  await page.goto("about:blank");
+  await page.goBack();
+  const is404 = (await page.inputValue("#reply")).includes("404");
+  assert.match(await verdictOf(page), is404 ? /“permanent”/ : /“throttled”/);
+  assert.match(
+    await page.textContent("#code"),
+    (await page.inputValue("#language")) === "Python" ? /max_attempts=2/ : /"maxAttempts": 2/,
+  );
+});
+
+onPage("every preset and every choice is valid, and hints show the defaults in force", async (page) => {
+  for (const button of await page.locator("#presets button, .field button").all()) {
+    await button.click();
+    assert.deepEqual(await texts(page, ".error:visible"), [], await button.textContent());
+  }
+  const hints = () =>
+    Promise.all(
+      ["maxAttempts", "initialDelay", "maxDelay", "jitter"].map((id) => page.getAttribute(`#${id}`, "placeholder")),
+    );
+  await fill(page, { delays: "30s, 2m" });
+  assert.deepEqual(await hints(), ["3", "none", "none", "none"]);
+  await fill(page, { initialDelay: "10s" });
+  assert.deepEqual((await hints()).toSpliced(1, 1), ["5", "160s", "equal"]);
+  assert.ok(await page.getByText("The longest silence in a stream").isVisible());
+});
+
+onPage("ticks are round, and every class is drawn", async (page) => {
+  await fill(page, { delays: "1m, 5m, 15m", classes: '{"deadlock": {"delays": ["50ms", "70ms"]}}' });
+  const ticks = await page
+    .locator("#waits svg")
+    .first()
+    .locator("[aria-label='y-axis tick label'] text")
+    .allTextContents();
+  assert.ok(ticks.length > 2 && ticks.every((tick) => /^\d+ min$/.test(tick)), `${ticks}`);
+  assert.deepEqual((await texts(page, "#waits circle title")).slice(3, 5), ["50 ms", "70 ms"]);
 });
 
 onPage("markup in a field or a reply stays text", async (page) => {
@@ -101,7 +196,7 @@ onPage("markup in a field or a reply stays text", async (page) => {
 });
 
 onPage("the copied code gives the same policy in each language", async (page) => {
-  const classes = { 'deadLock "??/\\ é': { maxAttempts: 3, initialDelay: "50ms" } };
+  const classes = { 'deadLock "#??/\\ é': { maxAttempts: 3, initialDelay: "50ms" } };
   await fill(page, { multiplier: "1.5", jitter: "±20%", classes: JSON.stringify(classes) });
   const copy = async (language) => {
     await page.selectOption("#language", language);
@@ -120,7 +215,17 @@ onPage("the copied code gives the same policy in each language", async (page) =>
   const [source, binary] = [saved("copied.c", program), saved("copied", "")];
   const library = [`-I${RITENTA_PREFIX}/include`, `${RITENTA_PREFIX}/lib/libritenta.a`, "-lpthread", "-ldl", "-lm"];
   execFileSync("cc", ["-std=c99", "-Wall", "-Werror", source, ...library, "-o", binary]);
+  const cpp = `#include <iostream>\n#include <ritenta.hpp>\nint main() {\n${await copy("C++")}\nstd::cout << policy.to_json(); }`;
+  execFileSync("c++", ["-std=c++17", "-Wall", "-Werror", saved("copied.cpp", cpp), ...library, "-o", `${binary}-cpp`]);
+  saved(
+    "copied.rs",
+    `fn main() -> Result<(), Box<dyn std::error::Error>> {\n${await copy("Rust")}\nprint!("{}", policy.to_json()); Ok(()) }`,
+  );
+  const crate = `[package]\nname = "copied"\nedition = "2024"\n[[bin]]\nname = "copied-rust"\npath = "copied.rs"
+    [dependencies]\nritenta = { path = "../../core" }\n[workspace]`;
   for (const json of [
+    execFileSync(`${binary}-cpp`),
+    execFileSync("cargo", ["run", "--quiet", "--manifest-path", saved("Cargo.toml", crate)]),
     JSON.stringify(Policy.fromJSON(await copy("JSON"))),
     JSON.stringify((await import(saved("copied.mjs", await copy("TypeScript")))).policy),
     execFileSync(PYTHON, ["-X", "utf8", saved("copied.py", `${await copy("Python")}\nprint(policy.to_json())`)]),
@@ -130,8 +235,10 @@ onPage("the copied code gives the same policy in each language", async (page) =>
   }
 });
 
-onPage(
-  "the page fits a phone",
-  async (page) => assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth)),
-  { width: 390, height: 800 },
-);
+onPage("the page fits a phone, and its charts are drawn again at their full size", async (page) => {
+  await page.setViewportSize({ width: 390, height: 800 });
+  await page.waitForFunction(() =>
+    [...document.querySelectorAll("svg")].every((svg) => svg.viewBox.baseVal.width === svg.clientWidth),
+  );
+  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+});
