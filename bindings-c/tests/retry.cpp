@@ -156,6 +156,14 @@ static void an_attempt_is_given_its_timeout() {
   CHECK(!ritenta::retry(Policy(), [](auto attempt) { return attempt.timeout; }));
 }
 
+static void an_attempt_unpacks_into_two_names() {
+  CHECK(ritenta::retry(Policy(), [](const ritenta::Attempt &attempt) {
+    const auto &[number, timeout] = attempt;
+    auto [copied_number, copied_timeout] = attempt;
+    return number == 1 && copied_number == 1 && !timeout && !copied_timeout;
+  }));
+}
+
 static void a_bad_option_throws_its_name() {
   const auto error = thrown<ritenta::PolicyError>([] { Policy::Builder().set(RITENTA_OPTION_DEADLINE, -1s); });
   CHECK(error && strstr(error->what(), "deadline"));
@@ -175,6 +183,7 @@ int main() {
   TEST(an_open_breaker_says_when_to_come_back());
   TEST(sixteen_threads_lose_no_update());
   TEST(an_attempt_is_given_its_timeout());
+  TEST(an_attempt_unpacks_into_two_names());
   TEST(a_bad_option_throws_its_name());
   return finish();
 }

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <tuple>
 
 #include "failure.hpp"
 #include "targets.hpp"
@@ -26,6 +27,12 @@ struct Attempt {
   std::function<void(const Cost &)> settle{};
   // Shows the pacer the limits that a reply reports, from an event such as that of ritenta_curl_event.
   std::function<void(const ritenta_event &)> report_limits{};
+
+  // `auto [number, timeout] = attempt` names the first two members, however many follow.
+  template <size_t Index>
+  auto &get() { return std::get<Index>(std::tie(number, timeout)); }
+  template <size_t Index>
+  auto &get() const { return std::get<Index>(std::tie(number, timeout)); }
 };
 
 // Stands in for the monotonic clock and for sleeping, so that a test waits for nothing.
@@ -63,5 +70,11 @@ struct Options {
 };
 
 }  // namespace ritenta
+
+template <>
+struct std::tuple_size<ritenta::Attempt> : std::integral_constant<size_t, 2> {};
+template <size_t Index>
+struct std::tuple_element<Index, ritenta::Attempt>
+    : std::tuple_element<Index, std::tuple<uint32_t, std::optional<ritenta::Duration>>> {};
 
 #endif
