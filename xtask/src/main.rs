@@ -30,7 +30,7 @@ cargo xtask test slow         the install matrices, other libraries and other sl
 cargo xtask dist [PART...]    write the packages to dist/
 cargo xtask bench [PART...]   measure the built packages beside their peers
 cargo xtask playground        open the playground in a browser
-cargo xtask figures           redo the herd table, its plot and the screenshot in docs/
+cargo xtask figures           redo the herd table, the plots and the screenshot in docs/
 cargo xtask generate          rewrite the generated files and the API listings";
 
 const CHECKS: &[&[Part]] = &[rust::CHECKS, c::CHECKS, npm::CHECKS, python::CHECKS];
