@@ -25,6 +25,10 @@ export function onAbort(signal: AbortSignal, listener: () => void): () => void {
   };
 }
 
+export function throwIfAborted(signal: AbortSignal | undefined): void {
+  if (signal?.aborted) throw signal.reason;
+}
+
 /** Enough for a result to pass through dozens of async functions. Unlike a timer, it works under fake timers. */
 const GRACE_MICROTASKS = 100;
 

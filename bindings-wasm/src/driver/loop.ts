@@ -1,21 +1,17 @@
 // The one driver of the core's call machine. It carries out each action, and reports what came of it. `retry`,
 // `retryStream` and `createFetch` are its users.
-import { choose } from "../classify/choose.js";
-import { type Examination, examine, examineWithBody } from "../classify/classify.js";
-import { headerPairs } from "../classify/describe.js";
-import { RetryError } from "../errors.js";
+import { examine } from "../classify/classify.js";
 import type { Clock } from "../policy/clock.js";
 import { compileRules, type Rules, withRules } from "../policy/rules.js";
 import { Guards } from "../protection/guards.js";
 import { registry } from "../registry.js";
 import type { Caps } from "../testing.js";
-import { core } from "../wasm/instance.js";
-import { afterAbort, orAbort } from "./abort.js";
+import { afterAbort, orAbort, throwIfAborted } from "./abort.js";
 import type { Adapter } from "./adapter.js";
-import { type Cost, LazyAttempt } from "./attempt.js";
-import { seedOf } from "./checks.js";
+import type { Cost, LazyAttempt } from "./attempt.js";
 import { Delivery } from "./delivery.js";
 import { Flight, type Owner } from "./flight.js";
+import { Judge } from "./judge.js";
 import { Action, Event, Machine } from "./machine.js";
 import type { LoopOptions } from "./options.js";
 import { defaultClock, systemClock } from "./timers.js";
@@ -43,13 +39,11 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   readonly #guards: Guards;
   readonly #machine: Machine;
   readonly #witness: Witness;
+  readonly #judge: Judge<Result>;
   #flights: Flight<Result>[] = [];
-  #first: LazyAttempt | undefined;
-  #last: Last | undefined;
   #place: Place | undefined;
   /** Hooks, and responses that are being freed, which run beside the next wait. */
   #chores: unknown[] = [];
-  #isSeeded = false;
   /** What the caller's signal or the caller's own code threw. */
   #cancellation: Last | undefined;
 
@@ -76,6 +70,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
       options.cost ?? undefined,
     );
     this.#witness = new Witness(options, this);
+    this.#judge = new Judge(this.#machine, this.#witness, options, adapter);
   }
 
   get name(): string | undefined {
@@ -93,13 +88,13 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   }
 
   get lastError(): unknown {
-    return this.#last?.threw ? this.#last.value : undefined;
+    return this.#judge.last?.threw ? this.#judge.last.value : undefined;
   }
 
   /** Takes over from a first attempt that was made without the loop, and threw. */
   runAfter(first: LazyAttempt, error: unknown): Promise<Result | Fallback> {
     this.#machine.poll();
-    this.#first = first;
+    this.#judge.first = first;
     const flight = new Flight<Result>(this, 1, first, undefined, false);
     flight.outcome = Promise.reject(error);
     this.#flights = [flight];
@@ -107,7 +102,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   }
 
   async run(): Promise<Result | Fallback> {
-    const [machine, signal] = [this.#machine, this.signal];
+    const [machine, judge, signal] = [this.#machine, this.#judge, this.signal];
     const unlisten =
       signal && afterAbort(signal, () => this.#flights.forEach((flight) => void flight.interrupt(signal.reason)));
     try {
@@ -125,21 +120,23 @@ export class Loop<Result, Fallback> implements Owner, Subject {
             const alone = this.#flights.length === 1 && machine.time === undefined;
             const flight = alone ? this.#flights[0] : await firstToEnd(this.#flights, this.#clock, machine.time);
             if (flight === undefined) {
-              this.#prepare();
+              judge.prepare();
               machine.handle(Event.Slept);
               continue;
             }
-
+            // The outcome is awaited here, and in no helper, so that an error's stack reaches the caller.
+            let [value, threw]: [unknown, boolean] = [undefined, false];
             try {
-              this.#last = { value: await flight.outcome, threw: false };
+              value = await flight.outcome;
             } catch (error) {
-              this.#last = { value: error, threw: true };
+              [value, threw] = [error, true];
             }
             flight.land();
-            const judging = this.#last.threw
-              ? this.#judgeError(flight, this.#last.value)
-              : this.#judgeResult(flight, this.#last.value as Result);
+            const judging = threw
+              ? judge.error(flight, value)
+              : judge.result(flight, value as Result, this.#flights.length > 1);
             if (judging) await judging;
+            if (threw || !this.#adapter?.isStream(value as Result)) this.#take(flight.attempt.attempt);
           }
         } catch (error) {
           this.#cancel(error);
@@ -169,10 +166,10 @@ export class Loop<Result, Fallback> implements Owner, Subject {
 
   #start(number: number, target: number, timeout: number | undefined): void {
     const { idempotencyKey, hedger } = this.#options;
-    const key = this.#first ?? (typeof idempotencyKey === "string" ? idempotencyKey : undefined);
+    const key = this.#judge.first ?? (typeof idempotencyKey === "string" ? idempotencyKey : undefined);
     const isAbortable = timeout !== undefined || hedger != null || this.#adapter?.streams === true;
     const flight = new Flight<Result>(this, number, key, this.#guards.seats[target]?.target, isAbortable);
-    this.#first ??= flight.attempt;
+    this.#judge.first ??= flight.attempt;
     this.#flights.push(flight);
     flight.start((attempt) => this.#witness.within(() => this.#operation.call(undefined, attempt)), timeout);
   }
@@ -189,8 +186,8 @@ export class Loop<Result, Fallback> implements Owner, Subject {
 
   #notify(): void {
     const [machine, http] = [this.#machine, this.#adapter?.http];
-    if (machine.moment === "give-up") this.#sign();
-    const last = this.#last;
+    if (machine.moment === "give-up") this.#judge.sign();
+    const last = this.#judge.last;
     const frees = machine.moment === "retry" && last?.threw === false;
     const hook = this.#witness.notify(machine, last);
     if (hook) this.#chores.push(hook);
@@ -207,14 +204,14 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   /** A cancelled call still waits for the answer, which may bring a place that it must give back. */
   async #consult(): Promise<void> {
     this.#machine.answered(await this.#ask());
-    this.#throwIfAborted();
+    throwIfAborted(this.signal);
   }
 
   async #sleep(): Promise<void> {
     const [machine, clock, signal] = [this.#machine, this.#clock, this.signal];
     const delay = (machine.time ?? 0) + (clock === systemClock && machine.source === "server" ? TIMER_ERROR : 0);
     const line = machine.subject < 0 ? undefined : this.#guards.lineOf(machine.subject);
-    this.#throwIfAborted();
+    throwIfAborted(this.signal);
     this.#place ??= line && new Place();
     const sleep = line ? this.#place?.sleep(line, clock, delay, signal) : clock.sleep(delay, signal);
     const chores = this.#chores.splice(0);
@@ -222,7 +219,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
       chores.length > 0 ? Promise.all([sleep, ...chores]).then(([first]) => first) : sleep,
       signal,
     );
-    this.#throwIfAborted();
+    throwIfAborted(this.signal);
     machine.handle(line && woken === true ? Event.Woken : Event.Slept);
   }
 
@@ -232,122 +229,26 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     this.#guards.wakeLines();
   }
 
-  /** Gives a promise only if there is something to wait for, since a success should cost little. */
-  #judgeResult(flight: Flight<Result>, result: Result): Promise<void> | undefined {
-    const [http, { until, pacer }] = [this.#adapter?.http, this.#options];
-    LazyAttempt.keepSignalWith(flight.attempt, result);
-    if (http && pacer) this.#machine.reported(flight.attempt.attempt, headerPairs(http.headers(result)));
-    if (http?.isFailure(result)) return this.#judgeReply(flight, result);
-    if (this.#adapter?.isStream(result)) return void this.#machine.handle(Event.Content, flight.attempt.attempt);
-    if (until) return this.#judgeByUntil(flight, result, until);
-    return void this.#conclude(flight, Event.Succeeded);
-  }
-
-  async #judgeByUntil(
-    flight: Flight<Result>,
-    result: Result,
-    until: (result: Result) => boolean | PromiseLike<boolean>,
-  ): Promise<void> {
-    const http = this.#adapter?.http;
-    if (await orAbort(http ? http.lend(result, until) : until(result), this.signal))
-      return this.#conclude(flight, Event.Succeeded);
-    this.#last = { value: result, threw: false, chain: [result] };
-    this.#prepare();
-    this.#conclude(flight, Event.NotYet);
-  }
-
-  async #judgeReply(flight: Flight<Result>, reply: Result): Promise<void> {
-    const http = this.#adapter?.http;
-    if (!http) return;
-    await this.#fail(flight, await orAbort(http.examine(reply), this.signal), (rule) => http.lend(reply, rule));
-    // The hedge beside it is still in flight, so no hook and no caller will see this reply.
-    if (this.#flights.length > 0) this.#adapter?.discard(reply);
-  }
-
-  async #judgeError(flight: Flight<Result>, error: unknown): Promise<void> {
-    this.#throwIfAborted();
-    if (!flight.timedOut) {
-      const examined = examineWithBody(error);
-      const read = examined instanceof Promise ? await orAbort(examined, this.signal) : examined;
-      return this.#fail(flight, read, (rule) => rule(error));
-    }
-    flight.abort(error, (result) => this.#adapter?.discard(result));
-    this.#prepare();
-    this.#conclude(flight, Event.TimedOut);
-  }
-
-  async #fail(
-    flight: Flight<Result>,
-    { found, status, chain }: Examination,
-    ask: Parameters<typeof choose>[2],
-  ): Promise<void> {
-    const [{ on }, { wasm }] = [this.#options, core()];
-    this.#last = this.#last && { ...this.#last, status, chain };
-    const choice = on && wasm.wants_choice(found) ? await orAbort(choose(on, found, ask), this.signal) : "absent";
-    this.#prepare();
-    const redirected = this.#adapter?.http?.wasRedirected(flight.attempt);
-    this.#machine.failed(flight.attempt.attempt, redirected ? wasm.with_doubt(found) : found, choice);
-    this.#take(flight.attempt.attempt);
-  }
-
-  #conclude(flight: Flight<Result>, event: (typeof Event)[keyof typeof Event]): void {
-    this.#machine.handle(event, flight.attempt.attempt);
-    this.#take(flight.attempt.attempt);
-  }
-
-  /** Tells the core what only a failure or a hedge makes it worth finding out. */
-  #prepare(): void {
-    this.#throwIfAborted();
-    const [http, { idempotent, seed }] = [this.#adapter?.http, this.#options];
-    const hasKey = http?.hasKey ?? (this.#first !== undefined && LazyAttempt.hasKey(this.#first));
-    const isNested = this.#witness.isNested;
-    this.#machine.prepare(
-      idempotent ?? undefined,
-      http?.isIdempotentByMethod,
-      hasKey,
-      isNested,
-      this.#isSeeded ? undefined : seedOf(seed),
-    );
-    this.#isSeeded = true;
-  }
-
   /** Ends the call after an abort, or after the caller's own predicate threw. */
   #cancel(error: unknown): void {
     const isAbort = this.signal?.aborted === true && error === this.signal.reason;
     const timedOut = isAbort && (error as Error | undefined)?.name === "TimeoutError";
     this.#cancellation = { value: error, threw: !isAbort };
     this.#machine.handle(timedOut ? Event.Expired : Event.Cancelled);
-    if (this.#last?.threw === false) this.#adapter?.discard(this.#last.value as Result);
+    if (this.#judge.last?.threw === false) this.#adapter?.discard(this.#judge.last.value as Result);
   }
 
   #raised(): unknown {
     const cancellation = this.#cancellation;
     // A predicate's error is not the call's, and gets no report.
     if (cancellation?.threw) return cancellation.value;
-    const last = cancellation ?? this.#last ?? { value: undefined, threw: true };
+    const last = cancellation ?? this.#judge.last ?? { value: undefined, threw: true };
     this.#witness.sign(this.#machine, last);
     return last.value;
   }
 
-  /** Puts the report on the last error or reply. A call that has neither gets an error of its own. */
-  #sign(): void {
-    const [http, last] = [this.#adapter?.http, this.#last];
-    if (!last?.threw && !(http && last)) {
-      const { attempts, reason = "cancelled" } = this.#machine.report();
-      const what = attempts > 0 ? `until turned down ${attempts} results` : "no attempt was made";
-      this.#last = {
-        ...last,
-        value: new RetryError(reason, `${what}, and the run stopped (${reason})`, last?.value),
-        threw: true,
-      };
-    }
-    // An SDK that turns a reply into an error of its own usually keeps the headers.
-    if (this.#last)
-      this.#witness.sign(this.#machine, this.#last, this.#last.threw || http?.headers(this.#last.value as Result));
-  }
-
   async #giveUp(): Promise<Result | Fallback> {
-    const [{ fallback }, last, report] = [this.#options, this.#last, this.#machine.report()];
+    const [{ fallback }, last, report] = [this.#options, this.#judge.last, this.#machine.report()];
     try {
       if (this.#chores.length > 0) await orAbort(Promise.all(this.#chores), this.signal);
     } catch (reason) {
@@ -366,7 +267,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   }
 
   #handOver(action: number): Result {
-    const [result, flight] = [this.#last?.value as Result, this.#flights[0]];
+    const [result, flight] = [this.#judge.last?.value as Result, this.#flights[0]];
     if (action === Action.Return || flight === undefined) {
       this.#machine.close();
       return result;
@@ -383,16 +284,12 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   async #endStream(flight: Flight<Result>, ending: { error: unknown; stalled: boolean } | undefined): Promise<void> {
     const [machine, number] = [this.#machine, flight.attempt.attempt];
     this.#flights = [];
-    this.#last = ending && { value: ending.error, threw: true };
+    this.#judge.last = ending && { value: ending.error, threw: true };
     if (ending === undefined) machine.handle(Event.Succeeded, number);
     else if (this.signal?.aborted) this.#cancel(ending.error);
     else if (ending.stalled) machine.handle(Event.TimedOut, number);
     else machine.failed(number, examine(ending.error).found, "absent");
     if (this.#nextWait() === Action.Raise) this.#raised();
     await Promise.all(this.#chores.splice(0));
-  }
-
-  #throwIfAborted(): void {
-    if (this.signal?.aborted) throw this.signal.reason;
   }
 }

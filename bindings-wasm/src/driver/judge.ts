@@ -1,0 +1,122 @@
+// Turns what an attempt returned or threw into an event for the call machine, asking the caller's predicates on the way.
+import { choose } from "../classify/choose.js";
+import { type Examination, examineWithBody } from "../classify/classify.js";
+import { headerPairs } from "../classify/describe.js";
+import { RetryError } from "../errors.js";
+import { core } from "../wasm/instance.js";
+import { orAbort, throwIfAborted } from "./abort.js";
+import type { Adapter, HttpAdapter } from "./adapter.js";
+import { LazyAttempt } from "./attempt.js";
+import { seedOf } from "./checks.js";
+import type { Flight } from "./flight.js";
+import { Event, type Machine } from "./machine.js";
+import type { LoopOptions } from "./options.js";
+import type { Last, Witness } from "./witness.js";
+
+export class Judge<Result> {
+  /** The call's first attempt, which holds its key. */
+  first: LazyAttempt | undefined;
+  last: Last | undefined;
+  readonly #machine: Machine;
+  readonly #witness: Witness;
+  readonly #options: LoopOptions<Result, unknown>;
+  readonly #adapter: Adapter<Result> | undefined;
+  #isSeeded = false;
+
+  constructor(
+    machine: Machine,
+    witness: Witness,
+    options: LoopOptions<Result, unknown>,
+    adapter: Adapter<Result> | undefined,
+  ) {
+    this.#machine = machine;
+    this.#witness = witness;
+    this.#options = options;
+    this.#adapter = adapter;
+  }
+
+  /** Gives a promise only if there is something to wait for, since a success should cost little. */
+  result(flight: Flight<Result>, result: Result, hasRival: boolean): Promise<void> | undefined {
+    const [http, { until, pacer }, number] = [this.#adapter?.http, this.#options, flight.attempt.attempt];
+    this.last = { value: result, threw: false };
+    LazyAttempt.keepSignalWith(flight.attempt, result);
+    if (http && pacer) this.#machine.reported(number, headerPairs(http.headers(result)));
+    if (http?.isFailure(result)) return this.#reply(flight, http, result, hasRival);
+    const isStream = this.#adapter?.isStream(result);
+    if (until && !isStream) return this.#poll(number, result, until);
+    return void this.#machine.handle(isStream ? Event.Content : Event.Succeeded, number);
+  }
+
+  async error(flight: Flight<Result>, error: unknown): Promise<void> {
+    this.last = { value: error, threw: true };
+    throwIfAborted(this.#signal);
+    if (!flight.timedOut) {
+      const examined = examineWithBody(error);
+      const read = examined instanceof Promise ? await orAbort(examined, this.#signal) : examined;
+      return this.#fail(flight, read, (rule) => rule(error));
+    }
+    flight.abort(error, (result) => this.#adapter?.discard(result));
+    this.prepare();
+    this.#machine.handle(Event.TimedOut, flight.attempt.attempt);
+  }
+
+  /** Tells the core what only a failure or a hedge makes it worth finding out. */
+  prepare(): void {
+    throwIfAborted(this.#signal);
+    const [http, { idempotent, seed }] = [this.#adapter?.http, this.#options];
+    const hasKey = http?.hasKey ?? (this.first !== undefined && LazyAttempt.hasKey(this.first));
+    const newSeed = this.#isSeeded ? undefined : seedOf(seed);
+    this.#machine.prepare(idempotent ?? undefined, http?.isIdempotentByMethod, hasKey, this.#witness.isNested, newSeed);
+    this.#isSeeded = true;
+  }
+
+  /** Puts the report on the last error or reply of a call that gives up. A call that has neither gets an error of its own. */
+  sign(): void {
+    const http = this.#adapter?.http;
+    if (this.last === undefined || !(this.last.threw || http)) {
+      const { attempts, reason = "cancelled" } = this.#machine.report();
+      const what = attempts > 0 ? `until turned down ${attempts} results` : "no attempt was made";
+      const value = new RetryError(reason, `${what}, and the run stopped (${reason})`, this.last?.value);
+      this.last = { ...this.last, value, threw: true };
+    }
+    // An SDK that turns a reply into an error of its own usually keeps the headers.
+    this.#witness.sign(this.#machine, this.last, this.last.threw || http?.headers(this.last.value as Result));
+  }
+
+  get #signal(): AbortSignal | undefined {
+    return this.#options.signal ?? undefined;
+  }
+
+  async #poll(
+    number: number,
+    result: Result,
+    until: (result: Result) => boolean | PromiseLike<boolean>,
+  ): Promise<void> {
+    const http = this.#adapter?.http;
+    const passes = await orAbort(http ? http.lend(result, until) : until(result), this.#signal);
+    if (!passes) {
+      this.last = { value: result, threw: false, chain: [result] };
+      this.prepare();
+    }
+    this.#machine.handle(passes ? Event.Succeeded : Event.NotYet, number);
+  }
+
+  async #reply(flight: Flight<Result>, http: HttpAdapter<Result>, reply: Result, hasRival: boolean): Promise<void> {
+    await this.#fail(flight, await orAbort(http.examine(reply), this.#signal), (rule) => http.lend(reply, rule));
+    // The hedge beside it is still in flight, so no hook and no caller will see this reply.
+    if (hasRival) this.#adapter?.discard(reply);
+  }
+
+  async #fail(
+    flight: Flight<Result>,
+    { found, status, chain }: Examination,
+    ask: Parameters<typeof choose>[2],
+  ): Promise<void> {
+    const [{ on }, { wasm }] = [this.#options, core()];
+    this.last = this.last && { ...this.last, status, chain };
+    const choice = on && wasm.wants_choice(found) ? await orAbort(choose(on, found, ask), this.#signal) : "absent";
+    this.prepare();
+    const redirected = this.#adapter?.http?.wasRedirected(flight.attempt);
+    this.#machine.failed(flight.attempt.attempt, redirected ? wasm.with_doubt(found) : found, choice);
+  }
+}
