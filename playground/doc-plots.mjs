@@ -5,7 +5,15 @@ import * as Plot from "@observablehq/plot";
 /** The rows of the Markdown table whose head starts with this cell, each as an object by the names in the head. */
 function tableIn(page, firstCell) {
   const table = page.slice(page.indexOf(`| ${firstCell} |`)).split("\n\n")[0];
-  const [head, , ...rows] = table.trim().split("\n").map((line) => line.split("|").slice(1, -1).map((cell) => cell.trim()));
+  const [head, , ...rows] = table
+    .trim()
+    .split("\n")
+    .map((line) =>
+      line
+        .split("|")
+        .slice(1, -1)
+        .map((cell) => cell.trim()),
+    );
   return rows.map((row) => Object.fromEntries(head.map((name, column) => [name, row[column]])));
 }
 
@@ -28,7 +36,10 @@ function panels(bars, colours, document) {
     fx: { domain: unique("measure"), label: null },
     fy: { domain: groups, label: null, padding: 0.2 },
     color: { domain: names, range: colours },
-    marks: [Plot.barX(bars, { ...place, fill: "name" }), Plot.text(bars, { ...place, text: "label", textAnchor: "start", dx: 4 })],
+    marks: [
+      Plot.barX(bars, { ...place, fill: "name" }),
+      Plot.text(bars, { ...place, text: "label", textAnchor: "start", dx: 4 }),
+    ],
   });
 }
 
@@ -49,7 +60,9 @@ export function protectionPlot(page, document) {
 
 export function fleetPlot(page, document) {
   const bars = tableIn(page, "The server counts with").flatMap((row) =>
-    ["429s", "Time over the shortest"].map((measure) => bar(row["The server counts with"], row.Client, measure, Number(row[measure]))),
+    ["429s", "Time over the shortest"].map((measure) =>
+      bar(row["The server counts with"], row.Client, measure, Number(row[measure])),
+    ),
   );
   return panels(bars, [BLUE, GREY, GREY], document);
 }

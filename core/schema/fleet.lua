@@ -282,6 +282,8 @@ function Gauge.room_at(gauge, cost)
   return gauge.ends == 0 and gauge.at + share(gauge.period, missing, gauge.limit) + 1 or gauge.ends
 end
 
+function Gauge.is_low(gauge) return gauge.used * 2 > gauge.limit end
+
 function Gauge.spend(gauge, cost, at)
   if gauge.limit == 0 then return end
   gauge.used, gauge.at = Gauge.refilled(gauge, gauge.used, gauge.at, at) + (cost or gauge.usual), max(gauge.at, at)
@@ -655,6 +657,8 @@ function Pacer.admit(pacer, terms)
   if terms.concurrency > 0 then table.insert(pacer.places, { number = pacer.count, at = at, till = at + terms.lease }) end
   local is_learning = Learner.interval(pacer.learner) > 0 or pacer.learner.new_refused > 0 or hold.gap > 0
   answer.watched = answer.watched or is_learning or terms.concurrency > 0
+  -- Between readings a gauge only guesses. It needs them until it has one, and whenever it may soon hold calls back.
+  answer.wantsReading = pacer.requests.limit + pacer.tokens.limit == 0 or Gauge.is_low(pacer.requests) or Gauge.is_low(pacer.tokens)
   answer.at, answer.number = at, pacer.count
   return at - time
 end

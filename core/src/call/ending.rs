@@ -295,7 +295,8 @@ impl Call {
                 }
                 _ => {
                     flight.remote.allowance = allowance;
-                    flight.remote.watched |= allowance.is_running_low();
+                    let is_wanted = flight.remote.wants_reading && allowance != Allowance::default();
+                    flight.remote.watched |= is_wanted || allowance.is_running_low();
                 }
             }
         });

@@ -49,6 +49,8 @@ pub(super) struct Remote {
     pub(super) is_reserving: bool,
     /// The fleet needs to hear of this attempt even if it succeeds.
     pub(super) watched: bool,
+    /// The same, if its reply reports limits.
+    pub(super) wants_reading: bool,
     pub(super) allowance: Allowance,
     pub(super) news: News,
     pub(super) payment: Payment,
@@ -80,6 +82,7 @@ impl Flight {
             longest_wait: 0,
             is_reserving: false,
             watched: false,
+            wants_reading: false,
             allowance: Allowance { requests: None, tokens: None },
             news: News::NOTHING,
             payment: Payment::None,

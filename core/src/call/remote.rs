@@ -93,6 +93,7 @@ impl Call {
         let remote = &mut flight.remote;
         remote.granted = remote.granted.and(roles);
         remote.watched |= answer.watched;
+        remote.wants_reading |= answer.wants_reading;
         remote.holds.pass = remote.holds.pass.or(answer.pass);
         remote.holds.bench_pass = remote.holds.bench_pass.or(answer.bench_pass);
         if let Some(receipt) = answer.receipt {

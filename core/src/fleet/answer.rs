@@ -32,6 +32,8 @@ pub struct Answer {
     pub(crate) receipt: Option<Receipt>,
     /// The fleet needs to hear of this attempt even if it succeeds.
     pub(crate) watched: bool,
+    /// The same, if its reply reports limits.
+    pub(crate) wants_reading: bool,
     /// What the budget said, if it was asked for a token.
     pub(crate) paid: Option<Result<(), Micros>>,
     balance: Option<u64>,
@@ -79,6 +81,7 @@ impl Answer {
                 waited: number("wait") > Some(0),
             }),
             watched: answer.get("watched").is(true),
+            wants_reading: answer.get("wantsReading").is(true),
             paid: number("unpaid").map(|due| if due == 0 { Ok(()) } else { Err(due) }),
             balance: number("balance"),
             breaker: gate(answer.get("breaker")),

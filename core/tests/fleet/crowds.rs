@@ -2,7 +2,7 @@
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use ritenta::call::{Bench, Cost, Limits};
+use ritenta::call::{Allowance, Bench, Cost, Level, Limits};
 use ritenta::{Breaker, Budget, Failure, Kind, MILLISECOND, Micros, Pacer, Policy, SECOND};
 
 use crate::store::Store;
@@ -137,6 +137,37 @@ fn a_fleet_learns_a_limit_that_nobody_states() {
         );
         assert!(history.endings.iter().all(Option::is_none) && each < 1.2 && slower < 1.4);
     }
+}
+
+/// A token bucket of `most` a minute, whose replies report it with a reset in whole seconds.
+fn reporting(most: u64) -> impl FnMut(Request) -> Reply {
+    let (each, mut full_at) = (MINUTE / most, 0);
+    move |request| {
+        let is_refused = full_at + each > request.at + MINUTE;
+        full_at = full_at.max(request.at) + if is_refused { 0 } else { each };
+        let (reset, used) =
+            ((full_at - request.at).next_multiple_of(SECOND), (full_at - request.at).div_ceil(each));
+        let level = Level { limit: most, remaining: most - used, reset, refills: true };
+        let reply = if is_refused { failing(Kind::Throttled, Some(SECOND)) } else { healthy(request) };
+        Reply { allowance: Allowance { requests: Some(level), tokens: None }, ..reply }
+    }
+}
+
+#[test]
+fn the_limit_that_replies_report_holds_from_the_first_reply() {
+    let arrivals = vec![Arrival::Worker(48); 600];
+    let history = run(&mut Store::start(), paced(|_| {}).fleet_of(12), &arrivals, reporting(60));
+    assert_eq!(history.requests.len(), 600);
+    assert!(history.time < 10 * MINUTE);
+}
+
+#[test]
+fn a_rough_reading_of_an_ample_limit_delays_no_call_and_is_seldom_renewed() {
+    let mut store = Store::start();
+    let history =
+        run(&mut store, paced(|_| {}).fleet_of(12), &spaced(3000, 200 * MILLISECOND), reporting(1000));
+    assert!(history.requests.iter().all(|request| request.at == request.call as u64 * 200 * MILLISECOND));
+    assert!(store.trips < 3030, "{} trips", store.trips);
 }
 
 #[test]
