@@ -106,6 +106,10 @@ impl Bench {
         call::Bench::check_names(&names).map_err(option_error)?;
         Ok(names.into_iter().map(|name| Self(Guarded::new(call::Bench::new(name)))).collect())
     }
+
+    fn retry_after(&self, now: f64) -> PyResult<Option<f64>> {
+        micros("now", now).map(|now| self.0.lock().retry_after(now).map(seconds))
+    }
 }
 
 #[pyclass(frozen, module = "ritenta._core")]

@@ -134,6 +134,7 @@ class Hedger:
 class Bench:
     @staticmethod
     def for_each(names: list[str]) -> list[Bench]: ...
+    def retry_after(self, now: float) -> float | None: ...
 
 @final
 class Answer:

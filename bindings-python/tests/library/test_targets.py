@@ -34,6 +34,14 @@ def test_targets_are_refused_where_nothing_could_read_them():
         retry(on=OSError).run(lambda attempt: attempt.target)
 
 
+def test_benched_shows_who_is_out_and_for_how_long(virtual_clock):
+    targets = Targets(["a", "b"])
+    retrier = retry(on=lambda _: ritenta.Failure("quota", retry_after="1h"), targets=targets)
+    retrier.run(lambda attempt: 1 / (attempt.target.name == "b"))
+    virtual_clock.advance(600)
+    assert targets.benched == {"a": 3000}
+
+
 def test_events_logs_and_reports_name_the_target_and_show_nothing_else_of_it(virtual_clock, caplog):
     caplog.set_level(logging.INFO, "ritenta")
     targets, events = Targets([Target("a\nforged", value="hunter2"), Target("b", value="hunter2")]), []

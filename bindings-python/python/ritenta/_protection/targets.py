@@ -48,6 +48,12 @@ class Targets(Shared):
         self._targets = tuple(each if isinstance(each, Target) else Target(each) for each in targets)
         self._benches = _core.Bench.for_each([target.name for target in self._targets])
 
+    @property
+    def benched(self) -> dict[str, float]:
+        """The names of the targets that are benched, each with the seconds until it is next tried."""
+        waits = (bench.retry_after(self._clock.now()) for bench in self._benches)
+        return {target.name: wait for target, wait in zip(self._targets, waits, strict=True) if wait is not None}
+
     def __iter__(self) -> Iterator[Target]:
         return iter(self._targets)
 
