@@ -90,7 +90,7 @@ fn docs(sh: &Shell) -> Result<()> {
 }
 
 fn installs(sh: &Shell) -> Result<()> {
-    tools::debian(sh, &["chromium"])?;
+    tools::debian(sh, &["chromium", "redis-server"])?;
     let (tarball, outside) = (dist(sh)?, sh.create_temp_dir()?);
     let project = outside.path().join("project");
     tools::copy_folder(sh, &tools::root().join("tests/install/npm/project"), &project)?;

@@ -2,11 +2,15 @@ import assert from "node:assert/strict";
 import { cpSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
-import { NEXT_START, startNext } from "../../../bindings-wasm/tests/services.mjs";
+import { NEXT_START, startNext, startService } from "../../../bindings-wasm/tests/services.mjs";
 import { freePort } from "../../services/lifetime.mjs";
 import { checkScenario, faults, project, run, served, tool } from "./consumer.mjs";
 
 const [app, moved] = [join(project, "next"), `${project}-standalone`];
+
+const redis = await startService("redis");
+const upstash = await startService("upstash", redis.url);
+after(() => Promise.all([redis.stop(), upstash.stop()]));
 
 async function start(standalone) {
   if (!standalone) return startNext([...NEXT_START, "next"], { cwd: project });
@@ -24,6 +28,12 @@ function testRoutes(server) {
     test(`the ${route} route runs it with the ${loader} loader`, () =>
       checkScenario(served(`${server().url}/api/${route}`), { loader }));
   }
+
+  test("an edge route shares a limit through Upstash's client", async () => {
+    const query = new URLSearchParams({ url: upstash.url, name: crypto.randomUUID() });
+    const call = async () => (await fetch(`${server().url}/api/fleet?${query}`)).text();
+    assert.deepEqual([await call(), await call()], ["served", "deadline"]);
+  });
 }
 
 for (const [bundler, standalone] of [
