@@ -266,6 +266,7 @@ end
 ---- gauge.rs
 
 local Gauge = {}
+local TOGETHER = 250 * MILLISECOND
 
 function Gauge.new() return { limit = 0, used = 0, at = 0, period = 0, ends = 0, usual = 0, read = { 0, 0, 0 } } end
 
@@ -276,7 +277,7 @@ end
 
 -- The gauge may have been counted up to a reserved time, and nobody goes before that.
 function Gauge.room_at(gauge, cost)
-  local needed = (cost or gauge.usual) * (gauge.ends == 0 and 2 or 1)
+  local needed = (cost or gauge.usual) + (gauge.ends == 0 and (cost or max(gauge.usual, floor(gauge.limit / 4))) or 0)
   local missing = minus(gauge.used + min(needed, gauge.limit), gauge.limit)
   if missing == 0 then return gauge.at end
   return gauge.ends == 0 and gauge.at + share(gauge.period, missing, gauge.limit) + 1 or gauge.ends
@@ -290,21 +291,28 @@ function Gauge.spend(gauge, cost, at)
   if gauge.ends > 0 and gauge.ends <= at then gauge.ends = at + gauge.period end
 end
 
-function Gauge.read(gauge, level, cost, call, later)
+function Gauge.read(gauge, level, cost, call, later, counted)
   local limit, remaining, reset, refills = unpack(level)
-  local calls, is_set = call.number - gauge.read[1], gauge.limit > 0
+  local is_set = gauge.limit > 0
+  local calls = is_set and call.number - gauge.read[1] or counted
   -- A reading says nothing of the later window in which starts are being reserved.
-  if limit < 0 or (is_set and calls <= 0) or (not refills and gauge.at > time + reset) then return end
+  if limit < 0 or (not refills and gauge.at > time + reset) then return end
   if limit == 0 then limit = max(gauge.limit, remaining + 1) end
   local used = minus(limit, remaining)
-  local each = floor(minus(used, Gauge.refilled(gauge, gauge.read[3], gauge.read[2], call.at)) / max(calls, 1))
+  if is_set and math.abs(call.at - gauge.read[2]) < TOGETHER and refills then
+    gauge.used = max(gauge.used, Gauge.refilled(gauge, used, call.at, gauge.at))
+    return
+  end
+  if calls <= 0 then return end
+  local each = floor(minus(used, Gauge.refilled(gauge, gauge.read[3], gauge.read[2], call.at)) / calls)
   gauge.usual = is_set and math.ceil((gauge.usual * 3 + each) / 4) or each
   if not refills then
     gauge.period, gauge.ends = max(gauge.period, reset), time + reset
   else
     gauge.period, gauge.ends = used > 0 and share(reset, limit, used) or gauge.period, 0
   end
-  gauge.limit, gauge.used, gauge.at = limit, used + later * (cost or gauge.usual), call.at
+  local unseen = (is_set and later or later + call.number - 1) * (cost or gauge.usual)
+  gauge.limit, gauge.used, gauge.at = limit, used + min(unseen, is_set and math.huge or remaining), call.at
   gauge.read = { call.number, call.at, used }
 end
 
@@ -657,8 +665,8 @@ function Pacer.admit(pacer, terms)
   if terms.concurrency > 0 then table.insert(pacer.places, { number = pacer.count, at = at, till = at + terms.lease }) end
   local is_learning = Learner.interval(pacer.learner) > 0 or pacer.learner.new_refused > 0 or hold.gap > 0
   answer.watched = answer.watched or is_learning or terms.concurrency > 0
-  -- Between readings a gauge only guesses. It needs them until it has one, and whenever it may soon hold calls back.
-  answer.wantsReading = pacer.requests.limit + pacer.tokens.limit == 0 or Gauge.is_low(pacer.requests) or Gauge.is_low(pacer.tokens)
+  -- Between readings a gauge only guesses. It needs them whenever it may soon hold calls back.
+  answer.wantsReading = Gauge.is_low(pacer.requests) or Gauge.is_low(pacer.tokens)
   answer.at, answer.number = at, pacer.count
   return at - time
 end
@@ -676,9 +684,10 @@ function Pacer.settle(pacer, terms)
     local reserved, real = Window.cost(window, terms.cost), Window.cost(window, terms.realCost)
     if real < reserved then Window.refund(window, reserved - real, terms.at) else Window.spend(window, real - reserved, time) end
   end)
-  local later = pacer.count - terms.number
-  Gauge.read(pacer.requests, terms.levels[1], 1, terms, later)
-  Gauge.read(pacer.tokens, terms.levels[2], amount_of(terms.realCost, terms.tokens), terms, later)
+  local later, counted = pacer.count - terms.number, min(minus(terms.levels[1][1], terms.levels[1][2]), 1e6)
+  if counted == 0 then counted = terms.number end
+  Gauge.read(pacer.requests, terms.levels[1], 1, terms, later, counted)
+  Gauge.read(pacer.tokens, terms.levels[2], amount_of(terms.realCost, terms.tokens), terms, later, counted)
 end
 
 function Pacer.learn(pacer, terms)

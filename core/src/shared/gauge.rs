@@ -4,7 +4,11 @@
 //! it, so they are taken off. Between readings the gauge counts for itself.
 
 use super::pacer::Receipt;
-use crate::time::Micros;
+use crate::time::{MILLISECOND, Micros};
+
+/// Calls that are sent within this time of each other may arrive in any order. So the reading of one of them can raise
+/// the count that another has given, and cannot lower it.
+const TOGETHER: Micros = 250 * MILLISECOND;
 
 /// What one reply says of one limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,9 +33,9 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    /// Whether half of a limit is in use, or the reply does not say how large the limit is.
+    /// Whether a quarter of a limit is in use, or the reply does not say how large the limit is.
     pub(crate) fn is_running_low(&self) -> bool {
-        let is_low = |level: Level| level.limit == 0 || level.remaining <= level.limit / 2;
+        let is_low = |level: Level| level.limit == 0 || level.remaining <= level.limit - level.limit / 4;
         self.requests.is_some_and(is_low) || self.tokens.is_some_and(is_low)
     }
 }
@@ -77,7 +81,10 @@ impl Gauge {
 
     /// When a call of this cost can go. Room for one more is kept, since readings are rounded and come late.
     pub(super) fn room_at(&self, cost: Option<u64>) -> Micros {
-        let needed = cost.unwrap_or(self.usual).saturating_mul(if self.ends == 0 { 2 } else { 1 });
+        // Costs that are only guessed differ from call to call, so a quarter of a bucket is kept for them.
+        let amount = cost.unwrap_or(self.usual);
+        let spare = if cost.is_some() { amount } else { amount.max(self.limit / 4) };
+        let needed = amount.saturating_add(if self.ends == 0 { spare } else { 0 });
         match self.used.saturating_add(needed.min(self.limit)).saturating_sub(self.limit) {
             0 => 0,
             missing if self.ends == 0 => self.at.saturating_add(share(self.period, missing, self.limit)) + 1,
@@ -97,22 +104,41 @@ impl Gauge {
     }
 
     /// Takes the reading from the reply to one call, after which `later` more were sent.
-    pub(super) fn read(&mut self, level: Level, cost: Option<u64>, call: Receipt, later: u32, time: Micros) {
+    /// `counted` is how many calls the server has counted, by which a first reading finds the usual cost.
+    pub(super) fn read(
+        &mut self,
+        level: Level,
+        cost: Option<u64>,
+        call: Receipt,
+        (later, counted): (u32, u32),
+        time: Micros,
+    ) {
         let (number, sent, used_before) = self.read;
-        let calls = call.number.wrapping_sub(number);
-        if self.is_set() && (calls == 0 || calls > u32::MAX / 2) {
-            return;
-        }
+        let calls = if self.is_set() { call.number.wrapping_sub(number) } else { counted.max(1) };
+        let is_newer = (1..=u32::MAX / 2).contains(&calls);
         let limit = if level.limit > 0 { level.limit } else { self.limit.max(level.remaining + 1) };
         let used = limit.saturating_sub(level.remaining);
-        let each = used.saturating_sub(self.refilled(used_before, sent, call.at)) / u64::from(calls.max(1));
+        if self.is_set() && call.at.abs_diff(sent) < TOGETHER && level.refills {
+            self.used = self.used.max(self.refilled(used, call.at, self.at));
+            return;
+        }
+        if !is_newer {
+            return;
+        }
+        let each = used.saturating_sub(self.refilled(used_before, sent, call.at)) / u64::from(calls);
         let usual = if self.is_set() { (self.usual * 3 + each).div_ceil(4) } else { each };
         let (period, ends) = match (level.refills, used) {
             (true, 0) => (self.period, 0),
             (true, _) => (share(level.reset, limit, used), 0),
             (false, _) => (self.period.max(level.reset), time.saturating_add(level.reset)),
         };
-        let unseen = u64::from(later).saturating_mul(cost.unwrap_or(usual));
+        // The first reply may have overtaken any of the calls that were sent before its own.
+        let (others, most) = if self.is_set() {
+            (later, u64::MAX)
+        } else {
+            (later.saturating_add(call.number.saturating_sub(1)), level.remaining)
+        };
+        let unseen = u64::from(others).saturating_mul(cost.unwrap_or(usual)).min(most);
         let read = (call.number, call.at, used);
         *self = Self { limit, used: used.saturating_add(unseen), at: call.at, period, ends, usual, read };
     }

@@ -137,11 +137,13 @@ impl Limits {
     /// Takes what the reply to an attempt reports.
     pub(crate) fn observe(&mut self, allowance: Allowance, cost: &Cost, call: Receipt, time: Micros) {
         let later = self.sent.wrapping_sub(call.number);
+        let counted = allowance.requests.map_or(0, |level| level.limit.saturating_sub(level.remaining));
+        let calls = (later, if counted > 0 { counted.min(1_000_000) as u32 } else { call.number });
         if let Some(level) = allowance.requests {
-            self.requests.read(level, Some(1), call, later, time);
+            self.requests.read(level, Some(1), call, calls, time);
         }
         if let Some(level) = allowance.tokens {
-            self.tokens.read(level, cost.given(TOKENS), call, later, time);
+            self.tokens.read(level, cost.given(TOKENS), call, calls, time);
         }
     }
 }

@@ -154,10 +154,17 @@ fn reporting(most: u64) -> impl FnMut(Request) -> Reply {
 }
 
 #[test]
-fn the_limit_that_replies_report_holds_from_the_first_reply() {
+fn the_limit_that_replies_report_holds_in_whatever_order_a_crowd_arrives() {
     let arrivals = vec![Arrival::Worker(48); 600];
-    let history = run(&mut Store::start(), paced(|_| {}).fleet_of(12), &arrivals, reporting(60));
-    assert_eq!(history.requests.len(), 600);
+    // The first 48 calls arrive in another order than they were admitted in, and their replies come back in that order.
+    let mut bucket = reporting(60);
+    let first: Vec<Reply> = (0..48).map(|call| bucket(Request { call, at: 0, target: 0 })).collect();
+    let server = |request: Request| match (request.at, (request.call * 29 + 8) % 48) {
+        (0, place) => Reply { takes: LATENCY + place as u64, ..first[place] },
+        _ => bucket(request),
+    };
+    let history = run(&mut Store::start(), paced(|_| {}).fleet_of(12), &arrivals, server);
+    assert!(history.requests.len() <= 606, "{} requests", history.requests.len());
     assert!(history.time < 10 * MINUTE);
 }
 
