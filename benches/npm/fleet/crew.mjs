@@ -41,11 +41,10 @@ export async function runCrew(service, { calls, during, ...settings }) {
     .map((line) => JSON.parse(line));
   server.stop();
 
-  // No client can be quicker than a token bucket that starts full allows.
+  // The first span's worth can go at once. A bucket then refills evenly, and a window a whole span at a time.
   const totals = { requests: calls, tokens: costs.reduce((sum, cost) => sum + cost) };
-  const shortest = Math.max(
-    ...Object.entries(service.limits ?? {}).map(([name, most]) => (totals[name] / most - 1) * service.span),
-  );
+  const spans = Math.max(...Object.entries(service.limits ?? {}).map(([name, most]) => totals[name] / most - 1));
+  const shortest = (service.algorithm === "a token bucket" ? spans : Math.ceil(spans)) * service.span;
   const { log } = server;
   return {
     name: job.name,
