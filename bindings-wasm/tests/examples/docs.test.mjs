@@ -12,7 +12,7 @@ import { writeModules } from "./typescript.mjs";
 /** The names that a block may use without declaring them. */
 const AMBIENT = `
   declare const REDIS_URL: string, rows: number[], upload: (row: number) => Promise<number>;
-  declare const url: string, streamUrl: string, body: string, text: string, apiKey: string, DATABASE_URL: string;
+  declare const url: string, streamUrl: string, geminiUrl: string, body: string, text: string, apiKey: string, DATABASE_URL: string;
   declare function purge(signal?: AbortSignal): Promise<number>;
   declare function userOf(request: Request): string;`;
 
@@ -46,6 +46,7 @@ for (const [index, [page, code]] of blocks.entries()) {
     Object.assign(globalThis, {
       url: script.url,
       streamUrl: (await faults.replies({ stream: "chat", fail: "error" }, { stream: "chat" })).url,
+      geminiUrl: (await faults.replies({ gemini: "daily" })).url,
       body: "{}",
       text: '{ "delays": ["30s", "2m"] }',
       apiKey: "for-the-stand-in",

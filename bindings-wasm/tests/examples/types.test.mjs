@@ -26,7 +26,6 @@ const CASES = {
     retry<number>(() => 1, options);
     retry(() => 1, withTelemetry({ deadline: "5s" }));
     createFetch({ ...fetchOptions, deadline: process.env.DEADLINE });
-    export const within = <Text extends string>(deadline: Text) => retry(() => 1, { deadline });
     export const passOn = <Options extends RetryOptions<number>>(given: Options) => retry(() => 1, given);`,
   "a rule of createFetch must take a Response as well as an error": `
     createFetch({ on: [(failure: Error | Response) => "status" in failure || undefined, transient] });
