@@ -208,6 +208,7 @@ impl Call {
         let is_hedge = matches!(self.phase, Phase::Flying(_));
         self.run.begin(policy);
         self.end_reservation(objects, slot);
+        self.alone = false;
         let (attempt, now) = (self.run.attempts, self.now);
         let flight = self.flight(slot);
         (flight.stage, flight.number, flight.began) = (Stage::Flying, attempt, now);

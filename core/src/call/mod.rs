@@ -93,7 +93,7 @@ pub struct Call {
     polling: bool,
     /// A pacer has kept the next attempt waiting.
     paced: bool,
-    /// A fleet did not answer, so this call goes on with the objects' local state.
+    /// A fleet did not answer, so the next attempt goes on with the objects' local state.
     alone: bool,
     /// The flight whose question the driver is carrying to a fleet, and that fleet.
     asking: Option<(usize, u8)>,

@@ -25,7 +25,7 @@ pub fn healthy(_: Request) -> Reply {
     Reply { takes: LATENCY, ..Reply::default() }
 }
 
-fn failing(kind: Kind, wait: Option<Micros>) -> Reply {
+pub fn failing(kind: Kind, wait: Option<Micros>) -> Reply {
     Reply {
         finding: Some(Failure::new(kind).with_retry_after(wait).into()),
         takes: LATENCY,

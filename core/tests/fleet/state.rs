@@ -1,8 +1,8 @@
 //! What is kept in Redis.
 
-use ritenta::{MILLISECOND, SECOND};
+use ritenta::{Kind, MILLISECOND, SECOND};
 
-use crate::crowds::{MINUTE, healthy, most_in, paced, run, spaced};
+use crate::crowds::{MINUTE, failing, healthy, most_in, paced, run, spaced};
 use crate::store::Store;
 
 #[test]
@@ -20,6 +20,14 @@ fn state_that_cannot_be_read_is_left_alone_and_the_limit_holds_in_the_process() 
         assert_eq!((history.requests.len(), most_in(SECOND, &history, |_| 1)), (9, 3), "{text}");
         assert_eq!(store.state(), text);
     }
+}
+
+#[test]
+fn a_call_that_got_no_answer_asks_again_for_its_next_attempt() {
+    let mut store = Store::start();
+    store.set_state("damaged");
+    let history = run(&mut store, paced(|_| {}).fleet_of(1), &spaced(1, 0), |_| failing(Kind::Refused, None));
+    assert_eq!((history.requests.len(), store.trips), (10, 10));
 }
 
 #[test]
