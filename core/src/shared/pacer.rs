@@ -20,7 +20,7 @@ const LOOK_AGAIN: Micros = 20 * MILLISECOND;
 const GRACE: Micros = SECOND;
 /// The most start times that one process holds from a fleet. A process that dies wastes no more than these, and a
 /// large batch neither floods the store nor books the limit for hours.
-const RESERVATIONS: u64 = 32;
+const RESERVATIONS: u64 = 8;
 
 /// Where a run stands with the pacer.
 #[derive(Clone, Copy, Debug)]
