@@ -9,6 +9,9 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from types import TracebackType
 from typing import Any
 
+SLICES = 5
+"""A wait for a store passes in slices. A blocked event loop then uses up only one, and is not taken for silence."""
+
 
 def running() -> Any:
     """The module, `trio` or `asyncio`, that runs the current task, or `None` in sync code."""
@@ -67,8 +70,10 @@ async def wait_until_done(future: Future[Any], seconds: float) -> None:
             soon(done.set)
 
     future.add_done_callback(wake)
-    with suppress(TimeoutError), Timeout(seconds):
-        await done.wait()
+    for _ in range(SLICES):
+        with suppress(TimeoutError), Timeout(seconds / SLICES):
+            await done.wait()
+            return
 
 
 def cancellation() -> type[BaseException]:

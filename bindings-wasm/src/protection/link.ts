@@ -6,6 +6,9 @@ import { core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
 import type { Fleet } from "./fleet-type.js";
 
+/** The timeout passes in slices. A blocked event loop then uses up only one, and is not taken for a silent store. */
+const SLICES = 5;
+
 const links = new WeakMap<object, Link>();
 
 export class Link {
@@ -38,11 +41,11 @@ export class Link {
     let timer: ReturnType<typeof setTimeout> | undefined;
     try {
       const late = new Promise<never>((_, reject) => {
-        const giveUp = (): void => reject(new DOMException("The fleet did not answer", "TimeoutError"));
-        // In a process that was busy, timers fire before sockets are read. The second timer lets the answer in.
-        timer = setTimeout(() => {
-          timer = setTimeout(giveUp);
-        }, this.#timeout);
+        const wait = (slices: number): void => {
+          if (slices > 0) timer = setTimeout(wait, this.#timeout / SLICES, slices - 1);
+          else reject(new DOMException("The fleet did not answer", "TimeoutError"));
+        };
+        wait(SLICES);
       });
       const reply = String(await Promise.race([this.#fleet.run(this.#key, question), late]));
       if (wasm.is_answer(reply)) answer = reply;

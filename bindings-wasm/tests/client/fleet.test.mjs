@@ -166,6 +166,17 @@ for (const [fault, cure] of [
   });
 }
 
+test("an event loop that was blocked is not taken for a silent Redis", async (t) => {
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const [logger, answer, [fleet]] = [recordingLogger(), gate(), pairOf(CLIENTS.ioredis)];
+  const run = (...question) => answer.opened.then(() => fleet.run(...question));
+  const calling = call(() => "served", { logger, breaker: new Breaker({ fleet: { ...fleet, run } }) });
+  t.mock.timers.setTime(3_600_000);
+  t.mock.timers.tick(1);
+  answer.open();
+  assert.deepEqual([await calling, logger.records], ["served", []]);
+});
+
 test("damaged state is left alone, and the objects go on with their own", async () => {
   const [name, logger] = [newName(), recordingLogger()];
   await CLIENTS.ioredis.set(`ritenta:fleet:${name}`, "damaged");

@@ -90,10 +90,17 @@ def start_task_errand(send: Callable[[str], Awaitable[object]], question: str, t
 
     asyncio = _event_loop.library()
     task = _steadfast_task(asyncio.Task)(carry_out())
-    timer = asyncio.get_running_loop().call_later(timeout, task.expire)
+
+    def wait(slices: int) -> None:
+        if slices == 0:
+            task.expire()
+        else:
+            timer = asyncio.get_running_loop().call_later(timeout / _event_loop.SLICES, wait, slices - 1)
+            task.add_done_callback(lambda _: timer.cancel())
+
+    wait(_event_loop.SLICES)
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
-    task.add_done_callback(lambda _: timer.cancel())
     return errand
 
 
