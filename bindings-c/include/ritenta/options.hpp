@@ -30,9 +30,13 @@ struct Attempt {
 
   // `auto [number, timeout] = attempt` names the first two members, however many follow.
   template <size_t Index>
-  auto &get() { return std::get<Index>(std::tie(number, timeout)); }
+  auto &get() {
+    return std::get<Index>(std::tie(number, timeout));
+  }
   template <size_t Index>
-  auto &get() const { return std::get<Index>(std::tie(number, timeout)); }
+  auto &get() const {
+    return std::get<Index>(std::tie(number, timeout));
+  }
 };
 
 // Stands in for the monotonic clock and for sleeping, so that a test waits for nothing.
