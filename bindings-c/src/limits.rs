@@ -9,7 +9,7 @@ use crate::crossing::{Opaque, init, items, open_mut, text};
 use crate::status::{Fault, RITENTA_ERROR_NUMBER, explained, ritenta_error, ritenta_status, status};
 
 /// Limits: how many attempts may be in flight at once. By default there is no such limit.
-pub const RITENTA_SETTING_CONCURRENCY: u32 = 401;
+pub const RITENTA_SETTING_CONCURRENCY: u32 = 601;
 
 /// The known limits of one pacer: those that you state, and those that replies report. Only a ritenta_call
 /// obeys them.

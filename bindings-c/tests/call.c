@@ -193,6 +193,7 @@ static void a_bad_setting_is_refused_by_name(void) {
   NAMES(ritenta_limits_add(&limits, TEXT("requests"), 0, SECOND, &error), "limits");
   NAMES(ritenta_limits_add_text(&limits, TEXT("requests"), TEXT("15 a minute"), &error), "15/m");
   NAMES(ritenta_limits_set(&limits, RITENTA_SETTING_CONCURRENCY, 0, &error), "concurrency");
+  CHECK(ritenta_limits_set(&limits, RITENTA_SETTING_LEASE, 8, NULL) == RITENTA_ERROR_NUMBER);
   NAMES(ritenta_hedger_set(&hedger, RITENTA_SETTING_RATIO, 0, &error), "ratio");
   NAMES(ritenta_hedger_set_text(&hedger, RITENTA_SETTING_AFTER, TEXT("p100"), &error), "percentile");
   NAMES(ritenta_call_set_cost(&call, &huge, 1, &error), "cost");
