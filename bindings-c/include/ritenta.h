@@ -288,7 +288,7 @@
 #define RITENTA_SETTING_AFTER 501
 
 // Limits: how many attempts may be in flight at once. By default there is no such limit.
-#define RITENTA_SETTING_CONCURRENCY 401
+#define RITENTA_SETTING_CONCURRENCY 601
 
 // RITENTA_OK, or one of RITENTA_ERROR_*.
 typedef uint32_t ritenta_status;
@@ -733,6 +733,8 @@ ritenta_status ritenta_record_abandon(struct ritenta_record *stored,
                                       uint64_t now);
 
 // RITENTA_OK if this owner may release the key by deleting the record, and otherwise RITENTA_ERROR_LEASE.
+// If the claim was a `rerun`, an earlier worker may have had an effect. Leave that record until its lease ends, so
+// that the next claim is a rerun too.
 ritenta_status ritenta_record_release(const struct ritenta_record *stored, const struct ritenta_owner *owner);
 
 // 1 if a reply with this status says that nothing was done, so that its key is released. Otherwise 0.

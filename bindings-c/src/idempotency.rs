@@ -240,6 +240,8 @@ pub extern "C" fn ritenta_record_abandon(
 }
 
 /// RITENTA_OK if this owner may release the key by deleting the record, and otherwise RITENTA_ERROR_LEASE.
+/// If the claim was a `rerun`, an earlier worker may have had an effect. Leave that record until its lease ends, so
+/// that the next claim is a rerun too.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_record_release(
     stored: Option<&ritenta_record>,
