@@ -93,6 +93,22 @@ async fn a_dropped_probe_lets_the_next_call_probe() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn shared_objects_show_their_state() {
+    let (twice, breaker) = (policy(r#"{"maxAttempts": 2}"#), Breaker::default());
+    let (budget, pacer) = (Budget::default().with_reserve(1).unwrap(), Pacer::default());
+    assert_eq!((breaker.failures(), budget.retry_after(), pacer.retry_after()), (0, None, None));
+    let failing = |_| async { Err::<(), _>(refused()) };
+    retry(&twice, failing).budget(&budget).breaker(&breaker).await.unwrap_err();
+    assert_eq!((breaker.failures(), budget.tokens()), (2, 0));
+    sleep(budget.retry_after().unwrap()).await;
+    assert_eq!(budget.tokens(), 1);
+
+    let throttled = |_: &io::Error| Verdict::from(Kind::Throttled).retry_after(7 * SECOND);
+    retry(&policy(r#"{"maxAttempts": 1}"#), failing).on(throttled).pacer(&pacer).await.unwrap_err();
+    assert_eq!(pacer.retry_after(), Some(7 * SECOND));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_panic_in_the_work_or_a_hook_gives_back_the_place_and_the_token() {
     let (budget, pacer) = (Budget::default(), Pacer::default().with_concurrency(1).unwrap());
     for panics_in_work in [true, false] {

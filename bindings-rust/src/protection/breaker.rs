@@ -33,6 +33,11 @@ impl Breaker {
         lock(&self.0).state()
     }
 
+    /// How many attempts in a row have failed.
+    pub fn failures(&self) -> u32 {
+        lock(&self.0).failures()
+    }
+
     /// How long it will refuse calls at most, if it does.
     pub fn retry_after(&self) -> Option<Duration> {
         lock(&self.0).retry_after(clock::now()).map(Duration::from_micros)

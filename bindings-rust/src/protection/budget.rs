@@ -32,4 +32,9 @@ impl Budget {
     pub fn tokens(&self) -> u32 {
         lock(&self.0).tokens(clock::now())
     }
+
+    /// How long it will take to refill a token, if it has none.
+    pub fn retry_after(&self) -> Option<Duration> {
+        lock(&self.0).retry_after(clock::now()).map(Duration::from_micros)
+    }
 }

@@ -56,6 +56,11 @@ impl Pacer {
         lock(&self.0).pacer.waiting()
     }
 
+    /// What is left of the server's wait, if it asked for one.
+    pub fn retry_after(&self) -> Option<Duration> {
+        lock(&self.0).pacer.retry_after(clock::now()).map(Duration::from_micros)
+    }
+
     fn change(self, set: impl FnOnce(&mut Paced) -> Result<(), OptionError>) -> Result<Self, OptionError> {
         set(&mut lock(&self.0))?;
         Ok(self)
