@@ -51,7 +51,7 @@ pub struct Run {
     last_reading: Micros,
     /// When the sleep that was last handed out ends.
     wake_at: Micros,
-    /// Sleep that the clock did not show. Shared objects see the clock plus this.
+    /// Time slept while the clock stood still, as under a mocked sleep. Shared objects see the clock plus this.
     unseen: Micros,
     token: Token,
     holds: Holds,
@@ -395,7 +395,7 @@ impl Run {
     /// `refused_for` is how long a shared object will go on refusing.
     pub(crate) fn stop(&mut self, reason: Reason, refused_for: Option<Micros>) -> Step {
         if let Some(refused_for) = refused_for {
-            // Once the run has waited, the server's wait is behind it.
+            // A run that has slept has already obeyed the server's wait, so that is no longer reported.
             let asked = self.retry_after.filter(|_| self.phase == Phase::Attempting).unwrap_or(0);
             let wait = refused_for.max(asked).min(FOREVER);
             self.retry_after = Some(wait);

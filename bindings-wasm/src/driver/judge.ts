@@ -60,7 +60,7 @@ export class Judge<Result> {
     this.#machine.handle(Event.TimedOut, flight.attempt.attempt);
   }
 
-  /** Tells the core what only a failure or a hedge makes it worth finding out. */
+  /** Gives the core the facts that it needs only after a failure or for a hedge, such as the seed. */
   prepare(): void {
     throwIfAborted(this.#signal);
     const [http, { idempotent, seed }] = [this.#adapter?.http, this.#options];

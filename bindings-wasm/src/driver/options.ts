@@ -14,7 +14,7 @@ export type Verdict = boolean | Partial<Failure> | null | undefined;
 
 type Rule<Failed> = (error: Failed) => Verdict | PromiseLike<Verdict>;
 
-/** Text that is written out must start as a number does. Of any other string, only the run can tell. */
+/** A string literal must not start with a letter. Any other string is checked at run time. */
 type Spelled<Text extends string> = Text extends `${infer First}${string}`
   ? Lowercase<First> extends Uppercase<First>
     ? Text

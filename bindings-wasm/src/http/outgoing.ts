@@ -43,7 +43,7 @@ function copyOfBody(body: BodyInit): BodyInit {
   return form;
 }
 
-/** Moves a request's body into a new one, unless it is a stream. Refusing no-cors is the one sign of a stream. */
+/** Moves a request's body into a new one, unless it is a stream. Only a stream makes `no-cors` throw. */
 function takeBody(request: Request): Request | undefined {
   try {
     return Reflect.construct(request.constructor, [request, { method: "POST", mode: "no-cors" }]);

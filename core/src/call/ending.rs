@@ -10,7 +10,7 @@ use crate::shared::{Allowance, Cost, Guards, News, Place, Protection, Refusal, T
 use crate::step::{Reason, WaitSource};
 use crate::time::Micros;
 
-/// What the policy says after a failure, before the shared objects have had their say.
+/// What the policy decides after a failure. The shared objects may still delay or stop it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Plan {
     retry: Result<(Micros, WaitSource), Reason>,
@@ -52,7 +52,7 @@ impl Call {
         };
     }
 
-    /// An attempt that timed out was no healthy session, however long it lasted, so `may_reset` is false for it.
+    /// `may_reset` lets `resetAfter` apply. It is false for an attempt that timed out, however long that lasted.
     pub(super) fn fail(
         &mut self,
         policy: &Policy,
@@ -152,7 +152,7 @@ impl Call {
         soonest
     }
 
-    /// Gives the shared objects their say. Any fleet has been told of the failure by now.
+    /// Lets the shared objects delay or stop the planned retry. Any fleet has been told of the failure by now.
     pub(super) fn decide(&mut self, policy: &Policy, objects: &mut impl Objects, plan: Plan) {
         match self.retry_wait(policy, objects, plan) {
             Ok((delay, source)) => {

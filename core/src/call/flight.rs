@@ -49,7 +49,7 @@ pub(super) struct Remote {
     pub(super) is_reserving: bool,
     /// The fleet needs to hear of this attempt even if it succeeds.
     pub(super) watched: bool,
-    /// The same, if its reply reports limits.
+    /// The fleet needs to hear of a success whose reply reports limits.
     pub(super) wants_reading: bool,
     pub(super) allowance: Allowance,
     pub(super) news: News,
@@ -93,7 +93,7 @@ impl Flight {
         !matches!(self.stage, Stage::Free | Stage::Closing)
     }
 
-    /// Lines up the news for the fleets. While all is well a success is none, and costs no round trip.
+    /// Notes which fleets must be told of this end. While all is well, none is told of a success.
     pub(super) fn report(&mut self, news: News) {
         let remote = &mut self.remote;
         let is_routine = matches!(news.heard, Heard::Served | Heard::Began) && !remote.watched;

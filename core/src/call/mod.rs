@@ -51,7 +51,7 @@ use flight::{Flight, Stage};
 enum Phase {
     Choosing,
     Sleeping(Micros, WaitSource),
-    /// With the time after which to hedge.
+    /// An attempt is in flight. The time, if there is one, is when to hedge it.
     Flying(Option<Micros>),
     Deciding(Plan),
     Streaming(u32),

@@ -32,11 +32,11 @@ impl Objects for Unprotected {
 named_enum! {
     /// Whether a call that may have taken effect can be made again.
     Idempotence {
-        /// It cannot.
+        /// It must not be made again.
         No = 1 "no",
         /// Only on the same target, since a key proves nothing to another server.
         ByKey = 2 "by-key",
-        /// It can, anywhere.
+        /// It can be made again, on any target.
         Yes = 3 "yes",
     }
 }

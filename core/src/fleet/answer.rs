@@ -32,7 +32,7 @@ pub struct Answer {
     pub(crate) receipt: Option<Receipt>,
     /// The fleet needs to hear of this attempt even if it succeeds.
     pub(crate) watched: bool,
-    /// The same, if its reply reports limits.
+    /// The fleet needs to hear of a success whose reply reports limits.
     pub(crate) wants_reading: bool,
     /// What the budget said, if it was asked for a token.
     pub(crate) paid: Option<Result<(), Micros>>,

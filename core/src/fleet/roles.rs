@@ -95,7 +95,7 @@ impl Guards<'_> {
             && calm(Roles::BENCH, self.bench.as_ref().map(|bench| bench.breaker.is_calm()))
     }
 
-    /// Nobody waits for the fleet's answer to good news, so a copy that shows a probe under way hears its end itself.
+    /// No call waits for the fleet's answer to a success, so the local copy of a breaker records a probe's end itself.
     pub(crate) fn end_probes(&mut self, roles: Roles, heard: Heard, now: Micros) {
         let breaker = self.breaker.as_deref_mut().filter(|_| roles.has(Roles::BREAKER));
         let bench = self.bench.as_deref_mut().filter(|_| roles.has(Roles::BENCH));

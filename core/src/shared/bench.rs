@@ -28,7 +28,7 @@ impl Bench {
     /// The most targets that one list takes.
     pub const MOST: usize = 32;
 
-    /// A target in good standing.
+    /// A target that is not benched.
     pub fn new(name: &str) -> Self {
         let mut breaker = Breaker::default();
         breaker.cooldown = 15 * SECOND;

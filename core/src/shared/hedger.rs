@@ -28,7 +28,7 @@ pub struct Hedger {
     after: After,
     ratio: i64,
     balance: i64,
-    /// The first hedge is lent, so that a new process can use one before its calls have earned it.
+    /// It starts with one hedge in hand, so that a new process can send one before its calls have earned it.
     has_hedged: bool,
     /// No hedge goes out during a server's wait.
     held_until: Micros,

@@ -43,7 +43,7 @@ impl Hold {
     /// The server refused a call that was sent at `sent`, and asked for this wait.
     pub(super) fn throttled(&mut self, sent: Micros, asked: Micros, time: Micros) {
         let renewed = self.until > time;
-        // A call that was sent during the hold has newer word than the one that began it.
+        // The reply to a call that was sent during the hold is newer, so it replaces the wait that began the hold.
         let standing = if sent > self.since { 0 } else { self.until };
         (self.since, self.until, self.spent) =
             (time, standing.max(time.saturating_add(asked.min(DAY))), false);

@@ -1,9 +1,9 @@
 //! Telling the refusals that slowing down cures from those that it does not, which are called noise here.
 //!
-//! When cut follows cut, the pacer holds a trial: it sends a round of calls a fifth below the rate that the server
-//! has been accepting. No rate limit refuses those, so the share that is still refused is noise. From then on that
-//! share, and a margin, is tolerated, and only the refusals beyond it reach `rate.rs`. If the cuts before the trial
-//! answered nothing but noise, they are taken back.
+//! A cut is a lowering of the rate. After several in a row, the pacer holds a trial: it sends a round of calls
+//! a fifth below the rate that the server has been accepting. No rate limit refuses those, so the share that is still
+//! refused is noise. From then on that share, and a margin, is tolerated, and only the refusals beyond it reach
+//! `rate.rs`. If nothing but noise caused the cuts before the trial, they are undone.
 
 use super::rate::Rate;
 use crate::time::Micros;
@@ -36,7 +36,7 @@ impl Count {
     }
 }
 
-/// Cuts that each came before the one before was won back.
+/// A series of slowdowns, each of which came before the rate had recovered from the last.
 #[derive(Clone, Copy, Debug, Default)]
 struct Descent {
     /// The interval before the first, which is zero if calls were not spaced.
@@ -140,7 +140,7 @@ impl Learner {
         self.credit =
             (self.credit + self.tolerance()).min(if is_bursty { 4 * FULL_CREDIT } else { FULL_CREDIT });
         let count = &mut self.descent.count;
-        // A long calm must not hide the refusals that end it.
+        // Old counts are halved, so that a long time with no refusals cannot hide the many that may follow.
         if self.rate.interval().is_none() && count.calls >= 4 * ROUND {
             *count = Count { calls: count.calls / 2, refused: count.refused / 2 };
         }

@@ -1,6 +1,6 @@
 //! Learning the rate that a server allows.
 //!
-//! Time is cut into cycles. In each, calls pass, then the server blocks them, then one passes again. Had the
+//! Time falls into cycles. In each, calls pass, then the server blocks them, then one passes again. Had the
 //! calls that passed been spread over the blocked time too, none would have been refused. So each cycle ends
 //! with a cut: the interval grows by the blocked time divided by those calls, and always by a fixed factor.
 //! That fits a token bucket, strict spacing and fixed windows alike, with or without a server wait.
@@ -13,9 +13,9 @@ use crate::time::{MILLISECOND, MINUTE, Micros, SECOND, scale};
 
 /// The least cut, in millionths of the interval.
 const CUT: u64 = 70_000;
-/// Winning a cut back takes this many successes for each call that the last block refused.
+/// The rate recovers from a cut after this many successes for each call that the last block refused.
 const PATIENCE: u64 = 25;
-/// A wait in whole seconds can waste most of one. After such a wait, winning a cut back takes this long.
+/// A wait in whole seconds can waste most of a second, so the rate takes this long to recover after one.
 const ROUNDED_PATIENCE: Micros = 12 * SECOND;
 /// The largest step, in millionths of the interval.
 const LARGEST_STEP: u64 = 300_000;
@@ -37,7 +37,7 @@ pub(super) struct Rate {
     /// Calls of the cycle that are not known to be throttled. A refusal comes back sooner than a slow success.
     passed: u32,
     successes: u32,
-    /// How many successes win the last cut back.
+    /// After how many successes the rate has recovered from the last cut.
     patience: u64,
     /// The least step of this cycle, in millionths. It is large after a deep cut that rests on few calls.
     search: u64,
@@ -87,7 +87,7 @@ impl Rate {
         self.lag
     }
 
-    /// Whether the last cut has been won back.
+    /// Whether the rate has recovered from the last cut.
     pub(super) fn has_recovered(&self) -> bool {
         u64::from(self.successes) >= self.patience
     }
@@ -135,7 +135,7 @@ impl Rate {
         }
         block.gap = self.estimate(&block, block.until);
         if asked == 0 {
-            // With no word from the server, probes thin out the longer it blocks them.
+            // If the server names no wait, the calls that probe it are sent less often the longer it refuses them.
             let thinned = time.saturating_sub(block.heard) / (u64::from(block.probes) + 2);
             block.gap = block.gap.max(thinned);
         }

@@ -37,9 +37,9 @@ impl Streak {
         self.length = 0;
     }
 
-    /// `shortest` is the length below which no run is.
+    /// No run that is shorter than `shortest` counts as unexplained.
     pub(super) fn is_unexplained(&self, shortest: u32) -> bool {
-        // One failure is added, since a short history may have been lucky. A spotless one is taken as it is.
+        // One failure is added, since a short history may have been lucky. None is added to a history without any.
         let (failures, attempts) = (u64::from(self.failed + self.failed.min(1)), u64::from(self.attempts));
         let next = |chance: u64, _| (chance * failures).checked_div(attempts + 1).unwrap_or(0);
         self.length >= shortest && (0..self.length.min(MEMORY)).fold(CERTAIN, next) == 0

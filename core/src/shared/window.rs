@@ -84,7 +84,7 @@ impl Window {
         }
     }
 
-    /// Folds the entry that loses least by it.
+    /// Merges one entry into the next. It picks the one whose merging delays later calls least.
     fn fold(&mut self) {
         let pairs = self.entries().iter().zip(self.entries().iter().skip(1));
         let losses = pairs.map(|(entry, next)| entry.amount.saturating_mul(next.at.saturating_sub(entry.at)));
