@@ -137,7 +137,7 @@ class _HttpxExchange(Exchange):
         """The reply, if its body is to be read ahead."""
         flight.doubt = any(earlier.has_redirect_location for earlier in response.history)
         reply = self.read_head(flight, response.status_code, response.headers.raw)
-        if reply is not None and response.is_stream_consumed:  # By an event hook, or it came from a mock.
+        if reply is not None and response.is_stream_consumed:  # An event hook has read it, or it came from a mock.
             self.read_body(flight, reply, response.content)
             return None
         return reply

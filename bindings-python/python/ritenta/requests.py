@@ -67,7 +67,7 @@ def with_retries(
             outer[1].doubt = True
             return send_once(request, **settings)
         if not isinstance(request, requests.PreparedRequest):
-            return send_once(request, **settings)  # It says what is wrong.
+            return send_once(request, **settings)  # requests raises its own error for this.
 
         stream = settings.pop("stream", session.stream)
         exchange = _RequestsExchange(plan, session, request, stream)
@@ -160,7 +160,7 @@ def _close_raw(raw: Any) -> None:
 
 
 def _is_unread(response: requests.Response) -> bool:
-    """It is not if a hook has read it, or if it came from a mock."""
+    """False if a hook has read the body, or if the response came from a mock."""
     return isinstance(response.raw, urllib3.HTTPResponse) and not response.raw.closed
 
 

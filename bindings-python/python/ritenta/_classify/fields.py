@@ -67,7 +67,7 @@ def replaces(error: BaseException, handled: BaseException) -> bool:
 
 
 def was_redirected(error: BaseException) -> bool:
-    """An error with no response says nothing of a redirect before it, so the client's own frames are asked."""
+    """An error with no response does not show an earlier redirect, so this also reads the client's stack frames."""
     if getattr(getattr(error, "response", error), "history", None):
         return True
     for frame in (step.tb_frame for step in _steps(error)):

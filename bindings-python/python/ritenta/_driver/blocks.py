@@ -104,7 +104,7 @@ class _Block(Driver):
                 if flight.error is not error:
                     self.conclude()
                 elif error is not None:
-                    self.final_error()  # It needs no raising, since it is on its way already.
+                    self.final_error()  # This leaves the report on the error, which the block is raising already.
         except BaseException as raised:
             self.end(raised)
             raise

@@ -308,7 +308,7 @@ class Driver:
         """Ends the call as cancelled, unless it is over. `error` is what is passing through its loop."""
         own = self.last.error if self.last else None
         if isinstance(error, Exception) and error is not own and error.__context__ is None:
-            # A predicate or a fallback has raised, and the attempt's error stays in sight.
+            # A predicate or a fallback has raised. The traceback should still show the attempt's error.
             object.__setattr__(error, "__context__", own)
         if self.ending in (None, "deliver"):
             self.call.cancelled(_event_loop.is_deadline(error), self.plan.clock.now())

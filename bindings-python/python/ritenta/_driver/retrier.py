@@ -82,9 +82,9 @@ class Retrier:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._is_plain = plan.objects is None and plan.until is None and plan.on_success is None
-        # Truthy while a first success has to be looked at.
+        # Truthy while a first success needs `_after_success`.
         self._watched = True if plan.name is not None else nesting.active
-        # The type of the last result, which was no coroutine.
+        # The type of the last result that was not a coroutine. A result of the same type needs no check.
         self._plain_type: type = type(None)
 
     def __reduce__(self) -> tuple[type[Retrier], tuple[Plan]]:
@@ -170,7 +170,7 @@ class Retrier:
         return result
 
     def _is_taken_for_async(self, function: object) -> bool:
-        """For a plain function inside an event loop, which may well return a coroutine."""
+        """Whether a plain function that is called inside an event loop is expected to return a coroutine."""
         objects = self._plan.objects
         if objects is None or _event_loop.running() is None or (code := likely_async_code(function)) is None:
             return False
@@ -193,7 +193,7 @@ class Retrier:
 
         def plain(*args: Any, **kwargs: Any) -> Any:
             nonlocal plain_type
-            now = clock.now  # In one step this is a method lookup, which CPython cannot cache for a field.
+            now = clock.now  # CPython cannot cache the lookup in `clock.now()`, since `now` is a field.
             start = now()
             try:
                 result = function(*args, **kwargs) if kwargs else function(*args)
@@ -244,7 +244,7 @@ class Retrier:
         return driver, first
 
     def _after_success(self, function: object, start: float) -> None:
-        """What is owed for a plain first success, when the operation is named or an outer run has marks."""
+        """Follows up a first success that skipped the call machine, for a named operation or a nested run."""
         plan = self._plan
         if nesting.active and nesting.is_inside_marks():
             nesting.unmark(layer_of(plan, function))

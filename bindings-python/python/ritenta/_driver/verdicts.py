@@ -38,7 +38,7 @@ class Rules:
             return "forbid"
         if timed_out or isinstance(error, self._retried):
             return "retry"
-        # Nobody who lists an SDK's errors would think to list ours.
+        # A caller lists an SDK's errors in `on`, so Ritenta's own `StreamError` is judged without being listed.
         default = "transient" if isinstance(error, StreamError) else "stop"
         return _ask(iter(self._functions), error, finding, default) if finding.wants_choice() else "stop"
 

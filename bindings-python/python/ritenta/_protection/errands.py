@@ -107,7 +107,7 @@ def start_task_errand(send: Callable[[str], Awaitable[object]], question: str, t
 @cache
 def _steadfast_task(task_type: type) -> Any:
     class SteadfastTask(task_type):  # type: ignore[misc]
-        """`asyncio.run` cancels every task as it ends, and waits for them. This one yields only to its own timer."""
+        """`asyncio.run` cancels every task as it ends, and waits for them. Only its own timer can cancel this one."""
 
         def cancel(self, msg: object = None) -> bool:
             return False

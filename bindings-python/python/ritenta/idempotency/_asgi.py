@@ -173,7 +173,7 @@ class _Recorder:
         )
 
     async def _pass_on(self, message: Message) -> None:
-        """Whatever cancelled the request has answered it."""
+        """Sends nothing for a request that was cancelled, since whatever cancelled it has answered it."""
         if not self._has_left():
             await self._send(message)
 

@@ -104,7 +104,7 @@ class Table:
         while True:
             now, record, stored = self._read(ticket.scope, ticket.key)
             if record is not None and record[1] == ticket.owner:
-                # The claim was written and its answer was lost, with any word of an earlier holder.
+                # This claim was written, but the database's answer was lost. There may have been an earlier holder.
                 return Hold(record, now, rerun=True)
             fingerprint = ticket.fingerprint
             if record is not None and record[0] != fingerprint and record[0] in spellings():
