@@ -27,7 +27,7 @@ impl Default for Verdict {
     }
 }
 
-/// For [`on`](crate::Retry::on): retries only the errors that are known to pass.
+/// For [`on`](crate::Retry::on): retries only the errors that are known to be temporary.
 pub fn transient<E>(_: &E) -> Verdict {
     Verdict::default().only_if_transient()
 }
@@ -44,7 +44,7 @@ impl Verdict {
         Self { found: Some(by_code(domain, code).unwrap_or_default()), ..Self::default() }
     }
 
-    /// Retries the error only if it is known to pass.
+    /// Retries the error only if it is known to be temporary.
     #[must_use]
     pub const fn only_if_transient(self) -> Self {
         Self { choice: Choice::Transient, ..self }

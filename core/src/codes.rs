@@ -120,7 +120,7 @@ const PRISMA: Table = &[
     (Permanent, "P1000 P1003 P1010 P1011 P1013 P2000 P2002 P2003 P2025"),
 ];
 
-/// The throttles and passing errors of botocore's `retries/standard.py`. AWS sends most of them as 400. Bedrock
+/// The throttles and transient errors of botocore's `retries/standard.py`. AWS sends most of them as 400. Bedrock
 /// sends a model that ran out of time as 408, though it had the whole request.
 const AWS: Table = &[
     (

@@ -60,7 +60,7 @@ pub struct Finding {
 pub enum Choice<'a> {
     /// There is no `on`: retry all but what is known to be futile.
     Absent,
-    /// Retry only what is known to pass.
+    /// Retry only what is known to be temporary.
     Transient,
     /// Retry it.
     Retry,
@@ -148,7 +148,7 @@ impl From<Failure<'static>> for Finding {
 }
 
 impl Finding {
-    /// Whether the failure is known to pass.
+    /// Whether the failure is known to be temporary.
     pub fn is_transient(&self) -> bool {
         self.interruption.is_none() && self.failure.is_some_and(|failure| failure.kind.is_transient())
     }

@@ -121,7 +121,7 @@ export function classifyCode(domain: Domain, code: string | number): Kind | unde
   return checked(() => core().wasm.classify_code(domain, String(code)));
 }
 
-/** Whether Ritenta knows that this error can pass. As `on`, it retries such errors and no others. */
+/** Whether Ritenta knows that this error is temporary. As `on`, it retries such errors and no others. */
 export function transient(error: unknown): boolean {
   return core().wasm.is_transient(examine(error).found);
 }

@@ -44,7 +44,7 @@ impl Allowance {
 pub(super) struct Gauge {
     /// Zero until the first reading.
     limit: u64,
-    /// What was missing from the limit at `at`. It can pass the limit.
+    /// What was missing from the limit at `at`. It can exceed the limit.
     used: u64,
     at: Micros,
     /// How long all of the limit takes to come back, or how long a window lasts.

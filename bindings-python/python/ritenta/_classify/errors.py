@@ -27,7 +27,7 @@ class Findings(NamedTuple):
 
 
 def transient(error: BaseException) -> bool:
-    """Whether the error, or one of its causes, shows a failure that is known to pass. Give it as `on`."""
+    """Whether the error, or one of its causes, shows a failure that is known to be temporary. Give it as `on`."""
     return examine(error).finding.is_transient()
 
 
