@@ -155,7 +155,8 @@ impl Policy {
     }
 }
 
-/// The fields of the text, in their order. Numbers that can pass 2^53 are text, which JavaScript keeps whole.
+/// The fields of the text, in their order. A number that can exceed 2^53 is text, so that JavaScript keeps
+/// it whole.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Fields<'a> {
