@@ -31,7 +31,7 @@ cargo xtask dist [PART...]    write the packages to dist/
 cargo xtask bench [PART...]   measure the built packages beside their peers
 cargo xtask playground        open the playground in a browser
 cargo xtask figures           redo the herd table, the plots and the screenshot in docs/
-cargo xtask generate          rewrite the generated files and the API listings";
+cargo xtask generate          rewrite the generated files";
 
 const CHECKS: &[&[Part]] = &[rust::CHECKS, c::CHECKS, npm::CHECKS, python::CHECKS];
 const TESTS: &[&[Part]] = &[
@@ -49,13 +49,7 @@ const DIST: &[Part] = &[
 ];
 const BENCH: &[Part] =
     &[("native", c::bench), ("npm", npm::bench), ("python", python::bench), ("fleet", npm::bench_fleet)];
-const GENERATE: &[Part] = &[
-    ("tables", generate::write),
-    ("rust", rust::generate),
-    ("c", c::generate),
-    ("npm", npm::generate),
-    ("python", python::generate),
-];
+const GENERATE: &[Part] = &[("tables", generate::write), ("c", c::generate)];
 
 fn main() -> ExitCode {
     command().inspect_err(|error| eprintln!("{error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

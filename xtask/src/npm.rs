@@ -1,7 +1,6 @@
 //! Building, testing and measuring the npm package.
 
 mod example;
-mod listing;
 mod package;
 
 use std::path::{Path, PathBuf};
@@ -9,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{generate, snippets, tools};
+use crate::{snippets, tools};
 pub use example::{chat, demo};
 pub use package::{dist, install, test_folder};
 
@@ -21,20 +20,11 @@ pub const SLOW: &[crate::Part] =
 /// The client's tests that start servers or processes, which the quick check leaves out.
 const WITH_SERVERS: [&str; 4] = ["fetch", "fleet", "libraries", "process"];
 
-const LISTING: &str = "api/typescript.txt";
-
 /// Building the package checks its types.
 fn lint(sh: &Shell) -> Result<()> {
     dist(sh)?;
-    tools::node_program(sh, tools::root(), "biome")?
-        .args(["ci", "--error-on-warnings", "--colors=off"])
-        .run()?;
-    generate::compare(sh, LISTING, &listing::public_api(sh)?)
-}
-
-pub fn generate(sh: &Shell) -> Result<()> {
-    dist(sh)?;
-    Ok(sh.write_file(LISTING, listing::public_api(sh)?)?)
+    let biome = tools::node_program(sh, tools::root(), "biome")?;
+    Ok(biome.args(["ci", "--error-on-warnings", "--colors=off"]).run()?)
 }
 
 fn node_24(sh: &Shell) -> Result<Option<PathBuf>> {

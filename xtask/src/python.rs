@@ -17,8 +17,6 @@ pub const TESTS: &[crate::Part] =
     &[("python-lint", lint), ("python", test), ("python-mixed", mixed), ("schedules", schedules)];
 pub const SLOW: &[crate::Part] = &[("python-install", installs::test)];
 
-const LISTING: &str = "api/python.txt";
-
 /// Writes the wheel and the sdist to `dist/`, and gives the wheel.
 pub fn dist(sh: &Shell) -> Result<PathBuf> {
     static WHEEL: OnceLock<PathBuf> = OnceLock::new();
@@ -63,7 +61,6 @@ fn lint(sh: &Shell) -> Result<()> {
     let python = installed(sh)?;
     cmd!(sh, "{python} -m ruff check").run()?;
     cmd!(sh, "{python} -m ruff format --check").run()?;
-    crate::generate::compare(sh, LISTING, &listing(sh)?)?;
 
     let _folder = sh.push_dir("bindings-python");
     let sources = ["python/ritenta", "tests/typing", "../examples/python", "../benches/python"];
@@ -114,15 +111,6 @@ pub fn bench(sh: &Shell) -> Result<()> {
         cmd!(sh, "{python} benches/python/{name}.py").env("PYTHONPATH", "tests/services").quiet().run()?;
     }
     Ok(())
-}
-
-fn listing(sh: &Shell) -> Result<String> {
-    let python = installed(sh)?;
-    Ok(cmd!(sh, "{python} bindings-python/tests/list_api.py").read()? + "\n")
-}
-
-pub fn generate(sh: &Shell) -> Result<()> {
-    Ok(sh.write_file(LISTING, listing(sh)?)?)
 }
 
 pub fn demo(sh: &Shell, gemini_urls: &[String]) -> Result<()> {

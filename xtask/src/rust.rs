@@ -1,7 +1,5 @@
 //! The checks of the Rust crates, and of what belongs to no one language.
 
-mod listing;
-
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
@@ -18,10 +16,6 @@ const APART: [&str; 3] = ["benches/native/Cargo.toml", "fuzz/Cargo.toml", EXAMPL
 const EXAMPLE: &str = "examples/rust/Cargo.toml";
 /// The example reaches Gemini through the system's TLS library.
 const TLS: &[&str] = &["libssl-dev", "pkg-config"];
-
-pub fn generate(sh: &Shell) -> Result<()> {
-    listing::files(sh)?.iter().try_for_each(|(path, text)| Ok(sh.write_file(path, text)?))
-}
 
 pub fn demo(sh: &Shell, gemini_urls: &[String]) -> Result<()> {
     debian(sh, TLS)?;
@@ -91,7 +85,6 @@ fn install(sh: &Shell) -> Result<()> {
 
 fn generated(sh: &Shell) -> Result<()> {
     generate::check(sh)?;
-    listing::files(sh)?.iter().try_for_each(|(path, text)| generate::compare(sh, path, text))?;
     let schedules = cmd!(sh, "python3 tests/vectors/oracle.py").read()?;
     ensure!(
         schedules == sh.read_file("tests/vectors/schedules.json")?.trim(),

@@ -15,9 +15,9 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const NAMES: [&str; 3] = if cfg!(windows) {
     ["ritenta.lib", "ritenta.dll", "ritenta.dll"]
 } else if cfg!(target_os = "macos") {
-    ["libritenta.a", "libritenta.dylib", "libritenta.0.dylib"]
+    ["libritenta.a", "libritenta.dylib", "libritenta.1.dylib"]
 } else {
-    ["libritenta.a", "libritenta.so", "libritenta.so.0"]
+    ["libritenta.a", "libritenta.so", "libritenta.so.1"]
 };
 
 fn name() -> String {

@@ -10,7 +10,7 @@ use crate::faults::Faults;
 use crate::tools::{copy_folder, debian, filter, root};
 
 const SANITIZERS: [&str; 2] = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
-const FROZEN: &str = "bindings-c/tests/frozen/program.c";
+const TOUR: &str = "bindings-c/tests/tour.c";
 const CURL: &str = "bindings-c/tests/curl.c";
 const RESULTS: &str = "bindings-c/tests/results.cpp";
 const UNIT_TESTS: &[&str] = &[
@@ -23,15 +23,13 @@ const UNIT_TESTS: &[&str] = &[
     "bindings-c/tests/scenarios.cpp",
     "bindings-c/tests/sharing.cpp",
     RESULTS,
-    FROZEN,
+    TOUR,
 ];
 const DECIDING_LIMIT: u64 = 12_000;
 
 pub fn lint(sh: &Shell) -> Result<()> {
     debian(sh, &["clang-format"])?;
-    for (path, text) in header::files()? {
-        crate::generate::compare(sh, path, &text)?;
-    }
+    crate::generate::compare(sh, header::PATH, &header::text()?)?;
     let sources = cmd!(sh, "git ls-files *.c *.cpp *.h *.hpp :!*/ritenta.h").read()?;
     cmd!(sh, "clang-format --dry-run --Werror").args(sources.lines()).quiet().run()?;
     Ok(cmd!(sh, "cargo clippy --quiet -p ritenta-c --no-default-features --profile bare -- -D warnings")
@@ -58,12 +56,12 @@ pub fn hosted(sh: &Shell) -> Result<()> {
     cmd!(sh, "{test}").arg(&faults.url).run()?;
 
     let lib = archive::tree(sh)?.join("lib");
-    let frozen = compile(sh, FROZEN, &[&format!("-L{}", lib.display()), "-lritenta"])?;
-    cmd!(sh, "{frozen}").env("LD_LIBRARY_PATH", &lib).run()?;
+    let tour = compile(sh, TOUR, &[&format!("-L{}", lib.display()), "-lritenta"])?;
+    cmd!(sh, "{tour}").env("LD_LIBRARY_PATH", &lib).run()?;
     let exported =
         cmd!(sh, "nm --dynamic --defined-only --format=just-symbols {lib}/libritenta.so").read()?;
-    let listing = sh.read_file("api/c.txt")?;
-    let declared = listing.lines().filter_map(|line| line.split_once('(')?.0.rsplit([' ', '*']).next());
+    let code = cmd!(sh, "cc -E -P").arg(header::PATH).read()?;
+    let declared = code.lines().filter_map(|line| line.split_once('(')?.0.rsplit([' ', '*']).next());
     let declared: BTreeSet<&str> = declared.filter(|name| name.starts_with("ritenta_")).collect();
     ensure!(declared == exported.lines().collect(), "the library's symbols are not those of its header");
     Ok(())
@@ -77,7 +75,7 @@ pub fn bare(sh: &Shell) -> Result<()> {
     let kept: Vec<&str> = symbols.lines().filter(|name| name.starts_with("ritenta_")).collect();
     ensure!(kept.contains(&"ritenta_run_next"), "the bare library has no functions");
     let keep = format!("-Wl,--gc-sections,-u,{}", kept.join(",-u,"));
-    let test = compile(sh, FROZEN, &["-DRITENTA_BARE", &keep, &library])?;
+    let test = compile(sh, TOUR, &["-DRITENTA_BARE", &keep, &library])?;
     cmd!(sh, "{test}").run()?;
 
     let needed = cmd!(sh, "nm --undefined-only {test}").read()?;
@@ -144,7 +142,7 @@ pub fn install(sh: &Shell) -> Result<()> {
             for program in [outside.path().join(&name), outside.path().join("cmake").join(&name)] {
                 let said = cmd!(sh, "{program}").read()?;
                 ensure!(said == concat!(env!("CARGO_PKG_VERSION"), ": 3 calls"), "{name} said {said:?}");
-                let shared = cmd!(sh, "readelf --dynamic {program}").read()?.contains("[libritenta.so.0]");
+                let shared = cmd!(sh, "readelf --dynamic {program}").read()?.contains("[libritenta.so.1]");
                 ensure!(shared == query.is_none(), "{name} is linked to the wrong library");
                 count += 1;
             }

@@ -86,8 +86,7 @@ pub fn arm64(sh: &Shell) -> Result<()> {
     debian(sh, &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "qemu-user"])?;
     let toolchain =
         Toolchain::new(sh, "aarch64-unknown-linux-gnu", "aarch64-linux-gnu", "-lpthread -ldl -lm")?;
-    for source in VECTORS.into_iter().chain(["bindings-c/tests/call.c", "bindings-c/tests/frozen/program.c"])
-    {
+    for source in VECTORS.into_iter().chain(["bindings-c/tests/call.c", "bindings-c/tests/tour.c"]) {
         let program = toolchain.compile(sh, source, &[])?;
         cmd!(sh, "qemu-aarch64 -L /usr/aarch64-linux-gnu {program}").quiet().run()?;
     }

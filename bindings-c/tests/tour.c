@@ -1,6 +1,5 @@
-// A program written against the first header, which lies beside it. Neither file changes: they are built against
-// today's library, hosted and bare, to show that old programs keep working.
-#include "../check.h"
+// A tour of the C API that needs no other file, so it also runs on the shared, the bare and the cross-compiled library.
+#include "check.h"
 #include "ritenta.h"
 
 static const ritenta_outcome refused = {RITENTA_KIND_REFUSED, RITENTA_NONE, NULL, 0};
