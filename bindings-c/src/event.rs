@@ -106,7 +106,7 @@ impl ritenta_event {
         let choice = match failure {
             _ if self.declined != 0 => Choice::Stop,
             Some(Failure { kind, retry_after, class: class @ Some(_), .. }) => {
-                Choice::Described { kind: Some(kind), retry_after, class }
+                Choice::Described { kind: Some(kind), retry_after, class, failover: None }
             }
             _ => Choice::Absent,
         };
@@ -115,7 +115,7 @@ impl ritenta_event {
             doubt: self.doubt != 0,
             rejected: self.rejected != 0,
             local: self.local != 0,
-            interruption: None,
+            ..Finding::default()
         };
         Ok(Event::Failed { attempt: self.attempt, finding, choice })
     }

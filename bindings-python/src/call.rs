@@ -227,6 +227,7 @@ impl Described {
             kind: self.kind.as_deref().map(kind_named).transpose()?,
             retry_after: self.retry_after.map(|wait| micros("retry_after", wait)).transpose()?,
             class: self.class_.as_deref(),
+            failover: None,
         })
     }
 }

@@ -2,9 +2,9 @@
 
 use pyo3::prelude::*;
 use ritenta::call;
-use ritenta::host::diagnosis;
-use ritenta::host::protocols::{self, Protocol};
-use ritenta::host::python::{self, Facts};
+use ritenta::classify::diagnosis;
+use ritenta::classify::protocols::{self, Protocol};
+use ritenta::classify::python::{self, Facts};
 use ritenta::{Domain, Failure, Kind};
 
 use crate::convert::{micros, seconds, unix_now, variant};

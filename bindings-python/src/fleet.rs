@@ -1,7 +1,7 @@
 //! What a fleet's client needs from the core.
 
 use pyo3::prelude::*;
-use ritenta::fleet;
+use ritenta::limits::fleet;
 
 use crate::convert::{micros, option_error, seconds};
 use crate::guarded::Guarded;

@@ -45,7 +45,7 @@ mod _core {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    const MAX_CAUSES: usize = ritenta::host::diagnosis::MAX_CAUSES;
+    const MAX_CAUSES: usize = ritenta::classify::diagnosis::MAX_CAUSES;
     #[pymodule_export]
     const BODY_LIMIT: usize = ritenta::Reply::BODY_LIMIT;
     #[pymodule_export]

@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 use ritenta::BreakerState;
 use ritenta::call::{self, Guards};
-use ritenta::fleet::Fleets;
+use ritenta::limits::fleet::Fleets;
 
 use crate::shared::{Bench, Breaker, Budget, Hedger, Pacer};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ritenta::Micros;
 use ritenta::call::Event;
 
-use crate::protection::{Cost, Objects, lock};
+use crate::limits::{Cost, Objects, lock};
 
 /// One attempt of a call.
 #[derive(Clone, Debug)]

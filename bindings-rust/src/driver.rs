@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::attempt::Attempt;
 use crate::error::{Error, Report};
 use crate::flights::{Ending, Flights};
-use crate::protection::Place;
+use crate::limits::Place;
 use crate::retry::Options;
 use crate::verdict::Verdict;
 use crate::{clock, event};

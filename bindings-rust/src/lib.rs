@@ -31,7 +31,7 @@ mod event;
 mod flights;
 #[cfg(feature = "http")]
 mod http;
-mod protection;
+mod limits;
 mod retry;
 mod verdict;
 
@@ -42,7 +42,7 @@ pub use event::Event;
 pub use http::HttpError;
 #[cfg(feature = "reqwest")]
 pub use http::RetryMiddleware;
-pub use protection::{Breaker, Budget, Cost, Hedger, Pacer, Target, Targets};
+pub use limits::{Breaker, Budget, Cost, Hedger, Pacer, Target, Targets};
 pub use retry::{Retry, retry};
 pub use ritenta::{
     BreakerState, DocumentError, Domain, Kind, OptionError, Policy, PolicyBuilder, PolicyOption, Reason,

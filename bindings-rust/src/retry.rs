@@ -9,7 +9,7 @@ use crate::attempt::Attempt;
 use crate::driver::Driver;
 use crate::error::Error;
 use crate::event::{Event, Hooks};
-use crate::protection::{Breaker, Budget, Cost, Hedger, Objects, Pacer, Targets};
+use crate::limits::{Breaker, Budget, Cost, Hedger, Objects, Pacer, Targets};
 use crate::verdict::Verdict;
 
 /// Calls `work` until it succeeds or the policy stops it. Set options on the result, then await it.

@@ -69,12 +69,17 @@ impl Verdict {
         new_class: Option<&'static str>,
     ) -> Self {
         let (kind, retry_after, class) = match self.choice {
-            Choice::Described { kind, retry_after, class } => (kind, retry_after, class),
+            Choice::Described { kind, retry_after, class, .. } => (kind, retry_after, class),
             _ => (None, None, None),
         };
         let retry_after = wait.map(clock::micros).or(retry_after);
         Self {
-            choice: Choice::Described { kind: new_kind.or(kind), retry_after, class: new_class.or(class) },
+            choice: Choice::Described {
+                kind: new_kind.or(kind),
+                retry_after,
+                class: new_class.or(class),
+                failover: None,
+            },
             ..self
         }
     }

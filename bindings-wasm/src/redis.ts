@@ -1,6 +1,6 @@
 import { badOption, PolicyError } from "./errors.js";
+import type { Fleet } from "./limits/fleet-type.js";
 import type { Duration } from "./policy/option-types.js";
-import type { Fleet } from "./protection/fleet-type.js";
 
 export type { Fleet };
 

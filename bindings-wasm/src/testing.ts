@@ -1,4 +1,4 @@
-import { onAbort } from "./driver/abort.js";
+import { onAbort } from "./call/abort.js";
 import { newAmbient } from "./platform.js";
 import type { Clock } from "./policy/clock.js";
 import type { Duration } from "./policy/option-types.js";

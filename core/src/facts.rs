@@ -51,6 +51,10 @@ pub struct Finding {
     pub rejected: bool,
     /// The failure arose in the caller's own process, and says nothing about the service.
     pub local: bool,
+    /// This target cannot serve this request, as when a prompt is too long for it, and another may.
+    pub failover: bool,
+    /// The service works, and what failed is this request alone: it was filtered, or its reply did not parse.
+    pub blameless: bool,
     /// Set if the error is no failure at all.
     pub interruption: Option<Interruption>,
 }
@@ -76,6 +80,8 @@ pub enum Choice<'a> {
         retry_after: Option<Micros>,
         /// The failure's class.
         class: Option<&'a str>,
+        /// Whether this target cannot serve this request.
+        failover: Option<bool>,
     },
 }
 
@@ -209,7 +215,7 @@ impl Finding {
             Choice::Stop | Choice::Forbid => {
                 (found.filter(|kind| !kind.is_transient()).unwrap_or(Kind::Permanent), wait, None)
             }
-            Choice::Described { kind, retry_after, class } => {
+            Choice::Described { kind, retry_after, class, .. } => {
                 (kind.unwrap_or(retried), retry_after.or(wait), class)
             }
         };

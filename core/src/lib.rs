@@ -44,23 +44,22 @@ mod named;
 
 #[doc(hidden)]
 pub mod call;
-mod codes;
+#[doc(hidden)]
+pub mod classify;
 mod digest;
 mod error;
 mod facts;
-#[doc(hidden)]
-pub mod fleet;
 #[cfg(feature = "host")]
 #[doc(hidden)]
 pub mod host;
-mod http;
 pub mod idempotency;
 #[cfg(feature = "json")]
 mod json;
+#[doc(hidden)]
+pub mod limits;
 mod outcome;
 mod policy;
 mod run;
-mod shared;
 mod step;
 #[cfg(feature = "json")]
 #[doc(hidden)]
@@ -68,14 +67,14 @@ pub mod stream;
 mod text;
 mod time;
 
-pub use codes::Domain;
+pub use classify::codes::Domain;
+pub use classify::http::{Reply, is_idempotent};
 pub use error::{OptionError, OutOfOrder};
-pub use http::{Reply, is_idempotent};
 #[cfg(feature = "json")]
 pub use json::{DocumentError, Resumed};
+pub use limits::{Breaker, BreakerState, Budget, Pacer, Shared};
 pub use outcome::{Failure, Kind, Outcome};
 pub use policy::{Bounds, Policy, PolicyBuilder, PolicyOption, Value};
 pub use run::Run;
-pub use shared::{Breaker, BreakerState, Budget, Pacer, Shared};
 pub use step::{Reason, Report, Step, WaitSource};
 pub use time::{MILLISECOND, Micros, SECOND};

@@ -15,9 +15,9 @@
 
 use crate::error::OutOfOrder;
 use crate::facts::{Facts, Heard, Wish};
+use crate::limits::{Guards, Holds, News, Protection, Refusal, Request, Shared, Token};
 use crate::outcome::{Failure, Kind, Outcome};
 use crate::policy::{Dice, Policy, TRACKS, Track, longest_spread};
-use crate::shared::{Guards, Holds, News, Protection, Refusal, Request, Shared, Token};
 use crate::step::{Reason, Report, Step, WaitSource};
 use crate::time::{FOREVER, Micros};
 

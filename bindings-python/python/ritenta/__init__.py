@@ -8,15 +8,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ritenta import _core
+from ritenta._call.attempt import Attempt
+from ritenta._call.blocks import Attempts, attempts
+from ritenta._call.options import RetryOptions
 from ritenta._classify.errors import classify_code, classify_error, classify_reply, transient
 from ritenta._classify.notes import report_of
 from ritenta._clock import Clock
-from ritenta._driver.attempt import Attempt
-from ritenta._driver.blocks import Attempts, attempts
-from ritenta._driver.options import RetryOptions
-from ritenta._driver.retrier import Retrier, retry
-from ritenta._driver.streams import Stream
 from ritenta._errors import PolicyError, RetryError, StreamError
+from ritenta._limits.shared import Breaker, Budget, Pacer
+from ritenta._limits.targets import Hedger, Target, Targets
 from ritenta._policy.policy import Policy
 from ritenta._policy.run import Run
 from ritenta._policy_options import (
@@ -29,9 +29,9 @@ from ritenta._policy_options import (
     Reason,
     WaitSource,
 )
-from ritenta._protection.shared import Breaker, Budget, Pacer
-from ritenta._protection.targets import Hedger, Target, Targets
 from ritenta._records import Bounds, Failure, Report, RetryEvent, Step
+from ritenta._retrier import Retrier, retry
+from ritenta._stream.streams import Stream
 
 __version__: str = _core.VERSION
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import aiohttp
 
 from ritenta import _core
+from ritenta._call.flight import Flight
+from ritenta._call.loops import loop_async
+from ritenta._call.operations import Place
+from ritenta._call.options import Fallback, On, RetryOptions, Until
 from ritenta._classify import notes
-from ritenta._driver.flight import Flight
-from ritenta._driver.loops import loop_async
-from ritenta._driver.operations import Place
-from ritenta._driver.options import Fallback, On, RetryOptions, Until
 from ritenta._errors import PolicyError
 from ritenta._event_loop import Timeout
 from ritenta._http import aiohttp_internals

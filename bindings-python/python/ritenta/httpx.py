@@ -9,13 +9,10 @@ from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from ritenta import _core
-from ritenta._driver.flight import Flight
-from ritenta._driver.gates import gate_for
-from ritenta._driver.loops import loop, loop_async
-from ritenta._driver.operations import Place
-from ritenta._driver.options import Fallback, On, RetryOptions, Until
-from ritenta._driver.sources import AsyncSource, Source
-from ritenta._driver.watchdog import severing
+from ritenta._call.flight import Flight
+from ritenta._call.loops import loop, loop_async
+from ritenta._call.operations import Place
+from ritenta._call.options import Fallback, On, RetryOptions, Until
 from ritenta._http import httpx_internals
 from ritenta._http.decoding import decoded
 from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan
@@ -28,6 +25,9 @@ from ritenta._http.httpx_streams import (
     decoding,
     file_positions,
 )
+from ritenta._stream.gates import gate_for
+from ritenta._stream.sources import AsyncSource, Source
+from ritenta._stream.watchdog import severing
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

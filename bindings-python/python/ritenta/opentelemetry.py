@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from opentelemetry import metrics, trace
 
 from ritenta import __version__
-from ritenta._driver.options import Hook, RetryOptions
+from ritenta._call.options import Hook, RetryOptions
 from ritenta._records import RetryEvent
 
 if TYPE_CHECKING:

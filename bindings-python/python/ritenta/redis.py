@@ -6,8 +6,8 @@ import hashlib
 from typing import Any
 
 from ritenta import _core
+from ritenta._limits.fleet import Fleet
 from ritenta._policy_options import Duration
-from ritenta._protection.fleet import Fleet
 
 __all__ = ["RedisFleet"]
 

@@ -14,16 +14,16 @@ from urllib.parse import urlsplit
 import requests
 import urllib3
 
-from ritenta._driver.flight import Flight
-from ritenta._driver.gates import gate_for
-from ritenta._driver.loops import loop
-from ritenta._driver.operations import Place
-from ritenta._driver.options import Fallback, On, RetryOptions, Until
-from ritenta._driver.sources import Source
+from ritenta._call.flight import Flight
+from ritenta._call.loops import loop
+from ritenta._call.operations import Place
+from ritenta._call.options import Fallback, On, RetryOptions, Until
 from ritenta._http import urllib3_internals
 from ritenta._http.decoding import decoded
 from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan
 from ritenta._http.prefetch import Prefetch
+from ritenta._stream.gates import gate_for
+from ritenta._stream.sources import Source
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

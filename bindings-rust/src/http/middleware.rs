@@ -11,7 +11,7 @@ use ritenta::Policy;
 use ritenta::call::{Finding, Idempotence};
 
 use super::{HttpError, peek::peek, read_head, transport};
-use crate::protection::{Objects, lock};
+use crate::limits::{Objects, lock};
 use crate::{Attempt, Breaker, Budget, Cost, Error, Event, Hedger, Pacer, Verdict, retry};
 
 tokio::task_local! {

@@ -1,10 +1,11 @@
 //! Driving the call register. `uses` and `lend` are those of a [`Lender`]. The numbers of events and actions are
-//! those of src/driver/machine.ts.
+//! those of src/call/machine.ts.
 
 use js_sys::Function;
 use ritenta::call::{Action, Call, Choice, Conclusion, Cost, Event, Idempotence};
-use ritenta::fleet::Answer;
-use ritenta::host::{Dialect, javascript, settings};
+use ritenta::classify::javascript;
+use ritenta::host::{Dialect, settings};
+use ritenta::limits::fleet::Answer;
 use ritenta::{Micros, WaitSource};
 use wasm_bindgen::prelude::*;
 
@@ -121,7 +122,7 @@ pub fn call_failed(
             let kind = Some(item(choice, 0)).filter(|kind| !kind.is_null_or_undefined());
             let (kind, retry_after) =
                 (kind.as_ref().map(kind_named).transpose()?, item(choice, 1).as_f64().map(micros));
-            Choice::Described { kind, retry_after, class: class.as_deref() }
+            Choice::Described { kind, retry_after, class: class.as_deref(), failover: None }
         }
     };
     handle(uses, lend, Event::Failed { attempt, finding: finding::import(found), choice }, now);

@@ -1,8 +1,9 @@
 //! Judging errors, replies and codes.
 
 use js_sys::{Array, Object, Reflect};
-use ritenta::host::diagnosis::MAX_CAUSES;
-use ritenta::host::{javascript, route};
+use ritenta::call::route;
+use ritenta::classify::diagnosis::MAX_CAUSES;
+use ritenta::classify::javascript;
 use ritenta::{Domain, Kind, Reply, WaitSource, stream};
 use wasm_bindgen::prelude::*;
 

@@ -14,7 +14,7 @@ pub fn item(list: &JsValue, index: u32) -> JsValue {
 }
 
 pub fn export(finding: Finding) -> JsValue {
-    let Finding { failure, doubt, rejected, local, interruption } = finding;
+    let Finding { failure, doubt, rejected, local, interruption, .. } = finding;
     let flags = [
         doubt,
         rejected,
@@ -40,6 +40,7 @@ pub fn import(found: &JsValue) -> Finding {
         rejected: flag(1),
         local: flag(2),
         interruption: flag(3).then_some(Interruption::Abort).or(flag(4).then_some(Interruption::ControlFlow)),
+        ..Finding::default()
     }
 }
 

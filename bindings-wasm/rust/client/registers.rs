@@ -7,7 +7,7 @@ use std::cell::{RefCell, RefMut};
 
 use js_sys::{Uint8Array, WebAssembly};
 use ritenta::call::{Bench, Call, Guards, Hedger, Limits, Objects};
-use ritenta::fleet::{Fleets, Link};
+use ritenta::limits::fleet::{Fleets, Link};
 use ritenta::stream::{Progress, Scanner};
 use ritenta::{Breaker, Budget, Pacer, Policy, Run};
 use wasm_bindgen::prelude::*;
@@ -88,7 +88,7 @@ impl Lender {
     }
 }
 
-/// `uses` has the bits of src/protection/guards.ts.
+/// `uses` has the bits of src/limits/guards.ts.
 #[inline(never)] // Every step of the machine lends, and a copy in each would add kilobytes to the package.
 pub fn guards(shared: &mut Shared, uses: u32) -> Guards<'_> {
     let (has, fleet) = (|bit: u32| uses & bit != 0, |shift: u32| (uses >> shift & 63) as u8);

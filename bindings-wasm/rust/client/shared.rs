@@ -3,8 +3,8 @@
 use js_sys::Array;
 use ritenta::OptionError;
 use ritenta::call::Bench;
-use ritenta::fleet::{self, Answer, Link};
 use ritenta::host::{Dialect, settings};
+use ritenta::limits::fleet::{self, Answer, Link};
 use wasm_bindgen::prelude::*;
 
 use crate::micros;

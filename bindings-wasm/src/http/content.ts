@@ -1,8 +1,9 @@
 // An event stream under `waitFor: "content"`: reading it up to its first content, and passing the rest on.
+
+import type { Lifeline } from "../call/adapter.js";
 import { foundAs } from "../classify/classify.js";
-import type { Lifeline } from "../driver/adapter.js";
-import { endedEarly } from "../driver/stream.js";
 import { StreamError } from "../errors.js";
+import { endedEarly } from "../stream/retry-stream.js";
 import { type Core, core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
 import { close, joined, showAsFetched } from "./peek.js";

@@ -1,8 +1,9 @@
 // The attempts of one request: sending each, and reading what its response says about another.
+
+import { keepWith } from "../call/abort.js";
+import type { Adapter, HttpAdapter, Lifeline } from "../call/adapter.js";
+import { LazyAttempt } from "../call/attempt.js";
 import { type Examination, examineReply } from "../classify/classify.js";
-import { keepWith } from "../driver/abort.js";
-import type { Adapter, HttpAdapter, Lifeline } from "../driver/adapter.js";
-import { LazyAttempt } from "../driver/attempt.js";
 import { core } from "../wasm/instance.js";
 import { EventStream } from "./content.js";
 import type { Outgoing } from "./outgoing.js";

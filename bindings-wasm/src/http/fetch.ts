@@ -1,8 +1,8 @@
-import { either } from "../driver/abort.js";
-import type { Cost } from "../driver/attempt.js";
-import { type Check, FUNCTION, isFunction, RETRY_CHECKS, readOptions } from "../driver/checks.js";
-import { Loop } from "../driver/loop.js";
-import type { Durations, RunOptions } from "../driver/options.js";
+import { either } from "../call/abort.js";
+import type { Cost } from "../call/attempt.js";
+import { type Check, FUNCTION, isFunction, RETRY_CHECKS, readOptions } from "../call/checks.js";
+import { Loop } from "../call/loop.js";
+import type { Durations, RunOptions } from "../call/options.js";
 import { compileRules, withRules } from "../policy/rules.js";
 import { Exchange } from "./exchange.js";
 import { Outgoing } from "./outgoing.js";

@@ -1,8 +1,8 @@
+import { defaultClock } from "../call/timers.js";
 import { type Failure, readFailure } from "../classify/classify.js";
-import { defaultClock } from "../driver/timers.js";
 import { badOption, checked, PolicyError } from "../errors.js";
 import { showAs } from "../inspect.js";
-import { Guards, type SharedOptions } from "../protection/guards.js";
+import { Guards, type SharedOptions } from "../limits/guards.js";
 import type { Report } from "../telemetry/ending.js";
 import { type Core, core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";

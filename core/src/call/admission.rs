@@ -5,10 +5,10 @@
 
 use super::flight::{Flight, Stage};
 use super::{Action, Call, Idempotence, Objects, Phase};
-use crate::fleet::Roles;
+use crate::limits::fleet::Roles;
+use crate::limits::{Guards, Holds, News, Place, Protection, Refusal, Request, Token};
 use crate::policy::Policy;
 use crate::run;
-use crate::shared::{Guards, Holds, News, Place, Protection, Refusal, Request, Token};
 use crate::step::{Reason, WaitSource};
 use crate::time::Micros;
 

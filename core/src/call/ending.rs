@@ -4,9 +4,9 @@ use super::admission::{Search, each, every_target};
 use super::flight::{Payment, Stage};
 use super::{Call, Conclusion, Idempotence, Moment, Objects, Phase};
 use crate::facts::{Facts, Heard, Wish};
-use crate::fleet::Roles;
+use crate::limits::fleet::Roles;
+use crate::limits::{Allowance, Cost, Guards, News, Place, Protection, Refusal, Token};
 use crate::policy::Policy;
-use crate::shared::{Allowance, Cost, Guards, News, Place, Protection, Refusal, Token};
 use crate::step::{Reason, WaitSource};
 use crate::time::Micros;
 

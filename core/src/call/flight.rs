@@ -1,8 +1,8 @@
 //! One attempt of a call, from its admission until every shared object has heard of its end.
 
 use crate::facts::Heard;
-use crate::fleet::Roles;
-use crate::shared::{Allowance, Cost, Holds, News};
+use crate::limits::fleet::Roles;
+use crate::limits::{Allowance, Cost, Holds, News};
 use crate::time::Micros;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -32,15 +32,17 @@ mod ending;
 mod flight;
 mod protocol;
 mod remote;
+#[cfg(feature = "host")]
+pub mod route;
 
 pub use crate::facts::{Choice, Finding, Heard, Interruption};
-pub use crate::shared::{Allowance, Bench, Cost, Guards, Hedger, Level, Limits};
+pub use crate::limits::{Allowance, Bench, Cost, Guards, Hedger, Level, Limits};
 pub use protocol::{Action, Conclusion, Event, Idempotence, Moment, Objects, Unprotected};
 
 use crate::facts::Facts;
+use crate::limits::{Holds, Token};
 use crate::policy::Policy;
 use crate::run::Run;
-use crate::shared::{Holds, Token};
 use crate::step::{Reason, Report, WaitSource};
 use crate::time::Micros;
 use admission::Search;

@@ -1,8 +1,8 @@
 //! What passes between the call machine and its driver.
 
 use crate::facts::{Choice, Finding};
-use crate::fleet::Answer;
-use crate::shared::{Allowance, Cost, Guards};
+use crate::limits::fleet::Answer;
+use crate::limits::{Allowance, Cost, Guards};
 use crate::step::WaitSource;
 use crate::time::Micros;
 
@@ -144,12 +144,12 @@ pub enum Action {
     },
     /// Send [`Call::question`](super::Call::question) to a fleet, and do not wait for the answer.
     Tell {
-        /// The fleet's number in [`Fleets`](crate::fleet::Fleets).
+        /// The fleet's number in [`Fleets`](crate::limits::fleet::Fleets).
         fleet: u8,
     },
     /// Send [`Call::question`](super::Call::question) to a fleet, then handle [`Event::Answered`].
     Ask {
-        /// The fleet's number in [`Fleets`](crate::fleet::Fleets).
+        /// The fleet's number in [`Fleets`](crate::limits::fleet::Fleets).
         fleet: u8,
     },
     /// Sleep, then handle [`Event::Slept`]. Nothing is in flight.

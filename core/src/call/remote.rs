@@ -6,9 +6,9 @@
 use super::ending::has_line;
 use super::flight::{Flight, Payment, Stage};
 use super::{Action, Call, Objects, Phase};
-use crate::fleet::{Answer, Roles};
+use crate::limits::fleet::{Answer, Roles};
+use crate::limits::{News, Place, Token};
 use crate::policy::Policy;
-use crate::shared::{News, Place, Token};
 use crate::step::WaitSource;
 
 impl Call {
@@ -145,7 +145,7 @@ impl Call {
     /// before the next poll.
     #[cfg(feature = "json")]
     pub fn question(&self, policy: &Policy, objects: &mut impl Objects) -> Option<alloc::string::String> {
-        use crate::fleet::question::{Admission, Ending, Question};
+        use crate::limits::fleet::question::{Admission, Ending, Question};
 
         let (slot, fleet) = self.asking?;
         let flight = self.flights.get(slot)?;

@@ -1,11 +1,6 @@
-//! The decisions that the TypeScript and Python bindings share. Nothing here is promised to other crates.
+//! Options and policies as the TypeScript and Python bindings give them. Nothing here is promised to other crates.
 
-pub mod diagnosis;
-pub mod javascript;
-pub mod protocols;
-pub mod python;
 pub mod receiver;
-pub mod route;
 pub mod settings;
 
 pub use crate::json::Node;

@@ -1,10 +1,10 @@
 //! Building each configurable object from a host language's options.
 
 use crate::call::{Cost, Hedger, Limits};
-use crate::fleet::Link;
 use crate::idempotency::Terms;
 use crate::json::fields::{Dialect, Field};
 use crate::json::{DocumentError, Node, read_options};
+use crate::limits::fleet::Link;
 use crate::policy::options::Shape;
 use crate::time::MINUTE;
 use crate::{Breaker, Budget, Micros, OptionError, Pacer, Policy, PolicyOption};

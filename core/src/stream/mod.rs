@@ -27,6 +27,8 @@ pub const ENDED_EARLY: Finding = Finding {
     doubt: false,
     rejected: false,
     local: false,
+    failover: false,
+    blameless: false,
     interruption: None,
 };
 

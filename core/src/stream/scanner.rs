@@ -4,8 +4,8 @@ use alloc::vec::Vec;
 
 use super::events::{self, Reading, Signal};
 use super::{ENDED_EARLY, PREAMBLE_LIMIT, Progress};
+use crate::classify::http::Reply;
 use crate::facts::Finding;
-use crate::http::Reply;
 use crate::json::Node;
 use crate::text::{is, split_once};
 use crate::time::Micros;

@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use ritenta::Micros;
-use ritenta::fleet::SCRIPT;
+use ritenta::limits::fleet::SCRIPT;
 
 const KEY: &str = "fleet";
 /// Goes before the script, and answers its one reading of the clock from a second argument.

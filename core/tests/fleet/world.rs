@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ritenta::call::{Action, Allowance, Bench, Call, Choice, Cost, Event, Finding, Guards, Limits, Objects};
-use ritenta::fleet::{Answer, Fleets};
+use ritenta::limits::fleet::{Answer, Fleets};
 use ritenta::{Breaker, Budget, Micros, Pacer, Policy, Reason};
 
 use crate::store::Store;

@@ -7,14 +7,14 @@ from functools import cache
 from typing import Any
 
 from ritenta import _core
+from ritenta._call.driver import Driver
+from ritenta._call.flight import Flight
+from ritenta._call.operations import Place
+from ritenta._call.options import Fallback, On, Until
+from ritenta._call.plan import Plan
 from ritenta._classify import notes
 from ritenta._classify.errors import transient
 from ritenta._classify.fields import read_head
-from ritenta._driver.driver import Driver
-from ritenta._driver.flight import Flight
-from ritenta._driver.operations import Place
-from ritenta._driver.options import Fallback, On, Until
-from ritenta._driver.plan import Plan
 from ritenta._errors import refuse
 from ritenta._policy.checks import new_key
 

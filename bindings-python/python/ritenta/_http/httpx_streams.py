@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from ritenta._driver.sources import AsyncSource, Source
-from ritenta._driver.watchdog import severing
 from ritenta._http import httpx_internals
 from ritenta._http.prefetch import AsyncPrefetch, Prefetch
+from ritenta._stream.sources import AsyncSource, Source
+from ritenta._stream.watchdog import severing
 
 
 def file_positions(library: Any, stream: Any) -> list[tuple[Any, int]] | None:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from ritenta import _core
 from ritenta._clock import ambient
 from ritenta._errors import PolicyError, refuse
+from ritenta._limits.objects import Objects
+from ritenta._limits.shared import Breaker, Budget, Pacer
 from ritenta._policy.checks import checked_idempotent, checked_key, checked_seed, is_u64
 from ritenta._policy.run import Run
 from ritenta._policy_options import Duration, PolicyOptions
-from ritenta._protection.objects import Objects
-from ritenta._protection.shared import Breaker, Budget, Pacer
 from ritenta._records import Bounds
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from ritenta import _core
-from ritenta._driver.verdicts import is_coroutine
+from ritenta._call.verdicts import is_coroutine
 from ritenta._policy_options import Duration
 from ritenta.idempotency import _django
 from ritenta.idempotency._claim import Claim

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from ritenta import _core
 from ritenta._classify.errors import transient
 from ritenta._clock import Ambient
-from ritenta._driver.retrier import retry
 from ritenta._policy_options import Duration
+from ritenta._retrier import retry
 from ritenta.idempotency._store import Store
 from ritenta.idempotency._table import SQLITE, Ticket
 

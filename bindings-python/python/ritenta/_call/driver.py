@@ -1,0 +1,339 @@
+"""One call: turning what happened into the call machine's events, and doing the actions that need no waiting.
+
+The loops do the rest, which is sleeping and making attempts. What has to be awaited is left in `hooks` and
+`closings` for them, so this file serves sync and async code alike.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Coroutine
+from typing import Any, Literal, NoReturn, Protocol
+
+from ritenta import _core, _event_loop
+from ritenta._call import nesting
+from ritenta._call.flight import Flight
+from ritenta._call.operations import identity_of, name_of
+from ritenta._call.plan import Plan
+from ritenta._call.verdicts import Pending, is_coroutine
+from ritenta._classify import notes
+from ritenta._classify.errors import Findings, examine
+from ritenta._errors import RetryError
+from ritenta._limits.line import Waiter
+from ritenta._policy import caps
+from ritenta._policy.checks import new_key
+from ritenta._policy_options import WaitSource
+from ritenta._records import Failure, Report, RetryEvent
+from ritenta._telemetry import log
+
+_MOMENTS = {
+    "retry": (logging.WARNING, "on_retry"),
+    "give-up": (logging.ERROR, "on_give_up"),
+    "recovery": (logging.INFO, "on_success"),
+    "success": (logging.INFO, "on_success"),
+}
+_QUICK_HOOK = 0.01
+"""A hook that returns within this many seconds leaves the sleep exactly as long as its event said."""
+
+
+class Runner(Protocol):
+    """Runs attempts side by side, for a call that hedges."""
+
+    def start(self, flight: Flight) -> None: ...
+
+    def abort(self, number: int) -> None: ...
+
+
+class Driver:
+    is_async = False
+    times_attempts = True
+    """Whether an async loop holds the work to its timeout. An HTTP adapter sees to that itself."""
+    may_hedge = True
+    key: str | None = None
+    run_id: str | None = None
+    runner: Runner | None = None
+
+    starting: Flight | None = None
+    """The attempt that the loop must make next."""
+    last: Flight | None = None
+    """The attempt that ended last."""
+    earlier: Exception | None = None
+    """The last error that was not a timeout."""
+    ending: Literal["succeeded", "gave-up", "raise", "deliver"] | None = None
+    idle_timeout: float | None = None
+
+    waiter: Waiter | None = None
+    marks: nesting.Marks | None = None
+    hook_began: float | None = None
+    hooks: tuple[Coroutine[Any, Any, None], ...] = ()
+    closings: tuple[Callable[[], Any], ...] = ()
+
+    def __init__(
+        self,
+        plan: Plan,
+        operation: object,
+        start: float | None = None,
+        policy: _core.Policy | None = None,
+        cost: _core.Cost | None = None,
+    ) -> None:
+        self.plan = plan
+        self.operation = operation
+        policy = policy or plan.policy
+        self.call = _core.Call(
+            caps.apply(policy) if caps.in_force else policy,
+            plan.objects.core if plan.objects else None,
+            cost or plan.cost,
+            plan.seed,
+            plan.idempotent,
+            plan.clock.now() if start is None else start,
+        )
+        if nesting.active and plan.nests and nesting.is_marked(self.layer()):
+            self.call.set_nested()
+
+    def layer(self) -> int:
+        return layer_of(self.plan, self.operation)
+
+    def use_key(self) -> str:
+        self.key = self.key or new_key()
+        self.call.use_key(self.plan.idempotent)
+        return self.key
+
+    def advance(self) -> tuple[Any, ...]:
+        """Carries out actions until one says to wait, to deliver or to finish, and gives that one."""
+        objects: Any = self.plan.objects
+        while True:
+            action = self.call.poll()
+            match action:
+                case ("start", number, target, timeout):
+                    self._stand_in(None)
+                    self.starting = Flight(number, target, timeout)
+                    if self.runner is not None:
+                        self.runner.start(self.starting)
+                case ("await", _):
+                    return action
+                case ("notify", moment, wait, source):
+                    self._notify(moment, wait, source)
+                case ("finish", ending):
+                    self._stand_in(None)
+                    self.ending = ending
+                    return action
+                case ("sleep", _, line):
+                    self._stand_in(line)
+                    return action
+                case ("deliver", idle_timeout):
+                    self.ending, self.idle_timeout = "deliver", idle_timeout
+                    return action
+                case ("wake", target):
+                    if self.waiter is not None and self.waiter.line is objects.lines[target]:
+                        self._stand_in(None)
+                    objects.lines[target].wake_first()
+                case ("abort", number) if self.runner is not None:
+                    self.runner.abort(number)
+                case ("tell", fleet, question):
+                    objects.fleets[fleet - 1]._tell(question)
+                case ("ask", fleet, question):
+                    self._stand_in(None)
+                    if self.is_async:
+                        return "ask", objects.fleets[fleet - 1], question
+                    self.call.answered(objects.fleets[fleet - 1]._ask(question), self.plan.clock.now())
+
+    def _stand_in(self, target: int | None) -> None:
+        """Keeps the call in the line of this target's pacer, and in no other."""
+        line = None if target is None or self.plan.objects is None else self.plan.objects.lines[target]
+        if self.waiter is not None and self.waiter.line is not line:
+            self.waiter.leave()
+            self.waiter = None
+        if self.waiter is None and line is not None:
+            self.waiter = Waiter(line)
+
+    def left_of(self, delay: float) -> float:
+        """The time that `on_retry` takes is part of the wait."""
+        began, self.hook_began = self.hook_began, None
+        spent = 0 if began is None else self.plan.clock.now() - began
+        return delay if spent < _QUICK_HOOK else max(delay - spent, 0)
+
+    def ask(self, flight: Flight, outer: BaseException | None) -> Any:
+        """The caller's verdict on an attempt. `outer` is the error that was being handled when it began."""
+        self._keep(flight)
+        plan, error = self.plan, flight.error
+        if error is not None:
+            flight.findings = examine(error, outer)
+            # The cause of an inner call's timeout is an earlier attempt's error, which proves nothing of the last.
+            inner = notes.report_of(error)
+            flight.doubt |= inner is not None and inner.kind == "unknown"
+            return plan.rules.of_error(error, flight.findings.finding, timed_out=flight.timed_out)
+        if flight.reply is not None:
+            flight.findings = Findings(flight.reply, flight.status)
+            return plan.rules.of_reply(flight.result, flight.reply)
+        return self.passes(flight.result)
+
+    def passes(self, result: Any) -> Any:
+        if self.plan.until is None:
+            return True
+        answer: Any = self.plan.until(result)
+        return Pending(answer, bool) if is_coroutine(answer) else bool(answer)
+
+    def examine_broken_stream(self, flight: Flight) -> str:
+        """The verdict on a stream that failed after its first content. Nobody is asked, since nothing is retried."""
+        assert flight.error is not None
+        flight.findings = examine(flight.error)
+        return "retry" if flight.timed_out else "transient"
+
+    def _keep(self, flight: Flight) -> None:
+        last, self.last = self.last, flight
+        if last is not None and last is not flight:
+            if last.error is not None and not last.timed_out:
+                self.earlier = last.error
+            self.release(last)
+            last.forget()
+
+    def record(self, flight: Flight, verdict: Any) -> None:
+        call, number, now = self.call, flight.number, self.plan.clock.now()
+        if flight.findings is not None:
+            finding = flight.findings.finding.with_doubt() if flight.doubt else flight.findings.finding
+            if flight.timed_out and verdict == "retry":
+                call.timed_out(number, now)
+            elif isinstance(verdict, Failure):
+                call.failed_as(number, finding, verdict, now)
+            else:
+                call.failed(number, finding, verdict, now)
+        elif not verdict:
+            call.not_yet(number, now)
+        else:
+            if nesting.active:
+                nesting.unmark(self.layer())
+            begins_stream = flight.is_streaming and self.ending is None
+            (call.content if begins_stream else call.succeeded)(number, now)
+
+    def release(self, flight: Flight) -> None:
+        """Closes what an attempt holds open."""
+        release, flight.release = flight.release, None
+        if release is None:
+            return
+        if not flight.outlives_release:
+            flight.result = None
+        if self.is_async:
+            self.closings += (release,)
+        else:
+            release()
+
+    def _inner_layers(self) -> tuple[int, ...]:
+        """The inner runs that gave up on the last failure."""
+        if self.last is None:
+            return ()
+        if self.last.findings is not None:
+            return self.last.findings.layers
+        return tuple(layer for _, layers in notes.found_on(self.last.result) for layer in layers)
+
+    def _notify(self, moment: str, wait: float | None, source: WaitSource | None) -> None:
+        plan = self.plan
+        if moment == "retry" and self.last is not None:
+            if plan.nests and (layers := self._inner_layers()):
+                self.marks = self.marks or nesting.Marks()
+                self.marks.layers.update(layers)
+            self.release(self.last)
+        level, option = _MOMENTS[moment]
+        hook = getattr(plan, option)
+        is_logged = (moment != "success" or plan.name is not None) and plan.logger.isEnabledFor(level)
+        if hook is None and not is_logged:
+            return
+        event = self._event(option == "on_success", wait, source)
+        if is_logged:
+            log.log(plan.logger, level, moment, event)
+        if hook is None:
+            return
+        self.hook_began = plan.clock.now() if wait else None
+        if not self.is_async:
+            log.call_sync_hook(plan.logger, option, hook, event)
+        elif (rest := log.call_hook(plan.logger, option, hook, event)) is not None:
+            self.hooks += (rest,)
+
+    def _event(self, succeeded: bool, wait: float | None, source: WaitSource | None) -> RetryEvent:
+        reason, kind, attempts, elapsed, retry_after, target = self.report()
+        self.run_id = self.run_id or os.urandom(8).hex()
+        last = self.last
+        error = last.error if last else None
+        return RetryEvent(
+            name=name_of(self.operation) if self.plan.name is None else self.plan.name,
+            run_id=self.run_id,
+            attempt=attempts,
+            elapsed=elapsed,
+            kind=None if succeeded else kind,
+            error_type=None if error is None else type(error).__name__,
+            status=None if last is None else last.findings.status if last.findings else last.status,
+            error=error,
+            wait=wait,
+            wait_source=source,
+            reason=reason,
+            retry_after=retry_after,
+            target=target,
+        )
+
+    def report(self) -> notes.Fields:
+        index = self.call.target() if self.plan.targets else None
+        return (*self.call.report(), None if index is None else self.plan.targets[index].name)
+
+    def given_up_layers(self) -> tuple[int, ...]:
+        own = (self.layer(),) if self.plan.nests and self.call.gave_up_retrying() else ()
+        return tuple({*self._inner_layers(), *own})
+
+    def conclude(self) -> Any:
+        """Gives the call's result or its fallback's, or raises its error."""
+        if self.last is not None and self.ending in ("succeeded", "deliver"):
+            return self.last.result
+        if self.ending == "gave-up" and self.plan.fallback is not None:
+            return self.plan.fallback(self.final_error(), Report(*self.report()))
+        return _reraise(self.final_error())
+
+    def final_error(self) -> Exception:
+        """The error of a call that has stopped, with its report left on it."""
+        last = self.last = self.last or Flight(0, 0, None)
+        report = self.report()
+        if last.error is None:
+            last.error = RetryError(report[0] or "cancelled", last.result, report[4])
+        elif last.timed_out and self.earlier is not None:
+            # The timeout says only that time ran out. The error before it says why the call needed that long.
+            object.__setattr__(last.error, "__cause__", self.earlier)
+        notes.leave(last.error, report, self.given_up_layers())
+        return last.error
+
+    def hand_over(self, result: Any) -> Any:
+        """The caller takes this result, so the call must not close it. A stream stays the call's until it ends."""
+        if self.last is not None and result is self.last.result and self.ending != "deliver":
+            self.last.release = None
+        return result
+
+    def abandon(self, error: BaseException | None = None) -> None:
+        """Ends the call as cancelled, unless it is over. `error` is what is passing through its loop."""
+        own = self.last.error if self.last else None
+        if isinstance(error, Exception) and error is not own and error.__context__ is None:
+            # A predicate or a fallback has raised. The traceback should still show the attempt's error.
+            object.__setattr__(error, "__context__", own)
+        if self.ending in (None, "deliver"):
+            self.call.cancelled(_event_loop.is_deadline(error), self.plan.clock.now())
+            self.advance()
+
+    def close(self) -> None:
+        """Lets go of every attempt of a call that is over."""
+        for flight in (self.last, self.starting):
+            if flight is not None:
+                self.release(flight)
+                flight.forget()
+        self.earlier = None
+        if self.marks is not None:
+            self.marks.layers.clear()
+
+
+def _reraise(error: Exception) -> NoReturn:
+    context = error.__context__
+    try:
+        raise error
+    finally:
+        # Inside a caller's `except`, raising replaces the error's own context.
+        object.__setattr__(error, "__context__", context)
+        del error, context
+
+
+def layer_of(plan: Plan, operation: object) -> int:
+    return hash((plan.policy.fingerprint(), plan.name, identity_of(operation)))

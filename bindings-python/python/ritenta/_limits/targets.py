@@ -1,0 +1,83 @@
+"""The places that a call can go to, and hedging a slow attempt."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from ritenta import _core
+from ritenta._errors import refuse
+from ritenta._limits.fleet import Fleet, checked_fleet
+from ritenta._limits.shared import Breaker, Pacer, Shared, check_type
+from ritenta._policy_options import Duration
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """One model, key, region or provider. Only its name is ever shown or logged."""
+
+    name: str
+    _: KW_ONLY
+    value: Any = field(default=None, repr=False)
+    """Whatever an attempt needs to reach it, such as a client."""
+    pacer: Pacer | None = field(default=None, repr=False)
+    """Takes the place of the call's pacer."""
+    breaker: Breaker | None = field(default=None, repr=False)
+    """Takes the place of the call's breaker."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise refuse("name", "must be text", self.name)
+        check_type("pacer", self.pacer, Pacer)
+        check_type("breaker", self.breaker, Breaker)
+
+
+class Targets(Shared):
+    """Targets in order of preference. Make one for the application, since it remembers which of them are benched.
+
+    Each attempt goes to the first target that can take it now. A name alone stands for `Target(name)`.
+    """
+
+    __slots__ = ("_benches", "_targets")
+
+    def __init__(self, targets: Sequence[Target | str], *, fleet: Fleet | None = None) -> None:
+        super().__init__(checked_fleet(fleet))
+        if not isinstance(targets, list | tuple) or not all(isinstance(each, Target | str) for each in targets):
+            raise refuse("targets", "must be a list of names and ritenta.Target objects", type(targets))
+        self._targets = tuple(each if isinstance(each, Target) else Target(each) for each in targets)
+        self._benches = _core.Bench.for_each([target.name for target in self._targets])
+
+    @property
+    def benched(self) -> dict[str, float]:
+        """The names of the targets that are benched, each with the seconds until it is next tried."""
+        waits = (bench.retry_after(self._clock.now()) for bench in self._benches)
+        return {target.name: wait for target, wait in zip(self._targets, waits, strict=True) if wait is not None}
+
+    def __iter__(self) -> Iterator[Target]:
+        return iter(self._targets)
+
+    def __repr__(self) -> str:
+        return f"<Targets {[target.name for target in self._targets]}>"
+
+
+class Hedger(Shared):
+    """Starts a second attempt beside a slow one, in async code. The first success wins.
+
+    An attempt is slow once it has taken longer than `after`, which is a percentile of recent times such as `"p95"`
+    (the default) or a duration. At most `ratio` of calls are hedged, 0.05 by default.
+    """
+
+    __slots__ = ("_core",)
+
+    def __init__(self, *, after: Duration | None = None, ratio: float | None = None) -> None:
+        super().__init__(None)
+        self._core = _core.Hedger({"after": after, "ratio": ratio})
+
+    @property
+    def delay(self) -> float | None:
+        """The seconds after which an attempt is hedged, or `None` until enough attempts have been timed."""
+        return self._core.delay()
+
+    def __repr__(self) -> str:
+        return f"<Hedger delay={self.delay}>"

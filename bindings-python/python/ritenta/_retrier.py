@@ -1,0 +1,310 @@
+"""`retry`: the decorator, `call`, `run` and `stream`.
+
+A first attempt that succeeds is what most callers pay for. Where no option has a say before it, the decorator and
+`call` make it with nothing but a reading of the clock, and the call machine is told of it only if it fails.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from functools import partial, update_wrapper
+from types import AsyncGeneratorType, CodeType, GeneratorType
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, overload
+from weakref import WeakSet
+
+from ritenta import _event_loop
+from ritenta._call import nesting
+from ritenta._call.attempt import Attempt
+from ritenta._call.driver import Driver, layer_of
+from ritenta._call.flight import Flight
+from ritenta._call.loops import Work, beginning_with, loop, loop_async, next_attempt
+from ritenta._call.operations import is_async, likely_async_code, refuse_uncallable
+from ritenta._call.options import Fallback, On, RetryOptions, Until
+from ritenta._call.plan import Plan, checked_function
+from ritenta._call.verdicts import is_coroutine
+from ritenta._errors import PolicyError
+from ritenta._policy.checks import checked_key
+from ritenta._records import Report
+from ritenta._stream.streams import Stream
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+F = TypeVar("F")
+G = TypeVar("G")
+
+Streamable: TypeAlias = (
+    Iterable[T]
+    | AsyncIterable[T]
+    | Awaitable[AsyncIterable[T]]
+    | AbstractContextManager[Iterable[T]]
+    | AbstractAsyncContextManager[AsyncIterable[T]]
+)
+
+_seen_async: WeakSet[CodeType] = WeakSet()
+"""Nothing shows that a lambda or a wrapper is async until it has returned a coroutine. From then on, a call of it
+that has to wait for a shared object does not block the event loop."""
+
+
+@overload
+def retry(*, on: On, until: Until | None = None, fallback: None = None, **options: Unpack[RetryOptions]) -> Retrier: ...
+@overload
+def retry(
+    *,
+    on: On,
+    until: Until | None = None,
+    fallback: Callable[[Exception, Report], F],
+    **options: Unpack[RetryOptions],
+) -> FallbackRetrier[F]: ...
+def retry(
+    *, on: On, until: Until | None = None, fallback: Fallback | None = None, **options: Unpack[RetryOptions]
+) -> Retrier:
+    """Retries a function, sync or async. Use the result as a decorator, or through its `call`, `run` or `stream`.
+
+    `on` says which errors are retried: exception types, `ritenta.transient`, a predicate that returns a bool or a
+    `Failure`, or a list of these in which `None` passes to the next. `until` retries until the result passes.
+    `fallback(error, report)` gives the result of a run that stops. Without one, the last error is raised as it was.
+    """
+    return (Retrier if fallback is None else FallbackRetrier)(Plan(on, options, until, fallback))
+
+
+class Retrier:
+    """What `retry` returns. It holds no state of a run, so threads and tasks can share it."""
+
+    __module__ = "ritenta"  # For pickles.
+    __slots__ = ("_is_plain", "_plain_type", "_plan", "_watched")
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._is_plain = plan.objects is None and plan.until is None and plan.on_success is None
+        # Truthy while a first success needs `_after_success`.
+        self._watched = True if plan.name is not None else nesting.active
+        # The type of the last result that was not a coroutine. A result of the same type needs no check.
+        self._plain_type: type = type(None)
+
+    def __reduce__(self) -> tuple[type[Retrier], tuple[Plan]]:
+        return type(self), (self._plan,)
+
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        """Wraps a function, keeping its signature, its name and whether it is async."""
+        if isinstance(function, classmethod | staticmethod):
+            return type(function)(self(function.__func__))
+        self._plan.refuse_targets("a decorated function")
+        if is_async(function):
+            return update_wrapper(self._wrap_async(function), function)
+        self._plan.refuse_hedger("decorate an async function")
+        return update_wrapper(self._wrap(function), function)
+
+    def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Calls a function with retries. If the function returns a coroutine, await the result."""
+        result: Any
+        if not self._is_plain:
+            self._plan.refuse_targets("a function that is given to call")
+            return self._drive(function, lambda _: _work(function, args, kwargs), None)  # type: ignore[no-any-return]
+        start = self._plan.clock.now()
+        try:
+            result = function(*args, **kwargs)
+        except Exception as error:
+            refuse_uncallable(function)
+            driver, first = self._after_failure(function, start, error)
+        else:
+            if type(result) is not self._plain_type:
+                if is_coroutine(result):
+                    return self._go_on_async(function, beginning_with(result, _work(function, args, kwargs)))  # type: ignore[return-value]
+                if isinstance(result, GeneratorType | AsyncGeneratorType):
+                    is_async(function)
+                else:
+                    self._plain_type = type(result)
+            if self._watched:
+                self._after_success(function, start)
+            return result  # type: ignore[no-any-return]
+        return loop(driver, _work(function, args, kwargs), first)  # type: ignore[no-any-return]
+
+    def run(self, function: Callable[[Attempt], R], /, *, idempotency_key: str | None = None) -> R:
+        """As `call`, for a function that takes the attempt: its number, timeout, target and idempotency key."""
+
+        def work_of(driver: Driver) -> Work:
+            return lambda flight: function(Attempt(driver, flight))
+
+        return self._drive(function, work_of, checked_key(idempotency_key))  # type: ignore[no-any-return]
+
+    def stream(
+        self,
+        function: Callable[[Attempt], Streamable[T]],
+        /,
+        *,
+        is_content: Callable[[T], object] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Stream[T]:
+        """Retries a stream until its first content. What fails after that is raised, and nothing is ever replayed.
+
+        The function takes the attempt, and returns an iterable, or a coroutine or a context manager that gives one.
+        `is_content` says which items count as content, and may return `None` to leave one to Ritenta.
+        """
+        refuse_uncallable(function)
+        if self._plan.until is not None:
+            raise PolicyError("until needs a result, which a stream does not have; use is_content", "until")
+        new_driver = partial(self._driver, function, checked_key(idempotency_key))
+        return Stream(new_driver, function, checked_function("is_content", is_content))
+
+    def _driver(self, function: object, key: str | None) -> Driver:
+        driver = Driver(self._plan, function)
+        if key is not None:
+            driver.key = key
+            driver.use_key()
+        return driver
+
+    def _drive(self, function: object, work_of: Callable[[Driver], Work], key: str | None) -> Any:
+        if is_async(function) or self._is_taken_for_async(function):
+            return self._drive_async(function, work_of, key)
+        self._plan.refuse_hedger("give it an async function")
+        driver = self._driver(function, key)
+        result = loop(driver, work_of(driver))
+        if is_coroutine(result) and (code := likely_async_code(function)) is not None:
+            _seen_async.add(code)
+        return result
+
+    def _is_taken_for_async(self, function: object) -> bool:
+        """Whether a plain function that is called inside an event loop is expected to return a coroutine."""
+        objects = self._plan.objects
+        if objects is None or _event_loop.running() is None or (code := likely_async_code(function)) is None:
+            return False
+        return objects.needs_async or code in _seen_async
+
+    async def _drive_async(self, function: object, work_of: Callable[[Driver], Work], key: str | None) -> Any:
+        """A coroutine does nothing until it is awaited, so its call starts then."""
+        driver = self._driver(function, key)
+        return await loop_async(driver, work_of(driver))
+
+    async def _go_on_async(self, function: object, work: Work) -> Any:
+        return await loop_async(Driver(self._plan, function), work)
+
+    def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        plan, clock, watched = self._plan, self._plan.clock, self._watched
+        plain_type: type = type(None)
+
+        def driven(*args: Any, **kwargs: Any) -> Any:
+            return loop(Driver(plan, function), _work(function, args, kwargs))
+
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            nonlocal plain_type
+            now = clock.now  # CPython cannot cache the lookup in `clock.now()`, since `now` is a field.
+            start = now()
+            try:
+                result = function(*args, **kwargs) if kwargs else function(*args)
+            except Exception as error:
+                driver, first = self._after_failure(function, start, error)
+            else:
+                if type(result) is not plain_type:
+                    if is_coroutine(result):
+                        return self._go_on_async(function, beginning_with(result, _work(function, args, kwargs)))
+                    plain_type = type(result)
+                if watched:
+                    self._after_success(function, start)
+                return result
+            return loop(driver, _work(function, args, kwargs), first)
+
+        return plain if self._is_plain else driven
+
+    def _wrap_async(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        plan, clock, watched = self._plan, self._plan.clock, self._watched
+
+        async def driven(*args: Any, **kwargs: Any) -> Any:
+            return await loop_async(Driver(plan, function), _work(function, args, kwargs))
+
+        async def plain(*args: Any, **kwargs: Any) -> Any:
+            now = clock.now
+            start = now()
+            try:
+                result = await (function(*args, **kwargs) if kwargs else function(*args))
+            except Exception as error:
+                driver, first = self._after_failure(function, start, error)
+            else:
+                if watched:
+                    self._after_success(function, start)
+                return result
+            return await loop_async(driver, _work(function, args, kwargs), first)
+
+        return plain if self._is_plain and plan.policy.first_timeout() is None else driven
+
+    def _begun_at(self, function: object, start: float) -> tuple[Driver, Flight]:
+        driver = Driver(self._plan, function, start)
+        first = next_attempt(driver)
+        assert first is not None, "with no shared objects, nothing can refuse a first attempt"
+        return driver, first
+
+    def _after_failure(self, function: object, start: float, error: Exception) -> tuple[Driver, Flight]:
+        driver, first = self._begun_at(function, start)
+        first.error = error
+        return driver, first
+
+    def _after_success(self, function: object, start: float) -> None:
+        """Follows up a first success that skipped the call machine, for a named operation or a nested run."""
+        plan = self._plan
+        if nesting.active and nesting.is_inside_marks():
+            nesting.unmark(layer_of(plan, function))
+        if plan.name is not None and plan.logger.isEnabledFor(logging.INFO):
+            driver, first = self._begun_at(function, start)
+            driver.record(first, True)
+            driver.advance()
+
+
+class FallbackRetrier(Retrier, Generic[F]):
+    """A retrier with a fallback. It differs only for type checkers, to which its results include the fallback's."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @overload  # type: ignore[override]
+        def __call__(
+            self: FallbackRetrier[Coroutine[Any, Any, G]], function: Callable[P, Coroutine[Any, Any, R]]
+        ) -> Callable[P, Coroutine[Any, Any, R | G]]: ...
+        @overload
+        def __call__(
+            self, function: Callable[P, Coroutine[Any, Any, R]]
+        ) -> Callable[P, Coroutine[Any, Any, R | F]]: ...
+        @overload
+        def __call__(self, function: Callable[P, R]) -> Callable[P, R | F]: ...
+        def __call__(self, function: Any) -> Any: ...
+
+        @overload  # type: ignore[override]
+        def call(
+            self: FallbackRetrier[Coroutine[Any, Any, G]],
+            function: Callable[P, Coroutine[Any, Any, R]],
+            /,
+            *args: P.args,
+            **kwargs: P.kwargs,
+        ) -> Coroutine[Any, Any, R | G]: ...
+        @overload
+        def call(
+            self, function: Callable[P, Coroutine[Any, Any, R]], /, *args: P.args, **kwargs: P.kwargs
+        ) -> Coroutine[Any, Any, R | F]: ...
+        @overload
+        def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R | F: ...
+        def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any: ...
+
+        @overload  # type: ignore[override]
+        def run(
+            self: FallbackRetrier[Coroutine[Any, Any, G]],
+            function: Callable[[Attempt], Coroutine[Any, Any, R]],
+            /,
+            *,
+            idempotency_key: str | None = None,
+        ) -> Coroutine[Any, Any, R | G]: ...
+        @overload
+        def run(
+            self, function: Callable[[Attempt], Coroutine[Any, Any, R]], /, *, idempotency_key: str | None = None
+        ) -> Coroutine[Any, Any, R | F]: ...
+        @overload
+        def run(self, function: Callable[[Attempt], R], /, *, idempotency_key: str | None = None) -> R | F: ...
+        def run(self, function: Any, /, *, idempotency_key: str | None = None) -> Any: ...
+
+
+def _work(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
+    return lambda _: function(*args, **kwargs)

@@ -1,0 +1,1 @@
+"""Streams, which are retried until their first content."""

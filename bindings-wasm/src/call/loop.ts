@@ -1,0 +1,295 @@
+// The one driver of the core's call machine. It carries out each action, and reports what came of it. `retry`,
+// `retryStream` and `createFetch` are its users.
+import { examine } from "../classify/classify.js";
+import { Guards } from "../limits/guards.js";
+import type { Clock } from "../policy/clock.js";
+import { compileRules, type Rules, withRules } from "../policy/rules.js";
+import { registry } from "../registry.js";
+import type { Caps } from "../testing.js";
+import { afterAbort, orAbort, throwIfAborted } from "./abort.js";
+import type { Adapter } from "./adapter.js";
+import type { Cost, LazyAttempt } from "./attempt.js";
+import { Delivery } from "./delivery.js";
+import { Flight, type Owner } from "./flight.js";
+import { Judge } from "./judge.js";
+import { Action, Event, Machine } from "./machine.js";
+import type { LoopOptions } from "./options.js";
+import { defaultClock, systemClock } from "./timers.js";
+import { firstToEnd, Place } from "./waiting.js";
+import { type Last, type Subject, Witness } from "./witness.js";
+
+/** Node's timers count whole milliseconds and can fire up to one early, which a server's wait must not. */
+const TIMER_ERROR = 1;
+
+type Operation<Result> = (attempt: LazyAttempt) => Result | PromiseLike<Result>;
+
+function underCaps(rules: Rules): Rules {
+  const cap = (each: Rules, caps: Caps) =>
+    compileRules(() => withRules(each).policy_capped(caps.maxAttempts, caps.maxWait));
+  return registry.caps?.()?.reduce(cap, rules) ?? rules;
+}
+
+export class Loop<Result, Fallback> implements Owner, Subject {
+  readonly signal: AbortSignal | undefined;
+  readonly #operation: Operation<Result>;
+  readonly #options: LoopOptions<Result, Fallback>;
+  readonly #rules: Rules;
+  readonly #adapter: Adapter<Result> | undefined;
+  readonly #clock: Clock;
+  readonly #guards: Guards;
+  readonly #machine: Machine;
+  readonly #witness: Witness;
+  readonly #judge: Judge<Result>;
+  #flights: Flight<Result>[] = [];
+  #place: Place | undefined;
+  /** Hooks, and responses that are being freed, which run beside the next wait. */
+  #chores: unknown[] = [];
+  /** What the caller's signal or the caller's own code threw. */
+  #cancellation: Last | undefined;
+
+  /** `start` is when a first attempt began that was made without the loop. */
+  constructor(
+    operation: Operation<Result>,
+    options: LoopOptions<Result, Fallback>,
+    rules: Rules,
+    adapter?: Adapter<Result>,
+    start?: number,
+  ) {
+    this.signal = options.signal ?? undefined;
+    this.#operation = operation;
+    this.#options = options;
+    this.#rules = rules;
+    this.#adapter = adapter;
+    this.#clock = options.clock ?? defaultClock();
+    this.#guards = new Guards(options, this.#clock);
+    this.#machine = new Machine(
+      underCaps(rules),
+      this.#guards,
+      this.#clock,
+      start ?? this.#clock.now(),
+      options.cost ?? undefined,
+    );
+    this.#witness = new Witness(options, this);
+    this.#judge = new Judge(this.#machine, this.#witness, options, adapter);
+  }
+
+  get name(): string | undefined {
+    return this.#adapter ? this.#adapter.name : this.#operation.name || undefined;
+  }
+
+  /** A function that is made anew on each attempt of an outer run still has the same text, so that tells it from others. */
+  get layer(): string {
+    const identity = this.#adapter?.identity() ?? Function.prototype.toString.call(this.#operation);
+    return `${this.#rules.fingerprint} ${this.#options.name ?? this.name} ${identity}`;
+  }
+
+  get showsResults(): boolean {
+    return this.#adapter?.http !== undefined;
+  }
+
+  get lastError(): unknown {
+    return this.#judge.last?.threw ? this.#judge.last.value : undefined;
+  }
+
+  /** Takes over from a first attempt that was made without the loop, and threw. */
+  runAfter(first: LazyAttempt, error: unknown): Promise<Result | Fallback> {
+    this.#machine.poll();
+    this.#judge.first = first;
+    const flight = new Flight<Result>(this, 1, first, undefined, false);
+    flight.outcome = Promise.reject(error);
+    this.#flights = [flight];
+    return this.run();
+  }
+
+  async run(): Promise<Result | Fallback> {
+    const [machine, judge, signal] = [this.#machine, this.#judge, this.signal];
+    const unlisten =
+      signal && afterAbort(signal, () => this.#flights.forEach((flight) => void flight.interrupt(signal.reason)));
+    try {
+      if (signal?.aborted) this.#cancel(signal.reason);
+      for (;;) {
+        const action = this.#nextWait();
+        if (action === Action.Return || action === Action.Deliver)
+          return this.#chores.length > 0 ? await this.#handOverLater(action) : this.#handOver(action);
+        if (action === Action.GiveUp) return await this.#giveUp();
+        if (action === Action.Raise) throw this.#raised();
+        try {
+          if (action === Action.Sleep) await this.#sleep();
+          else if (action === Action.Ask) await this.#consult();
+          else {
+            const alone = this.#flights.length === 1 && machine.time === undefined;
+            const flight = alone ? this.#flights[0] : await firstToEnd(this.#flights, this.#clock, machine.time);
+            if (flight === undefined) {
+              judge.prepare();
+              machine.handle(Event.Slept);
+              continue;
+            }
+            // The outcome is awaited here, and in no helper, so that an error's stack reaches the caller.
+            let [value, threw]: [unknown, boolean] = [undefined, false];
+            try {
+              value = await flight.outcome;
+            } catch (error) {
+              [value, threw] = [error, true];
+            }
+            flight.land();
+            const judging = threw
+              ? judge.error(flight, value)
+              : judge.result(flight, value as Result, this.#flights.length > 1);
+            if (judging) await judging;
+            if (threw || !this.#adapter?.isStream(value as Result)) this.#take(flight.attempt.attempt);
+          }
+        } catch (error) {
+          this.#cancel(error);
+        }
+      }
+    } finally {
+      unlisten?.();
+      this.#witness.close();
+    }
+  }
+
+  /** Carries out the actions that need no waiting, and gives the first that does, or that ends the call. */
+  #nextWait(): number {
+    const machine = this.#machine;
+    for (;;) {
+      const action = machine.poll();
+      if (action === Action.Start) this.#start(machine.subject, machine.detail, machine.time);
+      else if (action === Action.Abort) this.#abort(machine.subject);
+      else if (action === Action.Notify) this.#notify();
+      else if (action === Action.Tell) this.#ask();
+      else if (action === Action.Wake) {
+        this.#place?.leave();
+        this.#guards.lineOf(machine.detail)?.wakeFirst();
+      } else return action;
+    }
+  }
+
+  #start(number: number, target: number, timeout: number | undefined): void {
+    const { idempotencyKey, hedger } = this.#options;
+    const key = this.#judge.first ?? (typeof idempotencyKey === "string" ? idempotencyKey : undefined);
+    const isAbortable = timeout !== undefined || hedger != null || this.#adapter?.streams === true;
+    const flight = new Flight<Result>(this, number, key, this.#guards.seats[target]?.target, isAbortable);
+    this.#judge.first ??= flight.attempt;
+    this.#flights.push(flight);
+    flight.start((attempt) => this.#witness.within(() => this.#operation.call(undefined, attempt)), timeout);
+  }
+
+  #abort(number: number): void {
+    const reason = this.#cancellation?.value ?? new DOMException("The attempt is no longer needed", "AbortError");
+    this.#take(number)?.abort(reason, (result) => this.#adapter?.discard(result));
+  }
+
+  #take(number: number): Flight<Result> | undefined {
+    const index = this.#flights.findIndex(({ attempt }) => attempt.attempt === number);
+    return index < 0 ? undefined : this.#flights.splice(index, 1)[0];
+  }
+
+  #notify(): void {
+    const [machine, http] = [this.#machine, this.#adapter?.http];
+    if (machine.moment === "give-up") this.#judge.sign();
+    const last = this.#judge.last;
+    const frees = machine.moment === "retry" && last?.threw === false;
+    const hook = this.#witness.notify(machine, last);
+    if (hook) this.#chores.push(hook);
+    if (frees && http) this.#chores.push(http.release(last.value as Result));
+  }
+
+  #ask(): Promise<string | undefined> | undefined {
+    return this.#guards.fleets[this.#machine.subject - 1]?.ask(
+      this.#machine.question(),
+      this.#options.logger ?? undefined,
+    );
+  }
+
+  /** A cancelled call still waits for the answer, which may bring a place that it must give back. */
+  async #consult(): Promise<void> {
+    this.#machine.answered(await this.#ask());
+    throwIfAborted(this.signal);
+  }
+
+  async #sleep(): Promise<void> {
+    const [machine, clock, signal] = [this.#machine, this.#clock, this.signal];
+    const delay = (machine.time ?? 0) + (clock === systemClock && machine.source === "server" ? TIMER_ERROR : 0);
+    const line = machine.subject < 0 ? undefined : this.#guards.lineOf(machine.subject);
+    throwIfAborted(this.signal);
+    this.#place ??= line && new Place();
+    const sleep = line ? this.#place?.sleep(line, clock, delay, signal) : clock.sleep(delay, signal);
+    const chores = this.#chores.splice(0);
+    const woken = await orAbort<unknown>(
+      chores.length > 0 ? Promise.all([sleep, ...chores]).then(([first]) => first) : sleep,
+      signal,
+    );
+    throwIfAborted(this.signal);
+    machine.handle(line && woken === true ? Event.Woken : Event.Slept);
+  }
+
+  settle(attempt: number, cost: Cost): void {
+    if (!this.#flights.some((flight) => flight.attempt.attempt === attempt)) return;
+    this.#machine.settled(attempt, cost);
+    this.#guards.wakeLines();
+  }
+
+  /** Ends the call after an abort, or after the caller's own predicate threw. */
+  #cancel(error: unknown): void {
+    const isAbort = this.signal?.aborted === true && error === this.signal.reason;
+    const timedOut = isAbort && (error as Error | undefined)?.name === "TimeoutError";
+    this.#cancellation = { value: error, threw: !isAbort };
+    this.#machine.handle(timedOut ? Event.Expired : Event.Cancelled);
+    if (this.#judge.last?.threw === false) this.#adapter?.discard(this.#judge.last.value as Result);
+  }
+
+  #raised(): unknown {
+    const cancellation = this.#cancellation;
+    // A predicate's error is not the call's, and gets no report.
+    if (cancellation?.threw) return cancellation.value;
+    const last = cancellation ?? this.#judge.last ?? { value: undefined, threw: true };
+    this.#witness.sign(this.#machine, last);
+    return last.value;
+  }
+
+  async #giveUp(): Promise<Result | Fallback> {
+    const [{ fallback }, last, report] = [this.#options, this.#judge.last, this.#machine.report()];
+    try {
+      if (this.#chores.length > 0) await orAbort(Promise.all(this.#chores), this.signal);
+    } catch (reason) {
+      this.#cancel(reason);
+      throw this.#raised();
+    }
+    if (fallback) return fallback(last?.value, report);
+    if (last?.threw) throw last.value;
+    return last?.value as Result;
+  }
+
+  /** An abort while `onSuccess` is at work keeps the result. */
+  async #handOverLater(action: number): Promise<Result> {
+    await Promise.allSettled([orAbort(Promise.all(this.#chores.splice(0)), this.signal)]);
+    return this.#handOver(action);
+  }
+
+  #handOver(action: number): Result {
+    const [result, flight] = [this.#judge.last?.value as Result, this.#flights[0]];
+    if (action === Action.Return || flight === undefined) {
+      this.#machine.close();
+      return result;
+    }
+    const close = (reason: unknown): void => flight.abort(reason, (each) => this.#adapter?.discard(each));
+    this.#adapter?.deliver(
+      result,
+      new Delivery(this.#machine.time, this.signal, close, (ending) => this.#endStream(flight, ending)),
+    );
+    return result;
+  }
+
+  /** Tells the machine how a delivered stream ended, and carries out what follows. */
+  async #endStream(flight: Flight<Result>, ending: { error: unknown; stalled: boolean } | undefined): Promise<void> {
+    const [machine, number] = [this.#machine, flight.attempt.attempt];
+    this.#flights = [];
+    this.#judge.last = ending && { value: ending.error, threw: true };
+    if (ending === undefined) machine.handle(Event.Succeeded, number);
+    else if (this.signal?.aborted) this.#cancel(ending.error);
+    else if (ending.stalled) machine.handle(Event.TimedOut, number);
+    else machine.failed(number, examine(ending.error).found, "absent");
+    if (this.#nextWait() === Action.Raise) this.#raised();
+    await Promise.all(this.#chores.splice(0));
+  }
+}

@@ -1,0 +1,53 @@
+import type { Target, TargetOf } from "../limits/targets.js";
+import type { Rules } from "../policy/rules.js";
+import { registry } from "../registry.js";
+import { type Attempt, type FullAttempt, LazyAttempt } from "./attempt.js";
+import { RETRY_CHECKS, readOptions } from "./checks.js";
+import { Loop } from "./loop.js";
+import type { Durations, LoopOptions, RetryOptions } from "./options.js";
+
+const NO_OPTIONS = {};
+
+/** Whether a first attempt that succeeds leaves nothing to do, so that the call machine can wait for a failure. */
+function isPlain(options: LoopOptions<never, unknown>, rules: Rules): boolean {
+  return (
+    rules.firstTimeout === undefined &&
+    (options.signal ?? options.until ?? options.onSuccess ?? options.clock) == null &&
+    (options.budget ?? options.breaker ?? options.pacer ?? options.hedger ?? options.targets) == null &&
+    (options.logger == null || options.name == null) &&
+    registry.openScopes === 0 &&
+    registry.virtualClock === undefined &&
+    registry.caps?.() === undefined
+  );
+}
+
+/**
+ * Calls `operation` until it succeeds or the policy stops the run. The last error is then rethrown itself, and
+ * `reportOf(error)` says why. Bad options reject before the first call.
+ */
+export function retry<Result, Fallback = never, Entry extends string | Target = never, Text extends string = string>(
+  operation: (attempt: FullAttempt<TargetOf<Entry>>) => Result | PromiseLike<Result>,
+  options: RetryOptions<Result, Fallback, Entry> & Durations<Text> = NO_OPTIONS,
+): Promise<Result | Fallback> {
+  const [call, settings] = [operation as (attempt: Attempt) => Result, options as LoopOptions<Result, Fallback>];
+  let rules: Rules;
+  try {
+    if (typeof operation !== "function") {
+      throw new TypeError("retry needs a function to call on each attempt, as in retry(() => work())");
+    }
+    rules = readOptions(options, RETRY_CHECKS);
+    if (!isPlain(settings, rules)) return new Loop(call, settings, rules).run();
+  } catch (error) {
+    return Promise.reject(error);
+  }
+
+  const start = performance.now();
+  const first = new LazyAttempt(1, options.idempotencyKey);
+  const goOn = (error: unknown): Promise<Result | Fallback> =>
+    new Loop(call, settings, rules, undefined, start).runAfter(first, error);
+  try {
+    return Promise.resolve(call(first)).then(undefined, goOn);
+  } catch (error) {
+    return goOn(error);
+  }
+}

@@ -1,0 +1,178 @@
+// `retryStream`: an attempt lasts until the stream's first content, and nothing after that is ever repeated.
+
+import { onAbort } from "../call/abort.js";
+import type { Adapter, Lifeline } from "../call/adapter.js";
+import type { Attempt, FullAttempt } from "../call/attempt.js";
+import { type Check, FUNCTION, RETRY_CHECKS, readOptions } from "../call/checks.js";
+import { Loop } from "../call/loop.js";
+import type { Durations, LoopOptions, RetryOptions } from "../call/options.js";
+import { examineReply, foundAs } from "../classify/classify.js";
+import { badOption, StreamError } from "../errors.js";
+import type { Target, TargetOf } from "../limits/targets.js";
+import { core } from "../wasm/instance.js";
+import { Cell } from "../wasm/register.js";
+
+type Source<Item> = AsyncIterable<Item> | ReadableStream<Item>;
+
+export interface StreamOptions<Item = unknown, Entry extends string | Target = never>
+  extends Omit<RetryOptions<never, never, Entry>, "until" | "fallback"> {
+  /** Whether an item carries some of the answer. With `undefined`, Ritenta's own table of events decides. */
+  isContent?: ((item: Item) => boolean | undefined) | undefined;
+  /** Gives another stream when the run stops before any content. */
+  fallback?: RetryOptions<never, AsyncIterable<Item>>["fallback"];
+}
+
+const STREAM_CHECKS = new Map<string, Check>([
+  ...RETRY_CHECKS,
+  ["isContent", FUNCTION],
+  ["until", [() => false, "needs a result, which a stream does not have; isContent says where a stream begins"]],
+]);
+
+/** The numbers that the core's `progress_item` gives. */
+const [PREAMBLE, ERROR] = [0, 2];
+
+function iteratorOf<Item>(source: Source<Item>): AsyncIterator<Item> {
+  // A reader can be cancelled in the middle of a read, and Safari's streams are not iterable.
+  if (typeof (source as ReadableStream | undefined)?.getReader === "function") {
+    const reader = (source as ReadableStream<Item>).getReader();
+    const done = { done: true, value: undefined } as const;
+    return {
+      next: () => reader.read() as Promise<IteratorResult<Item>>,
+      return: () => reader.cancel().then(() => done),
+    };
+  }
+  if (Symbol.asyncIterator in Object(source)) return (source as AsyncIterable<Item>)[Symbol.asyncIterator]();
+  throw badOption("the function's result", "must be an async iterable or a ReadableStream", source);
+}
+
+/** The AI SDK yields the error itself. Other SDKs yield what the server said. */
+function errorIn(item: unknown): unknown {
+  const { error } = item as { error?: unknown };
+  if (error instanceof Error) return error;
+  const body = JSON.stringify(item);
+  return foundAs(
+    new StreamError("The stream reported an error", body),
+    examineReply(0, [], body) ?? core().wasm.unanswered(),
+  );
+}
+
+/** @internal */
+export const endedEarly = (): StreamError =>
+  foundAs(new StreamError("The stream ended before its closing event"), core().wasm.unanswered());
+
+/** One attempt's stream. It is read up to its first content, and is then the caller's iterator. */
+class Items<Item> implements AsyncIterableIterator<Item> {
+  lifeline: Lifeline | undefined;
+  readonly #source: Source<Item>;
+  readonly #iterator: AsyncIterator<Item>;
+  readonly #isContent: StreamOptions<Item>["isContent"];
+  readonly #progress = new Cell(core().wasm.progress_new());
+  readonly #held: Item[] = [];
+  #isOver = false;
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(source: Source<Item>, isContent: StreamOptions<Item>["isContent"]) {
+    this.#source = source;
+    this.#iterator = iteratorOf(source);
+    this.#isContent = isContent;
+  }
+
+  async begin(signal: AbortSignal): Promise<this> {
+    const unlisten = onAbort(signal, () => this.close());
+    try {
+      for (let isPreamble = true; isPreamble; ) {
+        const { done, value } = await this.#iterator.next();
+        if (done) throw endedEarly();
+        signal.throwIfAborted();
+        this.#held.push(value);
+        isPreamble = this.#read(value, this.#isContent?.(value)) === PREAMBLE;
+      }
+      return this;
+    } catch (error) {
+      this.close();
+      throw error;
+    } finally {
+      unlisten();
+    }
+  }
+
+  /** Closing is not awaited, since a generator that is stuck in a read would never let it finish. */
+  close(): void {
+    // The streams of OpenAI's and Anthropic's SDKs have a controller, which ends a read that is stuck.
+    (this.#source as { controller?: Partial<AbortController> }).controller?.abort?.();
+    Promise.resolve()
+      .then(() => this.#iterator.return?.())
+      .catch(() => {});
+  }
+
+  next(): Promise<IteratorResult<Item>> {
+    const step = this.#turn.then(() => this.#step());
+    this.#turn = step.catch(() => {});
+    return step;
+  }
+
+  async return(): Promise<IteratorResult<Item>> {
+    this.#isOver = true;
+    await this.lifeline?.end(false);
+    return { done: true, value: undefined };
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  async #step(): Promise<IteratorResult<Item>> {
+    const lifeline = this.lifeline;
+    if (this.#isOver || !lifeline) return { done: true, value: undefined };
+    if (this.#held.length > 0) return { done: false, value: this.#held.shift() as Item };
+    try {
+      const step = await lifeline.read(() => Promise.resolve(this.#iterator.next()));
+      if (!step.done) this.#read(step.value, undefined);
+      else if (this.#loaded().progress_is_whole()) await lifeline.end(true);
+      else throw endedEarly();
+      this.#isOver ||= step.done === true;
+      return step;
+    } catch (error) {
+      if (this.#isOver) return { done: true, value: undefined };
+      this.#isOver = true;
+      return lifeline.fail(error);
+    }
+  }
+
+  #read(item: Item, isContent: unknown): number {
+    const signal = this.#loaded().progress_item(item, isContent == null ? undefined : Boolean(isContent));
+    if (signal === ERROR) throw errorIn(item);
+    return signal;
+  }
+
+  #loaded(): ReturnType<typeof core>["wasm"] {
+    core().progress.load(this.#progress);
+    return core().wasm;
+  }
+}
+
+/**
+ * Opens a stream, and retries until it gives its first content. After that nothing is repeated: a failure is thrown
+ * to the consumer, and `reportOf(error)` describes it. A consumer that stops early closes the source.
+ */
+export async function retryStream<Item, Entry extends string | Target = never, Text extends string = string>(
+  open: (attempt: FullAttempt<TargetOf<Entry>>) => Source<Item> | PromiseLike<Source<Item>>,
+  options: StreamOptions<Item, Entry> & Durations<Text> = {},
+): Promise<AsyncIterable<Item>> {
+  if (typeof open !== "function")
+    throw new TypeError("retryStream needs a function that opens the stream on each attempt");
+  const rules = readOptions(options, STREAM_CHECKS);
+  const adapter: Adapter<Items<Item>> = {
+    name: open.name || undefined,
+    streams: true,
+    identity: () => Function.prototype.toString.call(open),
+    discard: (items) => items.close(),
+    isStream: () => true,
+    deliver(items, lifeline) {
+      items.lifeline = lifeline;
+    },
+  };
+  const operation = async (attempt: Attempt): Promise<Items<Item>> =>
+    new Items(await open(attempt as FullAttempt<TargetOf<Entry>>), options.isContent).begin(attempt.signal);
+  return await new Loop(operation, options as LoopOptions<Items<Item>, AsyncIterable<Item>>, rules, adapter).run();
+}

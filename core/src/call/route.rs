@@ -1,0 +1,34 @@
+//! What a route answers its own client once a call to an upstream service has stopped.
+
+use crate::json::Node;
+use crate::outcome::Kind;
+use crate::step::Reason;
+use crate::time::{MILLISECOND, SECOND};
+
+/// The status, a title for it, and the seconds for `Retry-After` if the time to come back is known.
+///
+/// `stop` has whichever of these are known: the report's `reason`, `kind` and `retryAfter` (in milliseconds), the
+/// `upstream` status, and whether the last error says that it `timedOut`.
+pub fn answer(stop: &Node) -> (u16, &'static str, Option<u64>) {
+    let (reason, kind) =
+        (Reason::from_name(stop.get("reason").text()), Kind::from_name(stop.get("kind").text()));
+    let wait = stop.get("retryAfter").scaled(MILLISECOND);
+    let status = match (reason, kind, stop.get("upstream").whole()) {
+        (Some(Reason::Quota), ..) | (_, Some(Kind::Throttled | Kind::Quota), _) => 429,
+        (Some(Reason::Breaker), ..) | (_, _, Some(503 | 529)) => 503,
+        (_, _, Some(504 | 524)) => 504,
+        _ if stop.get("timedOut").is(true) => 504,
+        // With no failure at all, it was the pacer that had no turn in time.
+        (Some(Reason::Deadline | Reason::RetryAfter), None, _) if wait.is_some() => 429,
+        (Some(Reason::Budget), ..) | (_, Some(Kind::Refused), _) => 503,
+        (Some(Reason::Deadline | Reason::Expired), _, None) => 504,
+        _ => 502,
+    };
+    let title = match status {
+        429 => "The upstream service's limit has been reached.",
+        503 => "The upstream service is unavailable.",
+        504 => "The upstream service did not answer in time.",
+        _ => "The upstream service failed.",
+    };
+    (status, title, wait.map(|wait| wait.div_ceil(SECOND)))
+}

@@ -1,0 +1,184 @@
+//! What an HTTP reply says about calling again.
+
+#[cfg(feature = "json")]
+mod body;
+mod curl;
+mod date;
+mod headers;
+
+use crate::classify::codes;
+use crate::facts::Finding;
+use crate::limits::Allowance;
+use crate::outcome::{Failure, Kind};
+use crate::text::{after, listed, split_once, take_while, whole};
+use crate::time::{FOREVER, MINUTE, Micros, SECOND};
+use headers::Headers;
+
+/// Whether a request may be sent again after a lost reply: by its method, or because it carries an
+/// `Idempotency-Key` header. A key helps only where the server honours it.
+pub fn is_idempotent(method: &str, has_key: bool) -> bool {
+    has_key || listed("GET HEAD OPTIONS TRACE PUT DELETE QUERY", method.as_bytes())
+}
+
+/// What the status alone means. An unlisted status counts as the first of its hundred.
+///
+/// RFC 9110 says that a 408 had no complete request and that a 421 may be sent again by any method, and RFC 8470
+/// that a 425 was not processed. Cloudflare's 521 and 523 never reached the origin, and 529 is an overload. No
+/// source says as much of a 503, which proxies also send after they have forwarded the request.
+const fn kind_of(status: u16) -> Option<Kind> {
+    Some(match status {
+        0..400 => return None,
+        408 | 421 | 425 | 521 | 523 | 529 => Kind::Refused,
+        429 => Kind::Throttled,
+        400..=499 | 501 | 505 | 525 | 526 => Kind::Permanent,
+        _ => Kind::Unknown,
+    })
+}
+
+/// What an error body added.
+#[derive(Clone, Copy, Debug, Default)]
+struct Findings {
+    kind: Option<Kind>,
+    /// A wait in a field of its own.
+    stated: Option<Micros>,
+    /// A wait in the message.
+    mentioned: Option<Micros>,
+    /// It blames the key, the account or the model.
+    rejected: bool,
+    /// One of Google's daily quotas is spent.
+    daily: bool,
+}
+
+/// Reads a reply piece by piece: the status, then each header, then the body of a failure. It keeps no text.
+///
+/// ```
+/// use ritenta::{Kind, Reply, SECOND};
+///
+/// let mut reply = Reply::new(503);
+/// reply.header(b"Retry-After", b"7");
+/// let failure = reply.failure(0).unwrap();
+/// assert_eq!((failure.kind, failure.retry_after), (Kind::Refused, Some(7 * SECOND)));
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reply {
+    status: u16,
+    headers: Headers,
+    findings: Findings,
+    /// An SDK dropped the headers, so the local clock stands in for `Date`.
+    headless: bool,
+}
+
+impl Reply {
+    /// The most of a body that is worth reading. A longer one is ignored.
+    pub const BODY_LIMIT: usize = 64 * 1024;
+    /// The longest that a driver should spend reading a body.
+    pub const BODY_TIMEOUT: Micros = SECOND;
+
+    /// Starts on a reply with this status. Give 0 where it is not known, as for an error inside a stream: a
+    /// status line or the body may then supply it.
+    pub fn new(status: u16) -> Self {
+        Self { status, ..Self::default() }
+    }
+
+    /// Reads one header. Names are matched in any case, and one that is unknown or malformed is ignored.
+    pub fn header(&mut self, name: &[u8], value: &[u8]) {
+        self.headers.read(name.trim_ascii(), value.trim_ascii());
+    }
+
+    /// Reads one raw line of the head, as libcurl delivers them. A status line starts a new reply, so that a
+    /// redirect or a `100 Continue` leaves nothing behind.
+    pub fn header_line(&mut self, line: &[u8]) {
+        if let Some((_, rest)) = after(line, "HTTP/").and_then(|rest| split_once(rest, b' ')) {
+            let status =
+                whole(take_while(rest, u8::is_ascii_digit).0).and_then(|status| status.try_into().ok());
+            *self = Self::new(status.unwrap_or(0));
+        } else if let Some((name, value)) = split_once(line, b':') {
+            self.header(name, value);
+        }
+    }
+
+    /// Whether the body could change the verdict. If not, leave it unread.
+    pub const fn wants_body(&self) -> bool {
+        matches!(self.status, 0 | 400 | 402 | 403 | 409 | 413 | 429 | 500..)
+    }
+
+    /// Reads the whole body. One that is cut off, too long, too deep or malformed adds nothing.
+    #[cfg(feature = "json")]
+    pub fn body(&mut self, body: &[u8]) {
+        if self.wants_body() && body.len() <= Self::BODY_LIMIT {
+            self.findings = body::read(self, body).unwrap_or_default();
+        }
+    }
+
+    /// [`failure`](Self::failure), with all else that the call machine wants to know of it.
+    #[doc(hidden)]
+    pub fn finding(&self, unix_now: Micros) -> Option<Finding> {
+        let failure = self.failure(unix_now)?;
+        let blames_target = matches!(self.status, 401 | 403 | 404) || self.findings.rejected;
+        let rejected = failure.kind == Kind::Permanent && (blames_target || self.headers.rejected);
+        Some(Finding { rejected, ..failure.into() })
+    }
+
+    /// Says that the reply comes from an SDK's error, which may have kept none of its headers.
+    #[cfg(feature = "host")]
+    #[doc(hidden)]
+    pub const fn kept_by_sdk(self) -> Self {
+        Self { headless: true, ..self }
+    }
+
+    /// Says that one of Google's daily quotas is spent, where that is known from something other than the body.
+    #[cfg(feature = "host")]
+    pub(crate) const fn daily_quota(&mut self) {
+        (self.findings.kind, self.findings.daily) = (Some(Kind::Quota), true);
+    }
+
+    /// The limits that the headers report, which a pacer takes from a reply that succeeded.
+    #[doc(hidden)]
+    pub fn allowance(&self, unix_now: Micros) -> Option<Allowance> {
+        Some(self.headers.allowance(unix_now)).filter(|allowance| *allowance != Allowance::default())
+    }
+
+    /// The failure that this reply is, or `None` for a status below 400. `unix_now` is the wall clock in
+    /// microseconds since 1970. It measures a date only when the reply has no `Date` header.
+    pub fn failure(&self, unix_now: Micros) -> Option<Failure<'static>> {
+        let asked = self.headers.asked(unix_now);
+        let kind = self.kind(asked.or(self.findings.stated).is_some())?;
+        let wait = if kind == Kind::Permanent { asked } else { self.wait(kind, asked, unix_now) };
+        Some(Failure::new(kind).with_retry_after(wait.map(|wait| wait.min(FOREVER))))
+    }
+
+    fn kind(&self, has_wait: bool) -> Option<Kind> {
+        let by_grpc = || codes::grpc(self.headers.grpc_status?.into(), has_wait);
+        let by_status = kind_of(self.status).or_else(by_grpc)?;
+        Some(match (self.findings.kind.or(self.headers.named).unwrap_or(by_status), self.status) {
+            (Kind::Quota, _) => Kind::Quota,
+            _ if self.headers.should_retry == Some(false) => Kind::Permanent,
+            _ if self.findings.kind == Some(Kind::Permanent) => Kind::Permanent,
+            // GitHub's limits arrive as 403.
+            (Kind::Permanent, 403) if has_wait || self.headers.is_exhausted() => Kind::Throttled,
+            // With a wait, 409 is an idempotency key still in use and 413 is a passing condition.
+            (Kind::Permanent, 409 | 413) if has_wait => Kind::Refused,
+            (Kind::Permanent, _) if self.headers.should_retry == Some(true) => Kind::Refused,
+            // A stored reply will be the same next time.
+            (Kind::Unknown, _) if self.headers.replayed && self.headers.should_retry.is_none() => {
+                Kind::Permanent
+            }
+            // A server that says when to come back has turned the request away.
+            (Kind::Unknown, 503) if has_wait => Kind::Refused,
+            (kind, _) => kind,
+        })
+    }
+
+    fn wait(&self, kind: Kind, asked: Option<Micros>, unix_now: Micros) -> Option<Micros> {
+        let wait = match (asked.max(self.findings.stated), self.findings.mentioned) {
+            // Gemini rounds its field down to whole seconds, and its message has the fraction.
+            (Some(stated), Some(exact)) if stated == exact - exact % SECOND => Some(exact),
+            (stated, mentioned) => stated.or(mentioned),
+        };
+        let wait = wait.or_else(|| self.headers.reset(self.status == 429, unix_now));
+        // For a daily quota Gemini may point at the next minute, though the quota lasts until midnight.
+        let misleads = kind == Kind::Quota && self.findings.daily && wait.is_none_or(|wait| wait <= MINUTE);
+        let present = self.headers.date(unix_now).or(self.headless.then_some(unix_now));
+        present.filter(|_| misleads).map(date::until_pacific_midnight).or(wait)
+    }
+}
