@@ -8,6 +8,14 @@
 
 #include "ritenta.h"
 
+// Call this before a transfer. When a reused connection dies before any reply, libcurl sends the request again by
+// itself, even a POST. So a request that is not idempotent is given a fresh connection.
+static inline ritenta_status ritenta_curl_prepare(CURL *curl, uint32_t idempotent) {
+  if (!curl) return RITENTA_ERROR_NULL;
+  curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, idempotent ? 0L : 1L);
+  return RITENTA_OK;
+}
+
 // Whether libcurl may have sent any of the request. Its count of the bytes stays 0 in version 8.7 and for protocols
 // such as SMTP, and there the start of the transfer has to stand in for it.
 static inline int ritenta_curl_may_have_sent(CURL *curl) {

@@ -103,6 +103,14 @@ static void a_post_that_libcurl_tried_to_send_again_may_have_taken_effect(void) 
   CHECK(post(url, "{}").kind == RITENTA_KIND_UNKNOWN);
 }
 
+static void a_prepared_post_is_sent_once_though_a_connection_was_free_to_reuse(void) {
+  char url[256];
+  snprintf(url, sizeof url, "%s", ask("scripts", "{\"replies\": [{\"fault\": \"close\"}, {}]}"));
+  OK(ritenta_curl_prepare(curl, 0));
+  CHECK(post(url, "{}").kind == RITENTA_KIND_UNKNOWN);
+  OK(ritenta_curl_prepare(curl, 1));
+}
+
 static void a_mail_whose_reply_is_lost_may_have_gone(void) {
   static const char *const answers[] = {"250 ok\r\n", "250 ok\r\n", "250 ok\r\n", "354 go\r\n", NULL};
   char url[64];
@@ -141,6 +149,7 @@ int main(int count, char **arguments) {
   TEST(a_dead_port_is_refused_even_after_a_reply_on_the_same_handle());
   TEST(a_redirect_leaves_an_idempotent_request_in_no_doubt());
   TEST(a_post_that_libcurl_tried_to_send_again_may_have_taken_effect());
+  TEST(a_prepared_post_is_sent_once_though_a_connection_was_free_to_reuse());
   TEST(a_mail_whose_reply_is_lost_may_have_gone());
   return finish();
 }

@@ -7,6 +7,8 @@
 
 static const char POLICY[] = "{\"initialDelay\": \"2s\", \"jitter\": \"+30%\", \"deadline\": \"55s\"}";
 static const char PROMPT[] = "{\"contents\": [{\"parts\": [{\"text\": \"Say hello.\"}]}]}";
+// Asking for a greeting twice does no harm. Make this 0 for a request that must not be repeated, such as a payment.
+enum { IDEMPOTENT = 1 };
 
 struct body {
   char text[1 << 20];
@@ -33,7 +35,7 @@ static ritenta_outcome attempt(CURL *curl, struct body *body, uint64_t timeout) 
   // To libcurl a timeout of zero is none, so round up.
   curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout == RITENTA_NONE ? 0L : (long)(timeout / 1000 + 1));
   const CURLcode code = curl_easy_perform(curl);
-  check(ritenta_curl_outcome(curl, code, body->text, body->length, &outcome));
+  check(ritenta_curl_request_outcome(curl, IDEMPOTENT, code, body->text, body->length, &outcome));
   return outcome;
 }
 
@@ -44,6 +46,8 @@ static ritenta_step call(CURL *curl, struct body *body, const ritenta_policy *po
   uint64_t seed;
   check(ritenta_random_seed(&seed));
   check(ritenta_run_init(&run, seed));
+  check(ritenta_run_set_idempotent(&run, IDEMPOTENT));
+  check(ritenta_curl_prepare(curl, IDEMPOTENT));
   for (;;) {
     check(ritenta_run_next(&run, policy, ritenta_now(), &step));
     if (step.action == RITENTA_ACTION_ATTEMPT) {

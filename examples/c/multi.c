@@ -82,6 +82,7 @@ static void start(const ritenta_action *action) {
   transfer->attempt = action->attempt;
   transfer->times_out_at = after(action->timeout);
   check(ritenta_scanner_init(&transfer->scanner));
+  check(ritenta_curl_prepare(transfer->curl, 1));  // Pass 0 for a request that must not be sent twice.
   curl_easy_setopt(transfer->curl, CURLOPT_URL, url);
   curl_easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, headers);
   curl_easy_setopt(transfer->curl, CURLOPT_POSTFIELDS, PROMPT);
