@@ -1,12 +1,24 @@
 // Pulls fields out of whatever was thrown, with no import of the library that threw it. What they mean is in
-// core/src/host/javascript.rs. A thrown value may be anything, so no getter or proxy can make these throw.
+// core/src/classify/javascript.rs. A thrown value may be anything, so no getter or proxy can make these throw.
 
 import { isOwn } from "../errors.js";
+import { builtin } from "../platform.js";
 import { isObject, reportOf } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
 
 /** More than any server sends, and few enough for a whole chain to cross into wasm. */
 const MAX_HEADERS = 256;
+
+/** The aborts of requests that had a timeout of Google's SDK. */
+const timedAborts = new WeakSet<object>();
+
+// That SDK reports its timeout as a plain abort, and the fetch of Node 24 empties the stack that would tell the two
+// apart. Only the request shows it, by the header in which the SDK tells the server of the timeout.
+tryTo(() =>
+  builtin<Anything>("node:diagnostics_channel").subscribe("undici:request:error", ({ request, error }: Anything) =>
+    tryTo(() => /x-server-timeout/i.test(`${request.headers}`) && timedAborts.add(error)),
+  ),
+);
 
 // biome-ignore lint/suspicious/noExplicitAny: the shapes are other libraries', and each field is checked as it is read.
 type Anything = any;
@@ -71,7 +83,7 @@ export function headerPairs(headers: Anything): [string, string][] {
 }
 
 function bodyOf(error: Anything): string | undefined {
-  if (error.$metadata) return text(JSON.stringify({ __type: error.name, message: error.message }));
+  if (error.$metadata || error.$fault) return text(JSON.stringify({ __type: error.name, message: error.message }));
   // In turn: OpenAI and Anthropic, the AI SDK, axios, got, ky, Stripe, and undici.
   const { response } = error;
   const bodies = [error.error, error.responseBody, response?.data, response?.body, error.data, error.raw, error.body];
@@ -88,7 +100,6 @@ function textOf(body: unknown): string | undefined {
 
 export interface Description {
   status?: number | undefined;
-  redirected?: boolean;
   [field: string]: unknown;
 }
 
@@ -127,16 +138,20 @@ export function describe(error: Anything): Description {
       smtp: typeof response === "string" && "command" in error ? number(error.responseCode) : undefined,
       digest: text(error.digest),
       syscall: text(error.syscall),
-      trace: name === "AbortError" ? text(error.stack) : undefined,
+      trace: /^(Abort|Mongo)/.test(name) ? text(error.stack) : undefined,
+      hadTimeout: timedAborts.has(error),
       retryAfter: number(error.retryAfter) ?? (isOwn(error) ? reportOf(error)?.retryAfter : undefined),
       status: [...statuses, error.$metadata?.httpStatusCode].find(httpStatus),
       headers: headers && headerPairs(headers),
       body: tryTo(() => bodyOf(error)),
-      // In turn: the marks of fetch, of axios and of got.
-      redirected:
+      // In turn: a redirect of fetch, of axios and of got, and a retry of got, of axios-retry and of the AWS SDK.
+      resent:
         (response ?? error).redirected === true ||
         (request?._redirectable ?? request)?._isRedirect === true ||
-        request?.redirectUrls?.length > 0,
+        request?.redirectUrls?.length > 0 ||
+        request?.retryCount > 0 ||
+        error.config?.["axios-retry"]?.retryCount > 0 ||
+        error.$metadata?.attempts > 1,
       ...grpcFields(error),
     };
   });

@@ -79,12 +79,7 @@ test("an SDK's own timeout is retried, and its abort is not", async () => {
   setTimeout(() => caller.abort(), 20);
   const cancelled = retry(({ signal }) => gemini({ abortSignal: signal })(), { signal: caller.signal });
   assert.equal(await rejection(cancelled), caller.signal.reason);
-  // Only its stack shows that this abort is the SDK's, and Node 24 leaves the stack empty.
-  const timingOut = gemini({ httpOptions: { timeout: 20 } });
-  assert.equal(
-    await reasonOf(timingOut),
-    (await rejection(timingOut())).stack.includes("\n") ? "attempts" : "cancelled",
-  );
+  assert.equal(await reasonOf(gemini({ httpOptions: { timeout: 200 } })), "attempts");
   assert.equal(await reasonOf(() => axios.get(url, { timeout: 20, proxy: false })), "attempts");
   assert.equal(await reasonOf(() => fetch(url, { signal: AbortSignal.timeout(20) })), "attempts");
   assert.equal(await reasonOf(() => openai(url).create(chat, { signal: AbortSignal.abort() })), "cancelled");

@@ -23,6 +23,8 @@ pub enum Clue {
     BadCertificate,
     /// A programming error, unless a cause shows otherwise.
     Bug,
+    /// A reply came, and did not parse or validate, or a filter had emptied it. A cause may say more.
+    Unusable,
 }
 
 /// What only a message tells, with `|` between the phrases. The first row that has one of them decides.
@@ -54,7 +56,7 @@ impl Diagnosis {
     /// Adds the next cause's clue, and the wait that it states in a field of its own.
     pub fn add(&mut self, clue: Option<Clue>, wait: Option<Micros>) {
         let replaces = match (self.clue, clue) {
-            (_, None) | (Some(_), Some(Clue::Bug)) => false,
+            (_, None) | (Some(_), Some(Clue::Bug | Clue::Unusable)) => false,
             (Some(Clue::Certain(Kind::Refused)), Some(Clue::BadCertificate)) => true,
             _ => self.is_open(),
         };
@@ -118,6 +120,7 @@ impl Diagnosis {
             (Some(Clue::Vague), _) => of(Kind::Unknown),
             (Some(Clue::BadCertificate), _) => Finding { rejected: true, ..of(Kind::Permanent) },
             (Some(Clue::Bug), _) => Finding { local: true, ..of(Kind::Permanent) },
+            (Some(Clue::Unusable), _) => Finding { blameless: true, ..Finding::default() },
             (None, _) if self.wait.is_some() => of(Kind::Throttled),
             (None, Some(guess)) => Finding { doubt: true, ..guess.into() },
             (None, None) => Finding::default(),

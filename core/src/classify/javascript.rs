@@ -2,13 +2,14 @@
 //!
 //! The binding describes each error of a chain as an object with whichever of these fields it found: `name`,
 //! `class`, `own`, `message`, `code`, `kind`, `number` (a code that is one), `errno`, `sqlState`, `errcode`, `labels`,
-//! `isClose`, `isGroup`, `smtp`, `grpc`, `digest`, `syscall`, `trace`, `retryAfter` (in milliseconds), `redirected`,
-//! `status`, `headers` (pairs) and `body`.
+//! `isClose`, `isGroup`, `smtp`, `grpc`, `digest`, `syscall`, `trace`, `hadTimeout`,
+//! `retryAfter` (in milliseconds), `resent`
+//! (after a redirect, or a try of the library's own), `status`, `headers` (pairs) and `body`.
 
 use alloc::format;
 use alloc::vec::Vec;
 
-use super::diagnosis::Clue::{self, BadCertificate, Bug, Certain, Vague};
+use super::diagnosis::Clue::{self, BadCertificate, Bug, Certain, Unusable, Vague};
 use super::diagnosis::{self, Diagnosis, Phrases};
 use super::protocols::{self, Protocol};
 use crate::facts::{Finding, Interruption};
@@ -39,8 +40,18 @@ const NAMES: &[(Clue, &str)] = &[
          PoolClearedError MongoPoolClearedError SocketClosedUnexpectedlyError ConnectionTimeoutError \
          SocketTimeoutError ClientClosedError MaxRetriesPerRequestError ClusterAllFailedError",
     ),
+    (
+        Unusable,
+        "ZodError $ZodError ValiError AI_JSONParseError AI_TypeValidationError AI_NoObjectGeneratedError \
+         AI_InvalidToolInputError LengthFinishReasonError ContentFilterFinishReasonError OutputParserException",
+    ),
     (Bug, "TypeError RangeError ReferenceError SyntaxError EvalError URIError AssertionError"),
 ];
+
+/// The errors of libraries that by default send a request again by themselves, and leave no sign of it. Stripe's SDK
+/// does so even with its retries off, ioredis after it reconnects, and MongoDB's driver for a write. node-redis gives
+/// the same error for one command as for a pipeline of which a part has run.
+const MAY_HIDE_A_TRY: &str = "Stripe* MongoServerSelectionError MongoWaitQueueTimeoutError ReplyError SimpleError ErrorReply BlobError";
 
 /// The codes of axios, mysql2, postgres.js, Nodemailer and Prisma's driver adapters that [`Domain`] does not have.
 const CODES: &[(Clue, &str)] = &[
@@ -94,7 +105,8 @@ fn interruption(errors: &[Node]) -> Option<Interruption> {
 /// so only the run's own signal cancels a call of that SDK.
 fn is_false_abort(error: &Node) -> bool {
     let says = |field, phrase| contains(error.get(field).text().as_bytes(), phrase);
-    says("trace", "/genai/")
+    (error.get("hadTimeout").is(true) && says("name", "AbortError"))
+        || says("trace", "/genai/")
         || says("trace", "Models.generateContent")
         || says("message", "due to connection close")
 }
@@ -108,7 +120,7 @@ pub fn diagnose(chain: &Node, members: &[Finding], unix_now: Micros) -> Finding 
             None => diagnosis
                 .add(by_code(error).or_else(|| by_words(error)), error.get("retryAfter").scaled(MILLISECOND)),
         }
-        if error.get("redirected").is(true) {
+        if error.get("resent").is(true) || may_hide_a_try(error) {
             diagnosis.add_doubt();
         }
         if error.get("isGroup").is(true) {
@@ -117,6 +129,13 @@ pub fn diagnose(chain: &Node, members: &[Finding], unix_now: Micros) -> Finding 
     }
     let found = diagnosis.finding();
     Finding { interruption: interruption(chain.items()).or(found.interruption), ..found }
+}
+
+fn may_hide_a_try(error: &Node) -> bool {
+    let says = |field, phrase| contains(error.get(field).text().as_bytes(), phrase);
+    let is_first_try =
+        is_listed("StripeConnectionError", error, &["class"]) && !says("message", "was retried");
+    is_listed(MAY_HIDE_A_TRY, error, &["class"]) && !is_first_try && !says("trace", "Topology._connect")
 }
 
 fn by_reply(error: &Node, unix_now: Micros) -> Option<Finding> {
@@ -211,12 +230,12 @@ fn by_phrase(error: &Node) -> Option<Clue> {
 
 fn by_words(error: &Node) -> Option<Clue> {
     find(OWN, error, &["own"]).or_else(|| match find(NAMES, error, &["name", "class"]) {
-        // A reply that is not the JSON it should be is the other side's fault.
+        // A reply that is not the JSON it should be is no fault of the program.
         Some(Bug)
             if is_listed("SyntaxError", error, &["name"])
                 && contains(error.get("message").text().as_bytes(), "JSON") =>
         {
-            None
+            Some(Unusable)
         }
         _ if is_false_abort(error) => Some(Vague),
         by_name => by_phrase(error).or(by_name),

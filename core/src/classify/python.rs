@@ -6,7 +6,7 @@
 use alloc::format;
 use alloc::string::String;
 
-use super::diagnosis::Clue::{self, BadCertificate, Bug, Certain, Vague};
+use super::diagnosis::Clue::{self, BadCertificate, Bug, Certain, Unusable, Vague};
 use super::diagnosis::{Phrases, by_phrase};
 use super::protocols::Protocol::{self, Public};
 use crate::Domain;
@@ -59,7 +59,14 @@ const CLASSES: &[(Clue, &str)] = &[
          aiohttp.ClientConnectionError openai.APIConnectionError anthropic.APIConnectionError \
          stripe.APIConnectionError botocore.ConnectionError psycopg.OperationalError \
          asyncpg.ConnectionDoesNotExistError pymysql.InterfaceError sqlalchemy.DisconnectionError \
-         redis.ConnectionError redis.TimeoutError pymongo.ConnectionFailure",
+         redis.ConnectionError redis.TimeoutError pymongo.ConnectionFailure ollama.ResponseError",
+    ),
+    (
+        Unusable,
+        "json.JSONDecodeError pydantic_core.ValidationError jsonschema.ValidationError msgspec.DecodeError \
+         openai.LengthFinishReasonError openai.ContentFilterFinishReasonError openai.APIResponseValidationError \
+         anthropic.APIResponseValidationError langchain_core.OutputParserException \
+         pydantic_ai.UnexpectedModelBehavior",
     ),
     (
         Bug,

@@ -10,7 +10,7 @@ import express from "express";
 import got from "got";
 import ky from "ky";
 import nodemailer from "nodemailer";
-import { createFetch, reportOf } from "ritenta";
+import { createFetch, reportOf, retry } from "ritenta";
 import { SMTPServer } from "smtp-server";
 import Stripe from "stripe";
 import { Agent, interceptors, request } from "undici";
@@ -22,8 +22,8 @@ after(() => faults.stop());
 const urlOf = async (reply) => (await faults.replies(reply)).url;
 
 const credentials = { accessKeyId: "none", secretAccessKey: "none" };
-const aws = (endpoint) =>
-  new DynamoDB({ endpoint, region: "us-east-1", credentials, maxAttempts: 1, defaultsMode: "standard" }).listTables({});
+const aws = (endpoint, maxAttempts = 1) =>
+  new DynamoDB({ endpoint, region: "us-east-1", credentials, maxAttempts, defaultsMode: "standard" }).listTables({});
 
 /** Stripe's SDK takes no base path, so the script's goes before that of the call. */
 function stripe(url) {
@@ -83,14 +83,25 @@ test("the AWS SDK: the name, the headers and the message are read", async () => 
   await fails(named(500, "InternalServerError", "No"), "unknown");
 });
 
-test("Stripe's SDK: the status, the headers and the code are read", async () => {
+test("Stripe's SDK: the status, the headers and the code are read, and no reply proves that nothing happened", async () => {
   const coded = (status, code, headers) => async () =>
     stripe(await urlOf({ status, headers, json: { error: { code } } }));
-  await fails(coded(429, "rate_limit", { "retry-after": "7" }), "throttled", 7000);
-  await fails(coded(409, "idempotency_key_in_use"), "refused");
+  await fails(coded(429, "rate_limit", { "retry-after": "7" }), "unknown", 7000);
+  await fails(coded(409, "idempotency_key_in_use"), "unknown");
   await fails(coded(500), "unknown");
   await fails(coded(402, "card_declined"), "permanent");
 });
+
+for (const [name, call, limit] of [
+  ["Stripe's SDK", stripe, { status: 429, json: { error: { code: "rate_limit" } } }],
+  ["the AWS SDK", (url) => aws(url, 2), { status: 400, json: { __type: "ThrottlingException" } }],
+]) {
+  test(`${name}: a limit that its own second try meets is in doubt`, async () => {
+    const script = await faults.replies({ fault: "reset" }, limit);
+    const error = await retry(() => call(script.url), { idempotent: false }).catch((thrown) => thrown);
+    assert.deepEqual([reportOf(error).reason, (await script.requests()).length], ["unsafe", 2]);
+  });
+}
 
 test("grpc-js: a status, its pushback and its RetryInfo are read, and a failure after the handler is unknown", async (t) => {
   const [same, server] = [(bytes) => bytes, new grpc.Server()];

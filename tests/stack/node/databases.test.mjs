@@ -99,13 +99,14 @@ for (const [name, connect] of Object.entries(REDIS)) {
     const server = await serverFor(t, "redis");
     const send = await connect(server.url);
     await fails(() => connect(dead("redis")), "refused");
+    // A refusal may be that of a command that ioredis sent again, or of one part of a pipeline of node-redis.
     for (const word of ["LOADING", "TRYAGAIN", "CLUSTERDOWN"]) {
-      await fails(() => send("EVAL", `return redis.error_reply('${word} not now')`, "0"), "refused");
+      await fails(() => send("EVAL", `return redis.error_reply('${word} not now')`, "0"), "unknown");
     }
     await send("SET", "text", "a");
     await fails(() => send("LPUSH", "text", "1"), "permanent");
     await send("REPLICAOF", "127.0.0.1", new URL(faults.dead).port);
-    await fails(() => send("INCR", "n"), "refused");
+    await fails(() => send("INCR", "n"), "unknown");
     await fails(
       () => Promise.all([send("XREAD", "BLOCK", "0", "STREAMS", "empty", "$"), server.tell("stop")]),
       "unknown",
@@ -142,5 +143,12 @@ test("mongodb", async (t) => {
     await fails(() => orders.insertOne({}), "unknown");
   }
   await Promise.all([one.endSession(), other.endSession()]);
+
+  // The driver's own second try of a write finds no server.
+  const retrying = open({ replicaSet: "one", retryWrites: true, serverSelectionTimeoutMS: 1000, appName: "lost" });
+  await retrying.connect();
+  const data = { failCommands: ["insert", "hello", "isMaster"], closeConnection: true, appName: "lost" };
+  await client.db("admin").command({ configureFailPoint: "failCommand", mode: "alwaysOn", data });
+  await fails(() => retrying.db("shop").collection("orders").insertOne({}), "unknown");
   await client.close();
 });

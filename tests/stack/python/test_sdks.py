@@ -3,6 +3,7 @@
 import anthropic
 import boto3
 import litellm
+import openai
 import pytest
 import stripe
 from botocore.config import Config
@@ -13,8 +14,8 @@ from ritenta import Failure
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydantic")
 
 
-def aws(service, url, timeout=60):
-    config = Config(retries={"total_max_attempts": 1}, read_timeout=timeout, s3={"addressing_style": "path"})
+def aws(service, url, timeout=60, attempts=1):
+    config = Config(retries={"total_max_attempts": attempts}, read_timeout=timeout, s3={"addressing_style": "path"})
     keys = {"aws_access_key_id": "none", "aws_secret_access_key": "none"}
     return boto3.client(service, endpoint_url=url, region_name="us-east-1", config=config, **keys)
 
@@ -64,8 +65,8 @@ def test_a_dead_port_is_refused(faults_server, call):
         (with_dynamodb, named(400, "ProvisionedThroughputExceededException"), "throttled"),
         (with_dynamodb, named(400, "ValidationException"), "permanent"),
         (with_dynamodb, named(500, "InternalServerError"), "unknown"),
-        (with_stripe, coded(429, "rate_limit"), "throttled"),
-        (with_stripe, coded(409, "idempotency_key_in_use"), "refused"),
+        (with_stripe, coded(429, "rate_limit"), "unknown"),
+        (with_stripe, coded(409, "idempotency_key_in_use"), "unknown"),
         (with_stripe, coded(500, None), "unknown"),
         (with_stripe, coded(500, None, headers={"stripe-should-retry": "false"}), "permanent"),
         (with_stripe, coded(402, "card_declined"), "permanent"),
@@ -83,13 +84,26 @@ def test_a_reply_has_its_kind(faults_server, call, reply, kind):
     ("call", "reply"),
     [
         (with_dynamodb, named(400, "ThrottlingException", headers={"x-amz-retry-after": "7000"})),
-        (with_stripe, coded(429, "rate_limit", headers={"retry-after": "7"})),
         (with_litellm, {"openai": "rate-limit", "waitMs": 7000}),
         (with_litellm_gemini, {"gemini": "minute", "waitMs": 7000}),
     ],
 )
 def test_a_servers_wait_is_found(faults_server, call, reply):
     assert failure_of(call, faults_server.script(reply).url) == Failure("throttled", retry_after=7)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda url: aws("dynamodb", url, attempts=2).list_tables(),
+        lambda url: openai.OpenAI(base_url=url, api_key="none", max_retries=1).models.list(),
+        lambda url: anthropic.Anthropic(base_url=url, api_key="none", max_retries=1).models.list(),
+    ],
+    ids=["boto3", "openai", "anthropic"],
+)
+def test_a_limit_that_a_librarys_own_second_try_meets_is_in_doubt(faults_server, call):
+    script = faults_server.script({"fault": "reset"}, named(429, "ThrottlingException"))
+    assert (kind_of(call, script.url), script.count) == ("unknown", 2)
 
 
 def test_geminis_daily_quota_lasts_until_midnight_through_litellm(faults_server):

@@ -30,6 +30,12 @@ def test_redis_py(redis_server, faults_server):
     assert kind_of(client.pipeline(transaction=False).execute_command("QUIT").incr("n").execute) == "unknown"
 
 
+def test_a_refusal_that_redis_pys_own_second_try_meets_is_in_doubt(redis_server, faults_server):
+    client = redis.Redis.from_url(redis_server.url, retry=Retry(NoBackoff(), 1))
+    assert kind_of(client.eval, "return redis.error_reply('LOADING not now')", 0) == "unknown"
+    assert kind_of(redis.Redis.from_url(faults_server.dead_url().replace("http", "redis")).incr, "n") == "refused"
+
+
 def test_pymongo(mongodb_server):
     with pymongo.MongoClient(mongodb_server.url, replicaSet="one", serverSelectionTimeoutMS=100) as early:
         assert kind_of(early.shop.orders.insert_one, {}) == "refused"

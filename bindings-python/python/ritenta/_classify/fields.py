@@ -16,14 +16,30 @@ _STATUS_FIELDS = ("status_code", "status", "http_status", "code")
 _MESSAGE_LIMIT = 1024
 _TYPES_KEPT = 512
 
-_REDIRECTING = {
-    ("requests", "resolve_redirects"): "url",
-    ("urllib", "http_error_302"): "newurl",
-    ("httpx", "_send_handling_redirects"): "history",
-    ("httpx2", "_send_handling_redirects"): "history",
-    ("aiohttp", "_request"): "history",
+_EARLIER_REQUESTS: dict[tuple[str, str], Callable[[dict[str, Any], BaseException], object]] = {
+    ("requests", "resolve_redirects"): lambda local, _: local.get("url"),
+    ("urllib", "http_error_302"): lambda local, _: local.get("newurl"),
+    ("httpx", "_send_handling_redirects"): lambda local, _: local.get("history"),
+    ("httpx2", "_send_handling_redirects"): lambda local, _: local.get("history"),
+    ("aiohttp", "_request"): lambda local, _: local.get("history"),
+    ("urllib3", "urlopen"): lambda local, _: getattr(local.get("retries"), "history", None),
+    ("botocore", "_send_request"): lambda local, _: local.get("attempts", 1) > 1,
+    ("stripe", "_request_with_retries_internal"): lambda local, _: local.get("num_retries"),
+    ("stripe", "_request_with_retries_internal_async"): lambda local, _: local.get("num_retries"),
+    # Stripe's SDK keeps no count of the tries that came before a reply.
+    ("stripe", "handle_error_response"): lambda *_: True,
+    ("google", "retry_target"): lambda local, _: len(local.get("error_list", ())) > 1,
+    ("tenacity", "__call__"): lambda local, _: getattr(local.get("retry_state"), "attempt_number", 1) > 1,
+    ("pymongo", "run"): lambda local, error: getattr(local.get("self"), "_last_error", None) not in (None, error),
+    # The count includes the last failure if redis-py would retry that too.
+    ("redis", "call_with_retry"): lambda local, error: (
+        local.get("failures", 0) > isinstance(error, getattr(local.get("self"), "_supported_errors", ()))
+    ),
 }
-"""The function in which each client follows a redirect, and the variable that is set once it has."""
+"""The functions in which libraries follow a redirect or try again, and how their variables show that they have."""
+
+_CONNECTING = {("redis", "get_connection")}
+"""The functions below which no try can have sent a command."""
 
 _families: dict[type, _core.Family] = {}
 
@@ -66,13 +82,21 @@ def replaces(error: BaseException, handled: BaseException) -> bool:
     return steps[-1].tb_frame.f_code.co_code[steps[-1].tb_lasti] == opcode.opmap["RAISE_VARARGS"]
 
 
-def was_redirected(error: BaseException) -> bool:
-    """An error with no response does not show an earlier redirect, so this also reads the client's stack frames."""
-    if getattr(getattr(error, "response", error), "history", None):
+def follows_a_request(error: BaseException) -> bool:
+    """Whether the library sent another request before the one that failed. Often only its stack frames show that."""
+    response = getattr(error, "response", error)
+    if getattr(response, "history", None):
+        return True
+    if isinstance(response, dict) and response.get("ResponseMetadata", {}).get("RetryAttempts"):
+        return True
+    # The SDKs of OpenAI and Anthropic, and others from the same generator, number their tries.
+    if getattr(vars(error).get("request"), "headers", {}).get("x-stainless-retry-count", "0") != "0":
         return True
     for frame in (step.tb_frame for step in _steps(error)):
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if (variable := _REDIRECTING.get((package, frame.f_code.co_name))) and frame.f_locals.get(variable):
+        function = (frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_name)
+        if function in _CONNECTING:
+            break
+        if (shows := _EARLIER_REQUESTS.get(function)) and shows(frame.f_locals, error):
             return True
     return False
 
