@@ -574,6 +574,10 @@ typedef struct ritenta_event {
   uint32_t local;
   // Failed: not 0 if you do not want it retried. The shared objects still hear what the service did.
   uint32_t declined;
+  // Failed: not 0 if this target cannot serve this request, as when a prompt is too long for it, and another may.
+  uint32_t failover;
+  // Failed: not 0 if the service works and this request alone failed, as when a content filter refused it.
+  uint32_t blameless;
   struct ritenta_allowance allowance;
 } ritenta_event;
 

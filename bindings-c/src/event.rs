@@ -56,6 +56,10 @@ pub struct ritenta_event {
     pub local: u32,
     /// Failed: not 0 if you do not want it retried. The shared objects still hear what the service did.
     pub declined: u32,
+    /// Failed: not 0 if this target cannot serve this request, as when a prompt is too long for it, and another may.
+    pub failover: u32,
+    /// Failed: not 0 if the service works and this request alone failed, as when a content filter refused it.
+    pub blameless: u32,
     pub allowance: ritenta_allowance,
 }
 
@@ -71,6 +75,8 @@ impl ritenta_event {
             rejected: found.rejected.into(),
             local: found.local.into(),
             declined: 0,
+            failover: found.failover.into(),
+            blameless: found.blameless.into(),
             allowance: ritenta_allowance { opaque: [0; 16] },
         }
     }
@@ -115,7 +121,9 @@ impl ritenta_event {
             doubt: self.doubt != 0,
             rejected: self.rejected != 0,
             local: self.local != 0,
-            ..Finding::default()
+            failover: self.failover != 0,
+            blameless: self.blameless != 0,
+            interruption: None,
         };
         Ok(Event::Failed { attempt: self.attempt, finding, choice })
     }

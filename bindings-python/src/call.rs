@@ -219,6 +219,7 @@ pub struct Described {
     kind: Option<String>,
     retry_after: Option<f64>,
     class_: Option<String>,
+    failover: Option<bool>,
 }
 
 impl Described {
@@ -227,7 +228,7 @@ impl Described {
             kind: self.kind.as_deref().map(kind_named).transpose()?,
             retry_after: self.retry_after.map(|wait| micros("retry_after", wait)).transpose()?,
             class: self.class_.as_deref(),
-            failover: None,
+            failover: self.failover,
         })
     }
 }

@@ -103,9 +103,11 @@ impl Finding {
         self.0.wants_choice()
     }
 
-    /// The kind and the server's wait, or `None` if nothing was recognised.
-    fn classification(&self) -> Option<(&'static str, Option<f64>)> {
-        self.0.classification().map(|failure| (failure.kind.name(), failure.retry_after.map(seconds)))
+    /// The kind, the server's wait and whether to fail over, or `None` if nothing was recognised.
+    fn classification(&self) -> Option<(&'static str, Option<f64>, bool)> {
+        self.0
+            .classification()
+            .map(|failure| (failure.kind.name(), failure.retry_after.map(seconds), self.0.failover))
     }
 }
 

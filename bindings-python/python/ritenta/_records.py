@@ -23,18 +23,27 @@ class Failure:
     """The wait that the server asked for."""
     class_: str | None
     """One of the policy's classes."""
+    failover: bool | None = None
+    """Whether this target cannot serve this request, though another may. Left out, it comes from the error."""
 
     def __init__(
-        self, kind: Kind | None = None, *, retry_after: Duration | None = None, class_: str | None = None
+        self,
+        kind: Kind | None = None,
+        *,
+        retry_after: Duration | None = None,
+        class_: str | None = None,
+        failover: bool | None = None,
     ) -> None:
         if kind is not None:
             _core.check_kind(kind)
         if not isinstance(class_, str | None):
             raise refuse("class_", "must be the name of one of the policy's classes", class_)
+        if not isinstance(failover, bool | None):
+            raise refuse("failover", "must be True or False", failover)
         # A server may ask for more than the 100 years that a setting takes.
         if retry_after is not None and not (type(retry_after) in (int, float) and retry_after >= 0):  # type: ignore[operator]
             retry_after = _core.duration("retry_after", retry_after)
-        vars(self).update(kind=kind, retry_after=retry_after, class_=class_)
+        vars(self).update(kind=kind, retry_after=retry_after, class_=class_, failover=failover)
 
 
 @dataclass(frozen=True)

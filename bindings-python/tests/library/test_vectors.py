@@ -74,6 +74,7 @@ def test_a_bad_document_is_refused_with_its_cause(case):
 def test_a_reply_gives_its_kind_and_wait(case):
     failure = ritenta.classify_reply(case["status"], case.get("headers"), case.get("body"))
     assert (failure and failure.kind) == case["kind"]
+    assert (failure and failure.failover) == case.get("failover")
     expected = case.get("retryAfterMs")
     assert micros(failure and failure.retry_after) == (None if expected is None else round(expected * 1000))
 

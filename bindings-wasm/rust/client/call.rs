@@ -122,7 +122,12 @@ pub fn call_failed(
             let kind = Some(item(choice, 0)).filter(|kind| !kind.is_null_or_undefined());
             let (kind, retry_after) =
                 (kind.as_ref().map(kind_named).transpose()?, item(choice, 1).as_f64().map(micros));
-            Choice::Described { kind, retry_after, class: class.as_deref(), failover: None }
+            Choice::Described {
+                kind,
+                retry_after,
+                class: class.as_deref(),
+                failover: item(choice, 3).as_bool(),
+            }
         }
     };
     handle(uses, lend, Event::Failed { attempt, finding: finding::import(found), choice }, now);

@@ -8,7 +8,7 @@ export type Choice =
   | "transient"
   | "retry"
   | "stop"
-  | readonly [kind: unknown, retryAfter: number | undefined, name: string | undefined];
+  | readonly [kind: unknown, retryAfter: number | undefined, name: string | undefined, failover: boolean | undefined];
 
 type Rule = (failure: unknown) => unknown;
 

@@ -12,6 +12,8 @@ export interface Failure {
   retryAfter?: Duration | null | undefined;
   /** One of the policy's `classes`. */
   class?: string | null | undefined;
+  /** This target cannot serve this request, and another may. */
+  failover?: boolean | null | undefined;
 }
 
 /** A failure, as Ritenta found it. */
@@ -87,19 +89,26 @@ export function examineReply(status: number, headers: unknown, body: unknown): F
   return wasm.classify_reply({ status, headers: headerPairs(headers), body: usable }, Date.now());
 }
 
-/** @internal Checks the wait and the class of a caller's failure. The core checks its kind. */
-export function readFailure(failure: Partial<Failure>): [retryAfter: number | undefined, name: string | undefined] {
-  const name = failure.class ?? undefined;
+/** @internal Checks the fields of a caller's failure. The core checks its kind. */
+export function readFailure(
+  failure: Partial<Failure>,
+): [retryAfter: number | undefined, name: string | undefined, failover: boolean | undefined] {
+  const [wait, name, failover] = [
+    failure.retryAfter ?? undefined,
+    failure.class ?? undefined,
+    failure.failover ?? undefined,
+  ];
   if (name !== undefined && typeof name !== "string") throw badOption("class", "must be the name of a class", name);
-  const wait = failure.retryAfter ?? undefined;
+  if (failover !== undefined && typeof failover !== "boolean")
+    throw badOption("failover", "must be true or false", failover);
   // A server may ask for longer than any option can be.
-  if (wait === undefined || (typeof wait === "number" && wait >= 0)) return [wait, name];
-  return [checked(() => core().wasm.duration("retryAfter", wait)), name];
+  if (wait === undefined || (typeof wait === "number" && wait >= 0)) return [wait, name, failover];
+  return [checked(() => core().wasm.duration("retryAfter", wait)), name, failover];
 }
 
 function classification(found: Found | undefined): Classification | undefined {
-  const [kind, retryAfter]: Partial<Found> = found ? core().wasm.classification(found) : [];
-  return kind && { kind, retryAfter };
+  const [kind, retryAfter, failover] = found ? core().wasm.classification(found) : [];
+  return kind && { kind, retryAfter, ...(failover && { failover }) };
 }
 
 /** What an error and its causes show, or `undefined` if Ritenta knows none of them. */

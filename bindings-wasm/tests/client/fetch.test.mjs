@@ -174,7 +174,7 @@ test("an error body that is cut off leaves the status and headers to count", asy
 test("a response is still readable when the run stops after the wait for it", async () => {
   const clock = Object.assign(new VirtualClock(), { sleep: async () => clock.advance(60_000) });
   const response = await createFetch({ deadline: "50s", clock })(
-    (await faults.replies({ status: 408, body: "late" })).url,
+    (await faults.replies({ status: 425, body: "late" })).url,
   );
   assert.deepEqual([summary(response), await response.text()], ["deadline refused 1", "late"]);
 });

@@ -51,9 +51,10 @@ for (const { name, text, mentions } of vectors("bad-policies")) {
   });
 }
 
-for (const { name, status, headers, body, kind, retryAfterMs } of vectors("replies")) {
+for (const { name, status, headers, body, kind, retryAfterMs, failover } of vectors("replies")) {
   test(`reply: ${name}`, () => {
-    const expected = kind === null ? undefined : { kind, retryAfter: retryAfterMs ?? undefined };
+    const expected =
+      kind === null ? undefined : { kind, retryAfter: retryAfterMs ?? undefined, ...(failover && { failover }) };
     assert.deepEqual(classifyReply({ status, headers, body }), expected);
     assert.deepEqual(classifyReply({ status, headers: new Headers(headers), body: Buffer.from(body ?? "") }), expected);
     assert.deepEqual(classifyError(errorWith({ response: { status, headers, data: body } })), expected);

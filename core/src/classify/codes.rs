@@ -121,7 +121,7 @@ const PRISMA: Table = &[
 ];
 
 /// The throttles and transient errors of botocore's `retries/standard.py`. AWS sends most of them as 400. Bedrock
-/// sends a model that ran out of time as 408, though it had the whole request.
+/// sends a model that ran out of time as 408, one that broke as 424, and a failure inside a stream with no status.
 const AWS: Table = &[
     (
         Throttled,
@@ -130,7 +130,11 @@ const AWS: Table = &[
          BandwidthLimitExceeded LimitExceededException SlowDown EC2ThrottledException",
     ),
     (Refused, "PriorRequestNotComplete TransactionConflictException"),
-    (Unknown, "RequestTimeout RequestTimeoutException TransactionInProgressException ModelTimeoutException"),
+    (
+        Unknown,
+        "RequestTimeout RequestTimeoutException TransactionInProgressException ModelTimeoutException \
+         ModelStreamErrorException ModelErrorException InternalServerException ServiceUnavailableException",
+    ),
 ];
 
 /// AWS may put a namespace before an error's name, and an address or a culprit after it.

@@ -105,8 +105,48 @@ fn replies_give_their_kind_and_wait() {
             (failure.map(|failure| failure.kind.name()), failure.and_then(|failure| failure.retry_after));
         let wait = case["retryAfterMs"].as_f64().map(|wait| (wait * 1000.0).round() as u64);
         assert_eq!(found, (case["kind"].as_str(), wait), "{}", case["name"]);
-        let rejected = reply.finding(CHRISTMAS_2026).is_some_and(|finding| finding.rejected);
-        assert_eq!(rejected, case["rejected"] == true, "{}", case["name"]);
+        let finding = reply.finding(CHRISTMAS_2026).unwrap_or_default();
+        let expected = ["rejected", "failover", "blameless"].map(|flag| case[flag] == true);
+        assert_eq!([finding.rejected, finding.failover, finding.blameless], expected, "{}", case["name"]);
+    }
+}
+
+fn with_headers(status: u16, lines: &[&str]) -> Reply {
+    let mut reply = Reply::new(status);
+    lines.iter().for_each(|line| reply.header_line(line.as_bytes()));
+    reply
+}
+
+#[test]
+fn the_limits_of_a_cached_reply_or_of_a_side_resource_are_not_the_services() {
+    let spent =
+        |status, last| with_headers(status, &["x-ratelimit-remaining: 0", "x-ratelimit-reset: 50", last]);
+    for (last, counts) in [
+        ("x-ratelimit-resource: core", true),
+        ("x-ratelimit-resource: search", false),
+        ("age: 0", true),
+        ("age: 31", false),
+        ("x-cache: Miss from cloudfront", true),
+        ("cf-cache-status: HIT", false),
+    ] {
+        assert_eq!(spent(200, last).allowance(0).is_some(), counts, "{last}");
+    }
+    assert!(spent(403, "x-ratelimit-resource: search").finding(0).unwrap().local);
+    assert!(!spent(403, "x-ratelimit-resource: core").finding(0).unwrap().local);
+}
+
+#[test]
+fn anthropics_limit_on_output_is_watched_when_it_runs_low() {
+    for (left, watched) in [(7_000, 40_000), (100, 8_000)] {
+        let lines = [
+            "anthropic-ratelimit-input-tokens-limit: 40000",
+            "anthropic-ratelimit-input-tokens-remaining: 39000",
+            "anthropic-ratelimit-input-tokens-reset: 2",
+            "anthropic-ratelimit-output-tokens-limit: 8000",
+            &format!("anthropic-ratelimit-output-tokens-remaining: {left}"),
+            "anthropic-ratelimit-output-tokens-reset: 50",
+        ];
+        assert_eq!(with_headers(200, &lines).allowance(0).unwrap().tokens.unwrap().limit, watched);
     }
 }
 

@@ -53,7 +53,7 @@ def classify_code(domain: Domain, code: str | int) -> Kind | None:
 
 def _failure_of(finding: _core.Finding | None) -> Failure | None:
     found = finding.classification() if finding else None
-    return Failure(found[0], retry_after=found[1]) if found else None
+    return Failure(found[0], retry_after=found[1], failover=found[2] or None) if found else None
 
 
 def examine(error: BaseException, outer: BaseException | None = None) -> Findings:
@@ -104,7 +104,7 @@ class _Walk:
                 diagnosis.add_reply(reply)
             else:
                 fields.add_error(diagnosis, error)
-            if fields.was_redirected(error):
+            if fields.follows_a_request(error):
                 diagnosis.add_doubt()
         except Exception:
             # A field that raises tells nothing, and must not take the place of the caller's error.

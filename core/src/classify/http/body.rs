@@ -1,83 +1,35 @@
-//! What an error body adds to its status. To add a provider, add its names to the tables. Fields outrank the
-//! message, which is read only where they are silent.
+//! What an error body adds to its status. Fields outrank the message, which is read only where they are silent.
 
 use alloc::string::ToString;
 
+use super::signs::{
+    DECLINED, EMPTY_OPENINGS, FILTERED, LIMITED, LONG_PERIODS, OVERLOADED, REJECTED, SPENT, STATUSES, Sign,
+    TOO_LARGE, TRANSIENT, WAITS, WAITS_MS,
+};
 use super::{Findings, Reply};
 use crate::classify::codes;
 use crate::json::Node;
 use crate::outcome::Kind;
 use crate::text::{after, after_each, contains, decimal, listed, take_while, whole};
-use crate::time::{MINUTE, Micros, SECOND, parse_duration};
+use crate::time::{DAY, MILLISECOND, MINUTE, Micros, SECOND, parse_duration};
 
 const MAX_DEPTH: u8 = 32;
 /// SDKs put a body into the `message` of another, sometimes twice over.
 const MAX_WRAPPING: usize = 3;
 
-/// Names that mean an allowance is spent. 1113 is Z.ai's empty balance.
-const SPENT: &str = "insufficient_quota credit_balance_exhausted organization_spend_limit_exceeded \
-    project_spend_limit_exceeded api_key_spend_limit_exceeded organization_usage_limit_exceeded billing_not_active \
-    billing_hard_limit_reached billing_error enforced_spend_limit_reached quota_exceeded payment_required \
-    usage_limit_reached exceeded_current_quota_error QUOTA_EXHAUSTED INSUFFICIENT_G1_CREDITS_BALANCE \
-    dailyLimitExceeded 1113";
-/// The same in the message of an error that has no type.
-const SPENT_PHRASES: &[&str] = &[
-    "per day",
-    "per-day",
-    "per month",
-    "spending cap",
-    "credits are depleted",
-    "daily limit",
-    "daily quota",
-    "monthly quota",
-];
-/// An empty account, in the message of a 402 or a 429 of any type.
-const EMPTY_PHRASES: &[&str] = &["insufficient balance", "insufficient credits", "credit balance is too low"];
-/// The same in a 400. Any shop may speak of a balance there, so these are whole openings of Anthropic's messages.
-const EMPTY_OPENINGS: &[&str] = &["Your credit balance is too low", "You have reached your specified"];
-
-/// Names with which a 503 says that the request was turned away before any work.
-const OVERLOADED: &str = "overloaded_error server_is_overloaded engine_overloaded service_unavailable* slow_down \
-    MODEL_CAPACITY_EXHAUSTED idempotency_store_unavailable";
-/// The same in a message. Google's `UNAVAILABLE` alone is not enough: `google/rpc/code.proto` warns that it is
-/// not always safe to retry.
-const OVERLOADED_PHRASES: &[&str] = &["overloaded", "high demand"];
-
-/// Names and messages with which a 400 blames the key, the account or the model.
-const REJECTED: &str = "API_KEY_* invalid_api_key model_not_found model_decommissioned";
-const REJECTED_PHRASES: &[&str] =
-    &["API key not valid", "API key expired", "Incorrect API key", "location is not supported"];
-
-/// The status that goes with an error's name, for one that arrives inside a stream. The first row that has one
-/// of the error's names decides.
-const STATUSES: &[(u16, &str)] = &[
-    (429, SPENT),
-    (429, "rate_limit* too_many_requests slow_down RESOURCE_EXHAUSTED"),
-    (503, OVERLOADED),
-    (503, "UNAVAILABLE provider_overloaded provider_unavailable"),
-    (500, "api_error server_error internal INTERNAL_* internal_server_error"),
-    (504, "timeout timeout_error deadline_exceeded vector_store_timeout"),
-    (401, "authentication* UNAUTHENTICATED invalid_api_key"),
-    (403, "permission_*"),
-    (404, "not_found* model_not_found"),
-    (400, "invalid_* failed_precondition request_too_large context_length_exceeded content_policy_violation"),
-];
-
 /// Reads the body into the reply, whose status is filled in if it is 0.
 pub(super) fn read(reply: &mut Reply, body: &[u8]) -> Option<Findings> {
-    let Some(mut document) = parse(body) else { return from_xml(body) };
-    for _ in 0..MAX_WRAPPING {
-        match parse(Error::of(&document).message()) {
-            Some(inner) if inner.first().get("error").is_object() => document = inner,
-            _ => break,
-        }
-    }
-    let error = Error::of(&document);
+    let Some(document) = parse(body) else { return from_xml(body) };
+    let outer = Error::of(&document);
+    let nested =
+        core::iter::successors(outer.nested(), |inner| Error::of(inner).nested()).take(MAX_WRAPPING).last();
+    let innermost = nested.as_ref().unwrap_or(&document);
+    let error = Error::of(innermost);
     if reply.status == 0 {
-        reply.status = error.status()?;
+        reply.status = error.status().or_else(|| outer.status())?;
     }
     // OpenRouter passes its limit's headers on inside the body.
-    if let Node::Object(headers) = error.0.get("metadata").get("headers") {
+    if let Node::Object(headers) = outer.0.get("metadata").get("headers") {
         headers.iter().for_each(|(name, value)| reply.header(name.as_bytes(), value.text().as_bytes()));
     }
     let stated = error.stated_wait();
@@ -85,17 +37,46 @@ pub(super) fn read(reply: &mut Reply, body: &[u8]) -> Option<Findings> {
         reply.header(b"retry-after", moment.to_string().as_bytes());
     }
 
-    let is_secondary_limit = matches!(reply.status, 403 | 429) && error.says(&["secondary rate"]);
+    let (status, passes) = (reply.status, find_field(innermost, &transient_flag));
+    // A gateway that failed on the way may have done part of the work, whatever the error that it quotes.
+    let is_quoted = nested.is_some() && status >= 500 && status != 503;
+    // GitHub asks for at least a minute where it gives no wait.
+    let is_secondary_limit = matches!(status, 403 | 429) && error.says(&["secondary rate"]);
+    let mentioned = mentioned_wait(error.message()).or_else(|| find_field(&document, &wait_field));
     Some(Findings {
-        kind: error.kind(reply.status),
+        kind: error.kind(status, passes).filter(|_| !is_quoted),
         stated,
-        // GitHub asks for at least a minute where it gives no wait.
-        mentioned: mentioned_wait(error.message()).or(is_secondary_limit.then_some(MINUTE)),
-        rejected: error.is_named(REJECTED)
-            || error.says(REJECTED_PHRASES)
-            || error.names().any(codes::is_aws_rejection),
+        mentioned: mentioned.or(is_secondary_limit.then_some(MINUTE)),
+        rejected: error.shows(&REJECTED) || error.names().any(codes::is_aws_rejection),
+        too_large: error.shows(&TOO_LARGE) || error.is_over_whole_limit(),
+        filtered: error.shows(&FILTERED) || !outer.0.get("metadata").get("flagged_input").text().is_empty(),
         daily: error.has_daily_limit() && !error.has_limit_of_zero(),
     })
+}
+
+/// The first field, at any depth, of which `read` makes something. A request that the body repeats is left out.
+fn find_field<T>(node: &Node, read: &dyn Fn(&[u8], &Node) -> Option<T>) -> Option<T> {
+    let Node::Object(fields) = node else {
+        return node.items().iter().find_map(|item| find_field(item, read));
+    };
+    let mut fields = fields.iter().filter(|(name, _)| !listed("input request", name.as_bytes()));
+    fields.find_map(|(name, value)| read(name.as_bytes(), value).or_else(|| find_field(value, read)))
+}
+
+fn wait_field(name: &[u8], value: &Node) -> Option<Micros> {
+    let (_, unit) =
+        [(WAITS, SECOND), (WAITS_MS, MILLISECOND)].into_iter().find(|(names, _)| listed(names, name))?;
+    let text = value.text().as_bytes();
+    // A larger number is a moment, and not a wait.
+    value
+        .scaled(unit)
+        .or_else(|| decimal(text, unit))
+        .or_else(|| parse_duration(text))
+        .filter(|wait| *wait < 365 * DAY)
+}
+
+fn transient_flag(name: &[u8], value: &Node) -> Option<bool> {
+    if let Node::Bool(passes) = value { listed(TRANSIENT, name).then_some(*passes) } else { None }
 }
 
 /// An SDK's message may have words before the JSON.
@@ -128,9 +109,11 @@ impl<'a> Error<'a> {
         )
     }
 
-    /// AWS has both spellings, Hugging Face and xAI have only text as their `error`, and RFC 9457 has `detail`.
+    /// AWS has both spellings, Hugging Face and xAI have only text as their `error`, RFC 9457 has `detail`,
+    /// and Telegram `description`.
     fn message(self) -> &'a [u8] {
-        let texts = ["message", "Message", "error", "detail"].map(|field| self.0.get(field).text());
+        let texts =
+            ["message", "Message", "error", "detail", "description"].map(|field| self.0.get(field).text());
         texts.into_iter().find(|text| !text.is_empty()).unwrap_or_default().as_bytes()
     }
 
@@ -141,10 +124,15 @@ impl<'a> Error<'a> {
     }
 
     fn names(self) -> impl Iterator<Item = &'a [u8]> {
-        let own = ["code", "type", "status", "__type", "Code"].map(|field| self.0.get(field));
+        let own = ["code", "type", "status", "__type", "Code", "errorCode"].map(|field| self.0.get(field));
         let inner = self.details().flat_map(|detail| [detail.get("reason"), detail.get("error_code")]);
         let all = own.into_iter().chain([self.0.get("metadata").get("error_type")]).chain(inner);
-        all.map(|name| name.text().as_bytes())
+        // An event of Bedrock has one field, which is named after the error.
+        let only_field = match self.0 {
+            Node::Object(fields) if fields.len() == 1 => fields.first().map(|(name, _)| name.as_bytes()),
+            _ => None,
+        };
+        all.map(|name| name.text().as_bytes()).chain(only_field.filter(|name| name.ends_with(b"Exception")))
     }
 
     fn is_named(self, list: &str) -> bool {
@@ -155,29 +143,49 @@ impl<'a> Error<'a> {
         phrases.iter().any(|phrase| contains(self.message(), phrase))
     }
 
+    fn shows(self, sign: &Sign) -> bool {
+        self.is_named(sign.names) || self.says(sign.phrases)
+    }
+
+    /// The body of another server, which this error holds as text. OpenRouter keeps a provider's under `raw`.
+    fn nested(self) -> Option<Node> {
+        let texts = [self.message(), self.0.get("metadata").get("raw").text().as_bytes()];
+        let is_error =
+            |inner: &Node| inner.first().get("error").is_object() || !Error::of(inner).message().is_empty();
+        texts.into_iter().filter_map(parse).find(is_error)
+    }
+
     fn status(self) -> Option<u16> {
         let number = |field: &Node| field.whole().or_else(|| whole(field.text().as_bytes()));
         let numbered = number(self.0.get("code")).filter(|code| (400..600).contains(code));
         let by_name = || STATUSES.iter().find(|(_, names)| self.is_named(names)).map(|(status, _)| *status);
-        numbered.map(|code| code as u16).or_else(by_name)
+        let by_phrase = || self.says(TOO_LARGE.phrases).then_some(400);
+        numbered.map(|code| code as u16).or_else(by_name).or_else(by_phrase)
     }
 
-    fn kind(self, status: u16) -> Option<Kind> {
+    /// `passes` is the body's own word on whether the failure is temporary.
+    fn kind(self, status: u16, passes: Option<bool>) -> Option<Kind> {
         let opens_with = |opening: &&str| after(self.message(), opening).is_some();
         Some(match status {
             400 if self.is_named("billing_*") || EMPTY_OPENINGS.iter().any(opens_with) => Kind::Quota,
-            402 | 403 | 429 if self.is_named(SPENT) => Kind::Quota,
-            413 | 429 if self.is_over_whole_limit() => Kind::Permanent,
-            402 | 429 if self.is_spent() => Kind::Quota,
-            403 if self.says(&["secondary rate"]) => Kind::Throttled,
-            403 if self.is_named("rateLimitExceeded userRateLimitExceeded RATE_LIMIT_EXCEEDED") => {
-                Kind::Throttled
-            }
-            409 if self.is_named("idempotency_key_in_use ABORTED") => Kind::Refused,
-            500.. if self.0.get("cloudflare_error").is(true) && self.0.get("retryable").is(false) => {
+            402 if self.shows(&DECLINED) => Kind::Permanent,
+            403 | 429 if self.is_named(SPENT.names) => Kind::Quota,
+            413 | 429 if self.is_over_whole_limit() || self.says(&["long context request"]) => {
                 Kind::Permanent
             }
-            503 if self.is_named(OVERLOADED) || self.says(OVERLOADED_PHRASES) => Kind::Refused,
+            429 if self.is_spent() => Kind::Quota,
+            403 if self.says(SPENT.phrases) || (self.says(&["limit", "quota"]) && self.is_spent()) => {
+                Kind::Quota
+            }
+            403 if self.shows(&LIMITED) => Kind::Throttled,
+            400 if passes == Some(true) && self.shows(&LIMITED) => Kind::Throttled,
+            409 if self.is_named("idempotency_key_in_use ABORTED") => Kind::Refused,
+            500.. if passes == Some(false) && self.0.get("cloudflare_error").is(true) => Kind::Permanent,
+            498 | 503 if self.shows(&OVERLOADED) => Kind::Refused,
+            // The flag says that another try may work, and not that this one did nothing.
+            400 | 403 | 409 | 422 | 424 if passes == Some(true) => {
+                self.names().find_map(codes::aws).unwrap_or(Kind::Unknown)
+            }
             _ => return self.names().find_map(codes::aws),
         })
     }
@@ -213,14 +221,16 @@ impl<'a> Error<'a> {
     }
 
     fn is_spent(self) -> bool {
-        if self.has_limit_of_zero() || self.says(EMPTY_PHRASES) {
+        if self.has_limit_of_zero() {
             return true;
         }
         if self.of_limits("quotaId", "quota_limit").any(|name| !name.is_empty()) {
             return self.has_daily_limit();
         }
-        // OpenAI and Anthropic give each error a type, and would have named a spent allowance.
-        self.0.get("type").text().is_empty() && self.says(SPENT_PHRASES)
+        // OpenAI and Groq name a spent allowance by its type. Their daily limits refill, and they say how soon.
+        let refills = !self.0.get("type").text().is_empty() && mentioned_wait(self.message()).is_some();
+        let is_brief = self.says(&["per min", "per-min", "per second"]);
+        !refills && !is_brief && (self.says(SPENT.phrases) || self.says(LONG_PERIODS))
     }
 
     fn stated_wait(self) -> Option<Micros> {

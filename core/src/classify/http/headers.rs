@@ -23,7 +23,14 @@ enum Meaning {
     /// Milliseconds too, but anything else means "do not retry".
     Pushback,
     ShouldRetry,
+    /// An adapter of ours added the `x-should-retry` beside it, for the SDK above it.
+    Stopped,
     Replayed,
+    /// The seconds that the reply has spent in a cache.
+    Age,
+    CacheStatus,
+    /// Which of GitHub's limits the other headers describe.
+    Resource,
     GrpcStatus,
     AwsError,
     /// The IETF header that holds both count and reset.
@@ -39,7 +46,11 @@ const HEADERS: &[(&str, Meaning)] = &[
     ("retry-after-ms x-ms-retry-after-ms x-amz-retry-after", Meaning::RetryAfterMs),
     ("grpc-retry-pushback-ms", Meaning::Pushback),
     ("x-should-retry stripe-should-retry", Meaning::ShouldRetry),
-    ("idempotent-replayed", Meaning::Replayed),
+    ("ritenta-stopped", Meaning::Stopped),
+    ("idempotent-replayed idempotency-replayed", Meaning::Replayed),
+    ("age", Meaning::Age),
+    ("x-cache cf-cache-status x-vercel-cache x-cache-status cache-status", Meaning::CacheStatus),
+    ("x-ratelimit-resource", Meaning::Resource),
     ("grpc-status", Meaning::GrpcStatus),
     ("x-amzn-errortype x-amzn-query-error", Meaning::AwsError),
     ("ratelimit", Meaning::RateLimit),
@@ -117,7 +128,12 @@ fn count(text: &[u8]) -> Option<u32> {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Headers {
     pub(super) should_retry: Option<bool>,
+    pub(super) is_ours: bool,
     pub(super) replayed: bool,
+    /// Its limits are those of an earlier moment, and perhaps of another client.
+    pub(super) is_cached: bool,
+    /// Its limits apply to a small part of the service, so they must not hold the other calls.
+    pub(super) is_side_limit: bool,
     pub(super) grpc_status: Option<u8>,
     /// What the name of an AWS error means.
     pub(super) named: Option<Kind>,
@@ -146,6 +162,13 @@ impl Headers {
             Meaning::ShouldRetry if is(value, "false") => self.should_retry = Some(false),
             Meaning::ShouldRetry if is(value, "true") => self.should_retry = self.should_retry.or(Some(true)),
             Meaning::ShouldRetry => {}
+            Meaning::Stopped => self.is_ours = true,
+            Meaning::Age => self.is_cached |= whole(value).is_some_and(|age| age > 0),
+            Meaning::CacheStatus => {
+                let mut words = value.split(|byte| !byte.is_ascii_alphabetic());
+                self.is_cached |= words.any(|word| listed("hit stale", word));
+            }
+            Meaning::Resource => self.is_side_limit = !is(value, "core"),
             Meaning::Replayed => self.replayed = is(value, "true"),
             Meaning::GrpcStatus => {
                 self.grpc_status = whole(value).and_then(|code| code.try_into().ok());
@@ -252,10 +275,15 @@ impl Headers {
         };
         let [window, requests, tokens, input, output, ..] = &self.dimensions;
         let windows = [level(window, false), level(&self.item, false)];
+        // The limit on output takes the place of the others only when it is the one that is running out.
+        let left = |level: &Level| level.remaining * 1024 / level.limit.max(1);
+        let usual = level(tokens, true).or(level(input, true));
+        let output = level(output, true)
+            .filter(|output| usual.is_none_or(|usual| left(output) < left(&usual).min(512)));
         Allowance {
             requests: level(requests, true)
                 .or(windows.into_iter().flatten().min_by_key(|level| level.remaining)),
-            tokens: [tokens, input, output].into_iter().find_map(|dimension| level(dimension, true)),
+            tokens: output.or(usual),
         }
     }
 

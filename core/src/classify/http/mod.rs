@@ -5,6 +5,8 @@ mod body;
 mod curl;
 mod date;
 mod headers;
+#[cfg(feature = "json")]
+mod signs;
 
 use crate::classify::codes;
 use crate::facts::Finding;
@@ -22,13 +24,15 @@ pub fn is_idempotent(method: &str, has_key: bool) -> bool {
 
 /// What the status alone means. An unlisted status counts as the first of its hundred.
 ///
-/// RFC 9110 says that a 408 had no complete request and that a 421 may be sent again by any method, and RFC 8470
-/// that a 425 was not processed. Cloudflare's 521 and 523 never reached the origin, and 529 is an overload. No
-/// source says as much of a 503, which proxies also send after they have forwarded the request.
+/// RFC 9110 says that a 421 may be sent again by any method, and RFC 8470 that a 425 was not processed. Cloudflare's
+/// 521 and 523 never reached the origin, and 529 is an overload. No source says as much of a 503, which proxies also
+/// send after they have forwarded the request. Hono and tower-http send a 408 when the handler is still at work.
 const fn kind_of(status: u16) -> Option<Kind> {
     Some(match status {
         0..400 => return None,
-        408 | 421 | 425 | 521 | 523 | 529 => Kind::Refused,
+        402 => Kind::Quota,
+        408 => Kind::Unknown,
+        421 | 425 | 521 | 523 | 529 => Kind::Refused,
         429 => Kind::Throttled,
         400..=499 | 501 | 505 | 525 | 526 => Kind::Permanent,
         _ => Kind::Unknown,
@@ -45,6 +49,10 @@ struct Findings {
     mentioned: Option<Micros>,
     /// It blames the key, the account or the model.
     rejected: bool,
+    /// The request is too long or too large for this target.
+    too_large: bool,
+    /// A content filter refused the request.
+    filtered: bool,
     /// One of Google's daily quotas is spent.
     daily: bool,
 }
@@ -99,7 +107,7 @@ impl Reply {
 
     /// Whether the body could change the verdict. If not, leave it unread.
     pub const fn wants_body(&self) -> bool {
-        matches!(self.status, 0 | 400 | 402 | 403 | 409 | 413 | 429 | 500..)
+        matches!(self.status, 0 | 400 | 402 | 403 | 409 | 413 | 422 | 424 | 429 | 498 | 500..)
     }
 
     /// Reads the whole body. One that is cut off, too long, too deep or malformed adds nothing.
@@ -114,9 +122,23 @@ impl Reply {
     #[doc(hidden)]
     pub fn finding(&self, unix_now: Micros) -> Option<Finding> {
         let failure = self.failure(unix_now)?;
-        let blames_target = matches!(self.status, 401 | 403 | 404) || self.findings.rejected;
-        let rejected = failure.kind == Kind::Permanent && (blames_target || self.headers.rejected);
-        Some(Finding { rejected, ..failure.into() })
+        if self.headers.replayed {
+            // The work ran once, and another target would run it again.
+            return Some(Finding { doubt: true, ..failure.into() });
+        }
+        let (is_permanent, found) = (failure.kind == Kind::Permanent, self.findings);
+        let is_too_large = is_permanent && (self.status == 413 || found.too_large);
+        let blameless = is_permanent && found.filtered;
+        let blames_target = matches!(self.status, 401 | 403 | 404) || found.rejected || self.headers.rejected;
+        Some(Finding {
+            rejected: is_permanent && blames_target && !blameless && !is_too_large,
+            failover: is_too_large || (self.status == 402 && failure.kind == Kind::Quota),
+            blameless,
+            local: failure.kind == Kind::Throttled
+                && self.headers.is_side_limit
+                && self.headers.is_exhausted(),
+            ..failure.into()
+        })
     }
 
     /// Says that the reply comes from an SDK's error, which may have kept none of its headers.
@@ -135,7 +157,9 @@ impl Reply {
     /// The limits that the headers report, which a pacer takes from a reply that succeeded.
     #[doc(hidden)]
     pub fn allowance(&self, unix_now: Micros) -> Option<Allowance> {
-        Some(self.headers.allowance(unix_now)).filter(|allowance| *allowance != Allowance::default())
+        let is_current = !self.headers.is_cached && !self.headers.is_side_limit;
+        Some(self.headers.allowance(unix_now))
+            .filter(|allowance| is_current && *allowance != Allowance::default())
     }
 
     /// The failure that this reply is, or `None` for a status below 400. `unix_now` is the wall clock in
@@ -151,18 +175,16 @@ impl Reply {
         let by_grpc = || codes::grpc(self.headers.grpc_status?.into(), has_wait);
         let by_status = kind_of(self.status).or_else(by_grpc)?;
         Some(match (self.findings.kind.or(self.headers.named).unwrap_or(by_status), self.status) {
+            // A stored reply will be the same next time.
+            _ if self.headers.replayed => Kind::Permanent,
             (Kind::Quota, _) => Kind::Quota,
-            _ if self.headers.should_retry == Some(false) => Kind::Permanent,
+            _ if self.headers.should_retry == Some(false) && !self.headers.is_ours => Kind::Permanent,
             _ if self.findings.kind == Some(Kind::Permanent) => Kind::Permanent,
             // GitHub's limits arrive as 403.
             (Kind::Permanent, 403) if has_wait || self.headers.is_exhausted() => Kind::Throttled,
             // With a wait, 409 is an idempotency key still in use and 413 is a passing condition.
             (Kind::Permanent, 409 | 413) if has_wait => Kind::Refused,
             (Kind::Permanent, _) if self.headers.should_retry == Some(true) => Kind::Refused,
-            // A stored reply will be the same next time.
-            (Kind::Unknown, _) if self.headers.replayed && self.headers.should_retry.is_none() => {
-                Kind::Permanent
-            }
             // A server that says when to come back has turned the request away.
             (Kind::Unknown, 503) if has_wait => Kind::Refused,
             (kind, _) => kind,
