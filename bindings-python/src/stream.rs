@@ -2,7 +2,7 @@
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString};
+use pyo3::types::{PyBool, PyDict, PyList, PyString};
 use ritenta::host::Dialect;
 use ritenta::stream::{self, Signal, View};
 
@@ -44,6 +44,10 @@ impl View for Item<'_> {
     fn names(&self) -> Vec<String> {
         self.tables().flat_map(|table| table.keys()).filter_map(|name| Self(name).text()).collect()
     }
+
+    fn flag(&self) -> Option<bool> {
+        Some(self.0.cast::<PyBool>().ok()?.is_true())
+    }
 }
 
 #[pyclass(frozen, module = "ritenta._core")]
@@ -52,8 +56,8 @@ pub struct Progress(Guarded<stream::Progress>);
 #[pymethods]
 impl Progress {
     #[new]
-    fn new() -> Self {
-        Self(Guarded::default())
+    fn new(check_end: bool) -> Self {
+        Self(Guarded::new(stream::Progress::new(check_end)))
     }
 
     /// Reads one item, and says whether it is fit to pass on. One that is not reports a failure.
@@ -69,8 +73,9 @@ impl Progress {
         self.0.lock().is_committed()
     }
 
-    fn is_whole(&self) -> bool {
-        self.0.lock().is_whole()
+    /// Says whether the stream, which has ended, is whole.
+    fn finish(&self) -> bool {
+        self.0.lock().finish()
     }
 }
 

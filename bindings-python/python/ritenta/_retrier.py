@@ -27,6 +27,7 @@ from ritenta._call.verdicts import is_coroutine
 from ritenta._errors import PolicyError
 from ritenta._policy.checks import checked_key
 from ritenta._records import Report
+from ritenta._stream.gates import ItemGate, checked_check_end
 from ritenta._stream.streams import Stream
 
 if TYPE_CHECKING:
@@ -139,18 +140,21 @@ class Retrier:
         /,
         *,
         is_content: Callable[[T], object] | None = None,
+        check_end: bool = True,
         idempotency_key: str | None = None,
     ) -> Stream[T]:
         """Retries a stream until its first content. What fails after that is raised, and nothing is ever replayed.
 
         The function takes the attempt, and returns an iterable, or a coroutine or a context manager that gives one.
         `is_content` says which items count as content, and may return `None` to leave one to Ritenta.
+        With `check_end=False`, a stream may end anywhere, even before its closing event or its first item.
         """
         refuse_uncallable(function)
         if self._plan.until is not None:
             raise PolicyError("until needs a result, which a stream does not have; use is_content", "until")
         new_driver = partial(self._driver, function, checked_key(idempotency_key))
-        return Stream(new_driver, function, checked_function("is_content", is_content))
+        new_gate = partial(ItemGate, checked_function("is_content", is_content), checked_check_end(check_end))
+        return Stream(new_driver, function, new_gate)
 
     def _driver(self, function: object, key: str | None) -> Driver:
         driver = Driver(self._plan, function)

@@ -1,5 +1,7 @@
 """A retrier's `stream`, over plain generators. The real SDKs are in real/test_sdk_streams.py."""
 
+import random
+
 import anyio
 import pytest
 from virtual_time import LoopClock, each_virtual_loop, in_trio
@@ -72,6 +74,24 @@ def test_a_failure_after_it_is_raised_with_a_report_and_shared_objects_hear_of_i
         read({"breaker": breaker, "on_give_up": events.append, "fallback": lambda *_: ["sorry"]}, scripts, seen)
     assert (seen, scripts.opened, scripts.closed) == ([START, "Hello"], 1, 1)
     assert (report_of(raised.value).reason, events[0].error, breaker.failures) == ("interrupted", raised.value, 1)
+
+
+def test_any_list_of_a_users_own_items_passes_unchanged_though_they_borrow_the_words_of_the_vendors():
+    words = ["start", "finish", "error", "abort", "ping", "raw", "message_start", "stream-start", "tool-error", "x"]
+    names = ["type", "event_type", "error", "choices", "candidates", "usage_metadata", "model_version", "done"]
+    values = [*words, 0, True, None, [], ["a"], [{"text": "a"}], [{"content": "a"}], {"message": "a", "code": 500}]
+    draw, retrier = random.Random(1), retry(on=ritenta.transient, max_attempts=1)
+    for _ in range(3000):
+        items = [{"row": 1} | {name: draw.choice(values) for name in draw.sample(names, 3)} for _ in range(3)]
+        assert list(retrier.stream(lambda _, items=items: items)) == items
+
+
+@each_form
+@pytest.mark.parametrize("items", [[], [START], [START, "Hello"]])
+def test_with_check_end_off_a_stream_may_end_anywhere_and_its_errors_still_count(read, items):
+    scripts, seen = Scripts([START, OVERLOAD], items), []
+    read({}, scripts, seen, check_end=False)
+    assert (seen, scripts.opened) == (items, 2)
 
 
 @each_form

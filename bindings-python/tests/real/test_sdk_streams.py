@@ -85,14 +85,14 @@ class Reader:
         async def read_async():
             async with AsyncExitStack() as stack:
                 stack.push_async_callback(http.aclose)
-                async for item in await (open_stream() if self.way == "client" else stack.enter_async_context(retried)):
+                async for item in await (open_stream() if self.way != "stream" else stack.enter_async_context(retried)):
                     self.items.append(item)
 
         if self.is_async:
             return asyncio.run(read_async())
         with ExitStack() as stack:
             stack.callback(http.close)
-            self.items.extend(open_stream() if self.way == "client" else retried)
+            self.items.extend(open_stream() if self.way != "stream" else retried)
         return None
 
 
@@ -111,7 +111,18 @@ def test_an_error_a_cut_and_an_early_end_before_the_first_content_give_one_clean
     assert [getattr(item, "type", None) for item in reader.items].count("message_start") <= 1
 
 
-def test_so_does_a_stall(reader):
+def test_a_good_stream_gives_the_items_of_the_bare_client_from_one_request(reader, faults):
+    variants = {"chat": ["chat-with-no-reason"], "responses": ["responses-with-type-last"]}
+    for stream in (reader.sdk, *variants.get(reader.sdk, ())):
+        bare = Reader(faults, reader.sdk, "bare", reader.is_async)
+        reader.items.clear()
+        for each in (bare, reader):
+            each.read({"stream": stream})
+        fields = [[item.model_dump(exclude={"sdk_http_response"}) for item in each.items] for each in (bare, reader)]
+        assert (fields[1], reader.script.count) == (fields[0], 1)
+
+
+def test_a_stall_before_the_first_content_gives_one_clean_answer(reader):
     reader.read({"fail": "stall"}, {}, attempt_timeout=0.4, idle_timeout=30, max_attempts=50)
     assert reader.text == "Hello world"
 

@@ -14,13 +14,15 @@ pub fn item(list: &JsValue, index: u32) -> JsValue {
 }
 
 pub fn export(finding: Finding) -> JsValue {
-    let Finding { failure, doubt, rejected, local, interruption, .. } = finding;
+    let Finding { failure, doubt, rejected, local, failover, blameless, interruption } = finding;
     let flags = [
         doubt,
         rejected,
         local,
         interruption == Some(Interruption::Abort),
         interruption == Some(Interruption::ControlFlow),
+        failover,
+        blameless,
     ];
     let bits = flags.into_iter().rev().fold(0, |bits, flag| bits << 1 | u32::from(flag));
     list(&[
@@ -40,7 +42,8 @@ pub fn import(found: &JsValue) -> Finding {
         rejected: flag(1),
         local: flag(2),
         interruption: flag(3).then_some(Interruption::Abort).or(flag(4).then_some(Interruption::ControlFlow)),
-        ..Finding::default()
+        failover: flag(5),
+        blameless: flag(6),
     }
 }
 
@@ -58,7 +61,7 @@ pub fn kind_named(kind: &JsValue) -> Result<Kind, JsValue> {
 /// The finding of a request that got no answer, or only a part of one.
 #[wasm_bindgen]
 pub fn unanswered() -> JsValue {
-    export(stream::ENDED_EARLY)
+    export(stream::ended_early())
 }
 
 #[wasm_bindgen]
@@ -66,9 +69,13 @@ pub fn with_doubt(found: &JsValue) -> JsValue {
     export(Finding { doubt: true, ..import(found) })
 }
 
+/// Gives the kind, the server's wait, and whether another target may serve the request.
 #[wasm_bindgen]
 pub fn classification(found: &JsValue) -> JsValue {
-    export(Finding { failure: import(found).classification(), ..Finding::default() })
+    let finding = import(found);
+    let (kind, wait) =
+        finding.classification().map(|failure| (failure.kind.name(), failure.retry_after)).unzip();
+    list(&[text(kind), millis(wait.flatten()), finding.failover.into()])
 }
 
 #[wasm_bindgen]

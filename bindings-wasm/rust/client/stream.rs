@@ -1,6 +1,6 @@
 //! Following a stream in the progress register, or in the scanner register.
 
-use js_sys::{Array, Object, Reflect};
+use js_sys::{Array, ArrayBuffer, Object, Reflect};
 use ritenta::stream::{self, Progress, Scanner, Signal, View};
 use wasm_bindgen::prelude::*;
 
@@ -26,14 +26,20 @@ impl View for Item {
     }
 
     fn names(&self) -> Vec<String> {
-        let keys = self.0.is_object().then(|| Object::keys(self.0.unchecked_ref::<Object>()));
+        // The keys of a list or of bytes are their indices, of which there may be millions.
+        let is_record = self.0.is_object() && !Array::is_array(&self.0) && !ArrayBuffer::is_view(&self.0);
+        let keys = is_record.then(|| Object::keys(self.0.unchecked_ref::<Object>()));
         keys.into_iter().flatten().filter_map(|key| key.as_string()).collect()
+    }
+
+    fn flag(&self) -> Option<bool> {
+        self.0.as_bool()
     }
 }
 
 #[wasm_bindgen]
-pub fn progress_new() -> JsValue {
-    bytes_of(Progress::default())
+pub fn progress_new(check_end: bool) -> JsValue {
+    bytes_of(Progress::new(check_end))
 }
 
 /// Gives 0 while the stream is not committed, 1 once it is, and 2 for an error.
@@ -45,9 +51,16 @@ pub fn progress_item(item: JsValue, is_content: Option<bool>) -> u8 {
     if signal == Signal::Error { 2 } else { progress.is_committed().into() }
 }
 
+/// Says whether the stream, which has ended, is whole.
 #[wasm_bindgen]
-pub fn progress_is_whole() -> bool {
-    registers().progress.is_whole()
+pub fn progress_finish() -> bool {
+    registers().progress.finish()
+}
+
+/// The finding of an event that reports a failure, given as JSON.
+#[wasm_bindgen]
+pub fn reported_failure(event: &str, unix_now: f64) -> JsValue {
+    finding::export(stream::reported_failure(event.as_bytes(), micros(unix_now)))
 }
 
 #[wasm_bindgen]

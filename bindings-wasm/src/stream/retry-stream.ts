@@ -3,10 +3,10 @@
 import { onAbort } from "../call/abort.js";
 import type { Adapter, Lifeline } from "../call/adapter.js";
 import type { Attempt, FullAttempt } from "../call/attempt.js";
-import { type Check, FUNCTION, RETRY_CHECKS, readOptions } from "../call/checks.js";
+import { BOOLEAN, type Check, FUNCTION, RETRY_CHECKS, readOptions } from "../call/checks.js";
 import { Loop } from "../call/loop.js";
 import type { Durations, LoopOptions, RetryOptions } from "../call/options.js";
-import { examineReply, foundAs } from "../classify/classify.js";
+import { foundAs } from "../classify/classify.js";
 import { badOption, StreamError } from "../errors.js";
 import type { Target, TargetOf } from "../limits/targets.js";
 import { core } from "../wasm/instance.js";
@@ -18,6 +18,8 @@ export interface StreamOptions<Item = unknown, Entry extends string | Target = n
   extends Omit<RetryOptions<never, never, Entry>, "until" | "fallback"> {
   /** Whether an item carries some of the answer. With `undefined`, Ritenta's own table of events decides. */
   isContent?: ((item: Item) => boolean | undefined) | undefined;
+  /** With `false`, a stream may end anywhere, even before its closing event or its first item. */
+  checkEnd?: boolean | undefined;
   /** Gives another stream when the run stops before any content. */
   fallback?: RetryOptions<never, AsyncIterable<Item>>["fallback"];
 }
@@ -25,6 +27,7 @@ export interface StreamOptions<Item = unknown, Entry extends string | Target = n
 const STREAM_CHECKS = new Map<string, Check>([
   ...RETRY_CHECKS,
   ["isContent", FUNCTION],
+  ["checkEnd", BOOLEAN],
   ["until", [() => false, "needs a result, which a stream does not have; isContent says where a stream begins"]],
 ]);
 
@@ -49,12 +52,12 @@ function iteratorOf<Item>(source: Source<Item>): AsyncIterator<Item> {
 function errorIn(item: unknown): unknown {
   const { error } = item as { error?: unknown };
   if (error instanceof Error) return error;
-  const body = JSON.stringify(item);
-  return foundAs(
-    new StreamError("The stream reported an error", body),
-    examineReply(0, [], body) ?? core().wasm.unanswered(),
-  );
+  return reportedError(JSON.stringify(item));
 }
+
+/** @internal */
+export const reportedError = (body: string): StreamError =>
+  foundAs(new StreamError("The stream reported an error", body), core().wasm.reported_failure(body, Date.now()));
 
 /** @internal */
 export const endedEarly = (): StreamError =>
@@ -66,12 +69,13 @@ class Items<Item> implements AsyncIterableIterator<Item> {
   readonly #source: Source<Item>;
   readonly #iterator: AsyncIterator<Item>;
   readonly #isContent: StreamOptions<Item>["isContent"];
-  readonly #progress = new Cell(core().wasm.progress_new());
+  readonly #progress: Cell;
   readonly #held: Item[] = [];
   #isOver = false;
   #turn: Promise<unknown> = Promise.resolve();
 
-  constructor(source: Source<Item>, isContent: StreamOptions<Item>["isContent"]) {
+  constructor(source: Source<Item>, { isContent, checkEnd }: Pick<StreamOptions<Item>, "isContent" | "checkEnd">) {
+    this.#progress = new Cell(core().wasm.progress_new(checkEnd !== false));
     this.#source = source;
     this.#iterator = iteratorOf(source);
     this.#isContent = isContent;
@@ -82,7 +86,8 @@ class Items<Item> implements AsyncIterableIterator<Item> {
     try {
       for (let isPreamble = true; isPreamble; ) {
         const { done, value } = await this.#iterator.next();
-        if (done) throw endedEarly();
+        if (done && !this.#loaded().progress_finish()) throw endedEarly();
+        if (done) break;
         signal.throwIfAborted();
         this.#held.push(value);
         isPreamble = this.#read(value, this.#isContent?.(value)) === PREAMBLE;
@@ -128,7 +133,7 @@ class Items<Item> implements AsyncIterableIterator<Item> {
     try {
       const step = await lifeline.read(() => Promise.resolve(this.#iterator.next()));
       if (!step.done) this.#read(step.value, undefined);
-      else if (this.#loaded().progress_is_whole()) await lifeline.end(true);
+      else if (this.#loaded().progress_finish()) await lifeline.end(true);
       else throw endedEarly();
       this.#isOver ||= step.done === true;
       return step;
@@ -173,6 +178,6 @@ export async function retryStream<Item, Entry extends string | Target = never, T
     },
   };
   const operation = async (attempt: Attempt): Promise<Items<Item>> =>
-    new Items(await open(attempt as FullAttempt<TargetOf<Entry>>), options.isContent).begin(attempt.signal);
+    new Items(await open(attempt as FullAttempt<TargetOf<Entry>>), options).begin(attempt.signal);
   return await new Loop(operation, options as LoopOptions<Items<Item>, AsyncIterable<Item>>, rules, adapter).run();
 }

@@ -6,9 +6,10 @@ import { createGoogleGenerativeAI } from "@ai-sdk/google";
 import { createOpenAI } from "@ai-sdk/openai";
 import Anthropic from "@anthropic-ai/sdk";
 import { GoogleGenAI } from "@google/genai";
-import { streamText } from "ai";
+import { jsonSchema, streamText } from "ai";
 import OpenAI from "openai";
 import { createFetch, reportOf, retry, retryStream, transient } from "ritenta";
+import { compareWithBare } from "../comparison.mjs";
 import { eventually, rejection } from "../operations.mjs";
 import { startFaults } from "../services.mjs";
 
@@ -37,6 +38,15 @@ const SDKS = {
         config: { abortSignal },
       }),
     textOf: (chunk) => chunk.text,
+  },
+  "@google/genai's Interactions": {
+    format: "interactions",
+    open: (baseUrl, fetch, signal) =>
+      new GoogleGenAI({ apiKey: "none", httpOptions: { baseUrl, fetch } }).interactions.create(
+        { model, input: "Hi", stream: true },
+        { signal, maxRetries: 0 },
+      ),
+    textOf: (event) => event.delta?.text,
   },
   "OpenAI's chat": {
     format: "chat",
@@ -127,6 +137,34 @@ for (const [name, { format, open, textOf }] of Object.entries(SDKS)) {
     await eventually(async () => (await script.requests())[0].abandoned);
   });
 }
+
+const VARIANTS = { chat: ["chat-with-no-reason"], responses: ["responses-with-type-last"] };
+for (const [name, sdk] of Object.entries(SDKS)) {
+  for (const format of [sdk.format, ...(VARIANTS[sdk.format] ?? [])])
+    compareWithBare({ createFetch, retryStream }, faults, name, { ...sdk, format });
+}
+
+test("the AI SDK's stream goes on after a tool has thrown", async () => {
+  const call = { index: 0, id: "one", type: "function", function: { name: "look", arguments: "{}" } };
+  const chunk = { choices: [{ index: 0, delta: { tool_calls: [call] }, finish_reason: "tool_calls" }] };
+  const { url } = await faults.replies({ body: `data: ${JSON.stringify(chunk)}\n\n` });
+  const tools = { look: { inputSchema: jsonSchema({}), execute: () => Promise.reject(new Error("No.")) } };
+  const open = () => streamText({ model: createOpenAI(settings(url)).chat(model), messages, tools }).fullStream;
+  const types = [];
+  for await (const { type } of await retryStream(open)) types.push(type);
+  assert.deepEqual(types.slice(-3), ["tool-error", "finish-step", "finish"]);
+});
+
+test("the AI SDK's own timeout is retried, and its caller's abort is not", async () => {
+  const script = await faults.replies({ stream: "chat", fail: "stall" }, { stream: "chat" });
+  const open = (more) => () =>
+    streamText({ model: createOpenAI(settings(script.url)).chat(model), messages, ...more }).fullStream;
+  const types = [];
+  for await (const { type } of await retryStream(open({ timeout: 500 }), { maxAttempts: 99 })) types.push(type);
+  assert.deepEqual([types.includes("abort"), types.at(-1)], [false, "finish"]);
+  const error = await rejection(retryStream(open({ abortSignal: AbortSignal.abort() })));
+  assert.deepEqual([reportOf(error).reason, reportOf(error).attempts], ["cancelled", 1]);
+});
 
 for (const name of ["OpenAI's chat", "Anthropic"]) {
   for (const reply of [{ status: 503 }, { fault: "reset" }]) {

@@ -43,6 +43,48 @@ test("items of no known format are all content, and may end anywhere", async () 
   assert.deepEqual(await drain(retryStream(source(items))), items);
 });
 
+test("any list of a user's own items passes unchanged, though they borrow the words of the vendors", async () => {
+  const words = [
+    "start",
+    "finish",
+    "error",
+    "abort",
+    "ping",
+    "raw",
+    "message_start",
+    "stream-start",
+    "tool-error",
+    "x",
+  ];
+  const names = ["type", "event_type", "error", "choices", "candidates", "usage_metadata", "usageMetadata", "done"];
+  const values = [...words, 0, true, null, [], ["a"], [{ text: "a" }], [{ content: "a" }], { message: "a", code: 500 }];
+  let seed = 1;
+  const below = (count) => {
+    seed = (seed * 48271) % 2147483647;
+    return seed % count;
+  };
+  const pick = (list) => list[below(list.length)];
+  const some = (make) => Array.from({ length: 1 + below(4) }, make);
+  const item = () =>
+    below(9) ? { row: 1, ...Object.fromEntries(some(() => [pick(names), pick(values)])) } : pick(values.slice(0, -1));
+  for (let round = 0; round < 5000; round++) {
+    const items = some(item);
+    assert.deepEqual(await drain(retryStream(source(items), { maxAttempts: 1 })).catch(() => "failed"), items);
+  }
+});
+
+test("items that could be a preamble are delivered when nothing follows them", async () => {
+  const items = [{ type: "start" }, { type: "ping" }];
+  assert.deepEqual(await drain(retryStream(source(items))), items);
+});
+
+test("with checkEnd off a stream may end anywhere, and its errors still count", async () => {
+  for (const items of [[], [START], [START, text("Hi")]]) {
+    const open = source([START, OVERLOAD], items);
+    assert.deepEqual([await drain(retryStream(open, { ...quick, checkEnd: false })), open.calls], [items, 2]);
+  }
+});
+
 test("a ReadableStream is read and cancelled", async () => {
   const cancelled = gate();
   const stream = new ReadableStream({ start: (out) => out.enqueue("a"), cancel: cancelled.open });

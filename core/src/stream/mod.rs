@@ -2,17 +2,28 @@
 //! for drivers, and is outside the compatibility promise.
 //!
 //! One table of events, in `events.rs`, serves both the items that an SDK yields, through [`Progress::item`], and
-//! the bytes of an event stream, through a [`Scanner`]. A driver holds everything back until the stream
+//! the bytes of a body, through a [`Scanner`]. A driver holds everything back until the stream
 //! [is committed](Progress::is_committed), and tells the call machine of its first content then.
 
 mod events;
+mod excerpt;
+mod framing;
 mod scanner;
+mod view;
 
-pub use events::{Signal, View};
+pub use events::Signal;
+pub use framing::{Head, is_event_stream, is_stream};
 pub use scanner::Scanner;
+pub use view::View;
 
-use crate::facts::Finding;
+use crate::Reply;
+use crate::facts::{Finding, Interruption};
+use crate::json::Node;
 use crate::outcome::{Failure, Kind};
+use crate::policy::Policy;
+use crate::text::contains;
+use crate::time::{Micros, SECOND};
+use events::{Format, Reading};
 
 /// The most items that are held back before a stream is handed over without content.
 pub const ITEM_LIMIT: u16 = 1_000;
@@ -22,44 +33,84 @@ pub const PREAMBLE_LIMIT: usize = 1024 * 1024;
 pub const BODY_LIMIT: usize = 16 * 1024 * 1024;
 
 /// What a stream that ends too soon amounts to. The server had the request, so it may have had an effect.
-pub const ENDED_EARLY: Finding = Finding {
-    failure: Some(Failure::new(Kind::Unknown)),
-    doubt: false,
-    rejected: false,
-    local: false,
-    failover: false,
-    blameless: false,
-    interruption: None,
-};
+pub fn ended_early() -> Finding {
+    Failure::new(Kind::Unknown).into()
+}
 
-/// Whether a reply with this `Content-Type` is for a [`Scanner`].
-pub fn is_event_stream(content_type: &str) -> bool {
-    crate::text::after(content_type.as_bytes().trim_ascii(), "text/event-stream").is_some()
+/// What an event that reports a failure amounts to, given as JSON.
+pub fn reported_failure(event: &[u8], unix_now: Micros) -> Finding {
+    // The AI SDK gives the same part for its own timeouts as for its caller's abort, and only the reason differs.
+    let part = Node::parse(event, 2).unwrap_or(Node::Null);
+    let reason = part.get("reason").text().as_bytes();
+    if part.get("type").text() == "abort" && !reason.is_empty() && !contains(reason, "time") {
+        return Finding { interruption: Some(Interruption::Abort), ..Finding::default() };
+    }
+    let mut reply = Reply::new(0);
+    reply.body(event);
+    reply.finding(unix_now).unwrap_or_else(ended_early)
+}
+
+/// How long a body that is in its reader's hands may keep that reader waiting, and how long the reader may keep it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Patience {
+    /// The longest silence of a stream that was handed over at its headers.
+    pub idle: Option<Micros>,
+    /// The longest silence of a body that is no stream. It also bounds the whole wait for the first content of a stream
+    /// that was handed over without any.
+    pub stall: Option<Micros>,
+    /// The call's deadline. Waiting for a body that is no stream counts against it.
+    pub deadline: Option<Micros>,
+    /// How long a stream that nobody reads keeps its place among the shared objects.
+    pub unread: Micros,
+}
+
+impl Patience {
+    /// The limits that follow from this policy.
+    pub fn of(policy: &Policy) -> Self {
+        Self {
+            idle: policy.idle_timeout,
+            stall: policy.idle_timeout.or(policy.timeout_at(0)),
+            deadline: policy.deadline,
+            unread: policy.idle_timeout.unwrap_or(10 * SECOND),
+        }
+    }
 }
 
 /// How far a stream has come.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
+    /// The stream may end anywhere.
+    unchecked: bool,
     held_items: u16,
     committed: bool,
-    /// The stream is of a format that has a closing event.
-    must_close: bool,
+    has_content: bool,
+    /// Something was held back that may be the user's own, so a stream that ends here is not empty.
+    holds_doubtful: bool,
+    format: Option<Format>,
     closed: bool,
 }
 
 impl Progress {
+    /// Without `check_end`, a stream is whole wherever it ends, even if it is empty.
+    pub fn new(check_end: bool) -> Self {
+        Self { unchecked: !check_end, ..Self::default() }
+    }
+
     /// Reads one item. `is_content` is the caller's own opinion, which decides all but errors and the end.
     ///
-    /// On [`Signal::Error`] do not pass the item on. Its `error` field, or else the item itself, is the body of a
-    /// [`Reply`](crate::Reply) with status 0.
+    /// On [`Signal::Error`] do not pass the item on, and give it to [`reported_failure`].
     pub fn item(&mut self, item: &impl View, is_content: Option<bool>) -> Signal {
-        let signal = match (self.note(events::read(item, self.committed)), is_content) {
+        let reading = events::read(item, self.format, self.has_content);
+        self.holds_doubtful |= reading.signal == Signal::Preamble && reading.format.is_none();
+        let signal = match (reading.signal, is_content) {
             (Signal::Preamble, Some(true)) => Signal::Content,
             (Signal::Content, Some(false)) => Signal::Preamble,
             (signal, _) => signal,
         };
+        self.note(Reading { signal, ..reading });
         self.held_items = self.held_items.saturating_add(1);
-        self.commit_on(signal, self.held_items >= ITEM_LIMIT)
+        self.committed |= signal != Signal::Error && self.held_items >= ITEM_LIMIT;
+        signal
     }
 
     /// Whether the stream is the caller's now, so that nothing of it may be repeated.
@@ -67,19 +118,22 @@ impl Progress {
         self.committed
     }
 
-    /// Whether the stream may end here. If it ends where it may not, that is the failure [`ENDED_EARLY`].
-    pub const fn is_whole(&self) -> bool {
-        self.committed && (self.closed || !self.must_close)
+    /// Says that the stream has ended, and answers whether it is whole. One that is whole is committed, and one that
+    /// is not has [ended early](ended_early).
+    pub const fn finish(&mut self) -> bool {
+        let is_whole = self.unchecked
+            || match self.format {
+                Some(_) => self.committed && self.closed,
+                None => self.committed || self.holds_doubtful,
+            };
+        self.committed |= is_whole;
+        is_whole
     }
 
-    const fn note(&mut self, reading: events::Reading) -> Signal {
-        self.must_close |= reading.must_close;
-        self.closed |= reading.closes;
-        reading.signal
-    }
-
-    fn commit_on(&mut self, signal: Signal, is_over_limit: bool) -> Signal {
-        self.committed |= signal != Signal::Error && (signal != Signal::Preamble || is_over_limit);
-        signal
+    const fn note(&mut self, reading: Reading) {
+        self.format = reading.format;
+        self.closed = reading.closes || (self.closed && !reading.opens);
+        self.has_content |= matches!(reading.signal, Signal::Content | Signal::End);
+        self.committed |= self.has_content;
     }
 }

@@ -11,7 +11,11 @@ pub struct Read {
 }
 
 pub fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Read {
-    let (mut scanner, mut fed, mut passed) = (Scanner::default(), 0, None);
+    read_with(Scanner::default(), pieces)
+}
+
+pub fn read_with<'a>(mut scanner: Scanner, pieces: impl IntoIterator<Item = &'a [u8]>) -> Read {
+    let (mut fed, mut passed) = (0, None);
     let mut pass_on = |scanner: &Scanner, fed: usize| {
         let so_far = scanner.is_committed().then(|| fed - scanner.held());
         assert!(so_far >= passed, "what was passed on cannot be taken back");
@@ -27,7 +31,8 @@ pub fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Read {
     }
     let signal = scanner.finish();
     pass_on(&scanner, fed);
-    let failure = scanner.failure(0).map(|finding| finding.failure.unwrap().kind);
+    let failure =
+        scanner.failure(0).map(|finding| finding.failure.map_or(Kind::Permanent, |failure| failure.kind));
     assert_eq!(signal, if failure.is_some() { Signal::Error } else { Signal::End });
     Read { passed, failure }
 }

@@ -134,3 +134,45 @@ fn an_event_that_is_too_long_to_keep_still_opens_and_closes_its_stream() {
         assert_eq!(read(long("response.created").as_bytes().chunks(size)).passed, None);
     }
 }
+
+#[test]
+fn good_streams_that_end_in_their_own_way_are_passed_on_whole() {
+    let chat = FORMATS[1].content;
+    for stream in [
+        &[chat, "data: [DONE]¶"].concat(),
+        &[chat, r#"data: {"choices":[],"usage":{"total_tokens":5}}¶"#].concat(),
+        &[FORMATS[2].preamble, FORMATS[2].content, r#"data: {"type":"response.done","response":{}}¶"#]
+            .concat(),
+        r#"data: {"event_type":"stream-start"}¶data: {"event_type":"text-generation","text":"Hi"}¶"#,
+        r#"data: {"type":"start"}¶data: {"type":"start-step"}¶"#,
+        r#"data: {"jsonrpc":"2.0","id":1,"error":{"code":-32601,"message":"No such tool."}}¶"#,
+        r#"data: {"row":1}¶data: {"row":2,"error":{"message":"Empty."}}¶data: {"type":"error","message":"Row 3."}¶"#,
+    ] {
+        assert_eq!(check(Some(stream), ""), None);
+    }
+}
+
+#[test]
+fn a_stream_that_holds_no_answer_has_failed() {
+    for stream in [
+        "",
+        "data: [DONE]¶",
+        r#"data: {"error":"The model fell over."}¶"#,
+        r#"data: {"choices":[{"index":0,"delta":{},"finish_reason":"network_error"}]}¶data: [DONE]¶"#,
+        r#"data: {"event_type":"interaction.created","interaction":{}}¶data: {"event_type":"step.start","step":{"type":"model_output"}}¶"#,
+        r#"data: {"event_type":"interaction.created","interaction":{}}¶data: {"event_type":"interaction.completed","interaction":{"status":"failed"}}¶"#,
+    ] {
+        assert_eq!(check(None, stream), Some(Kind::Unknown));
+    }
+}
+
+#[test]
+fn a_long_closing_event_counts_wherever_its_type_stands() {
+    let start = [FORMATS[2].preamble, FORMATS[2].content].concat().replace('¶', "\n\n");
+    let response = format!(r#"{{"output":[{{"type":"message","text":"{}"}}]}}"#, "x".repeat(40_000));
+    for name in ["", "event: response.completed\n"] {
+        let whole =
+            format!("{start}{name}data: {{\"response\":{response},\"type\":\"response.completed\"}}\n\n");
+        assert_eq!(read(whole.as_bytes().chunks(999)), Read { passed: Some(whole.len()), failure: None });
+    }
+}

@@ -1,7 +1,7 @@
-// Streamed replies in the shapes of Gemini, OpenAI and Anthropic, and the ways in which they fail. The values are
-// made up.
+// Streamed replies in the shapes of the vendors' APIs, and the ways in which they fail. The values are made up.
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
+import { crc32 } from "node:zlib";
 import { gemini } from "./vendors.mjs";
 
 const data = (json) => `data: ${JSON.stringify(json)}\n\n`;
@@ -9,6 +9,7 @@ const named = (json) => `event: ${json.type}\n${data(json)}`;
 
 const candidate = (text, finishReason) => ({
   candidates: [{ content: { role: "model", parts: [{ text }] }, finishReason, index: 0 }],
+  usageMetadata: { promptTokenCount: 3, totalTokenCount: 5 },
   modelVersion: "demo",
 });
 const chunk = (delta, finish_reason = null) =>
@@ -40,6 +41,21 @@ const ANTHROPIC_ERRORS = {
   error: { type: "overloaded_error", message: "Overloaded" },
   quota: { type: "billing_error", message: "No credit is left." },
 };
+
+const line = (json) => `${JSON.stringify(json)}\n`;
+const step = (event_type, more) => `event: ${event_type}\n${data({ event_type, ...more })}`;
+const ollama = (content, done) =>
+  line({ model: "demo", created_at: "2026-12-25T17:00:00Z", message: { role: "assistant", content }, done });
+
+/** One message of AWS's binary event stream. */
+function frame(name, json, kind = "event") {
+  const words = (...values) => Buffer.from(Uint32Array.from(values).buffer).swap32();
+  const fields = { ":message-type": kind, [`:${kind}-type`]: name, ":content-type": "application/json" };
+  const field = ([key, value]) => Buffer.of(key.length, ...Buffer.from(key), 7, 0, value.length, ...Buffer.from(value));
+  const [headers, payload] = [Buffer.concat(Object.entries(fields).map(field)), Buffer.from(JSON.stringify(json))];
+  const signed = (bytes) => Buffer.concat([bytes, words(crc32(bytes))]);
+  return signed(Buffer.concat([signed(words(16 + headers.length + payload.length, headers.length)), headers, payload]));
+}
 
 const FORMATS = {
   gemini: {
@@ -88,6 +104,53 @@ const FORMATS = {
     ],
     failure: (how) => named({ type: "error", error: ANTHROPIC_ERRORS[how] }),
   },
+  interactions: {
+    preamble: [
+      step("interaction.created", { interaction: { id: "demo", status: "in_progress" } }),
+      step("interaction.status_update", { interaction_id: "demo", status: "in_progress" }),
+      step("step.start", { index: 0, step: { type: "model_output" } }),
+    ],
+    piece: (text) => step("step.delta", { index: 0, delta: { type: "text", text } }),
+    ending: [
+      step("step.stop", { index: 0 }),
+      step("interaction.completed", { interaction: { id: "demo", status: "completed" } }),
+      "event: done\ndata: [DONE]\n\n",
+    ],
+    failure: (how) =>
+      step("error", { error: { code: how === "quota" ? "quota_exceeded" : "service_unavailable", message: "No." } }),
+  },
+  ollama: {
+    type: "application/x-ndjson",
+    preamble: [],
+    piece: (content) => ollama(content, false),
+    ending: [ollama("", true)],
+    failure: () => line({ error: "The model fell over." }),
+  },
+  cohere: {
+    type: "application/stream+json",
+    preamble: [line({ is_finished: false, event_type: "stream-start", generation_id: "demo" })],
+    piece: (text) => line({ is_finished: false, event_type: "text-generation", text }),
+    ending: [line({ is_finished: true, event_type: "stream-end", finish_reason: "COMPLETE", response: { text: "" } })],
+  },
+  bedrock: {
+    type: "application/vnd.amazon.eventstream",
+    preamble: [frame("messageStart", { role: "assistant" })],
+    piece: (text) => frame("contentBlockDelta", { contentBlockIndex: 0, delta: { text } }),
+    ending: [frame("contentBlockStop", { contentBlockIndex: 0 }), frame("messageStop", { stopReason: "end_turn" })],
+    failure: () => frame("modelStreamErrorException", { message: "The model fell over." }, "exception"),
+  },
+};
+
+const counts = { prompt_tokens: 3, completion_tokens: 2, total_tokens: 5 };
+FORMATS["chat-with-no-reason"] = {
+  ...FORMATS.chat,
+  ending: [data({ ...JSON.parse(chunk({}).slice(5)), choices: [], usage: counts }), "data: [DONE]\n\n"],
+};
+FORMATS["responses-with-type-last"] = {
+  ...FORMATS.responses,
+  ending: [
+    named({ response: response("completed", { usage, instructions: "x".repeat(40_000) }), type: "response.completed" }),
+  ],
 };
 
 /** `entry` is the request's line in the log, which learns how much was sent and whether the client left. */
@@ -96,7 +159,7 @@ export async function sendStream(out, reply, entry) {
   const format = FORMATS[stream];
   const left = new AbortController();
   out.on("close", () => left.abort());
-  out.writeHead(200, { "content-type": "text/event-stream", ...reply.headers }).flushHeaders();
+  out.writeHead(200, { "content-type": format.type ?? "text/event-stream", ...reply.headers }).flushHeaders();
   out.socket.setNoDelay(true);
   entry.sent = 0;
 
@@ -113,14 +176,15 @@ export async function sendStream(out, reply, entry) {
   if (firstMs) await sleep(firstMs, undefined, { signal: left.signal });
   for (const piece of fail ? pieces.slice(0, after) : pieces) {
     // Repeats go out in batches, so that the server is not what limits a benchmark.
-    const event = format.piece(piece);
+    const event = Buffer.from(format.piece(piece));
     const batch = Math.max(1, Math.floor(65_536 / event.length));
-    for (let rest = repeat; rest > 0; rest -= batch) await write(event.repeat(Math.min(rest, batch)));
+    for (let rest = repeat; rest > 0; rest -= batch)
+      await write(Buffer.alloc(event.length * Math.min(rest, batch), event));
     if (gapMs) await sleep(gapMs, undefined, { signal: left.signal });
   }
   if (fail === "stall") return;
   if (fail === "cut") return out.write("", () => out.socket?.end());
   if (fail === "error" || fail === "quota") await write(format.failure(fail));
-  else if (!fail) await write(format.ending.join(""));
+  else if (!fail) await write(Buffer.concat(format.ending.map((event) => Buffer.from(event))));
   out.end();
 }

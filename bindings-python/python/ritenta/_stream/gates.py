@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ritenta import _core
-from ritenta._errors import StreamError
+from ritenta._errors import StreamError, refuse
 
 _MESSAGE_LIMIT = 300
 
@@ -34,9 +34,9 @@ class Gate:
 class ItemGate(Gate):
     """For the items of an SDK, or of any other iterable."""
 
-    def __init__(self, is_content: Callable[[Any], object] | None) -> None:
+    def __init__(self, is_content: Callable[[Any], object] | None, check_end: bool) -> None:
         super().__init__()
-        self._progress = _core.Progress()
+        self._progress = _core.Progress(check_end)
         self._is_content = is_content
 
     def feed(self, item: Any) -> None:
@@ -47,7 +47,7 @@ class ItemGate(Gate):
             self.failure = _reported(json.dumps(item, default=_fields_of, skipkeys=True))
 
     def finish(self, broken: Exception | None) -> None:
-        self.failure = broken or (None if self._progress.is_whole() else _ended_early())
+        self.failure = broken or (None if self._progress.finish() else _ended_early())
 
     def is_committed(self) -> bool:
         return self._progress.is_committed()
@@ -102,6 +102,12 @@ class BodyGate(Gate):
 
 def gate_for(content_type: str) -> Gate:
     return EventGate() if _core.Scanner.reads(content_type) else BodyGate()
+
+
+def checked_check_end(given: object) -> bool:
+    if not isinstance(given, bool):
+        raise refuse("check_end", "must be True or False", given)
+    return given
 
 
 def _fields_of(value: Any) -> object:

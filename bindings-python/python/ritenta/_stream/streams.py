@@ -23,7 +23,7 @@ from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
 from ritenta._call.loops import loop, loop_async
 from ritenta._call.verdicts import is_coroutine
-from ritenta._stream.gates import ItemGate
+from ritenta._stream.gates import Gate
 from ritenta._stream.sources import AsyncSource, Source
 from ritenta._stream.watchdog import severing
 
@@ -40,9 +40,9 @@ class Stream(Generic[T_co]):
         self,
         new_driver: Callable[[], Driver],
         function: Callable[[Attempt], object],
-        is_content: Callable[[Any], object] | None,
+        new_gate: Callable[[], Gate],
     ) -> None:
-        self._arguments = (new_driver, function, is_content)
+        self._arguments = (new_driver, function, new_gate)
         self._items: Generator[T_co, None, None] | None = None
         self._async_items: AsyncGenerator[T_co, None] | None = None
 
@@ -74,7 +74,7 @@ class Stream(Generic[T_co]):
 
 
 def _read(
-    new_driver: Callable[[], Driver], function: Callable[[Attempt], Any], is_content: Callable[[Any], object] | None
+    new_driver: Callable[[], Driver], function: Callable[[Attempt], Any], new_gate: Callable[[], Gate]
 ) -> Generator[Any, None, None]:
     def attempt(flight: Flight) -> Source:
         began, stack = time.monotonic(), ExitStack()
@@ -82,7 +82,7 @@ def _read(
         opened = _open(function(Attempt(driver, flight)), stack)
         # The streams of OpenAI's and Anthropic's SDKs show their httpx response.
         sever = severing(getattr(opened, "response", None))
-        source = Source(driver, flight, ItemGate(is_content), _iterate(opened, stack), stack.close, sever)
+        source = Source(driver, flight, new_gate(), _iterate(opened, stack), stack.close, sever)
         source.prime(began)
         return source
 
@@ -114,13 +114,13 @@ def _iterate(opened: Any, stack: ExitStack) -> Iterator[Any]:
 
 
 async def _read_async(
-    new_driver: Callable[[], Driver], function: Callable[[Attempt], Any], is_content: Callable[[Any], object] | None
+    new_driver: Callable[[], Driver], function: Callable[[Attempt], Any], new_gate: Callable[[], Gate]
 ) -> AsyncGenerator[Any, None]:
     async def attempt(flight: Flight) -> AsyncSource:
         stack = AsyncExitStack()
         flight.release = stack.aclose
         items = await _open_async(function(Attempt(driver, flight)), stack)
-        source = AsyncSource(driver, flight, ItemGate(is_content), items, stack.aclose)
+        source = AsyncSource(driver, flight, new_gate(), items, stack.aclose)
         await source.prime()
         return source
 
