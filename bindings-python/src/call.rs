@@ -90,6 +90,18 @@ impl Call {
         self.state.lock().call.set_idempotence(Idempotence::of_request(declared, by_method, has_key));
     }
 
+    fn note_unsafe_inner(&self, declared: Option<bool>) {
+        self.state.lock().call.note_unsafe_inner(declared);
+    }
+
+    fn forbids_repeat(&self, key_outlives_call: bool) -> bool {
+        self.state.lock().call.forbids_repeat(key_outlives_call)
+    }
+
+    fn is_new_work(&self) -> bool {
+        self.state.lock().call.is_new_work()
+    }
+
     fn set_nested(&self) {
         self.state.lock().call.set_nested(true);
     }

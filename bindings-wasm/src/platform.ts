@@ -13,27 +13,29 @@ export const builtin = <T>(name: string): T | undefined => nodeProcess()?.getBui
 export interface Ambient<T> {
   run<R>(value: T, action: () => R): R;
   getStore(): T | undefined;
-  /** Says that no value is in use. Until then, Node before 24 pays for it on every promise. */
-  release(): void;
+  /** False where the value is lost at the first `await`. */
+  readonly followsAwait: boolean;
 }
 
-type Storage<T> = new () => Omit<Ambient<T>, "release"> & { disable(): void };
+type Storage<T> = new () => Omit<Ambient<T>, "followsAwait">;
 
-/** Browsers have no `AsyncLocalStorage`, and get nothing. */
-export function newAmbient<T>(): Ambient<T> | undefined {
+/** Browsers have no `AsyncLocalStorage`, so there the value lasts only until the action returns. */
+export function newAmbient<T>(): Ambient<T> {
   const Storage: Storage<T> | undefined =
     Reflect.get(globalThis, "AsyncLocalStorage") ??
     builtin<{ AsyncLocalStorage: Storage<T> }>("node:async_hooks")?.AsyncLocalStorage;
-  if (Storage === undefined) return undefined;
-  const storage = new Storage();
+  if (Storage) return Object.assign(new Storage(), { followsAwait: true });
+  let current: T | undefined;
   return {
-    run: (value, action) => storage.run(value, action),
-    getStore: () => storage.getStore(),
-    release() {
+    followsAwait: false,
+    getStore: () => current,
+    run(value, action) {
+      const before = current;
+      current = value;
       try {
-        storage.disable();
-      } catch {
-        // workerd does not implement it, and has no such cost.
+        return action();
+      } finally {
+        current = before;
       }
     },
   };

@@ -4,10 +4,25 @@ import type { Clock } from "./policy/clock.js";
 import type { Ending } from "./telemetry/ending.js";
 import type { Caps } from "./testing.js";
 
-/** The marks of one outer run, seen by all that its later attempts call. */
-export interface Scope {
-  readonly marked: Set<string>;
+/** One run, as the runs inside its attempts see it. */
+export interface OuterRun {
   readonly outer: Scope | undefined;
+  /** Whether its caller gave `idempotent: true`, and so answers for all that is inside. */
+  readonly isDeclaredIdempotent: boolean;
+  isOver: boolean;
+  /** The layers that gave up in an earlier attempt. */
+  marked?: Set<string>;
+  /** The keys that its attempts have sent, by a digest of the request. */
+  keys?: Map<bigint, string[]> | undefined;
+}
+
+/** One attempt, as the runs inside it see it. */
+export interface Scope {
+  readonly run: OuterRun;
+  /** The runs inside it that are under way, or that have left an effect in doubt. */
+  inner?: Set<{ forbidsRepeat(): boolean }>;
+  /** How many keys it has taken for each request. */
+  keysTaken?: Map<bigint, number>;
 }
 
 interface Registry {
@@ -15,8 +30,9 @@ interface Registry {
   readonly endings: WeakMap<object, Ending>;
   /** By the request that `idempotent` is handling. */
   readonly claims: WeakMap<object, unknown>;
-  /** How many runs have layers marked, and so how many scopes are worth looking for. */
-  openScopes: number;
+  /** How many runs that no scope could see have left an effect in doubt. */
+  unseenDoubts: number;
+  /** Made once the program has something that needs scopes. Until then an attempt pays nothing for them. */
   scope?: Ambient<Scope> | undefined;
   /** Set while `ritenta/testing` has a virtual clock anywhere. */
   virtualClock?: (() => Clock | undefined) | undefined;
@@ -27,7 +43,7 @@ interface Registry {
 }
 
 const globals = globalThis as { [key: symbol]: Registry | undefined };
-const KEY = Symbol.for("ritenta.registry.1");
-globals[KEY] ??= { endings: new WeakMap(), claims: new WeakMap(), openScopes: 0 };
+const KEY = Symbol.for("ritenta.registry.2");
+globals[KEY] ??= { endings: new WeakMap(), claims: new WeakMap(), unseenDoubts: 0 };
 
 export const registry: Registry = globals[KEY];

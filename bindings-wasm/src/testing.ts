@@ -82,10 +82,11 @@ const active: VirtualClock[] = [];
 export async function withVirtualClock<T>(test: (clock: VirtualClock) => T | PromiseLike<T>): Promise<T> {
   const clock = new VirtualClock();
   if (active.push(clock) === 1) {
-    registry.virtualClock = () => (ambient ? active.find((each) => each === ambient.getStore()) : active.at(-1));
+    registry.virtualClock = () =>
+      ambient.followsAwait ? active.find((each) => each === ambient.getStore()) : active.at(-1);
   }
   try {
-    return await (ambient ? ambient.run(clock, () => test(clock)) : test(clock));
+    return await ambient.run(clock, () => test(clock));
   } finally {
     active.splice(active.indexOf(clock), 1);
     if (active.length === 0) registry.virtualClock = undefined;
@@ -111,9 +112,9 @@ export async function capped<T>(caps: Caps, block: () => T | PromiseLike<T>): Pr
   }
   const own = [...(registry.caps?.() ?? []), { maxAttempts, maxWait }];
   activeCaps.push(own);
-  registry.caps = () => (ambientCaps ? ambientCaps.getStore() : activeCaps.at(-1));
+  registry.caps = () => (ambientCaps.followsAwait ? ambientCaps.getStore() : activeCaps.at(-1));
   try {
-    return await (ambientCaps ? ambientCaps.run(own, block) : block());
+    return await ambientCaps.run(own, block);
   } finally {
     activeCaps.splice(activeCaps.indexOf(own), 1);
   }

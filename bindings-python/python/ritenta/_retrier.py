@@ -1,7 +1,7 @@
 """`retry`: the decorator, `call`, `run` and `stream`.
 
 A first attempt that succeeds is what most callers pay for. Where no option has a say before it, the decorator and
-`call` make it with nothing but a reading of the clock, and the call machine is told of it only if it fails.
+`call` make it with nothing but a scope and a reading of the clock, and the call machine is told of it only if it fails.
 """
 
 from __future__ import annotations
@@ -17,9 +17,10 @@ from weakref import WeakSet
 from ritenta import _event_loop
 from ritenta._call import nesting
 from ritenta._call.attempt import Attempt
-from ritenta._call.driver import Driver, layer_of
+from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
 from ritenta._call.loops import Work, beginning_with, loop, loop_async, next_attempt
+from ritenta._call.nesting import Scope
 from ritenta._call.operations import is_async, likely_async_code, refuse_uncallable
 from ritenta._call.options import Fallback, On, RetryOptions, Until
 from ritenta._call.plan import Plan, checked_function
@@ -78,13 +79,11 @@ class Retrier:
     """What `retry` returns. It holds no state of a run, so threads and tasks can share it."""
 
     __module__ = "ritenta"  # For pickles.
-    __slots__ = ("_is_plain", "_plain_type", "_plan", "_watched")
+    __slots__ = ("_is_plain", "_plain_type", "_plan")
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._is_plain = plan.objects is None and plan.until is None and plan.on_success is None
-        # Truthy while a first success needs `_after_success`.
-        self._watched = True if plan.name is not None else nesting.active
         # The type of the last result that was not a coroutine. A result of the same type needs no check.
         self._plain_type: type = type(None)
 
@@ -104,15 +103,16 @@ class Retrier:
     def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Calls a function with retries. If the function returns a coroutine, await the result."""
         result: Any
-        if not self._is_plain:
+        if not self._is_plain or nesting.current.get() is not None:
             self._plan.refuse_targets("a function that is given to call")
             return self._drive(function, lambda _: _work(function, args, kwargs), None)  # type: ignore[no-any-return]
-        start = self._plan.clock.now()
+        start, scope = self._plan.clock.now(), Scope()
+        token = nesting.current.set(scope)
         try:
             result = function(*args, **kwargs)
         except Exception as error:
             refuse_uncallable(function)
-            driver, first = self._after_failure(function, start, error)
+            driver, first = self._after_failure(function, start, scope, error)
         else:
             if type(result) is not self._plain_type:
                 if is_coroutine(result):
@@ -121,9 +121,12 @@ class Retrier:
                     is_async(function)
                 else:
                     self._plain_type = type(result)
-            if self._watched:
-                self._after_success(function, start)
+            scope.is_over = True
+            if self._plan.name is not None:
+                self._log_success(function, start)
             return result  # type: ignore[no-any-return]
+        finally:
+            nesting.current.reset(token)
         return loop(driver, _work(function, args, kwargs), first)  # type: ignore[no-any-return]
 
     def run(self, function: Callable[[Attempt], R], /, *, idempotency_key: str | None = None) -> R:
@@ -158,9 +161,7 @@ class Retrier:
 
     def _driver(self, function: object, key: str | None) -> Driver:
         driver = Driver(self._plan, function)
-        if key is not None:
-            driver.key = key
-            driver.use_key()
+        driver.give_key(key)
         return driver
 
     def _drive(self, function: object, work_of: Callable[[Driver], Work], key: str | None) -> Any:
@@ -189,7 +190,7 @@ class Retrier:
         return await loop_async(Driver(self._plan, function), work)
 
     def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        plan, clock, watched = self._plan, self._plan.clock, self._watched
+        plan, clock, is_named = self._plan, self._plan.clock, self._plan.name is not None
         plain_type: type = type(None)
 
         def driven(*args: Any, **kwargs: Any) -> Any:
@@ -197,63 +198,75 @@ class Retrier:
 
         def plain(*args: Any, **kwargs: Any) -> Any:
             nonlocal plain_type
+            if nesting.current.get() is not None:
+                return driven(*args, **kwargs)
             now = clock.now  # CPython cannot cache the lookup in `clock.now()`, since `now` is a field.
-            start = now()
+            start, scope = now(), Scope()
+            token = nesting.current.set(scope)
             try:
                 result = function(*args, **kwargs) if kwargs else function(*args)
             except Exception as error:
-                driver, first = self._after_failure(function, start, error)
+                driver, first = self._after_failure(function, start, scope, error)
             else:
                 if type(result) is not plain_type:
                     if is_coroutine(result):
                         return self._go_on_async(function, beginning_with(result, _work(function, args, kwargs)))
                     plain_type = type(result)
-                if watched:
-                    self._after_success(function, start)
+                scope.is_over = True
+                if is_named:
+                    self._log_success(function, start)
                 return result
+            finally:
+                nesting.current.reset(token)
             return loop(driver, _work(function, args, kwargs), first)
 
         return plain if self._is_plain else driven
 
     def _wrap_async(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        plan, clock, watched = self._plan, self._plan.clock, self._watched
+        plan, clock, is_named = self._plan, self._plan.clock, self._plan.name is not None
 
         async def driven(*args: Any, **kwargs: Any) -> Any:
             return await loop_async(Driver(plan, function), _work(function, args, kwargs))
 
         async def plain(*args: Any, **kwargs: Any) -> Any:
+            if nesting.current.get() is not None:
+                return await driven(*args, **kwargs)
             now = clock.now
-            start = now()
+            start, scope = now(), Scope()
+            token = nesting.current.set(scope)
             try:
                 result = await (function(*args, **kwargs) if kwargs else function(*args))
             except Exception as error:
-                driver, first = self._after_failure(function, start, error)
+                driver, first = self._after_failure(function, start, scope, error)
             else:
-                if watched:
-                    self._after_success(function, start)
+                scope.is_over = True
+                if is_named:
+                    self._log_success(function, start)
                 return result
+            finally:
+                try:  # noqa: SIM105 - `suppress` would cost more than the rest of the call.
+                    nesting.current.reset(token)
+                except ValueError:
+                    pass  # An abandoned coroutine is closed in another context, which has nothing to undo.
             return await loop_async(driver, _work(function, args, kwargs), first)
 
         return plain if self._is_plain and plan.policy.first_timeout() is None else driven
 
-    def _begun_at(self, function: object, start: float) -> tuple[Driver, Flight]:
-        driver = Driver(self._plan, function, start)
+    def _begun_at(self, function: object, start: float, scope: Scope) -> tuple[Driver, Flight]:
+        driver = Driver(self._plan, function, start, first=scope)
         first = next_attempt(driver)
         assert first is not None, "with no shared objects, nothing can refuse a first attempt"
         return driver, first
 
-    def _after_failure(self, function: object, start: float, error: Exception) -> tuple[Driver, Flight]:
-        driver, first = self._begun_at(function, start)
+    def _after_failure(self, function: object, start: float, scope: Scope, error: Exception) -> tuple[Driver, Flight]:
+        driver, first = self._begun_at(function, start, scope)
         first.error = error
         return driver, first
 
-    def _after_success(self, function: object, start: float) -> None:
-        """Follows up a first success that skipped the call machine, for a named operation or a nested run."""
-        plan = self._plan
-        if nesting.active and nesting.is_inside_marks():
-            nesting.unmark(layer_of(plan, function))
-        if plan.name is not None and plan.logger.isEnabledFor(logging.INFO):
-            driver, first = self._begun_at(function, start)
+    def _log_success(self, function: object, start: float) -> None:
+        """A named operation logs even a first success, which skipped the call machine."""
+        if self._plan.logger.isEnabledFor(logging.INFO):
+            driver, first = self._begun_at(function, start, Scope())
             driver.record(first, True)
             driver.advance()
 

@@ -36,7 +36,7 @@ class _Call:
         self.plan = plan
         self.identity = aiohttp_internals.call_of(request)
         has_key = KEY_HEADER in request.headers
-        self.key = plan.key_for(request.method, has_key)
+        self.key = plan.key_for(request.method, request.url, aiohttp_internals.body_of(request), has_key)
         self.method, self.has_key = request.method, has_key or self.key is not None
         self.redirected = False
         self.given_up: Exception | None = None

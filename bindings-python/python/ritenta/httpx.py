@@ -111,7 +111,8 @@ class _HttpxExchange(Exchange):
         self.library, self.client, self.stream, self.send = library, client, stream, send
         self.request = request
         has_key = KEY_HEADER in request.headers
-        if (key := plan.key_for(request.method, has_key)) is not None:
+        body = request.content if isinstance(request.stream, library.ByteStream) else None
+        if (key := plan.key_for(request.method, request.url, body, has_key)) is not None:
             self.request = _copy(request)
             self.request.headers = request.headers.copy()
             self.request.headers[KEY_HEADER] = key

@@ -92,7 +92,7 @@ class _RequestsExchange(Exchange):
     ) -> None:
         self.session, self.request, self.stream = session, request, stream
         method = request.method or ""
-        if (key := plan.key_for(method, KEY_HEADER in request.headers)) is not None:
+        if (key := plan.key_for(method, request.url, request.body, KEY_HEADER in request.headers)) is not None:
             self.request = request.copy()
             self.request.headers[KEY_HEADER] = key
 

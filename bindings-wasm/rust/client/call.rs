@@ -47,6 +47,7 @@ pub fn call_prepare(
     by_method: Option<bool>,
     has_key: bool,
     nested: bool,
+    has_unsafe_inner: bool,
     seed: Option<u64>,
 ) {
     let call = &mut registers().call;
@@ -55,6 +56,9 @@ pub fn call_prepare(
         None => Idempotence::of_function(declared, has_key),
     });
     call.set_nested(nested);
+    if has_unsafe_inner {
+        call.note_unsafe_inner(declared);
+    }
     seed.into_iter().for_each(|seed| call.set_seed(seed));
 }
 
@@ -185,4 +189,19 @@ pub fn call_report() -> JsValue {
 #[wasm_bindgen]
 pub fn call_gave_up_retrying() -> bool {
     registers().call.gave_up_retrying()
+}
+
+#[wasm_bindgen]
+pub fn call_forbids_repeat(key_outlives_call: bool) -> bool {
+    registers().call.forbids_repeat(key_outlives_call)
+}
+
+#[wasm_bindgen]
+pub fn call_is_new_work() -> bool {
+    registers().call.is_new_work()
+}
+
+#[wasm_bindgen]
+pub fn digest(head: &str, body: &[u8]) -> u64 {
+    ritenta::host::digest(head, body)
 }

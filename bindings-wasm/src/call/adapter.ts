@@ -32,6 +32,8 @@ export interface Adapter<Result> {
 export interface HttpAdapter<Result> {
   readonly isIdempotentByMethod: boolean;
   readonly hasKey: boolean;
+  /** Whether the same request would have the same key if it were made again, in this run's scope or outside any. */
+  keepsKey(inScope: boolean): boolean;
   /** Whether an earlier request of this attempt may have been accepted. */
   wasRedirected(attempt: LazyAttempt): boolean;
   isFailure(result: Result): boolean;

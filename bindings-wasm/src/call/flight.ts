@@ -2,6 +2,7 @@
 import { foundAs } from "../classify/classify.js";
 import { core } from "../wasm/instance.js";
 import { type Control, type Cost, LazyAttempt } from "./attempt.js";
+import type { AttemptScope } from "./nesting.js";
 import { startTimer } from "./timers.js";
 
 /** What a flight needs of its loop. */
@@ -21,6 +22,7 @@ export function timeoutError(message: string, cause?: unknown): DOMException {
 
 export class Flight<Result> implements Control {
   readonly attempt: LazyAttempt;
+  readonly scope: AttemptScope;
   readonly target: unknown;
   readonly isAbortable: boolean;
   outcome!: Result | PromiseLike<Result>;
@@ -32,12 +34,14 @@ export class Flight<Result> implements Control {
 
   constructor(
     owner: Owner,
+    scope: AttemptScope,
     number: number,
     key: string | LazyAttempt | undefined,
     target: unknown,
     isAbortable: boolean,
   ) {
     this.#owner = owner;
+    this.scope = scope;
     this.target = target;
     this.isAbortable = isAbortable;
     this.attempt = new LazyAttempt(number, key, this);
@@ -55,7 +59,7 @@ export class Flight<Result> implements Control {
     if (timeout !== undefined) this.#cancelTimer = startTimer(timeout, () => this.#expire(timeout));
     let work: Promise<Result>;
     try {
-      work = Promise.resolve(operation(this.attempt));
+      work = Promise.resolve(this.scope.enter(() => operation(this.attempt)));
     } catch (error) {
       work = Promise.reject(error);
     }

@@ -7,28 +7,27 @@ import { core } from "../wasm/instance.js";
 import { orAbort, throwIfAborted } from "./abort.js";
 import type { Adapter, HttpAdapter } from "./adapter.js";
 import { LazyAttempt } from "./attempt.js";
-import { seedOf } from "./checks.js";
 import type { Flight } from "./flight.js";
 import { Event, type Machine } from "./machine.js";
 import type { LoopOptions } from "./options.js";
 import type { Last, Witness } from "./witness.js";
 
 export class Judge<Result> {
-  /** The call's first attempt, which holds its key. */
-  first: LazyAttempt | undefined;
   last: Last | undefined;
   readonly #machine: Machine;
   readonly #witness: Witness;
   readonly #options: LoopOptions<Result, unknown>;
   readonly #adapter: Adapter<Result> | undefined;
-  #isSeeded = false;
+  readonly #prepare: () => void;
 
   constructor(
     machine: Machine,
     witness: Witness,
     options: LoopOptions<Result, unknown>,
     adapter: Adapter<Result> | undefined,
+    prepare: () => void,
   ) {
+    this.#prepare = prepare;
     this.#machine = machine;
     this.#witness = witness;
     this.#options = options;
@@ -56,18 +55,8 @@ export class Judge<Result> {
       return this.#fail(flight, read, (rule) => rule(error));
     }
     flight.abort(error, (result) => this.#adapter?.discard(result));
-    this.prepare();
+    this.#prepare();
     this.#machine.handle(Event.TimedOut, flight.attempt.attempt);
-  }
-
-  /** Gives the core the facts that it needs only after a failure or for a hedge, such as the seed. */
-  prepare(): void {
-    throwIfAborted(this.#signal);
-    const [http, { idempotent, seed }] = [this.#adapter?.http, this.#options];
-    const hasKey = http?.hasKey ?? (this.first !== undefined && LazyAttempt.hasKey(this.first));
-    const newSeed = this.#isSeeded ? undefined : seedOf(seed);
-    this.#machine.prepare(idempotent ?? undefined, http?.isIdempotentByMethod, hasKey, this.#witness.isNested, newSeed);
-    this.#isSeeded = true;
   }
 
   /** Puts the report on the last error or reply of a call that gives up. A call that has neither gets an error of its own. */
@@ -96,7 +85,7 @@ export class Judge<Result> {
     const passes = await orAbort(http ? http.lend(result, until) : until(result), this.#signal);
     if (!passes) {
       this.last = { value: result, threw: false, chain: [result] };
-      this.prepare();
+      this.#prepare();
     }
     this.#machine.handle(passes ? Event.Succeeded : Event.NotYet, number);
   }
@@ -115,7 +104,7 @@ export class Judge<Result> {
     const [{ on }, { wasm }] = [this.#options, core()];
     this.last = this.last && { ...this.last, status, chain };
     const choice = on && wasm.wants_choice(found) ? await orAbort(choose(on, found, ask), this.#signal) : "absent";
-    this.prepare();
+    this.#prepare();
     const redirected = this.#adapter?.http?.wasRedirected(flight.attempt);
     this.#machine.failed(flight.attempt.attempt, redirected ? wasm.with_doubt(found) : found, choice);
   }

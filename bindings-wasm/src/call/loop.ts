@@ -8,11 +8,13 @@ import { registry } from "../registry.js";
 import type { Caps } from "../testing.js";
 import { afterAbort, orAbort, throwIfAborted } from "./abort.js";
 import type { Adapter } from "./adapter.js";
-import type { Cost, LazyAttempt } from "./attempt.js";
+import { type Cost, LazyAttempt } from "./attempt.js";
+import { seedOf } from "./checks.js";
 import { Delivery } from "./delivery.js";
 import { Flight, type Owner } from "./flight.js";
 import { Judge } from "./judge.js";
 import { Action, Event, Machine } from "./machine.js";
+import { AttemptScope, currentScope, Nesting, newRun, useScopes } from "./nesting.js";
 import type { LoopOptions } from "./options.js";
 import { defaultClock, systemClock } from "./timers.js";
 import { firstToEnd, Place } from "./waiting.js";
@@ -40,6 +42,11 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   readonly #machine: Machine;
   readonly #witness: Witness;
   readonly #judge: Judge<Result>;
+  readonly #nesting: Nesting;
+  /** The call's first attempt, which holds its key. */
+  #first: LazyAttempt | undefined;
+  #isSeeded = false;
+  #hasSucceeded = false;
   #flights: Flight<Result>[] = [];
   #place: Place | undefined;
   /** Hooks, and responses that are being freed, which run beside the next wait. */
@@ -47,13 +54,14 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   /** What the caller's signal or the caller's own code threw. */
   #cancellation: Last | undefined;
 
-  /** `start` is when a first attempt began that was made without the loop. */
+  /** `start` and `scope` are those of a first attempt that was made without the loop. */
   constructor(
     operation: Operation<Result>,
     options: LoopOptions<Result, Fallback>,
     rules: Rules,
     adapter?: Adapter<Result>,
     start?: number,
+    scope?: AttemptScope,
   ) {
     this.signal = options.signal ?? undefined;
     this.#operation = operation;
@@ -70,7 +78,15 @@ export class Loop<Result, Fallback> implements Owner, Subject {
       options.cost ?? undefined,
     );
     this.#witness = new Witness(options, this);
-    this.#judge = new Judge(this.#machine, this.#witness, options, adapter);
+    this.#judge = new Judge(this.#machine, this.#witness, options, adapter, () => this.#prepare());
+    if (options.idempotent === false) useScopes();
+    const run = scope?.run ?? newRun(currentScope(), options.idempotent);
+    this.#nesting = new Nesting(
+      run,
+      options.nested != null,
+      () => this.layer,
+      () => this.forbidsRepeat(run.outer !== undefined),
+    );
   }
 
   get name(): string | undefined {
@@ -91,11 +107,34 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     return this.#judge.last?.threw ? this.#judge.last.value : undefined;
   }
 
+  forbidsRepeat(inScope: boolean): boolean {
+    const http = this.#adapter?.http;
+    this.#describe(undefined);
+    return this.#machine.forbidsRepeat(
+      http ? http.keepsKey(inScope) : typeof this.#options.idempotencyKey === "string",
+    );
+  }
+
+  /** Gives the core the facts that it needs only after a failure or for a hedge, such as the seed. */
+  #prepare(): void {
+    throwIfAborted(this.signal);
+    this.#describe(this.#isSeeded ? undefined : seedOf(this.#options.seed));
+    this.#isSeeded = true;
+  }
+
+  #describe(seed: bigint | undefined): void {
+    const [http, first] = [this.#adapter?.http, this.#first];
+    const hasKey = http?.hasKey ?? (first !== undefined && LazyAttempt.hasKey(first));
+    const hasUnsafeInner = this.#flights.some(({ scope }) => scope.hasUnsafeInner(http === undefined));
+    const declared = this.#options.idempotent ?? undefined;
+    this.#machine.prepare(declared, http?.isIdempotentByMethod, hasKey, this.#nesting.isMarked, hasUnsafeInner, seed);
+  }
+
   /** Takes over from a first attempt that was made without the loop, and threw. */
-  runAfter(first: LazyAttempt, error: unknown): Promise<Result | Fallback> {
+  runAfter(first: LazyAttempt, scope: AttemptScope, error: unknown): Promise<Result | Fallback> {
     this.#machine.poll();
-    this.#judge.first = first;
-    const flight = new Flight<Result>(this, 1, first, undefined, false);
+    this.#first = first;
+    const flight = new Flight<Result>(this, scope, 1, first, undefined, false);
     flight.outcome = Promise.reject(error);
     this.#flights = [flight];
     return this.run();
@@ -120,7 +159,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
             const alone = this.#flights.length === 1 && machine.time === undefined;
             const flight = alone ? this.#flights[0] : await firstToEnd(this.#flights, this.#clock, machine.time);
             if (flight === undefined) {
-              judge.prepare();
+              this.#prepare();
               machine.handle(Event.Slept);
               continue;
             }
@@ -144,7 +183,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
       }
     } finally {
       unlisten?.();
-      this.#witness.close();
+      this.#nesting.close(this.#hasSucceeded);
     }
   }
 
@@ -166,12 +205,21 @@ export class Loop<Result, Fallback> implements Owner, Subject {
 
   #start(number: number, target: number, timeout: number | undefined): void {
     const { idempotencyKey, hedger } = this.#options;
-    const key = this.#judge.first ?? (typeof idempotencyKey === "string" ? idempotencyKey : undefined);
+    const key = this.#first ?? (typeof idempotencyKey === "string" ? idempotencyKey : undefined);
     const isAbortable = timeout !== undefined || hedger != null || this.#adapter?.streams === true;
-    const flight = new Flight<Result>(this, number, key, this.#guards.seats[target]?.target, isAbortable);
-    this.#judge.first ??= flight.attempt;
+    const { run } = this.#nesting;
+    if (run.keys && this.#machine.isNewWork()) run.keys = undefined;
+    const flight = new Flight<Result>(
+      this,
+      new AttemptScope(run),
+      number,
+      key,
+      this.#guards.seats[target]?.target,
+      isAbortable,
+    );
+    this.#first ??= flight.attempt;
     this.#flights.push(flight);
-    flight.start((attempt) => this.#witness.within(() => this.#operation.call(undefined, attempt)), timeout);
+    flight.start((attempt) => this.#operation.call(undefined, attempt), timeout);
   }
 
   #abort(number: number): void {
@@ -188,6 +236,8 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     const [machine, http] = [this.#machine, this.#adapter?.http];
     if (machine.moment === "give-up") this.#judge.sign();
     const last = this.#judge.last;
+    if (machine.moment === "retry") this.#nesting.mark(last?.chain ?? []);
+    else if (machine.moment !== "give-up") this.#nesting.unmark();
     const frees = machine.moment === "retry" && last?.threw === false;
     const hook = this.#witness.notify(machine, last);
     if (hook) this.#chores.push(hook);
@@ -268,6 +318,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
 
   #handOver(action: number): Result {
     const [result, flight] = [this.#judge.last?.value as Result, this.#flights[0]];
+    this.#hasSucceeded = true;
     if (action === Action.Return || flight === undefined) {
       this.#machine.close();
       return result;

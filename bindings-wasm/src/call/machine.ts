@@ -120,10 +120,11 @@ export class Machine {
     byMethod: boolean | undefined,
     hasKey: boolean,
     nested: boolean,
+    hasUnsafeInner: boolean,
     seed?: bigint,
   ): void {
     this.#load();
-    this.#core.wasm.call_prepare(declared, byMethod, hasKey, nested, seed);
+    this.#core.wasm.call_prepare(declared, byMethod, hasKey, nested, hasUnsafeInner, seed);
   }
 
   report(): Report {
@@ -136,6 +137,16 @@ export class Machine {
   gaveUpRetrying(): boolean {
     this.#load();
     return this.#core.wasm.call_gave_up_retrying();
+  }
+
+  forbidsRepeat(keyOutlivesCall: boolean): boolean {
+    this.#load();
+    return this.#core.wasm.call_forbids_repeat(keyOutlivesCall);
+  }
+
+  isNewWork(): boolean {
+    this.#load();
+    return this.#core.wasm.call_is_new_work();
   }
 
   /** Says that the call is over, so that its state need not be kept. */

@@ -1,13 +1,37 @@
-// Nested runs add, they do not multiply. An outer run that retries an error marks the layers that gave up on it,
-// and a run of a marked layer gets one attempt until it succeeds.
+// What runs inside runs know of each other. Each attempt runs in a scope, through which three rules hold:
+//
+// - Retries add, and do not multiply. An outer run that retries an error marks the layers that gave up on it, and a
+//   run of a marked layer gets one attempt until it succeeds.
+// - An inner run that must not be repeated keeps the outer attempt from being repeated.
+// - A key that an adapter generates is the same on each outer attempt.
 import { newAmbient } from "../platform.js";
-import { registry, type Scope } from "../registry.js";
+import { type OuterRun, registry, type Scope } from "../registry.js";
 import { endingOf } from "../telemetry/report.js";
 
 /** Bounds the list on an error object that is thrown again and again under changing policies. */
 const MAX_LAYERS = 32;
 
-export const currentScope = (): Scope | undefined => (registry.openScopes > 0 ? registry.scope?.getStore() : undefined);
+/** From now on, every attempt runs in a scope. */
+export function useScopes(): void {
+  registry.scope ??= newAmbient();
+}
+
+/** Work that an attempt left running still has its scope, which means nothing once the run is over. */
+export function currentScope(): Scope | undefined {
+  let scope = registry.scope?.getStore();
+  while (scope?.run.isOver) scope = scope.run.outer;
+  return scope;
+}
+
+export const newRun = (outer: Scope | undefined, idempotent: boolean | undefined): OuterRun => ({
+  outer,
+  isDeclaredIdempotent: idempotent === true,
+  isOver: false,
+});
+
+export function* enclosing(run: OuterRun): Generator<Scope> {
+  for (let scope = run.outer; scope; scope = scope.run.outer) yield scope;
+}
 
 /** The layers that gave up on any of these errors or responses. */
 export function layersOf(values: readonly unknown[]): readonly string[] | undefined {
@@ -15,27 +39,91 @@ export function layersOf(values: readonly unknown[]): readonly string[] | undefi
   return layers.length > 0 ? [...new Set(layers)].slice(-MAX_LAYERS) : undefined;
 }
 
-export function isMarked(scope: Scope | undefined, layer: string): boolean {
-  return scope !== undefined && (scope.marked.has(layer) || isMarked(scope.outer, layer));
+/** The key that this request had at this point of the attempt before, or else a new one. */
+export function keyFor(scope: Scope | undefined, request: bigint): string {
+  if (scope === undefined) return crypto.randomUUID();
+  scope.run.keys ??= new Map();
+  scope.keysTaken ??= new Map();
+  const [keys, index] = [scope.run.keys.get(request) ?? [], scope.keysTaken.get(request) ?? 0];
+  keys[index] ??= keyFor(scope.run.outer, request);
+  scope.run.keys.set(request, keys);
+  scope.keysTaken.set(request, index + 1);
+  return keys[index];
 }
 
-export function unmark(scope: Scope | undefined, layer: string): void {
-  for (let each = scope; each !== undefined; each = each.outer) each.marked.delete(layer);
+/** One run's side of those rules. */
+export class Nesting {
+  readonly run: OuterRun;
+  readonly #isIndependent: boolean;
+  readonly #layer: () => string;
+  readonly #self: { forbidsRepeat(): boolean };
+
+  constructor(run: OuterRun, isIndependent: boolean, layer: () => string, forbidsRepeat: () => boolean) {
+    this.run = run;
+    this.#isIndependent = isIndependent;
+    this.#layer = layer;
+    this.#self = { forbidsRepeat };
+    if (run.outer === undefined) return;
+    for (const scope of enclosing(run)) {
+      if (scope.run.isDeclaredIdempotent) break;
+      scope.inner ??= new Set();
+      scope.inner.add(this.#self);
+    }
+  }
+
+  /** Whether an outer run is already retrying this layer's failure. */
+  get isMarked(): boolean {
+    return this.#marks().some((marked) => marked.has(this.#layer()));
+  }
+
+  unmark(): void {
+    for (const marked of this.#marks()) marked.delete(this.#layer());
+  }
+
+  /** This run is about to retry a failure, on which inner runs may have left their layers. */
+  mark(failure: readonly unknown[]): void {
+    const layers = this.#isIndependent ? undefined : layersOf(failure);
+    if (layers === undefined) return;
+    useScopes();
+    this.run.marked = new Set([...(this.run.marked ?? []), ...layers]);
+  }
+
+  close(hasSucceeded: boolean): void {
+    const run = this.run;
+    run.isOver = true;
+    if (hasSucceeded || !this.#self.forbidsRepeat()) {
+      if (run.outer) for (const scope of enclosing(run)) scope.inner?.delete(this.#self);
+    } else if (run.outer === undefined) {
+      registry.unseenDoubts++;
+      useScopes();
+    }
+  }
+
+  #marks(): Set<string>[] {
+    if (this.#isIndependent || this.run.outer === undefined) return [];
+    return [...enclosing(this.run)].flatMap(({ run }) => run.marked ?? []);
+  }
 }
 
-export function openScope(): Scope {
-  const scope = { marked: new Set<string>(), outer: currentScope() };
-  registry.scope ??= newAmbient();
-  registry.openScopes++;
-  return scope;
-}
+/** One attempt's view of the runs inside it. */
+export class AttemptScope implements Scope {
+  readonly run: OuterRun;
+  inner?: Set<{ forbidsRepeat(): boolean }>;
+  /** Where inner runs cannot find this scope, any run that leaves a doubt meanwhile may have been one of them. */
+  readonly #doubtsBefore: number | undefined;
 
-export function within<T>(scope: Scope | undefined, action: () => T): T {
-  return scope !== undefined && registry.scope !== undefined ? registry.scope.run(scope, action) : action();
-}
+  constructor(run: OuterRun, doubtsBefore = registry.scope?.followsAwait ? undefined : registry.unseenDoubts) {
+    this.run = run;
+    this.#doubtsBefore = doubtsBefore;
+  }
 
-export function closeScope(scope: Scope): void {
-  // Work that an attempt left running still sees the scope.
-  scope.marked.clear();
-  if (--registry.openScopes === 0) registry.scope?.release();
+  enter<T>(action: () => T): T {
+    return registry.scope ? registry.scope.run(this, action) : action();
+  }
+
+  /** `mayHideRuns` is false for an adapter's own request. */
+  hasUnsafeInner(mayHideRuns: boolean): boolean {
+    if (mayHideRuns && this.#doubtsBefore !== undefined && this.#doubtsBefore !== registry.unseenDoubts) return true;
+    return this.inner !== undefined && [...this.inner].some((run) => run.forbidsRepeat());
+  }
 }

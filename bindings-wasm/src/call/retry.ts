@@ -4,6 +4,7 @@ import { registry } from "../registry.js";
 import { type Attempt, type FullAttempt, LazyAttempt } from "./attempt.js";
 import { RETRY_CHECKS, readOptions } from "./checks.js";
 import { Loop } from "./loop.js";
+import { AttemptScope, currentScope, newRun } from "./nesting.js";
 import type { Durations, LoopOptions, RetryOptions } from "./options.js";
 
 const NO_OPTIONS = {};
@@ -15,7 +16,8 @@ function isPlain(options: LoopOptions<never, unknown>, rules: Rules): boolean {
     (options.signal ?? options.until ?? options.onSuccess ?? options.clock) == null &&
     (options.budget ?? options.breaker ?? options.pacer ?? options.hedger ?? options.targets) == null &&
     (options.logger == null || options.name == null) &&
-    registry.openScopes === 0 &&
+    options.idempotent !== false &&
+    currentScope() === undefined &&
     registry.virtualClock === undefined &&
     registry.caps?.() === undefined
   );
@@ -43,10 +45,18 @@ export function retry<Result, Fallback = never, Entry extends string | Target = 
 
   const start = performance.now();
   const first = new LazyAttempt(1, options.idempotencyKey);
-  const goOn = (error: unknown): Promise<Result | Fallback> =>
-    new Loop(call, settings, rules, undefined, start).runAfter(first, error);
+  const doubts = registry.unseenDoubts;
+  const scope = registry.scope && new AttemptScope(newRun(undefined, options.idempotent));
+  const goOn = (error: unknown): Promise<Result | Fallback> => {
+    const own = scope ?? new AttemptScope(newRun(undefined, options.idempotent), doubts);
+    return new Loop(call, settings, rules, undefined, start, own).runAfter(first, own, error);
+  };
   try {
-    return Promise.resolve(call(first)).then(undefined, goOn);
+    if (scope === undefined) return Promise.resolve(call(first)).then(undefined, goOn);
+    return Promise.resolve(scope.enter(() => call(first))).then((result) => {
+      scope.run.isOver = true;
+      return result;
+    }, goOn);
   } catch (error) {
     return goOn(error);
   }

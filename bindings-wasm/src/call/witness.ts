@@ -1,12 +1,11 @@
-// What a call shows of itself: its events, the report on its last error, and its layer among nested runs.
+// What a call shows of itself: its events, and the report on its last error.
 import { typeNameOf } from "../classify/describe.js";
-import { registry, type Scope } from "../registry.js";
 import type { Report } from "../telemetry/ending.js";
 import { announce, isHeard, type Listeners } from "../telemetry/events.js";
 import { noteEnding } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
 import type { Machine } from "./machine.js";
-import { closeScope, currentScope, isMarked, layersOf, openScope, unmark, within } from "./nesting.js";
+import { layersOf } from "./nesting.js";
 
 /** What the last attempt to end threw or returned. */
 export interface Last {
@@ -23,37 +22,24 @@ export interface Subject {
   readonly layer: string;
   /** Whether a result that is a failure is shown to hooks as the error. */
   readonly showsResults: boolean;
+  /** Whether making the whole call again could repeat an effect, in this run's scope or outside any. */
+  forbidsRepeat(inScope: boolean): boolean;
 }
 
 export class Witness {
-  readonly #options: Listeners & { nested?: "independent" | undefined };
+  readonly #options: Listeners;
   readonly #subject: Subject;
   #id: string | undefined;
-  #scope: Scope | undefined;
 
-  constructor(options: Listeners & { nested?: "independent" | undefined }, subject: Subject) {
+  constructor(options: Listeners, subject: Subject) {
     this.#options = options;
     this.#subject = subject;
-  }
-
-  /** Whether an outer run is already retrying this layer's failure. */
-  get isNested(): boolean {
-    const scope = this.#outerScope();
-    return scope !== undefined && isMarked(scope, this.#subject.layer);
-  }
-
-  /** Runs an attempt where the runs inside it can see this one's marks. */
-  within<T>(action: () => T): T {
-    return within(this.#scope, action);
   }
 
   /** Carries out the machine's `Notify`. Gives a promise if the hook is still at work. */
   notify(machine: Machine, last: Last | undefined): Promise<unknown> | undefined {
     const { moment, time: wait, source } = machine;
     const failed = moment === "retry" || moment === "give-up";
-    if (moment === "retry") this.#mark(last);
-    const scope = failed ? undefined : this.#outerScope();
-    if (scope) unmark(scope, this.#subject.layer);
     if (!isHeard(this.#options, moment)) return undefined;
 
     const { attempts, kind, ...report } = machine.report();
@@ -76,23 +62,8 @@ export class Witness {
   sign(machine: Machine, last: Last, ...others: unknown[]): Report {
     const report = machine.report();
     const layers = [...(layersOf(last.chain ?? []) ?? []), ...(machine.gaveUpRetrying() ? [this.#subject.layer] : [])];
-    for (const value of [last.value, ...others]) noteEnding(value, { report, layers });
+    const ending = { report, layers, forbidsRepeat: this.#subject.forbidsRepeat(false) };
+    for (const value of [last.value, ...others]) noteEnding(value, ending);
     return report;
-  }
-
-  close(): void {
-    if (this.#scope) closeScope(this.#scope);
-    this.#scope = undefined;
-  }
-
-  #mark(last: Last | undefined): void {
-    const layers = this.#options.nested == null ? layersOf(last?.chain ?? []) : undefined;
-    if (layers === undefined) return;
-    this.#scope ??= openScope();
-    for (const layer of layers) this.#scope.marked.add(layer);
-  }
-
-  #outerScope(): Scope | undefined {
-    return registry.openScopes > 0 && this.#options.nested == null ? currentScope() : undefined;
   }
 }

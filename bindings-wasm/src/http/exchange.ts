@@ -40,6 +40,10 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
     return this.#request.hasKey;
   }
 
+  keepsKey(inScope: boolean): boolean {
+    return inScope || !this.#request.addsKey;
+  }
+
   /** The service, so that an outage of one costs the others no attempts. */
   identity(): string {
     const { url } = this.#request;
@@ -48,7 +52,7 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
 
   async send(attempt: LazyAttempt): Promise<Response> {
     const isRetry = this.#prepared !== undefined;
-    const preparing = isRetry ? this.#prepared : this.#request.prepare(attempt);
+    const preparing = isRetry ? this.#prepared : this.#request.prepare();
     this.#prepared = preparing ?? Promise.resolve();
     if (preparing) await preparing;
     const response = await this.#exchange(attempt, isRetry);

@@ -2,6 +2,7 @@ import { either } from "../call/abort.js";
 import type { Cost } from "../call/attempt.js";
 import { type Check, FUNCTION, isFunction, RETRY_CHECKS, readOptions } from "../call/checks.js";
 import { Loop } from "../call/loop.js";
+import { useScopes } from "../call/nesting.js";
 import type { Durations, RunOptions } from "../call/options.js";
 import { compileRules, withRules } from "../policy/rules.js";
 import { Exchange } from "./exchange.js";
@@ -49,6 +50,7 @@ export function createFetch<Thrown = unknown, Text extends string = string>(
 ): typeof fetch {
   const rules = readOptions(options, FETCH_CHECKS);
   const { cost, ...settings } = options as FetchOptions;
+  useScopes();
   const original = globalThis.fetch;
 
   async function retryingFetch(input: RequestInfo | URL, init?: RequestInit): Promise<Response> {

@@ -1,4 +1,5 @@
 // One request, held so that every attempt sends the same thing, whatever the caller changes afterwards.
+import { currentScope, keyFor } from "../call/nesting.js";
 import { core } from "../wasm/instance.js";
 
 const KEY_HEADER = "idempotency-key";
@@ -57,10 +58,12 @@ export class Outgoing {
   readonly signal: AbortSignal | undefined;
   /** False for a stream, which can be sent once and is never buffered. */
   readonly isReplayable: boolean = true;
+  readonly addsKey: boolean;
   readonly #input: string | Request;
   readonly #request: Request | undefined;
   #init: RequestInit | undefined;
-  #addsKey = false;
+  /** The attempt of an outer run in which this request is made. */
+  readonly #scope = currentScope();
   /** A body that has to be read into bytes before the first attempt. */
   #unread: Request | Response | undefined;
 
@@ -71,7 +74,7 @@ export class Outgoing {
     this.method = init?.method ?? this.#request?.method ?? "GET";
     this.signal = (init?.signal === undefined ? this.#request?.signal : init.signal) ?? undefined;
     if (this.#init?.headers) this.#init.headers = copyOfHeaders(this.#init.headers);
-    this.#addsKey = mayAddKey && !this.isIdempotentByMethod && !this.hasKey;
+    this.addsKey = mayAddKey && !this.isIdempotentByMethod && !this.#hasOwnKey;
 
     const body = this.#init?.body;
     if (typeof body === "string") return;
@@ -108,26 +111,42 @@ export class Outgoing {
   }
 
   get hasKey(): boolean {
+    return this.addsKey || this.#hasOwnKey;
+  }
+
+  get #hasOwnKey(): boolean {
     const headers = this.#init?.headers ?? this.#request?.headers;
-    if (this.#addsKey || !headers) return this.#addsKey;
+    if (!headers) return false;
     if (typeof (headers as Headers).has === "function") return (headers as Headers).has(KEY_HEADER);
     for (const name in headers) if (name.length === KEY_HEADER.length && name.toLowerCase() === KEY_HEADER) return true;
     return false;
   }
 
   /** Does what must be done once, before the first attempt. Gives a promise only if there is a body to read. */
-  prepare(run: { readonly idempotencyKey: string }): Promise<void> | undefined {
+  prepare(): Promise<void> | undefined {
     const unread = this.#unread;
-    if (!this.#addsKey && !unread) return undefined;
+    if (!unread) return this.addsKey ? this.#addKey() : undefined;
     const headers = this.headers();
-    if (this.#addsKey) headers.set(KEY_HEADER, run.idempotencyKey);
     // A form has only now been given its boundary.
     const type = unread instanceof Response && unread.headers.get("content-type");
     if (type && !headers.has("content-type")) headers.set("content-type", type);
-    this.#init = { ...this.#init, headers };
-    return unread?.arrayBuffer().then((body) => {
-      this.#init = { ...this.#init, body };
+    return unread.arrayBuffer().then((body) => {
+      this.#init = { ...this.#init, headers, body };
+      return this.addsKey ? this.#addKey() : undefined;
     });
+  }
+
+  async #addKey(): Promise<void> {
+    const headers = this.headers();
+    headers.set(KEY_HEADER, keyFor(this.#scope, this.#scope ? await this.#digest(headers) : 0n));
+    this.#init = { ...this.#init, headers };
+  }
+
+  /** A form gets a new boundary each time, and a stream cannot be read twice, so neither tells two requests apart. */
+  async #digest(headers: Headers): Promise<bigint> {
+    const isComparable = this.isReplayable && !headers.get("content-type")?.startsWith("multipart/");
+    const body = await new Response(isComparable ? this.#init?.body : null).arrayBuffer();
+    return core().wasm.digest(`${this.method} ${this.url}`, new Uint8Array(body));
   }
 
   /** A request like this one, for the caller's `cost` to read. A body that can be sent only once is left out. */

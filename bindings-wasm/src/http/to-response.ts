@@ -1,13 +1,15 @@
 import { examine } from "../classify/classify.js";
-import { reportOf } from "../telemetry/report.js";
+import { findEnding } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
 
 /**
  * What a route answers its own client once a run has stopped: 429, 502, 503 or 504, with `Retry-After` where the
- * time to come back is known. Nothing of the upstream's body or of the error's message is in it.
+ * time to come back is known. It says 429 or 503 only if the call was idempotent or certainly had no effect.
+ * Nothing of the upstream's body or of the error's message is in it.
  */
 export function toResponse(errorOrResponse: unknown): Response {
-  const [report, { found, status: upstream, chain }] = [reportOf(errorOrResponse), examine(errorOrResponse)];
+  const [ending, { found, status: upstream, chain }] = [findEnding(errorOrResponse), examine(errorOrResponse)];
+  const report = ending?.report;
   const timedOut = chain.some((error) =>
     /Timeout/.test(`${(error as Error).name} ${(error as Error).constructor?.name}`),
   );
@@ -17,6 +19,7 @@ export function toResponse(errorOrResponse: unknown): Response {
     retryAfter: report?.retryAfter ?? found[1],
     upstream,
     timedOut,
+    forbidsRepeat: ending?.forbidsRepeat,
   };
   const [status, title, seconds] = core().wasm.answer_for(stop);
   const headers = {

@@ -21,4 +21,6 @@ export interface Ending {
   readonly report: Report;
   /** The layers of nested runs that have given up on this error. */
   readonly layers: readonly string[];
+  /** Whether making the whole call again could repeat an effect. */
+  readonly forbidsRepeat: boolean;
 }

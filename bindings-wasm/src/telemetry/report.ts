@@ -31,11 +31,16 @@ export function endingOf(value: unknown): Ending | undefined {
  * error that it wraps, or of the response whose headers it keeps. A thrown primitive has none.
  */
 export function reportOf(errorOrResponse: unknown): Report | undefined {
+  return findEnding(errorOrResponse)?.report;
+}
+
+/** @internal */
+export function findEnding(errorOrResponse: unknown): Ending | undefined {
   let next = errorOrResponse;
   try {
     for (let depth = 0; depth < MAX_WRAPPERS && isObject(next); depth++) {
       const ending = endingOf(next);
-      if (ending) return ending.report;
+      if (ending) return ending;
       next = Reflect.get(next, "cause");
     }
   } catch {

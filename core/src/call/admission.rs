@@ -230,6 +230,7 @@ impl Call {
 
     fn may_hedge(&self, policy: &Policy) -> bool {
         self.idempotence != Idempotence::No
+            && !self.has_unsafe_inner
             && !policy.base.is_spent(self.run.attempts)
             && policy.overrun(self.run.elapsed).is_none()
     }

@@ -45,6 +45,7 @@ impl Call {
             self.moment = Some(if self.run.attempts > 1 { Moment::Recovery } else { Moment::Success });
         }
         self.close(objects, slot, News::of(policy, heard, None));
+        (self.in_doubt, self.has_unsafe_inner) = (false, false);
         self.run.succeed();
         self.phase = match heard {
             Heard::Began => Phase::Streaming(attempt),
@@ -72,6 +73,12 @@ impl Call {
                 self.excluded = 0;
             }
         }
+        self.has_unsafe_inner &= !healthy;
+        if self.has_unsafe_inner {
+            (facts.effect_possible, self.run.idempotent) = (true, false);
+        }
+        self.is_new_work = healthy || facts.wish == Wish::Poll;
+        self.in_doubt = facts.effect_possible || (self.in_doubt && !self.is_new_work);
         let heard = if healthy { Heard::Served } else { facts.heard };
         let news = self.run.note(policy, heard, facts.failure);
         (self.target, self.polling) = (Some(target), facts.wish == Wish::Poll);
@@ -220,6 +227,7 @@ impl Call {
         heard: Heard,
         due: Option<Micros>,
     ) {
+        self.in_doubt |= self.flights.iter().any(|flight| flight.stage == Stage::Flying);
         self.leave_line(objects);
         for slot in 0..2 {
             self.abort(objects, slot, News::of(policy, heard, None));

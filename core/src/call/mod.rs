@@ -93,6 +93,12 @@ pub struct Call {
     moment: Option<Moment>,
     /// The last failure was a result that `until` turned down.
     polling: bool,
+    /// The last attempt did its work, so the next one is no repeat of it.
+    is_new_work: bool,
+    /// An attempt may have taken effect, and none has succeeded since.
+    in_doubt: bool,
+    /// A call inside the attempt may have had an effect that must not be repeated.
+    has_unsafe_inner: bool,
     /// A pacer has kept the next attempt waiting.
     paced: bool,
     /// A fleet did not answer, so the next attempt goes on with the objects' local state.
@@ -123,6 +129,9 @@ impl Call {
             asked_until: 0,
             moment: None,
             polling: false,
+            is_new_work: false,
+            in_doubt: false,
+            has_unsafe_inner: false,
             paced: false,
             alone: false,
             asking: None,
@@ -143,6 +152,28 @@ impl Call {
     /// Says that an outer call is already retrying this one's failure, so that a failure stops it.
     pub const fn set_nested(&mut self, nested: bool) {
         self.run.set_nested(nested);
+    }
+
+    /// Says that a call inside the attempt in flight [forbids a repeat](Self::forbids_repeat). Only the caller's own
+    /// word that this call is idempotent overrides that.
+    pub const fn note_unsafe_inner(&mut self, declared_idempotent: Option<bool>) {
+        self.has_unsafe_inner = !matches!(declared_idempotent, Some(true));
+    }
+
+    /// Whether making this whole call again could repeat an effect. A key prevents that only if the next call will
+    /// have the same one, and the server still remembers it.
+    pub fn forbids_repeat(&self, key_outlives_call: bool) -> bool {
+        let is_protected = match self.idempotence {
+            Idempotence::ByKey => key_outlives_call && self.report().reason != Some(Reason::Expired),
+            other => other == Idempotence::Yes,
+        };
+        let may_take_effect = self.in_doubt || !matches!(self.phase, Phase::Over(_) | Phase::Streaming(_));
+        self.has_unsafe_inner || (may_take_effect && !is_protected)
+    }
+
+    /// Whether the next attempt follows `until` or a healthy session, so that its requests need new keys.
+    pub const fn is_new_work(&self) -> bool {
+        self.is_new_work
     }
 
     /// Sets what each attempt costs. Call it before the first poll.

@@ -8,7 +8,7 @@ use crate::time::{MILLISECOND, SECOND};
 /// The status, a title for it, and the seconds for `Retry-After` if the time to come back is known.
 ///
 /// `stop` has whichever of these are known: the report's `reason`, `kind` and `retryAfter` (in milliseconds), the
-/// `upstream` status, and whether the last error says that it `timedOut`.
+/// `upstream` status, whether the last error says that it `timedOut`, and whether the call `forbidsRepeat`.
 pub fn answer(stop: &Node) -> (u16, &'static str, Option<u64>) {
     let (reason, kind) =
         (Reason::from_name(stop.get("reason").text()), Kind::from_name(stop.get("kind").text()));
@@ -23,6 +23,16 @@ pub fn answer(stop: &Node) -> (u16, &'static str, Option<u64>) {
         (Some(Reason::Budget), ..) | (_, Some(Kind::Refused), _) => 503,
         (Some(Reason::Deadline | Reason::Expired), _, None) => 504,
         _ => 502,
+    };
+    // Clients take 429 and 503 as a promise that nothing happened, and send the request again.
+    let is_in_doubt = match stop.get("forbidsRepeat") {
+        Node::Bool(forbids) => *forbids,
+        _ => matches!(kind, None | Some(Kind::Unknown)),
+    };
+    let (status, wait) = match status {
+        504 if is_in_doubt => (504, None),
+        _ if is_in_doubt => (502, None),
+        _ => (status, wait),
     };
     let title = match status {
         429 => "The upstream service's limit has been reached.",

@@ -65,3 +65,8 @@ pub fn one_attempt(policy: &Policy) -> Policy {
     single.base.max_attempts = 1;
     single
 }
+
+/// A number that is the same for equal requests.
+pub fn digest(head: &str, body: &[u8]) -> u64 {
+    crate::digest::Digest::NEW.bytes(head.as_bytes()).bytes(body).0
+}

@@ -65,9 +65,8 @@ class _Block(Driver):
 
     def __init__(self, plan: Plan, place: Place, key: str | None, *, is_async: bool) -> None:
         super().__init__(plan, place)
-        self.is_async, self.key = is_async, key
-        if key is not None:
-            self.use_key()
+        self.is_async = is_async
+        self.give_key(key)
 
     def offer(self, flight: Flight | None, stop: type[Exception]) -> Attempt:
         if flight is None:
@@ -81,16 +80,14 @@ class _Block(Driver):
         if self.stage != "offered" or flight is not self.starting:
             raise RuntimeError("an attempt can be entered only once, inside the loop that gave it")
         self.stage, self.outer = "entered", sys.exc_info()[1]
-        if self.marks is not None:
-            self.marks.__enter__()
+        flight.scope.__enter__()
         if self.is_async:
             flight.limit().__enter__()
 
     def exit(self, flight: Flight, error: BaseException | None) -> bool:
         """Says whether the error is held back."""
         self.stage = "between"
-        if self.marks is not None:
-            self.marks.__exit__()
+        flight.scope.__exit__()
         try:
             flight.error = error if isinstance(error, Exception) else None
             try:

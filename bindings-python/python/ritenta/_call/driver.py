@@ -64,7 +64,8 @@ class Driver:
     idle_timeout: float | None = None
 
     waiter: Waiter | None = None
-    marks: nesting.Marks | None = None
+    key_outlives_call = False
+    """Whether the same call would have the same key if an outer run made it again."""
     hook_began: float | None = None
     hooks: tuple[Coroutine[Any, Any, None], ...] = ()
     closings: tuple[Callable[[], Any], ...] = ()
@@ -76,7 +77,9 @@ class Driver:
         start: float | None = None,
         policy: _core.Policy | None = None,
         cost: _core.Cost | None = None,
+        first: nesting.Scope | None = None,
     ) -> None:
+        """`start` and `first` are the time and the scope of a first attempt that was made without a driver."""
         self.plan = plan
         self.operation = operation
         policy = policy or plan.policy
@@ -88,8 +91,37 @@ class Driver:
             plan.idempotent,
             plan.clock.now() if start is None else start,
         )
-        if nesting.active and plan.nests and nesting.is_marked(self.layer()):
-            self.call.set_nested()
+        outer = self.outer_scope = None if first else nesting.live(nesting.current.get())
+        scope = first or nesting.Scope()
+        scope.outer, scope.is_declared_idempotent = outer, plan.idempotent is True
+        self.scopes = [scope]
+        """The scope of the latest attempt, and before it that of the one which it may have run beside."""
+        self.has_started = False
+        if outer is not None:
+            nesting.join(outer, self)
+            if plan.nests and nesting.has_marks(outer) and nesting.is_marked(outer, self.layer()):
+                self.call.set_nested()
+
+    def forbids_repeat(self) -> bool:
+        return self.call.forbids_repeat(self.key_outlives_call)
+
+    def look_inside(self) -> None:
+        """Tells the core of an inner run that must not be repeated, before it judges a failure or sends a hedge."""
+        if any(scope.has_unsafe_inner() for scope in self.scopes):
+            self.call.note_unsafe_inner(self.plan.idempotent)
+
+    def _next_scope(self) -> nesting.Scope:
+        if self.has_started:
+            is_new_work, last = self.call.is_new_work(), self.scopes[-1]
+            following = last.for_next_attempt(is_new_work=is_new_work)
+            self.scopes = [following] if is_new_work else [last, following]
+        self.has_started = True
+        return self.scopes[-1]
+
+    def give_key(self, key: str | None) -> None:
+        if key is not None:
+            self.key, self.key_outlives_call = key, True
+            self.use_key()
 
     def layer(self) -> int:
         return layer_of(self.plan, self.operation)
@@ -107,7 +139,7 @@ class Driver:
             match action:
                 case ("start", number, target, timeout):
                     self._stand_in(None)
-                    self.starting = Flight(number, target, timeout)
+                    self.starting = Flight(number, target, timeout, self._next_scope())
                     if self.runner is not None:
                         self.runner.start(self.starting)
                 case ("await", _):
@@ -162,6 +194,9 @@ class Driver:
             # The cause of an inner call's timeout is an earlier attempt's error, which proves nothing of the last.
             inner = notes.report_of(error)
             flight.doubt |= inner is not None and inner.kind == "unknown"
+            # A run on another thread cannot see this attempt's scope, and its report is all that shows it.
+            if inner is not None and inner.reason == "unsafe":
+                self.call.note_unsafe_inner(plan.idempotent)
             return plan.rules.of_error(error, flight.findings.finding, timed_out=flight.timed_out)
         if flight.reply is not None:
             flight.findings = Findings(flight.reply, flight.status)
@@ -190,6 +225,8 @@ class Driver:
 
     def record(self, flight: Flight, verdict: Any) -> None:
         call, number, now = self.call, flight.number, self.plan.clock.now()
+        if flight.findings is not None or not verdict:
+            self.look_inside()
         if flight.findings is not None:
             finding = flight.findings.finding.with_doubt() if flight.doubt else flight.findings.finding
             if flight.timed_out and verdict == "retry":
@@ -201,8 +238,8 @@ class Driver:
         elif not verdict:
             call.not_yet(number, now)
         else:
-            if nesting.active:
-                nesting.unmark(self.layer())
+            if self.outer_scope is not None and nesting.has_marks(self.outer_scope):
+                nesting.unmark(self.outer_scope, self.layer())
             begins_stream = flight.is_streaming and self.ending is None
             (call.content if begins_stream else call.succeeded)(number, now)
 
@@ -230,8 +267,7 @@ class Driver:
         plan = self.plan
         if moment == "retry" and self.last is not None:
             if plan.nests and (layers := self._inner_layers()):
-                self.marks = self.marks or nesting.Marks()
-                self.marks.layers.update(layers)
+                self.scopes[-1].mark(set(layers))
             self.release(self.last)
         level, option = _MOMENTS[moment]
         hook = getattr(plan, option)
@@ -288,7 +324,7 @@ class Driver:
 
     def final_error(self) -> Exception:
         """The error of a call that has stopped, with its report left on it."""
-        last = self.last = self.last or Flight(0, 0, None)
+        last = self.last = self.last or Flight(0, 0, None, self.scopes[-1])
         report = self.report()
         if last.error is None:
             last.error = RetryError(report[0] or "cancelled", last.result, report[4])
@@ -321,8 +357,10 @@ class Driver:
                 self.release(flight)
                 flight.forget()
         self.earlier = None
-        if self.marks is not None:
-            self.marks.layers.clear()
+        for scope in self.scopes:
+            scope.is_over = True
+        if self.outer_scope is not None and not self.forbids_repeat():
+            nesting.leave(self.outer_scope, self)
 
 
 def _reraise(error: Exception) -> NoReturn:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from ritenta import _core
+from ritenta._call.nesting import Scope
 from ritenta._classify.errors import Findings
 from ritenta._event_loop import Timeout
 
@@ -36,7 +37,8 @@ class Flight:
     """Whether the result is still of use once that has been closed."""
     findings: Findings | None = None
 
-    def __init__(self, number: int, target: int, timeout: float | None) -> None:
+    def __init__(self, number: int, target: int, timeout: float | None, scope: Scope) -> None:
+        self.scope = scope
         self.number = number
         self.target = target
         self.timeout = timeout

@@ -32,7 +32,7 @@ def loop(driver: Driver, work: Work, ended: Flight | None = None) -> Any:
             driver.record(ended, settled(driver.ask(ended, sys.exc_info()[1])))
         while (flight := next_attempt(driver)) is not None:
             try:
-                with driver.marks or _UNGUARDED:
+                with flight.scope:
                     flight.result = work(flight)
             except Exception as error:
                 flight.error = error
@@ -104,6 +104,7 @@ async def next_attempt_async(driver: Driver, race: Race | None = None) -> Flight
             case ("await", timer):
                 if (flight := driver.starting if race is None else await race.next_ended(timer)) is not None:
                     return flight
+                driver.look_inside()
                 driver.call.slept(False, clock.now())
             case ("sleep", delay, _):
                 delay, was_woken = driver.left_of(delay), False
@@ -121,7 +122,7 @@ async def next_attempt_async(driver: Driver, race: Race | None = None) -> Flight
 async def _attempt(driver: Driver, work: Work, flight: Flight) -> None:
     is_timed = flight.timeout is not None and driver.times_attempts
     try:
-        with driver.marks or _UNGUARDED, flight.limit() if is_timed else _UNGUARDED:
+        with flight.scope, flight.limit() if is_timed else _UNGUARDED:
             flight.result = await work(flight)
     except Exception as error:
         flight.error = error

@@ -1,54 +1,116 @@
-"""Nested runs add, they do not multiply.
+"""What runs inside runs know of each other. Each attempt runs in a scope, through which three rules hold.
 
-A layer is a policy and an operation. When a run retries a failure that inner layers gave up on, it marks
-them for its later attempts. There a run of a marked layer gets one attempt, until one succeeds.
+Retries add, and do not multiply. A layer is a policy and an operation. When a run retries a failure that inner layers
+gave up on, it marks them for its later attempts. There a run of a marked layer gets one attempt, until one succeeds.
+
+An inner run that must not be repeated keeps the outer attempt from being repeated.
+
+A key that an adapter generates is the same on each outer attempt.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Set
 from contextvars import ContextVar, Token
+from typing import Protocol
 
-_enclosing: ContextVar[tuple[Marks, ...]] = ContextVar("ritenta.marks", default=())
-
-
-class _Active(list[None]):
-    def __reduce__(self) -> str:
-        """A decorated function that is pickled by value must find the list of the process that loads it."""
-        return "active"
+from ritenta._policy.checks import new_key
 
 
-active = _Active()
-"""One item for each marked attempt under way in the process. While it is empty, no run reads the context."""
+class InnerRun(Protocol):
+    def forbids_repeat(self) -> bool: ...
 
 
-class Marks:
-    """The layers that one run has marked. Each of its attempts runs inside `with`."""
+class Scope:
+    """One attempt, as the runs inside it see it. Making one sets no field, since every call that succeeds makes one."""
 
-    __slots__ = ("_token", "layers")
-
-    def __init__(self) -> None:
-        self.layers: set[int] = set()
+    token: Token[Scope | None] | None = None
+    outer: Scope | None = None
+    is_declared_idempotent = False
+    """Whether the caller gave `idempotent=True`, and so answers for all that is inside."""
+    is_over = False
+    """Work that an attempt left running still has its scope, which means nothing once the run is over."""
+    marked: set[int] | None = None
+    """The layers that gave up in an earlier attempt."""
+    keys: dict[int, list[str]] | None = None
+    """The keys that the run's attempts have sent, by a digest of the request."""
+    keys_taken: dict[int, int] | None = None
+    inner: set[InnerRun] | None = None
+    """The runs inside it that are under way, or that have left an effect in doubt."""
 
     def __enter__(self) -> None:
-        self._token: Token[tuple[Marks, ...]] = _enclosing.set((*_enclosing.get(), self))
-        active.append(None)
+        self.token = current.set(self)
 
     def __exit__(self, *_: object) -> None:
-        active.pop()
+        token, self.token = self.token, None
         try:
-            _enclosing.reset(self._token)
+            current.reset(token)  # type: ignore[arg-type]
         except ValueError:
             return  # An abandoned coroutine is closed in another context, which has nothing to undo.
 
+    def for_next_attempt(self, *, is_new_work: bool) -> Scope:
+        scope = Scope()
+        scope.outer, scope.is_declared_idempotent, scope.marked = self.outer, self.is_declared_idempotent, self.marked
+        if not is_new_work:
+            scope.keys = self.keys = self.keys or {}
+        return scope
 
-def is_inside_marks() -> bool:
-    return bool(_enclosing.get())
+    def mark(self, layers: Set[int]) -> None:
+        self.marked = {*(self.marked or ()), *layers}
+
+    def has_unsafe_inner(self) -> bool:
+        return self.inner is not None and any(run.forbids_repeat() for run in tuple(self.inner))
 
 
-def is_marked(layer: int) -> bool:
-    return any(layer in marks.layers for marks in _enclosing.get())
+current: ContextVar[Scope | None] = ContextVar("ritenta.scope", default=None)
 
 
-def unmark(layer: int) -> None:
-    for marks in _enclosing.get():
-        marks.layers.discard(layer)
+def live(scope: Scope | None) -> Scope | None:
+    while scope is not None and scope.is_over:
+        scope = scope.outer
+    return scope
+
+
+def enclosing(scope: Scope | None) -> Iterator[Scope]:
+    while (scope := live(scope)) is not None:
+        yield scope
+        scope = scope.outer
+
+
+def join(outer: Scope, run: InnerRun) -> None:
+    for scope in enclosing(outer):
+        if scope.is_declared_idempotent:
+            return
+        vars(scope).setdefault("inner", set()).add(run)
+
+
+def leave(outer: Scope, run: InnerRun) -> None:
+    for scope in enclosing(outer):
+        if scope.inner is not None:
+            scope.inner.discard(run)
+
+
+def is_marked(outer: Scope, layer: int) -> bool:
+    return any(scope.marked and layer in scope.marked for scope in enclosing(outer))
+
+
+def has_marks(outer: Scope | None) -> bool:
+    return any(scope.marked for scope in enclosing(outer))
+
+
+def unmark(outer: Scope, layer: int) -> None:
+    for scope in enclosing(outer):
+        if scope.marked:
+            scope.marked.discard(layer)
+
+
+def key_for(scope: Scope | None, request: int) -> str:
+    """The key that this request had at this point of the attempt before, or else a new one."""
+    if (scope := live(scope)) is None:
+        return new_key()
+    keys: list[str] = vars(scope).setdefault("keys", {}).setdefault(request, [])
+    taken: dict[int, int] = vars(scope).setdefault("keys_taken", {})
+    index = taken[request] = taken.get(request, -1) + 1
+    while len(keys) <= index:
+        keys.append(key_for(scope.outer, request))
+    return keys[index]

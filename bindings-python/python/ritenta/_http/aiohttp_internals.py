@@ -13,3 +13,8 @@ def call_of(request: Any) -> object:
 def peek(response: Any) -> bytes:
     """The body that has arrived, without taking it. An inner middleware may have read it already."""
     return response._body or b"".join(getattr(response.content, "_buffer", ()))
+
+
+def body_of(request: Any) -> object:
+    """The bytes of a body that is in memory. Any other body gives some other object."""
+    return getattr(request.body, "_value", None)

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from ritenta import _core
+from ritenta._call import nesting
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
 from ritenta._call.operations import Place
@@ -16,7 +17,6 @@ from ritenta._classify import notes
 from ritenta._classify.errors import transient
 from ritenta._classify.fields import read_head
 from ritenta._errors import refuse
-from ritenta._policy.checks import new_key
 
 KEY_HEADER = "Idempotency-Key"
 
@@ -46,9 +46,13 @@ class HttpPlan(Plan):
         self.waits_for_content = wait_for == "content"
         self.has_pacer = options.get("pacer") is not None
 
-    def key_for(self, method: str, has_key: bool) -> str | None:
-        """The key to add to a request, if it needs one."""
-        return new_key() if self.sends_key and not _core.is_idempotent(method, has_key) else None
+    def key_for(self, method: str, url: object, body: object, has_key: bool) -> str | None:
+        """The key to add to a request, if it needs one. `body` is its bytes or text, where it has them."""
+        if not self.sends_key or _core.is_idempotent(method, has_key):
+            return None
+        # A form gets a new boundary each time, and a stream cannot be read twice, so neither tells two requests apart.
+        is_comparable = isinstance(body, str) or (isinstance(body, bytes) and not body.startswith(b"--"))
+        return nesting.key_for(nesting.current.get(), hash((method, str(url), body if is_comparable else None)))
 
 
 class Exchange(Driver):
@@ -56,6 +60,7 @@ class Exchange(Driver):
 
     plan: HttpPlan
     times_attempts = False
+    key_outlives_call = True
     returns_own = False
     """Whether the call's result is one of its own responses, and not a fallback's."""
 
