@@ -14,7 +14,7 @@ const pools = [];
 /** Copies of the first record, under keys that spread as the measured ones do. */
 const fill = (count, key) => `
   WITH RECURSIVE numbers(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM numbers WHERE n < ${count})
-  INSERT INTO ritenta_idempotency
+  INSERT INTO ritenta_idempotency (scope, key, format, fingerprint, owner, lease_until, expires_at, head, result)
   SELECT scope, ${key}, format, fingerprint, owner, lease_until, expires_at + n, head, result
   FROM numbers, (SELECT * FROM ritenta_idempotency LIMIT 1) AS first ORDER BY 2`;
 

@@ -168,16 +168,16 @@
 #define RITENTA_SAVED_CAPACITY 4097
 #endif
 
-// Terms: how long the work may take before another worker can have the key. Default: 60 s.
+// Terms: how long a claim lasts without a renewal, and so how soon a worker's death is noticed. Default: 15 s.
 #define RITENTA_SETTING_LEASE 401
 
 // Terms: how long a result is kept. Default: 24 h.
 #define RITENTA_SETTING_RETENTION 402
 
-// Terms: how long after its claim ritenta_record_renew may extend a lease. Default: it may not.
+// Terms: how long after its claim ritenta_record_renew may extend a lease. Default: without end.
 #define RITENTA_SETTING_RENEW_FOR 403
 
-// Terms: 1 if a key whose work began and was not recorded must never run again. Default: 0.
+// Terms: 1 if a key whose work began and was not recorded must never run again by itself. Default: 1.
 #define RITENTA_SETTING_AT_MOST_ONCE 404
 
 // Store the claim's record, then do the work.
@@ -192,8 +192,7 @@
 // The key belongs to a different request.
 #define RITENTA_CLAIM_MISMATCH 4
 
-// The work began and was not recorded, and must not run again. Only at-most-once terms give this: under others
-// such a key stays in progress. Deleting the record frees it.
+// The work began and was not recorded, and must not run again. Completing or deleting the record settles it.
 #define RITENTA_CLAIM_OUTCOME_UNKNOWN 5
 
 // Room for any idempotency key and its NUL.
@@ -329,8 +328,7 @@ typedef struct ritenta_record {
   struct ritenta_fingerprint fingerprint;
   // The latest claim.
   struct ritenta_owner owner;
-  // When that claim lapses, or RITENTA_NONE once the work is completed. Store it as it is: under
-  // at-most-once terms it lies past `expires_at`.
+  // When that claim lapses, or RITENTA_NONE once the work is completed.
   uint64_t lease_until;
   // From this time on the record counts as absent, and may be purged.
   uint64_t expires_at;
@@ -345,8 +343,7 @@ typedef struct ritenta_claim {
   // Run: the record to store, but only if the stored one is still the one that you read.
   struct ritenta_record record;
   // Run: 1 if an earlier worker held the key, and may have done some of the work. Otherwise 0.
-  uint64_t rerun;
-  uint64_t reserved[3];
+  uint32_t rerun;
 } ritenta_claim;
 
 // Collects the options of a policy. A refused value leaves it as it was.
@@ -709,17 +706,18 @@ ritenta_status ritenta_record_claim(const struct ritenta_record *stored,
                                     struct ritenta_claim *claim);
 
 // Turns the stored record into the one to store with the result. RITENTA_ERROR_LEASE means that another worker has
-// taken the key: roll the work back. This header makes ritenta_record_complete another name for it.
-ritenta_status ritenta_record_finish(struct ritenta_record *stored,
-                                     const struct ritenta_terms *terms,
-                                     const struct ritenta_owner *owner,
-                                     uint64_t now);
-
-// What a program built with the header of 0.1.0 calls. As that header promises, it also refuses a lapsed lease.
+// taken the key: roll the work back.
 ritenta_status ritenta_record_complete(struct ritenta_record *stored,
                                        const struct ritenta_terms *terms,
                                        const struct ritenta_owner *owner,
                                        uint64_t now);
+
+// Turns the stored record into the one to store when the work has ended with an error. Its lease is then over, so
+// its outcome is unknown, or without at-most-once terms the next claim is a rerun.
+ritenta_status ritenta_record_fail(struct ritenta_record *stored,
+                                   const struct ritenta_terms *terms,
+                                   const struct ritenta_owner *owner,
+                                   uint64_t now);
 
 // Extends the lease of the stored record, which was claimed at `claimed_at`. Call it three times in each lease.
 // RITENTA_ERROR_LEASE means that the key is lost, or that the lease already reaches RITENTA_SETTING_RENEW_FOR.
@@ -729,7 +727,7 @@ ritenta_status ritenta_record_renew(struct ritenta_record *stored,
                                     uint64_t claimed_at,
                                     uint64_t now);
 
-// Turns the stored record into the one to store when the work has ended with no result and may have had an effect.
+// Turns the stored record into the one to store when the work was cut short and may still be running.
 // Under at-most-once terms its outcome is then unknown. Under others it stays held until its lease ends.
 ritenta_status ritenta_record_abandon(struct ritenta_record *stored,
                                       const struct ritenta_terms *terms,
@@ -737,12 +735,13 @@ ritenta_status ritenta_record_abandon(struct ritenta_record *stored,
                                       uint64_t now);
 
 // RITENTA_OK if this owner may release the key by deleting the record, and otherwise RITENTA_ERROR_LEASE.
-// If the claim was a `rerun`, an earlier worker may have had an effect. Leave that record until its lease ends, so
-// that the next claim is a rerun too.
+// Release a key only if the work did nothing. That says nothing of an earlier worker, so end a `rerun` of work that
+// may be repeated with ritenta_record_fail.
 ritenta_status ritenta_record_release(const struct ritenta_record *stored, const struct ritenta_owner *owner);
 
-// 1 if a reply with this status says that nothing was done, so that its key is released. Otherwise 0.
-uint32_t ritenta_releases_key(uint32_t http_status);
+// 1 if a reply with this status is to be treated as an error of the work, and not recorded. Otherwise 0. Under
+// at-most-once terms every reply is recorded.
+uint32_t ritenta_releases_key(const struct ritenta_terms *terms, uint32_t http_status);
 
 // Writes the key in the value of an Idempotency-Key header. Quoted and bare keys are the same key.
 ritenta_status ritenta_parse_key(const char *header,
@@ -1140,6 +1139,3 @@ ritenta_status ritenta_bench_read(const struct ritenta_bench *bench,
 #endif  // __cplusplus
 
 #endif  /* RITENTA_H */
-
-// A program that is built with this header may complete a record until another worker takes its key.
-#define ritenta_record_complete ritenta_record_finish

@@ -3,7 +3,6 @@
 use core::ffi::c_char;
 use core::mem::MaybeUninit;
 
-use ritenta::SECOND;
 use ritenta::idempotency::{self, Decision, Owner, Record, Terms};
 
 use crate::crossing::{Opaque, bytes, given, init, open, open_mut, or_none, unless_none, write_text};
@@ -11,13 +10,13 @@ use crate::status::{
     RITENTA_ERROR_LEASE, RITENTA_ERROR_NUMBER, explained, ritenta_error, ritenta_status, status,
 };
 
-/// Terms: how long the work may take before another worker can have the key. Default: 60 s.
+/// Terms: how long a claim lasts without a renewal, and so how soon a worker's death is noticed. Default: 15 s.
 pub const RITENTA_SETTING_LEASE: u32 = 401;
 /// Terms: how long a result is kept. Default: 24 h.
 pub const RITENTA_SETTING_RETENTION: u32 = 402;
-/// Terms: how long after its claim ritenta_record_renew may extend a lease. Default: it may not.
+/// Terms: how long after its claim ritenta_record_renew may extend a lease. Default: without end.
 pub const RITENTA_SETTING_RENEW_FOR: u32 = 403;
-/// Terms: 1 if a key whose work began and was not recorded must never run again. Default: 0.
+/// Terms: 1 if a key whose work began and was not recorded must never run again by itself. Default: 1.
 pub const RITENTA_SETTING_AT_MOST_ONCE: u32 = 404;
 
 /// Store the claim's record, then do the work.
@@ -28,8 +27,7 @@ pub const RITENTA_CLAIM_REPLAY: u32 = 2;
 pub const RITENTA_CLAIM_IN_PROGRESS: u32 = 3;
 /// The key belongs to a different request.
 pub const RITENTA_CLAIM_MISMATCH: u32 = 4;
-/// The work began and was not recorded, and must not run again. Only at-most-once terms give this: under others
-/// such a key stays in progress. Deleting the record frees it.
+/// The work began and was not recorded, and must not run again. Completing or deleting the record settles it.
 pub const RITENTA_CLAIM_OUTCOME_UNKNOWN: u32 = 5;
 
 /// Room for any idempotency key and its NUL.
@@ -69,8 +67,7 @@ pub struct ritenta_record {
     pub fingerprint: ritenta_fingerprint,
     /// The latest claim.
     pub owner: ritenta_owner,
-    /// When that claim lapses, or RITENTA_NONE once the work is completed. Store it as it is: under
-    /// at-most-once terms it lies past `expires_at`.
+    /// When that claim lapses, or RITENTA_NONE once the work is completed.
     pub lease_until: u64,
     /// From this time on the record counts as absent, and may be purged.
     pub expires_at: u64,
@@ -105,8 +102,7 @@ pub struct ritenta_claim {
     /// Run: the record to store, but only if the stored one is still the one that you read.
     pub record: ritenta_record,
     /// Run: 1 if an earlier worker held the key, and may have done some of the work. Otherwise 0.
-    pub rerun: u64,
-    reserved: [u64; 3],
+    pub rerun: u32,
 }
 
 /// Prepares the default terms.
@@ -153,19 +149,18 @@ pub extern "C" fn ritenta_record_claim(
             retry_after: or_none(None),
             record: ritenta_record::default(),
             rerun: 0,
-            reserved: [0; 3],
         };
-        let in_progress = |retry_after| ritenta_claim { retry_after, ..action(RITENTA_CLAIM_IN_PROGRESS) };
         let decided = match terms.decide(stored.as_ref(), given(fingerprint)?.bytes, given(owner)?.bytes, now)
         {
             Decision::Run { record, rerun, .. } => {
                 ritenta_claim { record: record.into(), rerun: rerun.into(), ..action(RITENTA_CLAIM_RUN) }
             }
             Decision::Replay => action(RITENTA_CLAIM_REPLAY),
-            Decision::InProgress { retry_after, .. } => in_progress(retry_after),
+            Decision::InProgress { retry_after, .. } => {
+                ritenta_claim { retry_after, ..action(RITENTA_CLAIM_IN_PROGRESS) }
+            }
             Decision::Mismatch => action(RITENTA_CLAIM_MISMATCH),
-            Decision::OutcomeUnknown if terms.at_most_once() => action(RITENTA_CLAIM_OUTCOME_UNKNOWN),
-            _ => in_progress(SECOND),
+            _ => action(RITENTA_CLAIM_OUTCOME_UNKNOWN),
         };
         given(claim)?.write(decided);
         Ok(())
@@ -188,9 +183,9 @@ fn rewrite(
 }
 
 /// Turns the stored record into the one to store with the result. RITENTA_ERROR_LEASE means that another worker has
-/// taken the key: roll the work back. This header makes ritenta_record_complete another name for it.
+/// taken the key: roll the work back.
 #[unsafe(no_mangle)]
-pub extern "C" fn ritenta_record_finish(
+pub extern "C" fn ritenta_record_complete(
     stored: Option<&mut ritenta_record>,
     terms: Option<&ritenta_terms>,
     owner: Option<&ritenta_owner>,
@@ -199,17 +194,16 @@ pub extern "C" fn ritenta_record_finish(
     rewrite(stored, terms, owner, |terms, record, owner| terms.complete(record, owner, now))
 }
 
-/// What a program built with the header of 0.1.0 calls. As that header promises, it also refuses a lapsed lease.
+/// Turns the stored record into the one to store when the work has ended with an error. Its lease is then over, so
+/// its outcome is unknown, or without at-most-once terms the next claim is a rerun.
 #[unsafe(no_mangle)]
-pub extern "C" fn ritenta_record_complete(
+pub extern "C" fn ritenta_record_fail(
     stored: Option<&mut ritenta_record>,
     terms: Option<&ritenta_terms>,
     owner: Option<&ritenta_owner>,
     now: u64,
 ) -> ritenta_status {
-    rewrite(stored, terms, owner, |terms, record, owner| {
-        terms.complete(record, owner, now).filter(|_| !record.has_lapsed(now))
-    })
+    rewrite(stored, terms, owner, |terms, record, owner| terms.fail(record, owner, now))
 }
 
 /// Extends the lease of the stored record, which was claimed at `claimed_at`. Call it three times in each lease.
@@ -225,7 +219,7 @@ pub extern "C" fn ritenta_record_renew(
     rewrite(stored, terms, owner, |terms, record, owner| terms.renew(record, owner, claimed_at, now))
 }
 
-/// Turns the stored record into the one to store when the work has ended with no result and may have had an effect.
+/// Turns the stored record into the one to store when the work was cut short and may still be running.
 /// Under at-most-once terms its outcome is then unknown. Under others it stays held until its lease ends.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_record_abandon(
@@ -240,8 +234,8 @@ pub extern "C" fn ritenta_record_abandon(
 }
 
 /// RITENTA_OK if this owner may release the key by deleting the record, and otherwise RITENTA_ERROR_LEASE.
-/// If the claim was a `rerun`, an earlier worker may have had an effect. Leave that record until its lease ends, so
-/// that the next claim is a rerun too.
+/// Release a key only if the work did nothing. That says nothing of an earlier worker, so end a `rerun` of work that
+/// may be repeated with ritenta_record_fail.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_record_release(
     stored: Option<&ritenta_record>,
@@ -252,10 +246,13 @@ pub extern "C" fn ritenta_record_release(
     })
 }
 
-/// 1 if a reply with this status says that nothing was done, so that its key is released. Otherwise 0.
+/// 1 if a reply with this status is to be treated as an error of the work, and not recorded. Otherwise 0. Under
+/// at-most-once terms every reply is recorded.
 #[unsafe(no_mangle)]
-pub extern "C" fn ritenta_releases_key(http_status: u32) -> u32 {
-    http_status.try_into().is_ok_and(idempotency::releases_key).into()
+pub extern "C" fn ritenta_releases_key(terms: Option<&ritenta_terms>, http_status: u32) -> u32 {
+    open(terms)
+        .is_ok_and(|terms| http_status.try_into().is_ok_and(|status| terms.releases_key(status)))
+        .into()
 }
 
 /// Writes the key in the value of an Idempotency-Key header. Quoted and bare keys are the same key.

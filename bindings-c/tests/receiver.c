@@ -1,4 +1,4 @@
-// The rules of an idempotency record that came after the frozen header.
+// The rules of an idempotency record.
 #include <ritenta.h>
 
 #include "check.h"
@@ -21,7 +21,7 @@ static ritenta_claim ask(const ritenta_record *stored, const ritenta_terms *term
 }
 
 static void a_holder_completes_until_another_takes_the_key_as_a_rerun(void) {
-  const ritenta_terms terms = terms_with(RITENTA_SETTING_RETENTION, 100);
+  const ritenta_terms terms = terms_with(RITENTA_SETTING_AT_MOST_ONCE, 0);
   ritenta_claim first = ask(NULL, &terms, 0), second = ask(&first.record, &terms, 20);
   CHECK(!first.rerun && second.action == RITENTA_CLAIM_RUN && second.rerun);
   CHECK(ritenta_record_complete(&second.record, &terms, &mine, 21) == RITENTA_ERROR_LEASE);
@@ -38,21 +38,28 @@ static void a_lease_is_renewed_up_to_its_limit(void) {
   CHECK(ritenta_record_renew(&stored, &terms, &mine, 0, 12) == RITENTA_ERROR_LEASE);
 }
 
-static void an_at_most_once_key_never_runs_again(void) {
-  ritenta_terms strict = terms_with(RITENTA_SETTING_AT_MOST_ONCE, 1);
-  const ritenta_terms plain = terms_with(RITENTA_SETTING_AT_MOST_ONCE, 0);
-  ritenta_record stored = ask(NULL, &strict, 0).record;
-  CHECK(ask(&stored, &strict, 9).action == RITENTA_CLAIM_IN_PROGRESS);
-  CHECK(ask(&stored, &strict, 10).action == RITENTA_CLAIM_OUTCOME_UNKNOWN);
-  CHECK(ask(&stored, &plain, 10).action == RITENTA_CLAIM_IN_PROGRESS);
-  OK(ritenta_record_abandon(&stored, &strict, &mine, 2));
-  CHECK(ask(&stored, &strict, 2).action == RITENTA_CLAIM_OUTCOME_UNKNOWN);
-  CHECK(ritenta_terms_set(&strict, RITENTA_SETTING_AT_MOST_ONCE, 2, NULL) == RITENTA_ERROR_NUMBER);
+static void by_default_work_that_began_never_runs_again(void) {
+  ritenta_terms terms = terms_with(RITENTA_SETTING_RETENTION, 100);
+  ritenta_record stored = ask(NULL, &terms, 0).record;
+  CHECK(ask(&stored, &terms, 9).action == RITENTA_CLAIM_IN_PROGRESS);
+  CHECK(ask(&stored, &terms, 1000).action == RITENTA_CLAIM_OUTCOME_UNKNOWN);
+  OK(ritenta_record_abandon(&stored, &terms, &mine, 2));
+  CHECK(ask(&stored, &terms, 2).action == RITENTA_CLAIM_OUTCOME_UNKNOWN);
+  CHECK(!ritenta_releases_key(&terms, 503));
+  CHECK(ritenta_terms_set(&terms, RITENTA_SETTING_AT_MOST_ONCE, 2, NULL) == RITENTA_ERROR_NUMBER);
+}
+
+static void repeatable_work_that_fails_is_followed_by_a_rerun(void) {
+  const ritenta_terms terms = terms_with(RITENTA_SETTING_AT_MOST_ONCE, 0);
+  ritenta_record stored = ask(NULL, &terms, 0).record;
+  OK(ritenta_record_fail(&stored, &terms, &mine, 2));
+  CHECK(ask(&stored, &terms, 2).rerun && ritenta_releases_key(&terms, 503));
 }
 
 int main(void) {
   TEST(a_holder_completes_until_another_takes_the_key_as_a_rerun());
   TEST(a_lease_is_renewed_up_to_its_limit());
-  TEST(an_at_most_once_key_never_runs_again());
+  TEST(by_default_work_that_began_never_runs_again());
+  TEST(repeatable_work_that_fails_is_followed_by_a_rerun());
   return finish();
 }

@@ -164,7 +164,7 @@ static void a_key_is_claimed_completed_and_replayed(void) {
   OK(ritenta_record_claim(&stored, &terms, &payload, &theirs, 4, &claim));
   CHECK(claim.action == RITENTA_CLAIM_IN_PROGRESS && claim.retry_after == 6);
   CHECK(ritenta_record_release(&stored, &theirs) == RITENTA_ERROR_LEASE && !ritenta_record_release(&stored, &mine));
-  CHECK(ritenta_record_complete(&stored, &terms, &mine, 10) == RITENTA_ERROR_LEASE);
+  CHECK(ritenta_record_complete(&stored, &terms, &theirs, 10) == RITENTA_ERROR_LEASE);
   OK(ritenta_record_complete(&stored, &terms, &mine, 5));
   CHECK(stored.lease_until == RITENTA_NONE && stored.expires_at == 105);
   CHECK(!ritenta_record_claim(&stored, &terms, &payload, &theirs, 6, &claim) && claim.action == RITENTA_CLAIM_REPLAY);
@@ -173,7 +173,7 @@ static void a_key_is_claimed_completed_and_replayed(void) {
   char key[RITENTA_KEY_CAPACITY];
   size_t length;
   CHECK(!ritenta_parse_key(TEXT("\"k-1\""), key, sizeof key, &length, NULL) && length == 3 && !strcmp(key, "k-1"));
-  CHECK(ritenta_releases_key(503) && !ritenta_releases_key(500));
+  CHECK(!ritenta_releases_key(&terms, 503));
 }
 
 #ifdef RITENTA_HOSTED

@@ -32,7 +32,7 @@ mod _core {
     use crate::policy::{Policy, duration};
     #[pymodule_export]
     use crate::receiver::{
-        Receiver, Terms, check_key, is_replayed_header, is_safe, parse_key, refusal, releases_key,
+        Lease, Receiver, Table, Terms, check_key, is_replayed_header, is_safe, parse_key, refusal,
         retry_after_seconds,
     };
     #[pymodule_export]

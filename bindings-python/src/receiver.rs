@@ -1,26 +1,28 @@
-//! The receiving side: the record's decisions, and the limits that Node and Python share.
-//!
-//! A record crosses as its columns, with times in microseconds.
+//! The receiver's machine. Its actions and outcomes cross as tuples whose first item names them.
 
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyInt, PyMemoryView};
 use ritenta::Micros;
-use ritenta::host::receiver::{self, Ending, Refusal};
 use ritenta::host::{Dialect, settings};
-use ritenta::idempotency::{self, Decision, Fingerprint, MAX_KEY_LENGTH, Owner, Record};
+use ritenta::idempotency::{self, MAX_KEY_LENGTH, Owner};
+use ritenta::receiver::{
+    self, Action, Address, Answer, Database, Fault, Outcome, Payload, Refusal, Rows, Statement, Stored,
+    UnknownOutcome, Value, WorkEnd, WorkResult,
+};
 
-use crate::convert::{micros, node, policy_error, seconds, value_error, variant};
+use crate::convert::{micros, node, option_error, policy_error, seconds, value_error, variant};
+use crate::guarded::Guarded;
 
-/// `fingerprint`, `owner`, `lease_until` and `expires_at`.
-type Columns = (Fingerprint, Owner, Option<Micros>, Micros);
-/// `lease_until` and `expires_at`.
-type Times = (Option<Micros>, Micros);
+/// A head, and a result or a body.
+type Contents<'py> = (Option<String>, Option<Bound<'py, PyBytes>>);
 
-const fn record((fingerprint, owner, lease_until, expires_at): Columns) -> Record {
-    Record { fingerprint, owner, lease_until, expires_at }
+fn stored((head, result): Contents<'_>) -> Stored {
+    Stored { head, result: result.map(|result| result.as_bytes().into()) }
 }
 
-const fn times(record: Record) -> Times {
-    (record.lease_until, record.expires_at)
+fn address((scope, key): (String, String)) -> PyResult<Address> {
+    Address::new(&scope, &key).map_err(value_error)
 }
 
 #[pyclass(frozen, module = "ritenta._core")]
@@ -32,117 +34,205 @@ impl Terms {
     fn new(options: &Bound<'_, PyAny>) -> PyResult<Self> {
         settings::terms(&node(options)?, Dialect::Python, &[]).map(Self).map_err(policy_error)
     }
+}
 
-    fn at_most_once(&self) -> bool {
-        self.0.at_most_once()
-    }
+#[pyclass(frozen, module = "ritenta._core")]
+pub struct Table(Guarded<receiver::Table>);
 
-    fn longest_hold(&self) -> f64 {
-        seconds(self.0.longest_hold())
-    }
-
-    fn renew_every(&self) -> Option<f64> {
-        self.0.renew_every().map(seconds)
-    }
-
-    fn finishing_time(&self, held_for: f64) -> PyResult<f64> {
-        Ok(seconds(receiver::finishing_time(&self.0, micros("the time", held_for)?)))
-    }
-
-    fn transaction_time(&self, held_for: f64) -> PyResult<f64> {
-        Ok(seconds(receiver::transaction_time(&self.0, micros("the time", held_for)?)))
-    }
-
-    /// The answer's name, the times to store for `run` and `rerun`, and the wait for `in-progress`.
-    fn claim(
-        &self,
-        stored: Option<Columns>,
-        fingerprint: Fingerprint,
-        owner: Owner,
-        now: Micros,
-    ) -> (&'static str, Option<Times>, f64) {
-        match self.0.decide(stored.map(record).as_ref(), fingerprint, owner, now) {
-            Decision::Run { record, rerun, .. } => {
-                (if rerun { "rerun" } else { "run" }, Some(times(record)), 0.0)
-            }
-            Decision::Replay => ("replay", None, 0.0),
-            Decision::InProgress { retry_after, .. } => ("in-progress", None, seconds(retry_after)),
-            Decision::Mismatch => ("mismatch", None, 0.0),
-            _ => ("unknown", None, 0.0),
-        }
-    }
-
-    fn renew(&self, stored: Columns, owner: Owner, claimed_at: Micros, now: Micros) -> Option<Times> {
-        self.0.renew(&record(stored), owner, claimed_at, now).map(times)
-    }
-
-    fn abandon(&self, stored: Columns, owner: Owner, now: Micros) -> Option<Times> {
-        self.0.abandon(&record(stored), owner, now).map(times)
-    }
-
-    fn release(&self, claim: Columns, rerun: bool, now: Micros) -> Option<Times> {
-        self.0.release(&record(claim), rerun, now).map(times)
-    }
-
-    fn settlement(&self, ending: &str, status: Option<u16>, troubled: bool) -> PyResult<&'static str> {
-        let ending = variant("ending", ending, Ending::ALL, Ending::name)?;
-        Ok(ending.settlement(&self.0, status, troubled).name())
-    }
-
-    /// The completed record's `expires_at`, or `None` if the key is lost.
-    fn complete(&self, stored: Columns, owner: Owner, now: Micros) -> Option<Micros> {
-        self.0.complete(&record(stored), owner, now).map(|completed| completed.expires_at)
+#[pymethods]
+impl Table {
+    #[new]
+    fn new(database: &str, is_joined: bool) -> PyResult<Self> {
+        let database = variant("the database", database, Database::ALL, Database::name)?;
+        Ok(Self(Guarded::new(receiver::Table::new(database, is_joined))))
     }
 }
 
-/// The constants of the receiving side, and the rules that need no terms.
+/// The core's claim on a key.
 #[pyclass(frozen, module = "ritenta._core")]
-pub struct Receiver;
+pub struct Lease(receiver::Claim);
+
+#[pymethods]
+impl Lease {
+    /// The scope, the key as it was sent, the key for a provider, and whether this is a rerun.
+    fn facts(&self) -> (&str, &str, String, bool) {
+        let address = &self.0.address;
+        (&address.scope, &address.key, address.provider_key(), self.0.rerun)
+    }
+
+    fn time_left(&self, now: f64) -> PyResult<Option<f64>> {
+        Ok(self.0.time_left(micros("the time", now)?).map(seconds))
+    }
+
+    fn renew(&self) -> Receiver {
+        receiver::Machine::renew(&self.0).into()
+    }
+
+    fn begin(&self) -> Receiver {
+        receiver::Machine::begin(&self.0).into()
+    }
+
+    /// `contents` is `None` if the work raised.
+    #[pyo3(signature = (contents, status, *, released, interrupted, in_transaction, store_failed))]
+    fn end(
+        &self,
+        contents: Option<Contents<'_>>,
+        status: Option<u16>,
+        released: bool,
+        interrupted: bool,
+        in_transaction: bool,
+        store_failed: bool,
+    ) -> Receiver {
+        let result = contents.map(|contents| WorkResult { stored: stored(contents), status });
+        let work = WorkEnd { result, released, interrupted, in_transaction, store_failed };
+        receiver::Machine::end(&self.0, work).into()
+    }
+}
+
+/// One procedure of the receiver.
+#[pyclass(frozen, module = "ritenta._core")]
+pub struct Receiver(Guarded<receiver::Machine>);
+
+impl From<receiver::Machine> for Receiver {
+    fn from(machine: receiver::Machine) -> Self {
+        Self(Guarded::new(machine))
+    }
+}
 
 #[pymethods]
 impl Receiver {
-    #[classattr]
-    const FORMAT: u32 = receiver::FORMAT;
-    #[classattr]
-    const SQLITE_SCHEMA: &'static str = receiver::SQLITE_SCHEMA;
-    #[classattr]
-    const POSTGRES_SCHEMA: &'static str = receiver::POSTGRES_SCHEMA;
-    #[classattr]
-    const MAX_SCOPE: usize = receiver::MAX_SCOPE;
     #[classattr]
     const MAX_REQUEST: usize = receiver::MAX_REQUEST;
     #[classattr]
     const MAX_RESULT: usize = receiver::MAX_RESULT;
     #[classattr]
-    const PURGE_BATCH: u32 = receiver::PURGE_BATCH;
-    #[classattr]
-    const PURGE_EVERY: u32 = receiver::PURGE_EVERY;
-    #[classattr]
     const STORE_RETRY_AFTER: f64 = seconds(receiver::STORE_RETRY_AFTER);
 
+    /// `http` is a request's method, target and content type.
     #[staticmethod]
-    fn has_lapsed(stored: Columns, now: Micros) -> bool {
-        record(stored).has_lapsed(now)
+    fn take(
+        table: &Table,
+        at: (String, String),
+        body: &[u8],
+        http: Option<(String, Vec<u8>, Vec<u8>)>,
+        terms: &Terms,
+        owner: Owner,
+        wait: f64,
+    ) -> PyResult<Self> {
+        let payload = match http {
+            Some((method, target, content_type)) => {
+                Payload::request(&method, &target, &content_type, body.into())
+            }
+            None => Payload::plain(body.into()),
+        };
+        let (address, wait) = (address(at)?, micros("wait", wait)?);
+        let machine = receiver::Machine::take(&table.0.lock(), address, payload, terms.0, owner, wait);
+        machine.map(Self::from).map_err(|mut error| {
+            error.option = "at_most_once";
+            option_error(error)
+        })
+    }
+
+    /// `after` is an entry's scope, key and time in milliseconds.
+    #[staticmethod]
+    fn list_unknown(after: Option<(String, String, u64)>, limit: Option<u64>) -> PyResult<Self> {
+        let after =
+            after.map(|(scope, key, since)| UnknownOutcome { address: Address { scope, key }, since });
+        receiver::Machine::list_unknown(after, limit).map(Self::from).map_err(option_error)
     }
 
     #[staticmethod]
-    fn store_pause(failures: u32) -> f64 {
-        seconds(receiver::store_pause(failures))
+    fn settle(at: (String, String), contents: Option<Contents<'_>>) -> PyResult<Self> {
+        receiver::Machine::settle(address(at)?, contents.map(stored)).map(Self::from).map_err(value_error)
     }
 
     #[staticmethod]
-    fn begin_pause(failures: u32) -> Option<f64> {
-        receiver::begin_pause(failures).map(seconds)
+    fn purge() -> Self {
+        receiver::Machine::purge().into()
     }
 
-    #[staticmethod]
-    fn request_lines(method: &str, target: &[u8]) -> Vec<Vec<u8>> {
-        receiver::request_lines(method, target)
+    fn succeeded(
+        &self,
+        py: Python<'_>,
+        table: &Table,
+        rows: Vec<Vec<Bound<'_, PyAny>>>,
+        changed: u64,
+        now: f64,
+    ) -> PyResult<Py<PyAny>> {
+        let rows = rows.iter().map(|row| row.iter().map(value).collect()).collect::<PyResult<_>>()?;
+        self.step(py, table, Ok(Rows { rows, changed }), micros("the time", now)?)
     }
 
-    #[staticmethod]
-    fn form_without_boundary(content_type: &[u8], body: &[u8]) -> Option<Vec<u8>> {
-        receiver::form_without_boundary(content_type, body)
+    fn failed(
+        &self,
+        py: Python<'_>,
+        table: &Table,
+        code: &str,
+        message: &str,
+        now: f64,
+    ) -> PyResult<Py<PyAny>> {
+        self.step(py, table, Err(Fault::of(code, message)), micros("the time", now)?)
+    }
+}
+
+impl Receiver {
+    fn step(&self, py: Python<'_>, table: &Table, answer: Answer, now: Micros) -> PyResult<Py<PyAny>> {
+        let action = self.0.lock().step(&mut table.0.lock(), answer, now);
+        match action {
+            Action::Query(statement) => query(py, "query", statement),
+            Action::QueryInTransaction(statement) => query(py, "query-in-transaction", statement),
+            Action::Begin(_) => ("begin",).into_py_any(py),
+            Action::Probe => ("probe",).into_py_any(py),
+            Action::Commit => ("commit",).into_py_any(py),
+            Action::Rollback => ("rollback",).into_py_any(py),
+            Action::Sleep(delay) => ("sleep", seconds(delay)).into_py_any(py),
+            Action::LogUnknown(Address { scope, key }) => ("log-unknown", scope, key).into_py_any(py),
+            Action::Detach(ended) => ("detach", outcome(py, ended)?).into_py_any(py),
+            Action::Finish(ended) => ("finish", outcome(py, ended)?).into_py_any(py),
+        }
+    }
+}
+
+fn value(column: &Bound<'_, PyAny>) -> PyResult<Value> {
+    Ok(if column.is_none() {
+        Value::Null
+    } else if column.is_instance_of::<PyInt>() {
+        Value::Integer(column.extract()?)
+    } else if let Ok(bytes) = column.cast::<PyBytes>() {
+        Value::Bytes(bytes.as_bytes().into())
+    } else if column.is_instance_of::<PyMemoryView>() {
+        Value::Bytes(column.call_method0("tobytes")?.extract()?)
+    } else {
+        Value::Text(column.extract()?)
+    })
+}
+
+fn query(py: Python<'_>, name: &str, Statement { sql, values }: Statement) -> PyResult<Py<PyAny>> {
+    let values = values.into_iter().map(|value| match value {
+        Value::Null => Ok(py.None()),
+        Value::Integer(number) => number.into_py_any(py),
+        Value::Text(text) => text.into_py_any(py),
+        Value::Bytes(bytes) => bytes.into_py_any(py),
+    });
+    (name, sql, values.collect::<PyResult<Vec<_>>>()?).into_py_any(py)
+}
+
+fn outcome(py: Python<'_>, outcome: Outcome) -> PyResult<Py<PyAny>> {
+    match outcome {
+        Outcome::Done => ("done",).into_py_any(py),
+        Outcome::Run(claim) => ("run", Lease(*claim)).into_py_any(py),
+        Outcome::Replay(Stored { head, result }) => ("replay", head, result).into_py_any(py),
+        Outcome::Refused { refusal, retry_after, detail } => {
+            ("refused", refusal.name(), retry_after.map(seconds), detail).into_py_any(py)
+        }
+        Outcome::Changed(count) => ("changed", count).into_py_any(py),
+        Outcome::Unknown(page) => {
+            let entries = page.into_iter().map(|UnknownOutcome { address, since }| {
+                let provider_key = address.provider_key();
+                (address.scope, address.key, provider_key, since)
+            });
+            ("unknown", entries.collect::<Vec<_>>()).into_py_any(py)
+        }
     }
 }
 
@@ -161,11 +251,6 @@ pub fn parse_key(header: &[u8]) -> Option<String> {
 #[pyfunction]
 pub fn refusal(code: &str) -> PyResult<(u16, &'static str)> {
     variant("code", code, Refusal::ALL, Refusal::name).map(Refusal::answer)
-}
-
-#[pyfunction]
-pub fn releases_key(status: u16) -> bool {
-    idempotency::releases_key(status)
 }
 
 #[pyfunction]

@@ -8,6 +8,9 @@ import psycopg
 
 from ritenta.idempotency import PostgresStore, SqliteStore
 
+REPEATABLE = {"at_most_once": False}
+"""The terms of work that is safe to run again."""
+
 
 class Database:
     def __init__(self, address):

@@ -15,4 +15,4 @@ export { claimOf, type IdempotentOptions, idempotent } from "./idempotency/http.
 export { type OnceOptions, once } from "./idempotency/once.js";
 export { type PostgresClient, postgresStore } from "./idempotency/postgres.js";
 export { type SqliteDatabase, sqliteStore } from "./idempotency/sqlite.js";
-export type { Store } from "./idempotency/store.js";
+export type { Store, UnknownKey } from "./idempotency/store.js";

@@ -1,3 +1,4 @@
+-- Creates the table, or upgrades one of format 1. The last statement fails harmlessly if it has run before.
 CREATE TABLE IF NOT EXISTS ritenta_idempotency (
     scope       TEXT    NOT NULL,
     key         TEXT    NOT NULL,
@@ -11,3 +12,6 @@ CREATE TABLE IF NOT EXISTS ritenta_idempotency (
     PRIMARY KEY (scope, key)
 );
 CREATE INDEX IF NOT EXISTS ritenta_idempotency_expiry ON ritenta_idempotency (expires_at);
+CREATE INDEX IF NOT EXISTS ritenta_idempotency_claims ON ritenta_idempotency (lease_until)
+    WHERE lease_until IS NOT NULL;
+ALTER TABLE ritenta_idempotency ADD COLUMN at_most_once INTEGER NOT NULL DEFAULT 0;

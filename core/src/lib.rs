@@ -59,6 +59,9 @@ mod json;
 pub mod limits;
 mod outcome;
 mod policy;
+#[cfg(feature = "host")]
+#[doc(hidden)]
+pub mod receiver;
 mod run;
 mod step;
 #[cfg(feature = "json")]

@@ -22,11 +22,14 @@ def log_failure(event: ritenta.RetryEvent) -> None:
     print(f"attempt {event.attempt} failed: {event.error_type}")
 
 
-# Waits 30 s, then 120 s, then raises the last error. An instance that finds another at work comes back
-# after the same waits, and so takes over if that one has died.
+# After a passing failure it waits 30 s, then 120 s, and then raises the last error.
 @ritenta.retry(on=ritenta.transient, delays=[30, 120], name="nightly", on_retry=log_failure, on_give_up=log_failure)
 def run(store: PostgresStore, date: str) -> int:
-    deleted: int = once(store, date, purge_sessions, scope="purge-sessions", lease="2m", retention="7d")
+    # An instance that finds another at work waits for its result. All of the job is in its transaction, so it is safe
+    # to take over from one that has died.
+    deleted: int = once(
+        store, date, purge_sessions, scope="purge-sessions", wait="6h", at_most_once=False, retention="7d"
+    )
     return deleted
 
 

@@ -19,13 +19,19 @@ const pool = new Pool({ connectionString: process.env.DATABASE_URL });
 const store = postgresStore(pool);
 const today = new Date().toISOString().slice(0, 10);
 
+// An instance that finds another at work waits for its result. All of the job is in its transaction, so it is safe
+// to take over from one that has died.
+const run = () =>
+  once(store, today, purgeSessions, { scope: "purge-sessions", wait: "6h", atMostOnce: false, retention: "7d" });
+
 try {
-  // Waits 30 s, then 120 s, then rethrows the last error. An instance that finds another at work comes back
-  // after the same waits, and so takes over if that one has died.
-  const purged = await retry(
-    () => once(store, today, purgeSessions, { scope: "purge-sessions", lease: "2m", retention: "7d" }),
-    { name: "nightly", delays: ["30s", "2m"], onRetry: logFailure, onGiveUp: logFailure },
-  );
+  // After a passing failure it waits 30 s, then 120 s, and then rethrows the last error.
+  const purged = await retry(run, {
+    name: "nightly",
+    delays: ["30s", "2m"],
+    onRetry: logFailure,
+    onGiveUp: logFailure,
+  });
   console.log(`${today}: ${purged} sessions are gone`);
 } finally {
   await pool.end();

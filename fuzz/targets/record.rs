@@ -2,7 +2,7 @@
 #![no_main]
 
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
-use ritenta::idempotency::{Claim, Record, Terms};
+use ritenta::idempotency::{Decision, Record, Terms};
 
 #[derive(Arbitrary, Debug)]
 enum Call {
@@ -11,10 +11,12 @@ enum Call {
     Release(u8),
 }
 
-libfuzzer_sys::fuzz_target!(|input: (u16, u16, Vec<(u8, Call)>)| {
-    let (lease, retention, calls) = input;
-    let Ok(terms) =
-        Terms::default().with_lease(lease.into()).and_then(|terms| terms.with_retention(retention.into()))
+libfuzzer_sys::fuzz_target!(|input: (u16, u16, bool, Vec<(u8, Call)>)| {
+    let (lease, retention, at_most_once, calls) = input;
+    let Ok(terms) = Terms::default()
+        .with_at_most_once(at_most_once)
+        .with_lease(lease.into())
+        .and_then(|terms| terms.with_retention(retention.into()))
     else {
         return;
     };
@@ -25,10 +27,14 @@ libfuzzer_sys::fuzz_target!(|input: (u16, u16, Vec<(u8, Call)>)| {
         let owner = move |ago: u8| claims.wrapping_sub(ago.into()).to_le_bytes();
         match call {
             Call::Claim { other_payload } => {
-                let claim =
-                    terms.claim(stored.as_ref(), [other_payload.into(); 32], (claims + 1).to_le_bytes(), now);
-                assert!(now >= kept_until || matches!(claim, Claim::Replay | Claim::Mismatch));
-                if let Claim::Run(record) = claim {
+                let claim = terms.decide(
+                    stored.as_ref(),
+                    [other_payload.into(); 32],
+                    (claims + 1).to_le_bytes(),
+                    now,
+                );
+                assert!(now >= kept_until || matches!(claim, Decision::Replay | Decision::Mismatch));
+                if let Decision::Run { record, .. } = claim {
                     (stored, claims) = (Some(record), claims + 1);
                 }
             }

@@ -36,7 +36,9 @@ const commands = {
   },
 
   once: (address, key, payload, result) =>
-    once(open(address), key, () => JSON.parse(result), { payload, scope: "é" }).catch((error) => error.name),
+    once(open(address), key, () => JSON.parse(result), { payload, scope: "é", atMostOnce: false }).catch(
+      (error) => error.name,
+    ),
 
   async http(address, key, target, body) {
     const headers = { "content-type": "application/octet-stream", "x-by": "nodé" };

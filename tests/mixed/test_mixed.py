@@ -6,6 +6,7 @@ import os
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -14,7 +15,15 @@ import services
 from databases import Database
 
 from ritenta import Failure, Policy
-from ritenta.idempotency import IdempotencyMiddleware, KeyMismatch, ResultNotStored, once
+from ritenta.idempotency import (
+    IdempotencyMiddleware,
+    KeyInProgress,
+    KeyMismatch,
+    OutcomeUnknown,
+    ResultNotStored,
+    StoreUnavailable,
+    once,
+)
 
 HERE = Path(__file__).parent
 TARGET = "/pay/caf%C3%A9%2F1?b=2&a=%201"
@@ -63,8 +72,8 @@ def node_http(database, *request):
 
 def python_once(database, key, payload, result):
     try:
-        return once(database.store(), key, lambda _: result, payload=payload, scope="é")
-    except (KeyMismatch, ResultNotStored) as error:
+        return once(database.store(), key, lambda _: result, payload=payload, scope="é", at_most_once=False)
+    except (KeyInProgress, KeyMismatch, OutcomeUnknown, ResultNotStored) as error:
         return type(error).__name__
 
 
@@ -105,13 +114,48 @@ def test_each_replays_the_others_reply(database, first, second):
     assert second(database, "k", TARGET, "e")[0] == 422
 
 
-@pytest.mark.parametrize(("run_once", "post"), [(node_once, node_http), (python_once, python_http)])
-def test_a_table_of_version_1_still_opens(database, run_once, post):
-    name = f"idempotency-v1-{'sqlite' if database.is_sqlite else 'postgres'}.sql"
+def load(database, version, start=""):
+    """Runs a sample of the table, from this text on."""
+    name = f"idempotency-v{version}-{'sqlite' if database.is_sqlite else 'postgres'}.sql"
+    script = (HERE.parent / "fixtures" / name).read_text(encoding="utf-8")
     with database.connect() as connection:
-        run_script = connection.executescript if database.is_sqlite else connection.execute
-        run_script((HERE.parent / "fixtures" / name).read_text(encoding="utf-8"))
+        (connection.executescript if database.is_sqlite else connection.execute)(script[script.index(start) :])
 
+
+def test_eight_workers_that_start_together_upgrade_a_table_of_version_1(database):
+    load(database, 1)
+    with ThreadPoolExecutor(8) as pool:
+        answers = pool.map(lambda run: run(database, "unknown", "amount=5", "ran twice"), [node_once, python_once] * 4)
+    assert list(answers) == ["OutcomeUnknown"] * 8
+
+
+def test_a_claim_that_an_older_worker_writes_after_the_upgrade_is_understood(database):
+    assert database.store().unknown() == []
+    load(database, 1, "INSERT INTO")
+    assert node_once(database, "unknown", "amount=5", "ran twice") == "OutcomeUnknown"
+
+
+def test_a_role_that_may_not_upgrade_the_table_is_told_what_to_run(postgres, tmp_path):
+    database = Database.create("postgres", tmp_path, lambda: postgres)
+    load(database, 1)
+    [(schema,)] = database.query("SELECT current_schema()")
+    database.query(f"CREATE ROLE {schema} LOGIN; GRANT USAGE ON SCHEMA {schema} TO {schema}")
+    database.query(f"GRANT SELECT, INSERT, UPDATE, DELETE ON ritenta_idempotency TO {schema}")
+    limited = Database(database.address.replace("postgres@", f"{schema}@"))
+    with pytest.raises(StoreUnavailable) as refused:
+        python_once(limited, "unknown", "amount=5", "ran twice")
+    assert "core/schema/postgres.sql" in str(refused.value.__cause__)
+    database.query((HERE.parents[1] / "core/schema/postgres.sql").read_text())
+    assert python_once(limited, "unknown", "amount=5", "ran twice") == "OutcomeUnknown"
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(("run_once", "post"), [(node_once, node_http), (python_once, python_http)])
+def test_a_table_of_each_version_still_opens(database, run_once, post, version):
+    load(database, version)
+    assert run_once(database, "unknown", "amount=5", "ran twice") == "OutcomeUnknown"
+    assert run_once(database, "running", "amount=5", "ran twice") == "KeyInProgress"
+    assert [(each.key, each.since.timestamp()) for each in database.store().unknown()] == [("unknown", 1_700_000_000)]
     assert run_once(database, "done", "amount=5", "ran twice") == {"receipt": "é1"}
     assert run_once(database, "too-large", "amount=5", "ran twice") == "ResultNotStored"
     assert run_once(database, "abandoned", "amount=5", "taken over") == "taken over"

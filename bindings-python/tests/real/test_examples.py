@@ -36,15 +36,21 @@ def test_the_nightly_job_waits_30_and_120_seconds_logs_only_names_and_raises(
     ]
 
 
-def test_the_nightly_job_runs_once_across_three_instances(postgres, tmp_path):
+def test_a_nightly_job_that_is_broken_fails_on_every_instance(postgres, tmp_path):
+    database = Database.create("postgres", tmp_path, lambda: postgres)
+    for instance in [start("nightly.py", DATABASE_URL=database.address) for _ in range(3)]:
+        assert (instance.communicate()[0], instance.returncode) == ("attempt 1 failed: UndefinedTable\n", 1)
+
+
+def test_a_nightly_job_that_outlasts_its_lease_runs_once_across_three_instances_with_no_false_alarm(postgres, tmp_path):
     database = Database.create("postgres", tmp_path, lambda: postgres)
     database.query(
         "CREATE TABLE sessions AS SELECT now() + i * interval '1 day' AS expires_at FROM generate_series(-4, 3) i"
     )
-    # An instance that finds another at work waits a twentieth of its time.
-    (tmp_path / "sitecustomize.py").write_text(
-        "import time\nsleep = time.sleep\ntime.sleep = lambda wait: sleep(wait / 20)\n"
+    database.query(
+        """CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(17); RETURN NULL; END';
+        CREATE TRIGGER slow AFTER DELETE ON sessions EXECUTE FUNCTION slowly()"""
     )
-    instances = [start("nightly.py", DATABASE_URL=database.address, PYTHONPATH=str(tmp_path)) for _ in range(3)]
+    instances = [start("nightly.py", DATABASE_URL=database.address) for _ in range(3)]
     output = "".join(instance.communicate()[0] for instance in instances)
-    assert (output.count("purged"), output.count("5 sessions are gone")) == (1, 3)
+    assert (output.count("purged"), output.count("5 sessions are gone"), output.count("failed")) == (1, 3, 0)

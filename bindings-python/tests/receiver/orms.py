@@ -67,7 +67,7 @@ def main(name, address, fatal_step):
 
     orm = globals()[name](address)
     with orm.transaction():
-        once(orm.store, "k", work)
+        once(orm.store, "k", work, at_most_once=False)
         reach("after the record")
     reach("before the reply")
 

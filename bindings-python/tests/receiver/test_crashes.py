@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-import ritenta
 from ritenta.idempotency import KeyInProgress, once
 
 HERE = Path(__file__).parent
@@ -22,10 +21,10 @@ def start_worker(database, *arguments):
 
 def second_attempt(database, store):
     def work(claim):
-        database.charge(claim.transaction(), claim.key, "second")
+        database.charge(claim.transaction(), claim.request_key, "second")
         return "second"
 
-    return ritenta.retry(on=ritenta.transient, max_attempts=30, delays=[0.1]).call(once, store, "k", work)
+    return once(store, "k", work, at_most_once=False, wait="1m")
 
 
 @pytest.mark.parametrize(

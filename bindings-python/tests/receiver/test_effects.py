@@ -1,6 +1,8 @@
 """An effect outside the database happens once, whatever the store or the caller does."""
 
 import asyncio
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +12,7 @@ import psycopg
 import pytest
 import services
 import trio
-from databases import Database
+from databases import REPEATABLE, Database
 
 import ritenta
 from ritenta.idempotency import KeyInProgress, LeaseLost, OutcomeUnknown, StoreUnavailable, once, once_async
@@ -21,11 +23,7 @@ def never(_claim):
 
 
 def patiently(*arguments, **options):
-    soon = ritenta.Failure(retry_after=0)
-    retrier = ritenta.retry(
-        on=lambda error: isinstance(error, KeyInProgress) and soon, delays=[0.02], max_attempts=2000
-    )
-    return retrier.call(once, *arguments, **options)
+    return once(*arguments, wait="40s", **options)
 
 
 @contextmanager
@@ -48,11 +46,11 @@ def test_work_past_its_lease_is_recorded_and_work_after_a_takeover_is_a_rerun(da
 
     def replaced(claim):
         database.end_leases()
-        assert once(store, claim.key, lambda successor: successor.rerun) is True
+        assert once(store, claim.request_key, lambda successor: successor.rerun, **REPEATABLE) is True
 
     assert once(store, "late", late) is once(store, "late", never) is False
     with pytest.raises(LeaseLost):
-        once(store, "replaced", replaced)
+        once(store, "replaced", replaced, **REPEATABLE)
 
 
 def test_a_rerun_that_raises_frees_its_key_and_the_next_worker_still_hears_of_the_first(database, store):
@@ -66,10 +64,10 @@ def test_a_rerun_that_raises_frees_its_key_and_the_next_worker_still_hears_of_th
         database.end_leases()
         for _ in range(2):
             with pytest.raises(LookupError):
-                once(store, "k", look_up)
+                once(store, "k", look_up, **REPEATABLE)
 
     with pytest.raises(LeaseLost):
-        once(store, "k", first)
+        once(store, "k", first, **REPEATABLE)
     assert reruns == [True, True]
 
 
@@ -108,7 +106,7 @@ def test_a_transaction_that_cannot_begin_never_frees_the_key(database, is_freed)
     def work(claim):
         pool.submit(once, store, "hog", hog)
         began.wait(30)
-        database.charge(claim.transaction(), claim.key)
+        database.charge(claim.transaction(), claim.request_key)
 
     with ThreadPoolExecutor(1) as pool:
         try:
@@ -116,8 +114,8 @@ def test_a_transaction_that_cannot_begin_never_frees_the_key(database, is_freed)
                 once(store, "k", work)
         finally:
             go_on.set()
-    with nullcontext() if is_freed else pytest.raises(KeyInProgress):
-        once(store, "k", never)
+    with nullcontext() if is_freed else pytest.raises(OutcomeUnknown):
+        patiently(store, "k", never)
     assert database.charges == ["k"] * is_freed
 
 
@@ -129,45 +127,93 @@ def test_a_lease_is_renewed_while_the_work_runs_and_no_longer_than_renew_for(dat
         first = lease_end()
         while lease_end() == first:
             time.sleep(0.01)
-        time.sleep(0.7)
-        assert first < lease_end() <= first + 400_000
-        return once(store, "k", lambda claim: claim.rerun)
+        time.sleep(1.2)
+        assert first < lease_end() <= first + 800_000
+        return once(store, "k", lambda claim: claim.rerun, **REPEATABLE)
 
     with pytest.raises(LeaseLost):
-        once(store, "k", work, lease="200ms", renew_for="600ms")
+        once(store, "k", work, lease="200ms", renew_for="600ms", **REPEATABLE)
     assert once(store, "k", never) is True
 
 
-@pytest.mark.parametrize("at_most_once", [False, True])
-def test_an_open_transaction_keeps_its_key_under_renew_for(database, store, at_most_once):
-    terms = {"lease": "100ms", "renew_for": "1m", "at_most_once": at_most_once}
-
+def test_a_living_worker_keeps_its_key_past_its_lease_and_an_open_transaction_past_its_idle_limit(database, store):
     def work(claim):
-        database.charge(claim.transaction(), claim.key)
-        time.sleep(0.3)
-        # A store of its own stands for another process, which waits for SQLite's lock.
-        for rival in (store, database.store(timeout="50ms")):
-            with pytest.raises(StoreUnavailable if database.is_sqlite and rival is not store else KeyInProgress):
-                once(rival, "k", never, **terms)
+        time.sleep(1.5)
+        # A store of its own stands for another process.
+        waiting.append(pool.submit(patiently, database.store(timeout="1s"), "k", never))
+        database.charge(claim.transaction(), claim.request_key)
+        time.sleep(6.5)
+        return "done"
 
-    once(store, "k", work, **terms)
-    assert database.charges == ["k"]
+    waiting = []
+    with ThreadPoolExecutor(1) as pool:
+        assert (once(store, "k", work, lease="1s"), waiting[0].result(), database.charges) == ("done", "done", ["k"])
 
 
-def test_at_most_once_never_runs_unrecorded_work_again_until_it_is_released(store):
+def test_work_that_raises_never_runs_again_until_its_key_is_released(store, caplog):
     def work(_):
-        assert not store.release("ann", "k"), "its worker still holds it"
+        assert not store.release("a\nb", "k"), "its worker still holds it"
         raise LookupError
 
     with pytest.raises(LookupError):
-        once(store, "k", work, scope="ann", at_most_once=True)
+        once(store, "k", work, scope="a\nb")
+    assert caplog.messages == ['ritenta event=outcome-unknown scope="a\\nb" key="k"']
     for at_most_once in (True, False):
-        with pytest.raises(OutcomeUnknown) as raised:
-            once(store, "k", never, scope="ann", at_most_once=at_most_once)
+        with pytest.raises(OutcomeUnknown, match=r"claim\.release\(\).*at_most_once=False") as raised:
+            once(store, "k", never, scope="a\nb", at_most_once=at_most_once)
     assert not ritenta.transient(raised.value)
-    assert [store.release(scope, "k") for scope in ("bob", "ann", "ann")] == [False, True, False]
-    assert once(store, "k", lambda _: 1, scope="ann", at_most_once=True) == 1
-    assert not store.release("ann", "k"), "it is completed"
+    assert [store.release(scope, "k") for scope in ("bob", "a\nb", "a\nb")] == [False, True, False]
+    assert once(store, "k", lambda _: 1, scope="a\nb") == 1
+    assert not store.release("a\nb", "k"), "it is completed"
+
+
+def test_an_unknown_outcome_shows_with_no_logging_set_up(tmp_path):
+    code = "import sys; from ritenta.idempotency import *; once(SqliteStore(sys.argv[1]), 'k', lambda _: 1 / 0)"
+    ran = subprocess.run(
+        [sys.executable, "-c", code, tmp_path / "keys.db"], capture_output=True, text=True, check=False
+    )
+    assert ran.stderr.count("event=outcome-unknown") == 1
+
+
+def test_unknown_outcomes_outlast_a_short_retention_are_listed_in_pages_and_replay_what_resolves_them(store):
+    def charge(claim):
+        passed_on.append(claim.key)
+        raise LookupError
+
+    passed_on, started = [], time.time()
+    for key in "abcdef":
+        with pytest.raises(LookupError):
+            once(store, key, charge, scope="ann", retention="1ms", at_most_once=key != "f")
+    pages = [store.unknown(limit=2)]
+    while pages[-1]:
+        pages.append(store.unknown(limit=2, after=pages[-1][-1]))
+    assert ["".join(each.key for each in page) for page in pages] == ["ab", "cd", "e", ""]
+    assert [each.provider_key for page in pages for each in page] == passed_on[:5]
+    assert started - 0.002 <= pages[0][0].since.timestamp() <= time.time()
+
+    assert [store.resolve("ann", "a", result) for result in ({"paid": 5}, 6)] == [True, False]
+    assert once(store, "a", never, scope="ann") == {"paid": 5}
+    assert [each.key for each in store.unknown()] == list("bcde")
+
+
+def test_a_database_that_never_answers_does_not_hang_a_call(postgres_database):
+    store = postgres_database.store(timeout="200ms")
+    once(store, "makes the table", lambda _: None)
+    with locked(postgres_database), pytest.raises(StoreUnavailable) as raised:
+        once(store, "k", never)
+    assert isinstance(raised.value.__cause__, TimeoutError)
+
+
+def test_a_record_s_commit_waits_for_the_disk_where_the_server_s_commits_do_not(postgres_database):
+    store = Database(f"{postgres_database.address}%20-csynchronous_commit%3Doff").store()
+    store.purge()
+    postgres_database.query(
+        """CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN INSERT INTO charges VALUES (current_setting(''synchronous_commit'')); RETURN NULL; END';
+        CREATE TRIGGER noted AFTER INSERT OR UPDATE ON ritenta_idempotency FOR EACH ROW EXECUTE FUNCTION note()"""
+    )
+    shown = once(store, "k", lambda claim: claim.transaction().execute("SHOW synchronous_commit").fetchall())
+    assert (shown, postgres_database.charges) == ([["off"]], ["on", "on"])
 
 
 def test_a_cancelled_caller_leaves_its_work_to_finish_for_the_retry(store):
@@ -231,11 +277,11 @@ def test_a_thousand_calls_share_a_few_threads(database):
 
     async def work(claim):
         counts.append(threading.active_count())
-        if claim.key.endswith("0"):
-            await claim.in_transaction(lambda connection: database.charge(connection, claim.key))
+        if claim.request_key.endswith("0"):
+            await claim.in_transaction(lambda connection: database.charge(connection, claim.request_key))
 
     async def main():
-        await asyncio.gather(*(once_async(store, f"k{each}", work, renew_for="1h") for each in range(1000)))
+        await asyncio.gather(*(once_async(store, f"k{each}", work) for each in range(1000)))
 
     asyncio.run(main())
     assert len(counts) == 1000
@@ -246,10 +292,10 @@ def crowd(database, store, count, **terms):
     """Calls that nobody retries, half of them with a transaction. Any error fails the test."""
 
     def work(claim):
-        if int(claim.key) % 2:
-            database.charge(claim.transaction(), claim.key)
+        if int(claim.request_key) % 2:
+            database.charge(claim.transaction(), claim.request_key)
         time.sleep(0.002)
-        return claim.key
+        return claim.request_key
 
     with ThreadPoolExecutor(8) as pool:
         keys = [str(each) for each in range(count)]
@@ -268,12 +314,12 @@ def test_every_isolation_level_records_all_work_and_stays_the_work_s_own(postgre
         time.sleep(0.2)
         return shown
 
-    assert once(store, "slow", slow, lease="60ms", renew_for="1m") == level
+    assert once(store, "slow", slow, lease="60ms") == level
 
 
 def test_pgbouncer_in_transaction_mode_records_all_work_and_keeps_no_setting(postgres, postgres_database):
     [(schema,)] = postgres_database.query("SELECT current_schema()")
     with services.start("pgbouncer", postgres.url, schema) as bouncer:
-        crowd(postgres_database, Database(bouncer.url).store(), 400, renew_for="1h")
+        crowd(postgres_database, Database(bouncer.url).store(), 400)
         with psycopg.connect(bouncer.url, autocommit=True, prepare_threshold=None) as other:
             assert {other.execute("SHOW lock_timeout").fetchone() for _ in range(8)} == {("0",)}

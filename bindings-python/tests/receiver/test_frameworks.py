@@ -50,8 +50,6 @@ def test_a_reply_is_replayed_and_another_body_is_refused(shop, database, status)
     assert (again.headers["idempotent-replayed"], other.status_code, database.charges) == ("true", 422, ["5"])
 
 
-def test_a_view_that_raises_is_rolled_back_and_frees_its_key(shop, database):
+def test_a_view_that_raises_is_rolled_back_and_does_not_run_again(shop, database):
     shop.status = "no number"
-    assert (shop.post(5).status_code, database.charges) == (500, [])
-    shop.status = 201
-    assert (shop.post(5).status_code, database.charges, shop.runs) == (201, ["5"], 2)
+    assert (shop.post(5).status_code, shop.post(5).status_code, database.charges, shop.runs) == (500, 410, [], 1)

@@ -33,13 +33,13 @@ def make_shop(database, store, *, outside=False, **terms):
 
     def charge(request):
         shop.runs += 1
-        database.charge(request.state.claim.transaction(), request.state.claim.key)
+        database.charge(request.state.claim.transaction(), request.state.claim.request_key)
 
     @app.post("/pay", status_code=201)
     async def pay(payment: Payment, request: Request, response: Response):
         claim = request.state.claim
         shop.runs += 1
-        await claim.in_transaction(lambda connection: database.charge(connection, claim.key))
+        await claim.in_transaction(lambda connection: database.charge(connection, claim.request_key))
         response.headers.update({"location": "/receipts/é", "set-cookie": "session=1"})
         return {"amount": payment.amount, "user": claim.scope, "run": shop.runs}
 
@@ -142,7 +142,7 @@ def test_a_bad_key_or_a_large_request_is_refused_before_the_work(shop):
     assert shop.post("/reply", "k" * 255, content=b"x" * MIB).status_code == 200
 
 
-def test_safe_methods_and_requests_with_no_scope_pass_untouched(shop):
+def test_safe_methods_and_requests_with_neither_scope_nor_key_pass_untouched(shop):
     assert shop.get("/pay").json() == shop.post("/open", None).json() == "open"
 
 
@@ -171,8 +171,16 @@ def test_a_client_that_hangs_up_does_not_undo_the_record(shop):
 
 
 @pytest.mark.parametrize("outside", [False, True], ids=["added to the app", "around the app"])
-def test_an_exception_a_429_and_a_503_release_the_key_and_other_replies_are_stored(open_shop, database, outside):
+def test_every_reply_is_stored_and_an_exception_leaves_the_outcome_unknown(open_shop, database, outside):
     shop = open_shop(outside=outside)
+    for status, replies in {0: [500, 410], 429: [429, 429], 503: [503, 503]}.items():
+        assert [shop.post(f"/reply?status={status}", f"k{status}").status_code for _ in range(2)] == replies
+    assert (shop.runs, database.charges) == (3, ["k429", "k503"])
+
+
+@pytest.mark.parametrize("outside", [False, True], ids=["added to the app", "around the app"])
+def test_repeatable_work_runs_again_after_an_exception_a_429_or_a_503(open_shop, database, outside):
+    shop = open_shop(outside=outside, at_most_once=False)
     for status, runs in {0: 2, 429: 2, 503: 2, 204: 1, 402: 1, 500: 1}.items():
         shop.runs = 0
         replies = [shop.post(f"/reply?status={status}", f"k{status}").status_code for _ in range(2)]

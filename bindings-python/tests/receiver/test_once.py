@@ -1,14 +1,16 @@
 import asyncio
+import hashlib
 import os
 import pickle
 import sqlite3
 import threading
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
-from databases import Database
+from databases import REPEATABLE, Database
 from scripted import Flaky, each_library, run_async
 
 import ritenta
@@ -32,7 +34,7 @@ def never(_claim):
 
 def charging(database, then=lambda: "receipt"):
     def work(claim):
-        database.charge(claim.transaction(), claim.key)
+        database.charge(claim.transaction(), claim.request_key)
         return then()
 
     return work
@@ -67,11 +69,44 @@ def test_a_key_in_progress_says_when_to_ask_again_and_a_retry_understands(store)
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
-def test_work_that_raises_is_rolled_back_and_releases_its_key(database, store, error):
-    work = charging(database, Flaky(error, "receipt"))
+def test_repeatable_work_that_raises_is_rolled_back_and_its_next_run_is_a_rerun(database, store, error):
     with pytest.raises(error):
-        once(store, "k", work)
-    assert (once(store, "k", work), database.charges) == ("receipt", ["k"])
+        once(store, "k", charging(database, Flaky(error)), **REPEATABLE)
+    assert (once(store, "k", lambda claim: claim.rerun, **REPEATABLE), database.charges) == (True, [])
+
+
+def test_work_that_releases_its_key_is_rolled_back_whether_it_returns_or_raises_and_is_forgotten(database, store):
+    def work(claim):
+        claim.release()
+        return charging(database, endings)(claim)
+
+    endings = Flaky(LookupError, "not yet")
+    with pytest.raises(LookupError):
+        once(store, "k", work, payload="1")
+    assert once(store, "k", work, payload="2") == "not yet"
+    assert (once(store, "k", lambda claim: claim.rerun), database.charges) == (False, [])
+
+
+def test_the_key_for_a_provider_differs_between_scopes_and_with_no_scope_is_the_request_s_own(store):
+    ann, bob, none = (
+        once(store, "cart-1", lambda it: [it.key, it.request_key], scope=each) for each in ("ann", "bob", "")
+    )
+    number = int.from_bytes(hashlib.sha256(b"ann\0cart-1").digest()[:16], "big")
+    assert ann == [str(uuid.UUID(int=number & ~(0xF << 76 | 3 << 62) | 8 << 76 | 2 << 62)), "cart-1"]
+    assert (bob[0] == ann[0], none) == (False, ["cart-1", "cart-1"])
+
+
+def test_a_caller_that_may_wait_gets_the_other_worker_s_result(store):
+    def work(_):
+        waiting.append(pool.submit(once, store, "k", never, wait="1m"))
+        waiting.append(pool.submit(asyncio.run, once_async(store, "k", never, wait="1m")))
+        with pytest.raises(KeyInProgress):
+            once(store, "k", never, wait="100ms")
+        return "done"
+
+    waiting = []
+    with ThreadPoolExecutor(2) as pool:
+        assert [once(store, "k", work), *(each.result() for each in waiting)] == ["done"] * 3
 
 
 def test_the_work_cannot_commit_without_its_record(database, store):
@@ -92,8 +127,8 @@ def test_work_whose_transaction_has_failed_is_not_recorded_as_done(database, sto
             claim.transaction().execute("INSERT OR ROLLBACK INTO ritenta_idempotency SELECT * FROM ritenta_idempotency")
 
     with pytest.raises(LeaseLost):
-        once(store, "k", work)
-    assert (once(store, "k", charging(database)), database.charges) == ("receipt", ["k"])
+        once(store, "k", work, **REPEATABLE)
+    assert (once(store, "k", charging(database), **REPEATABLE), database.charges) == ("receipt", ["k"])
 
 
 def test_a_claim_that_has_ended_has_no_transaction(store):
@@ -101,10 +136,12 @@ def test_a_claim_that_has_ended_has_no_transaction(store):
     once(store, "k", claims.append)
     with pytest.raises(RuntimeError, match="has ended"):
         claims[0].transaction()
+    with pytest.raises(RuntimeError, match="has ended"):
+        claims[0].release()
 
 
 def test_work_that_outlasts_its_lease_commits_if_nobody_has_taken_the_key(database, store):
-    once(store, "k", charging(database, lambda: time.sleep(0.2) or "late"), lease="100ms")
+    once(store, "k", charging(database, lambda: time.sleep(0.2) or "late"), lease="100ms", renew_for="100ms")
     assert (once(store, "k", never), database.charges) == ("late", ["k"])
 
 
@@ -112,11 +149,11 @@ def test_work_that_outlasts_its_lease_commits_if_nobody_has_taken_the_key(databa
 def test_a_holder_that_was_replaced_neither_completes_nor_releases(database, store, ending):
     def stale(claim):
         database.end_leases()
-        once(store, "k", charging(database, lambda: "successor"))
+        once(store, "k", charging(database, lambda: "successor"), **REPEATABLE)
         return charging(database, Flaky(ValueError if ending is ValueError else "stale"))(claim)
 
     with pytest.raises(ending):
-        once(store, "k", stale)
+        once(store, "k", stale, **REPEATABLE)
     assert (once(store, "k", never), database.charges) == ("successor", ["k"])
 
 
@@ -149,6 +186,7 @@ def test_a_result_that_is_not_json_is_an_error_and_never_runs_again(database, st
         ({"lease": 0}, "lease must be above zero"),
         ({"renew_for": 0}, "renew_for must be above zero"),
         ({"at_most_once": "yes"}, "at_most_once must be"),
+        ({"wait": "soon"}, "wait"),
         ({"store": "keys.db"}, "must be a SqliteStore"),
     ],
 )
@@ -179,7 +217,7 @@ def test_expired_records_are_purged_in_batches_and_a_newer_format_is_left_alone(
     database.query(
         """INSERT INTO ritenta_idempotency (scope, key, format, fingerprint, owner, expires_at)
         WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 1200)
-        SELECT '', 'k' || i, CASE i WHEN 0 THEN 2 ELSE 1 END, fingerprint, owner, 1 FROM n, ritenta_idempotency"""
+        SELECT '', 'k' || i, CASE i WHEN 0 THEN 3 ELSE 1 END, fingerprint, owner, 1 FROM n, ritenta_idempotency"""
     )
     once(database.store(), "a first claim purges", lambda _: 1)
     assert [store.purge() for _ in range(3)] == [500, 200, 0]
@@ -226,13 +264,13 @@ def test_postgres_going_down_never_repeats_an_effect(postgres, tmp_path):
 
     try:
         with pytest.raises(LeaseLost):
-            once(store, "k", charging(database, lambda: postgres.tell("stop")))
+            once(store, "k", charging(database, lambda: postgres.tell("stop")), **REPEATABLE)
         with pytest.raises(StoreUnavailable):
             once(store, "other", never)
     finally:
         postgres.tell("start")
     database.end_leases()
-    assert (once(store, "k", charging(database)), database.charges) == ("receipt", ["k"])
+    assert (once(store, "k", charging(database), **REPEATABLE), database.charges) == ("receipt", ["k"])
 
 
 @each_library
@@ -240,13 +278,13 @@ def test_async_work_commits_with_its_record(database, store, library):
     async def work(claim):
         with pytest.raises(RuntimeError, match="in_transaction"):
             claim.transaction()
-        await claim.in_transaction(lambda connection: database.charge(connection, claim.key))
+        await claim.in_transaction(lambda connection: database.charge(connection, claim.request_key))
         return outcomes()
 
     async def main():
         with pytest.raises(LookupError):
-            await once_async(store, "k", work)
-        return await once(store, "k", work), await once_async(store, "k", never)
+            await once_async(store, "k", work, **REPEATABLE)
+        return await once(store, "k", work, **REPEATABLE), await once_async(store, "k", never)
 
     outcomes = Flaky(LookupError, "receipt")
     assert (run_async(library, main), database.charges) == (("receipt", "receipt"), ["k"])
@@ -256,7 +294,7 @@ def test_a_hundred_tasks_with_transactions_do_not_starve_each_other(database):
     store, keys = database.store(timeout=60), [f"k{each:03}" for each in range(100)]
 
     async def work(claim):
-        await claim.in_transaction(lambda connection: database.charge(connection, claim.key))
+        await claim.in_transaction(lambda connection: database.charge(connection, claim.request_key))
         await asyncio.to_thread(int)
 
     async def main():
@@ -266,15 +304,15 @@ def test_a_hundred_tasks_with_transactions_do_not_starve_each_other(database):
     assert database.charges == keys
 
 
-def test_cancelled_work_is_rolled_back_and_releases_its_key(database, store):
+def test_repeatable_work_that_cancels_itself_is_rolled_back_and_runs_again(database, store):
     async def work(claim):
-        await claim.in_transaction(lambda connection: database.charge(connection, claim.key))
+        await claim.in_transaction(lambda connection: database.charge(connection, claim.request_key))
         asyncio.current_task().cancel()
         await asyncio.sleep(60)
 
     with pytest.raises(asyncio.CancelledError):
-        asyncio.run(once_async(store, "k", work))
-    ritenta.retry(on=KeyInProgress, max_attempts=20).call(once, store, "k", charging(database))
+        asyncio.run(once_async(store, "k", work, **REPEATABLE))
+    once(store, "k", charging(database), wait="10s", **REPEATABLE)
     assert database.charges == ["k"]
 
 

@@ -5,18 +5,17 @@ import hashlib
 import sqlite3
 from contextlib import suppress
 from types import SimpleNamespace
-from unittest import mock
 
 import httpx
 import psycopg
 import pytest
 
-from ritenta.idempotency import IdempotencyMiddleware, StoreUnavailable, WsgiIdempotencyMiddleware
+from ritenta.idempotency import IdempotencyMiddleware, Reply, StoreUnavailable, WsgiIdempotencyMiddleware, once
 
 
 def as_asgi(view, **options):
     async def app(scope, _receive, send):
-        status, pieces = await asyncio.to_thread(view, scope["state"]["claim"])
+        status, pieces = await asyncio.to_thread(view, scope.get("state", {}).get("claim"))
         await send({"type": "http.response.start", "status": status})
         for piece in pieces:
             await send({"type": "http.response.body", "body": piece, "more_body": True})
@@ -32,7 +31,7 @@ def as_asgi(view, **options):
 
 def as_wsgi(view, **options):
     def app(environ, start_response):
-        status, pieces = view(environ["ritenta.claim"])
+        status, pieces = view(environ.get("ritenta.claim"))
         start_response(f"{status} Reason", [])
         return pieces
 
@@ -48,7 +47,7 @@ def serve(request, store):
             shop.runs += 1
             return view(claim)
 
-        post = request.param(counted, store=store, scope=lambda _: "ann", **terms)
+        post = request.param(counted, **{"store": store, "scope": lambda _: "ann", **terms})
         shop.post = lambda path="/", key="k", **given: post(
             f"http://shop{path}", headers={"idempotency-key": key}, **given
         )
@@ -88,7 +87,7 @@ def test_a_body_that_breaks_after_the_handler_has_returned_never_runs_it_again(s
 
 def test_a_409_for_a_violation_that_undid_the_transaction_is_stored(serve, database):
     def view(claim):
-        database.charge(claim.transaction(), claim.key)
+        database.charge(claim.transaction(), claim.request_key)
         verb = "INSERT OR ROLLBACK" if database.is_sqlite else "INSERT"
         with suppress(sqlite3.IntegrityError, psycopg.IntegrityError):
             claim.transaction().execute(f"{verb} INTO ritenta_idempotency SELECT * FROM ritenta_idempotency")
@@ -99,26 +98,60 @@ def test_a_409_for_a_violation_that_undid_the_transaction_is_stored(serve, datab
     assert (shop.runs, database.charges) == (1, [])
 
 
-def test_under_at_most_once_an_exception_leaves_the_outcome_unknown_and_a_503_frees_the_key(serve):
+def test_a_released_key_is_free_and_an_unknown_outcome_replays_the_reply_that_resolves_it(serve, store):
     statuses = [503]
-    shop = serve(lambda _: (statuses.pop(), []), at_most_once=True)
+
+    def view(claim):
+        status = statuses.pop()
+        claim.release()
+        return status, []
+
+    shop = serve(view)
     assert shop.post().status_code == 503
-    with pytest.raises(IndexError):
-        shop.post()
+    for key in ("k", "other"):
+        with pytest.raises(IndexError):
+            shop.post(key=key)
     unknown = shop.post()
-    assert (unknown.status_code, unknown.json()["code"], shop.runs) == (410, "idempotency_outcome_unknown", 2)
+    assert (unknown.status_code, unknown.json()["code"], shop.runs) == (410, "idempotency_outcome_unknown", 3)
+    assert store.resolve("ann", "k", Reply(201, [("Location", "/7")], b"paid"))
+    assert store.resolve("ann", "other", {"paid": True})
+    replayed = shop.post()
+    assert (replayed.status_code, replayed.headers["location"], replayed.text) == (201, "/7", "paid")
+    assert shop.post(key="other").json() == {"paid": True}
+
+
+def test_a_request_with_a_key_and_no_scope_is_refused_and_the_operator_is_told_what_to_do(serve, caplog):
+    shop = serve(scope=lambda _: None)
+    refused = shop.post()
+    assert (refused.status_code, refused.json()["code"], shop.runs) == (400, "idempotency_scope_missing", 0)
+    assert "list the routes to guard in paths" in caplog.text
+
+
+def test_only_the_listed_paths_and_what_lies_under_them_are_guarded(serve):
+    shop = serve(paths=["/pay", "/orders/{id}/refund", "/café"])
+    guarded = ["/pay", "/pay/", "/pay/7", "/orders/7/refund", "/caf%C3%A9"]
+    for path in [*guarded, "/", "/payments", "/orders/7"]:
+        shop.post(path, key=path)
+        assert ("idempotent-replayed" in shop.post(path, key=path).headers) == (path in guarded), path
+    for paths in ("/pay", [], ["pay"]):
+        with pytest.raises(ValueError, match="paths must be a list"):
+            serve(paths=paths)
 
 
 @pytest.mark.parametrize("at_most_once", [False, True])
-def test_a_503_that_answers_the_store_s_own_error_does_not_free_the_key(serve, store, monkeypatch, at_most_once):
+def test_a_503_that_answers_the_store_s_own_error_does_not_free_the_key(serve, database, at_most_once):
     def view(claim):
+        # Other work holds the store's one connection, so this transaction cannot begin.
+        return once(store, "hog", lambda hog: hog.transaction() and begin(claim)), []
+
+    def begin(claim):
         try:
             claim.transaction()
         except StoreUnavailable:  # As an application's handler of errors would.
-            return 503, []
+            return 503
 
-    monkeypatch.setattr(store, "_begin", mock.Mock(side_effect=TimeoutError))
-    shop = serve(view, at_most_once=at_most_once)
+    store = database.store(max_connections=1, timeout="200ms")
+    shop = serve(view, store=store, at_most_once=at_most_once)
     codes = [shop.post().json()["code"] for _ in range(2)]
     assert codes == ["idempotency_not_recorded", f"idempotency_{'outcome_unknown' if at_most_once else 'key_in_use'}"]
     assert shop.runs == 1
@@ -141,7 +174,7 @@ def test_requests_that_share_a_server_s_state_each_get_their_own_claim(store):
             if len(seen) == 3:
                 everyone.set()
             await everyone.wait()
-            seen.append((scope["state"]["claim"].key, scope["state"]["pool"]))
+            seen.append((scope["state"]["claim"].request_key, scope["state"]["pool"]))
             await send({"type": "http.response.start", "status": 204})
             await send({"type": "http.response.body"})
 

@@ -19,13 +19,13 @@ def reach(step):
 
 def work(claim):
     reach("after the claim")
-    database.charge(claim.transaction(), claim.key, "first")
+    database.charge(claim.transaction(), claim.request_key, "first")
     reach("after the effect")
     return "first"
 
 
 try:
-    result = once(database.store(), "k", work, lease=lease)
+    result = once(database.store(), "k", work, lease=lease, at_most_once=False)
 except LeaseLost:
     result = "lost"
 reach("before the reply")

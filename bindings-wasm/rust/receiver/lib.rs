@@ -1,190 +1,228 @@
-//! The core's idempotency record, as functions that the TypeScript of `ritenta/idempotency` calls.
-//!
-//! A record's times cross as the table holds them, in microseconds. Waits and terms are in milliseconds.
+//! The core's receiver, as the TypeScript of `ritenta/idempotency` calls it. Times are in milliseconds.
 
 #[path = "../values.rs"]
 mod values;
 
-use js_sys::Uint8Array;
-use ritenta::host::receiver::{self, Ending, Refusal};
+use js_sys::{Array, Uint8Array};
 use ritenta::host::{Dialect, settings};
-use ritenta::idempotency::{self, Decision, MAX_KEY_LENGTH, Record, Terms};
+use ritenta::idempotency::{self, MAX_KEY_LENGTH, Terms};
+use ritenta::receiver::{
+    self, Action, Address, Database, Fault, Outcome, Payload, Refusal, Rows, Statement, Stored,
+    UnknownOutcome, Value, WorkEnd, WorkResult,
+};
 use ritenta::{Micros, OptionError};
 use wasm_bindgen::prelude::*;
 
-use values::{list, millis, names, node, refusal, refuse};
+use values::{list, millis, names, node, refusal, refuse, text};
 
 #[wasm_bindgen]
 extern "C" {
-    /// A row of the table.
-    pub type Row;
+    /// The `Request` of `idempotency/claim.ts`.
+    pub type Request;
     #[wasm_bindgen(method, getter)]
-    fn format(row: &Row) -> f64;
+    fn scope(request: &Request) -> String;
     #[wasm_bindgen(method, getter)]
-    fn fingerprint(row: &Row) -> Vec<u8>;
+    fn key(request: &Request) -> String;
     #[wasm_bindgen(method, getter)]
-    fn owner(row: &Row) -> Vec<u8>;
-    #[wasm_bindgen(method, getter, js_name = leaseUntil)]
-    fn lease_until(row: &Row) -> Option<f64>;
-    #[wasm_bindgen(method, getter, js_name = expiresAt)]
-    fn expires_at(row: &Row) -> f64;
-}
+    fn body(request: &Request) -> Vec<u8>;
+    #[wasm_bindgen(method, getter)]
+    fn method(request: &Request) -> Option<String>;
+    #[wasm_bindgen(method, getter)]
+    fn target(request: &Request) -> Option<String>;
+    #[wasm_bindgen(method, getter, js_name = contentType)]
+    fn content_type(request: &Request) -> Option<String>;
 
-fn error(message: &str) -> JsValue {
-    js_sys::Error::new(message).into()
-}
-
-fn sized<const N: usize>(bytes: &[u8]) -> Result<[u8; N], JsValue> {
-    bytes
-        .try_into()
-        .map_err(|_| error("the record is damaged: its fingerprint or owner has the wrong length"))
-}
-
-fn record(row: &Row) -> Result<Record, JsValue> {
-    if row.format() != f64::from(receiver::FORMAT) {
-        return Err(error("the record has a newer format, which needs a newer Ritenta"));
-    }
-    Ok(Record {
-        fingerprint: sized(&row.fingerprint())?,
-        owner: sized(&row.owner())?,
-        lease_until: row.lease_until().map(|time| time as Micros),
-        expires_at: row.expires_at() as Micros,
-    })
+    /// The `Result` of `idempotency/driver.ts`.
+    pub type Given;
+    #[wasm_bindgen(method, getter)]
+    fn head(given: &Given) -> Option<String>;
+    #[wasm_bindgen(method, getter)]
+    fn result(given: &Given) -> Option<Vec<u8>>;
+    #[wasm_bindgen(method, getter)]
+    fn status(given: &Given) -> Option<u16>;
 }
 
 fn micros(milliseconds: f64) -> Micros {
     (milliseconds * 1e3 + 0.5) as Micros
 }
 
-/// The terms from the numbers that [`read_terms`] gave.
-fn terms(numbers: &[f64]) -> Result<Terms, JsValue> {
-    let &[lease, retention, longest_hold, at_most_once] = numbers else { return Err(error("no such terms")) };
-    let terms = Terms::default().with_at_most_once(at_most_once == 1.0).with_lease(micros(lease));
-    let terms = terms.and_then(|terms| terms.with_retention(micros(retention)));
-    terms.and_then(|terms| terms.with_renew_for(micros(longest_hold))).map_err(refuse_option)
-}
-
-/// Gives `[leaseUntil, expiresAt]`, or nothing if there is no record to write.
-fn times(record: Option<Record>) -> JsValue {
-    record.map_or(JsValue::UNDEFINED, |record| {
-        list(&[record.lease_until.map(|time| time as f64).into(), (record.expires_at as f64).into()])
-    })
-}
-
 fn refuse_option(error: OptionError) -> JsValue {
-    refusal(&error.to_string(), None)
+    refusal(&error.to_string(), Some(error.option))
 }
 
-/// Gives `[lease, retention, longestHold, atMostOnce, renewEvery]`. The first four stand for the terms.
-#[wasm_bindgen]
-pub fn read_terms(options: &JsValue, others: &str) -> Result<JsValue, JsValue> {
-    let terms = settings::terms(&node(options)?, Dialect::JavaScript, &names(others)).map_err(refuse)?;
-    let [lease, retention, hold] =
-        [terms.lease(), terms.retention(), terms.longest_hold()].map(|length| millis(Some(length)));
-    Ok(list(&[lease, retention, hold, u8::from(terms.at_most_once()).into(), millis(terms.renew_every())]))
+fn address(scope: &str, key: &str) -> Result<Address, JsValue> {
+    Address::new(scope, key).map_err(|error| refusal(&error.to_string(), None))
 }
 
-/// Gives `["run", times]`, `["rerun", times]`, `["replay"]`, `["in-progress", retryAfter]`, `["mismatch"]` or
-/// `["unknown"]`.
+fn terms(options: &JsValue, others: &str) -> Result<Terms, JsValue> {
+    settings::terms(&node(options)?, Dialect::JavaScript, &names(others)).map_err(refuse)
+}
+
+fn stored(given: &Given) -> Stored {
+    Stored { head: given.head(), result: given.result() }
+}
+
 #[wasm_bindgen]
-pub fn claim(
-    numbers: &[f64],
-    stored: Option<Row>,
-    fingerprint: &[u8],
-    owner: &[u8],
-    now: f64,
-) -> Result<JsValue, JsValue> {
-    let stored = stored.as_ref().map(record).transpose()?;
-    Ok(match terms(numbers)?.decide(stored.as_ref(), sized(fingerprint)?, sized(owner)?, now as Micros) {
-        Decision::Run { record, rerun, .. } => {
-            list(&[if rerun { "rerun" } else { "run" }.into(), times(Some(record))])
+pub struct Table(receiver::Table);
+
+#[wasm_bindgen]
+impl Table {
+    #[wasm_bindgen(constructor)]
+    pub fn new(is_postgres: bool, is_joined: bool) -> Self {
+        Self(receiver::Table::new(if is_postgres { Database::Postgres } else { Database::Sqlite }, is_joined))
+    }
+}
+
+#[wasm_bindgen]
+pub struct Claim(receiver::Claim);
+
+#[wasm_bindgen]
+impl Claim {
+    pub fn renew(&self) -> Machine {
+        Machine(receiver::Machine::renew(&self.0))
+    }
+
+    pub fn begin(&self) -> Machine {
+        Machine(receiver::Machine::begin(&self.0))
+    }
+
+    /// `given` is absent if the work threw.
+    pub fn end(
+        &self,
+        given: Option<Given>,
+        released: bool,
+        interrupted: bool,
+        in_transaction: bool,
+        store_failed: bool,
+    ) -> Machine {
+        let result = given.map(|given| WorkResult { stored: stored(&given), status: given.status() });
+        let work = WorkEnd { result, released, interrupted, in_transaction, store_failed };
+        Machine(receiver::Machine::end(&self.0, work))
+    }
+}
+
+#[wasm_bindgen]
+pub struct Machine(receiver::Machine);
+
+#[wasm_bindgen]
+impl Machine {
+    pub fn take(
+        table: &Table,
+        request: &Request,
+        options: &JsValue,
+        owner: &[u8],
+        wait: f64,
+    ) -> Result<Self, JsValue> {
+        let payload = match (request.method(), request.target(), request.content_type()) {
+            (Some(method), Some(target), Some(content_type)) => {
+                Payload::request(&method, target.as_bytes(), content_type.as_bytes(), request.body())
+            }
+            _ => Payload::plain(request.body()),
+        };
+        let owner = owner.try_into().map_err(|_| refusal("an owner is 16 bytes", None))?;
+        let (address, terms) =
+            (address(&request.scope(), &request.key())?, terms(options, "payload scope wait")?);
+        receiver::Machine::take(&table.0, address, payload, terms, owner, micros(wait))
+            .map(Self)
+            .map_err(refuse_option)
+    }
+
+    /// The page that follows this entry. No entry comes before an empty scope and key at the time 0.
+    pub fn list_unknown(scope: String, key: String, since: f64, limit: Option<f64>) -> Result<Self, JsValue> {
+        let after = UnknownOutcome { address: Address { scope, key }, since: since as u64 };
+        let limit = limit.map(|limit| if limit.fract() == 0.0 { limit as u64 } else { 0 });
+        receiver::Machine::list_unknown(Some(after), limit).map(Self).map_err(refuse_option)
+    }
+
+    pub fn settle(scope: &str, key: &str, given: Option<Given>) -> Result<Self, JsValue> {
+        receiver::Machine::settle(address(scope, key)?, given.as_ref().map(stored))
+            .map(Self)
+            .map_err(refuse_option)
+    }
+
+    /// Takes a success, with the rows if it gave any, and gives the `Action` of `idempotency/driver.ts`.
+    pub fn succeeded(&mut self, table: &mut Table, rows: &Array, changed: f64, now: f64) -> JsValue {
+        let rows = rows.iter().map(|row| row.unchecked_into::<Array>().iter().map(value).collect()).collect();
+        action(self.0.step(&mut table.0, Ok(Rows { rows, changed: changed as u64 }), micros(now)))
+    }
+
+    /// Takes a failure, and gives the next action.
+    pub fn failed(&mut self, table: &mut Table, code: &str, message: &str, now: f64) -> JsValue {
+        action(self.0.step(&mut table.0, Err(Fault::of(code, message)), micros(now)))
+    }
+}
+
+fn value(column: JsValue) -> Value {
+    match (column.as_f64(), column.as_string()) {
+        (Some(number), _) => Value::Integer(number as i64),
+        (_, Some(text)) => Value::Text(text),
+        _ if column.is_null_or_undefined() => Value::Null,
+        _ => Value::Bytes(Uint8Array::new(&column).to_vec()),
+    }
+}
+
+fn bytes(bytes: Option<&[u8]>) -> JsValue {
+    bytes.map_or(JsValue::UNDEFINED, |bytes| Uint8Array::from(bytes).into())
+}
+
+fn query(name: &str, Statement { sql, values }: Statement) -> JsValue {
+    let values = values.into_iter().map(|value| match value {
+        Value::Null => JsValue::NULL,
+        Value::Integer(number) => (number as f64).into(),
+        Value::Text(text) => text.into(),
+        Value::Bytes(blob) => bytes(Some(&blob)),
+    });
+    list(&[name.into(), sql.into(), values.collect::<Array>().into()])
+}
+
+fn action(action: Action) -> JsValue {
+    match action {
+        Action::Query(statement) => query("query", statement),
+        Action::QueryInTransaction(statement) => query("query-in-transaction", statement),
+        Action::Begin(idle_limit) => list(&["begin".into(), millis(Some(idle_limit))]),
+        Action::Probe => list(&["probe".into()]),
+        Action::Commit => list(&["commit".into()]),
+        Action::Rollback => list(&["rollback".into()]),
+        Action::Sleep(delay) => list(&["sleep".into(), millis(Some(delay))]),
+        Action::LogUnknown(Address { scope, key }) => list(&["log-unknown".into(), scope.into(), key.into()]),
+        Action::Detach(ended) => list(&["detach".into(), outcome(ended)]),
+        Action::Finish(ended) => list(&["finish".into(), outcome(ended)]),
+    }
+}
+
+fn outcome(outcome: Outcome) -> JsValue {
+    match outcome {
+        Outcome::Done => list(&["done".into()]),
+        Outcome::Run(claim) => {
+            let (key, rerun) = (claim.address.provider_key(), claim.rerun);
+            list(&["run".into(), Claim(*claim).into(), key.into(), rerun.into()])
         }
-        Decision::Replay => list(&["replay".into()]),
-        Decision::InProgress { retry_after, .. } => list(&["in-progress".into(), millis(Some(retry_after))]),
-        Decision::Mismatch => list(&["mismatch".into()]),
-        _ => list(&["unknown".into()]),
-    })
+        Outcome::Replay(Stored { head, result }) => {
+            list(&["replay".into(), text(head.as_deref()), bytes(result.as_deref())])
+        }
+        Outcome::Refused { refusal, retry_after, detail } => {
+            list(&["refused".into(), refusal.name().into(), millis(retry_after), text(detail)])
+        }
+        Outcome::Changed(count) => list(&["changed".into(), (count as f64).into()]),
+        Outcome::Unknown(page) => {
+            let entries = page.into_iter().map(|UnknownOutcome { address, since }| {
+                let provider_key = address.provider_key();
+                list(&[address.scope.into(), address.key.into(), provider_key.into(), (since as f64).into()])
+            });
+            list(&["unknown".into(), entries.collect::<Array>().into()])
+        }
+    }
 }
 
-/// Gives the completed record's `expiresAt`, or nothing if the key is lost.
+/// Refuses bad terms. `others` are the options that may stand beside them.
 #[wasm_bindgen]
-pub fn complete(numbers: &[f64], stored: &Row, owner: &[u8], now: f64) -> Result<Option<f64>, JsValue> {
-    let completed = terms(numbers)?.complete(&record(stored)?, sized(owner)?, now as Micros);
-    Ok(completed.map(|record| record.expires_at as f64))
-}
-
-#[wasm_bindgen]
-pub fn renew(
-    numbers: &[f64],
-    stored: &Row,
-    owner: &[u8],
-    claimed_at: f64,
-    now: f64,
-) -> Result<JsValue, JsValue> {
-    Ok(times(terms(numbers)?.renew(&record(stored)?, sized(owner)?, claimed_at as Micros, now as Micros)))
-}
-
-#[wasm_bindgen]
-pub fn abandon(numbers: &[f64], stored: &Row, owner: &[u8], now: f64) -> Result<JsValue, JsValue> {
-    Ok(times(terms(numbers)?.abandon(&record(stored)?, sized(owner)?, now as Micros)))
+pub fn check_terms(options: &JsValue, others: &str) -> Result<(), JsValue> {
+    terms(options, others).map(drop)
 }
 
 #[wasm_bindgen]
-pub fn release(numbers: &[f64], claim: &Row, rerun: bool, now: f64) -> Result<JsValue, JsValue> {
-    Ok(times(terms(numbers)?.release(&record(claim)?, rerun, now as Micros)))
-}
-
-#[wasm_bindgen]
-pub fn has_lapsed(stored: &Row, now: f64) -> Result<bool, JsValue> {
-    Ok(record(stored)?.has_lapsed(now as Micros))
-}
-
-/// Gives `"record"`, `"release"` or `"abandon"`.
-#[wasm_bindgen]
-pub fn settlement(
-    numbers: &[f64],
-    ending: &str,
-    status: Option<u16>,
-    troubled: bool,
-) -> Result<String, JsValue> {
-    let ending = Ending::from_name(ending).ok_or_else(|| error("no such ending"))?;
-    Ok(ending.settlement(&terms(numbers)?, status, troubled).name().into())
-}
-
-#[wasm_bindgen]
-pub fn finishing_time(numbers: &[f64], held_for: f64) -> Result<f64, JsValue> {
-    Ok(receiver::finishing_time(&terms(numbers)?, micros(held_for)) as f64 / 1e3)
-}
-
-#[wasm_bindgen]
-pub fn transaction_time(numbers: &[f64], held_for: f64) -> Result<f64, JsValue> {
-    Ok(receiver::transaction_time(&terms(numbers)?, micros(held_for)) as f64 / 1e3)
-}
-
-#[wasm_bindgen]
-pub fn store_pause(failures: u32) -> f64 {
-    receiver::store_pause(failures) as f64 / 1e3
-}
-
-#[wasm_bindgen]
-pub fn begin_pause(failures: u32) -> Option<f64> {
-    receiver::begin_pause(failures).map(|pause| pause as f64 / 1e3)
-}
-
-#[wasm_bindgen]
-pub fn request_lines(method: &str, target: &str) -> JsValue {
-    let lines = receiver::request_lines(method, target.as_bytes());
-    list(&lines.iter().map(|line| Uint8Array::from(line.as_slice()).into()).collect::<Vec<_>>())
-}
-
-#[wasm_bindgen]
-pub fn form_without_boundary(content_type: &str, body: &[u8]) -> Option<Vec<u8>> {
-    receiver::form_without_boundary(content_type.as_bytes(), body)
-}
-
-#[wasm_bindgen]
-pub fn check_key(key: &str) -> Result<(), JsValue> {
-    idempotency::check_key(key.as_bytes()).map_err(refuse_option)
+pub fn duration(name: &str, value: &JsValue) -> Result<f64, JsValue> {
+    Ok(settings::duration(name, &node(value)?, Dialect::JavaScript).map_err(refuse)? as f64 / 1e3)
 }
 
 #[wasm_bindgen]
@@ -196,18 +234,13 @@ pub fn parse_key(header: &str) -> Option<String> {
 /// Gives `[status, title]` for a refusal's code.
 #[wasm_bindgen]
 pub fn answer(code: &str) -> Result<JsValue, JsValue> {
-    let (status, title) = Refusal::from_name(code).ok_or_else(|| error("no such refusal"))?.answer();
+    let (status, title) = Refusal::from_name(code).ok_or_else(|| refusal("no such refusal", None))?.answer();
     Ok(list(&[status.into(), title.into()]))
 }
 
 #[wasm_bindgen]
 pub fn retry_after_seconds(wait: f64) -> f64 {
     receiver::retry_after_seconds(micros(wait)) as f64
-}
-
-#[wasm_bindgen]
-pub fn releases_key(status: u16) -> bool {
-    idempotency::releases_key(status)
 }
 
 #[wasm_bindgen]
@@ -220,18 +253,12 @@ pub fn is_replayed_header(name: &str) -> bool {
     receiver::is_replayed_header(name)
 }
 
-/// The constants of [`receiver`], in the order that `idempotency/core.ts` names them.
+/// Gives `[maxRequest, maxResult, storeRetryAfter]`.
 #[wasm_bindgen]
-pub fn constants() -> JsValue {
+pub fn limits() -> JsValue {
     list(&[
-        receiver::FORMAT.into(),
-        receiver::SQLITE_SCHEMA.into(),
-        receiver::POSTGRES_SCHEMA.into(),
-        receiver::MAX_SCOPE.into(),
         receiver::MAX_REQUEST.into(),
         receiver::MAX_RESULT.into(),
-        receiver::PURGE_BATCH.into(),
-        receiver::PURGE_EVERY.into(),
         millis(Some(receiver::STORE_RETRY_AFTER)),
     ])
 }

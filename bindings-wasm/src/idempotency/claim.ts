@@ -1,105 +1,145 @@
-// Taking a key, and the terms on which it is held.
-import { checked } from "../errors.js";
+// Taking a key, and holding it until the work ends.
+import type { Claim as CoreClaim } from "#receiver";
+import { badOption, checked } from "../errors.js";
 import type { Duration } from "../policy/option-types.js";
 import { core } from "./core.js";
-import { KeyInProgress, KeyMismatch, OutcomeUnknown, StoreUnavailable } from "./errors.js";
-import { type Address, isSame, type Row, type Stored, type Table } from "./table.js";
+import { type Backend, Driver, type Result } from "./driver.js";
+import { LeaseLost } from "./errors.js";
 
 /** The hold that the work has on its key. */
 export interface Claim<Connection = unknown> {
   readonly scope: string;
+  /** The key to pass on to a provider. It differs between scopes, and with no scope it is `requestKey`. */
   readonly key: string;
-  /** Whether an earlier worker held this key and left no result. Check what it did before you do it again. */
+  /** The key that the client sent. */
+  readonly requestKey: string;
+  /** Whether earlier work for this key began and left no result. Check what it did before you do it again. */
   readonly rerun: boolean;
   /**
    * The connection, inside the transaction that will also complete the record: both commit, or neither.
    * Do not commit or roll back yourself, and do not use it once the work has returned.
    */
   transaction(): Promise<Connection>;
+  /** Says that the work did nothing. When it returns or throws, its transaction rolls back and its key is free. */
+  release(): void;
 }
 
 export interface Terms {
-  /** How long the work may take before another worker can have the key. */
+  /** How soon a worker's death is noticed. A living worker renews its lease. The default is 15 s. */
   lease?: Duration | undefined;
-  /** How long the result is kept after the work completes. */
+  /** How long the result is kept after the work completes. The default is 24 h. */
   retention?: Duration | undefined;
-  /** Renews the lease while the work runs, up to this long. */
+  /** How long after the claim a worker stops renewing its lease. By default it never stops. */
   renewFor?: Duration | undefined;
-  /** A key whose work began and was not recorded never runs again, until `store.release` frees it. */
+  /** Work that has begun never runs again by itself. Set it to false only if the work is safe to repeat. */
   atMostOnce?: boolean | undefined;
 }
 
-/** @internal Checked terms, with times in milliseconds. */
-export interface Rules {
-  /** The terms as the core takes them. */
-  readonly numbers: Float64Array;
-  readonly longestHold: number;
-  readonly atMostOnce: boolean;
-  readonly renewEvery: number | undefined;
+/** @internal What a call asks for. The last three fields are those of an HTTP request. */
+export interface Request {
+  readonly scope: string;
+  readonly key: string;
+  readonly body: Uint8Array;
+  readonly method?: string;
+  readonly target?: string;
+  readonly contentType?: string;
 }
 
-/** @internal `others` are the options that may stand beside the terms. */
-export function readTerms(terms: Terms, others: string): Rules {
-  const [lease, retention, longestHold, atMostOnce, renewEvery] = checked(() => core().wasm.read_terms(terms, others));
-  const numbers = Float64Array.of(lease, retention, longestHold, atMostOnce);
-  return { numbers, longestHold, atMostOnce: atMostOnce === 1, renewEvery };
-}
-
-/** @internal A key that has been taken. */
-export interface Hold {
-  readonly address: Address;
-  readonly rules: Rules;
-  readonly claim: Row;
-  readonly claimedAt: number;
-  readonly rerun: boolean;
-}
-
-/** @internal Gives the spellings of what a call asks for. The first is the one to store. */
-export type Payloads = () => Iterable<Uint8Array<ArrayBuffer>>;
-
-/** The stored fingerprint if it is that of any spelling, and otherwise that of the first. */
-async function fingerprintOf(payloads: Payloads, stored: Uint8Array | undefined): Promise<Uint8Array> {
-  let first: Uint8Array | undefined;
-  for (const payload of payloads()) {
-    const fingerprint = new Uint8Array(await crypto.subtle.digest("SHA-256", payload));
-    if (stored === undefined || isSame(fingerprint, stored)) return fingerprint;
-    first ??= fingerprint;
+/** @internal Two scopes that a database would store alike must not be accepted, or one user could see another's reply. */
+export function checkAddress(scope: unknown, key: unknown): void {
+  if (typeof key !== "string") throw badOption("the idempotency key", "must be text", key);
+  if (typeof scope !== "string" || /\p{Surrogate}/u.test(scope)) {
+    throw new TypeError(`scope must be well-formed text (got ${typeof scope})`);
   }
-  return first as Uint8Array;
 }
 
 /** @internal The stored result of an earlier call, or the right to do the work. */
-export async function takeKey(
-  table: Table,
-  address: Address,
-  payloads: Payloads,
-  rules: Rules,
-): Promise<Stored | Hold> {
-  const { wasm, format, storeRetryAfter } = core();
-  const owner = crypto.getRandomValues(new Uint8Array(16));
-
-  /** Gives nothing if another worker has just changed the record. */
-  async function tryOnce(): Promise<Stored | Hold | Error | undefined> {
-    const { row, now } = await table.read(address);
-    const fingerprint = await fingerprintOf(payloads, row?.fingerprint);
-    const [answer, detail] = wasm.claim(rules.numbers, row, fingerprint, owner, now);
-    if (answer === "replay") return row;
-    if (answer === "mismatch") return new KeyMismatch();
-    if (answer === "in-progress") return new KeyInProgress(detail);
-    if (row && answer !== "run" && (await table.isAlive(row))) return new KeyInProgress(storeRetryAfter);
-    if (row && answer === "unknown") return (await table.stays(address, row)) ? new OutcomeUnknown() : undefined;
-    const claim = { format, fingerprint, owner, leaseUntil: detail[0], expiresAt: detail[1], head: null, result: null };
-    const hold = { address, rules, claim, claimedAt: now, rerun: answer === "rerun" };
-    return (await table.claim(address, row, claim, now)) ? hold : undefined;
-  }
-
-  for (;;) {
-    const taken = await tryOnce().catch((cause) => new StoreUnavailable({ cause }));
-    if (taken instanceof Error) throw taken;
-    if (taken !== undefined) return taken;
-  }
+export async function takeKey<Connection>(
+  backend: Backend<Connection>,
+  request: Request,
+  terms: Terms,
+  wait = 0,
+): Promise<Result | ActiveClaim<Connection>> {
+  checkAddress(request.scope, request.key);
+  const [driver, owner] = [new Driver(backend), crypto.getRandomValues(new Uint8Array(16))];
+  const outcome = await driver.run(
+    checked(() => core().wasm.Machine.take(backend.table(), request, terms, owner, wait)),
+  );
+  if (outcome[0] === "replay") return { head: outcome[1], result: outcome[2] };
+  const [, held, key, rerun] = outcome as Extract<typeof outcome, { 0: "run" }>;
+  return new ActiveClaim(driver, held, { scope: request.scope, key, requestKey: request.key, rerun });
 }
 
-/** @internal When the record of this hold expires, if it is completed now. */
-export const expiryOf = async (table: Table, { rules, claim }: Hold): Promise<number> =>
-  core().wasm.complete(rules.numbers, claim, claim.owner, await table.now()) as number;
+/** @internal One worker's hold on a key, from the start of its work to the end. */
+export class ActiveClaim<Connection> {
+  readonly claim: Claim<Connection>;
+  isReleased = false;
+  readonly #driver: Driver<Connection>;
+  readonly #held: CoreClaim;
+  #stopRenewing: (() => void) | undefined;
+  #opening: Promise<unknown> | undefined;
+  #isInterrupted = false;
+  #isOver = false;
+
+  constructor(driver: Driver<Connection>, held: CoreClaim, facts: Omit<Claim, "transaction" | "release">) {
+    this.#driver = driver;
+    this.#held = held;
+    const release = (): void => {
+      this.#checkWorking("release");
+      this.isReleased = true;
+    };
+    this.claim = { ...facts, transaction: () => this.#connection(), release };
+  }
+
+  /** Renews the lease from now until the work ends. */
+  keep(): void {
+    this.#stopRenewing = this.#driver.start(this.#held.renew());
+  }
+
+  /** Says that the error or the reply to come is a framework's timeout, and that the work may still be going on. */
+  interrupt(): void {
+    this.#isInterrupted = true;
+  }
+
+  /** Settles the key of work that gave a result or a reply. It rejects with `LeaseLost` if that may not be given. */
+  finish(result: Result): Promise<void> {
+    return this.#end(result);
+  }
+
+  /** Settles the key of work that threw, and gives the error to pass on: `LeaseLost` if the store was at fault. */
+  fail(error: unknown): Promise<unknown> {
+    return this.#end(undefined).then(
+      () => error,
+      () => new LeaseLost({ cause: error }),
+    );
+  }
+
+  /** Ends a claim that an ORM's rollback takes away. */
+  forget(): void {
+    if (!this.#isOver) this.#held.free();
+    this.#isOver = true;
+  }
+
+  #checkWorking(method: string): void {
+    if (this.#isOver) throw new TypeError(`claim.${method}() was called after the work had returned`);
+  }
+
+  async #connection(): Promise<Connection> {
+    this.#checkWorking("transaction");
+    this.#opening ??= this.#driver.run(this.#held.begin());
+    await this.#opening;
+    return this.#driver.transaction?.connection as Connection;
+  }
+
+  async #end(result: Result | undefined): Promise<void> {
+    this.#isOver = true;
+    const storeFailed = await this.#opening?.then(
+      () => false,
+      () => true,
+    );
+    this.#stopRenewing?.();
+    const machine = this.#held.end(result, this.isReleased, this.#isInterrupted, storeFailed === false, !!storeFailed);
+    this.#held.free();
+    await this.#driver.run(machine);
+  }
+}

@@ -1,10 +1,8 @@
 // The store in a transaction of Drizzle. The claim, the work and the result commit together or not at all, so no
 // lease is involved: a worker that dies leaves nothing behind, and a duplicate waits on the database's lock.
 import { badOption } from "../errors.js";
-import { core } from "./core.js";
-import { StoreUnavailable } from "./errors.js";
-import { addressOf, releaseIn, type Store } from "./store.js";
-import { Ledger, POSTGRES, type Queries, type Statement, Table } from "./table.js";
+import type { Backend } from "./driver.js";
+import { lazyTable, type Store, storeMethods } from "./store.js";
 
 /** The part of a Drizzle database or transaction that is used here. */
 interface Database<Transaction> {
@@ -12,11 +10,12 @@ interface Database<Transaction> {
 }
 
 /** Such a store may last for one request only, so they all share the count that spaces the purges. */
-const ledger = new Ledger();
+const table = /* @__PURE__ */ lazyTable("postgres", true);
 
 /**
  * Keeps records in PostgreSQL through Drizzle, so that `once` commits them with what `claim.transaction()` writes.
  * Give it a database, or a transaction whose rollback then takes the record with it, and the `sql` of drizzle-orm.
+ * A rollback leaves no sign that the work began, so `once` needs `atMostOnce: false` with this store.
  */
 export function drizzleStore<Query, Transaction extends { execute(query: Query): PromiseLike<unknown> }>(
   database: Database<Transaction>,
@@ -27,26 +26,20 @@ export function drizzleStore<Query, Transaction extends { execute(query: Query):
   }
   if (typeof sql !== "function") throw badOption("sql", 'must be the sql that "drizzle-orm" exports', sql);
 
-  async function tableIn(transaction: Transaction): Promise<Table> {
-    const run = async ([text, ...values]: Statement) =>
-      Object(await transaction.execute(sql(Object.assign(text.split("?"), { raw: [] }), ...values)));
-    // pg gives an object with the rows, and postgres.js the rows themselves.
-    const queries: Queries = {
-      get: (statement) => run(statement).then((result) => (result.rows ?? result)[0]),
-      change: (statement) =>
-        run(statement).then((result) => (result.rowCount ?? result.count ?? result.affectedRows) > 0),
-    };
-    // It looks each time, because a rollback can take away a table that it made.
-    if ((await queries.get(["SELECT to_regclass('ritenta_idempotency') IS NULL AS missing"]))?.missing) {
-      for (const statement of core().schema.postgres.split(";")) if (statement.trim()) await run([statement]);
-    }
-    return new Table(POSTGRES, queries, ledger);
-  }
+  const backendIn = (transaction: Transaction): Backend<Transaction> => ({
+    table,
+    async query(text, values) {
+      const result = Object(await transaction.execute(sql(Object.assign(text.split("?"), { raw: [] }), ...values)));
+      // pg gives an object with the rows, and postgres.js the rows themselves.
+      return {
+        rows: [...(result.rows ?? result)],
+        changed: result.rowCount ?? result.count ?? result.affectedRows ?? 0,
+      };
+    },
+    begin: () => Promise.reject(new Error("the work is already in Drizzle's transaction")),
+  });
 
   const join: NonNullable<Store<Transaction>["join"]> = (action) =>
-    database.transaction(async (transaction) => {
-      const table = await tableIn(transaction).catch((cause) => Promise.reject(new StoreUnavailable({ cause })));
-      return action(table, transaction);
-    });
-  return { join, release: (scope, key) => join((table) => releaseIn(table, addressOf(scope, key))) };
+    database.transaction((transaction) => action(backendIn(transaction), transaction));
+  return { join, ...storeMethods(join) };
 }

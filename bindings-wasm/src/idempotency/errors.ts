@@ -28,10 +28,14 @@ export class LeaseLost extends Error {
 }
 brand(LeaseLost, "LeaseLost");
 
-/** The work began under `atMostOnce` and was not recorded. It runs again only after `store.release`. */
+/** The work began and was not recorded. `store.resolve` or `store.release` settles the key. */
 export class OutcomeUnknown extends Error {
   constructor() {
-    super("the work for this idempotency key may have been done, and will not run again until the key is released");
+    super(
+      "the work for this idempotency key may have been done, so it does not run again. Settle the key with " +
+        "store.resolve or store.release. Work that did nothing can call claim.release() before it throws, and " +
+        "work that is safe to repeat can set atMostOnce: false",
+    );
   }
 }
 brand(OutcomeUnknown, "OutcomeUnknown");

@@ -1,10 +1,13 @@
 // The receiver as a plugin of Fastify.
-import { Holder } from "./holder.js";
+import { ActiveClaim } from "./claim.js";
 import { bytesOf, type NodeRequest, nodeArrival, pairsOf } from "./node-request.js";
-import { Receiver, type ReceiverOptions, refusalFor, settle, settleError, storedFrom } from "./receiver.js";
+import { HeldReply, type NodeResponse } from "./node-response.js";
+import { Receiver, type ReceiverOptions, record, settle, settleError } from "./receiver.js";
+import { replyOf } from "./results.js";
 
 /** The part of Fastify's reply that is used here. */
 interface Reply {
+  readonly raw: NodeResponse;
   statusCode: number;
   getHeaders(): object;
   headers(values: object): unknown;
@@ -13,7 +16,9 @@ interface Reply {
 }
 
 interface Running {
-  readonly holder: Holder<unknown>;
+  readonly active: ActiveClaim<unknown>;
+  /** Records a reply that bypasses Fastify, as one does after `reply.hijack()`. */
+  readonly raw: HeldReply;
   /** The headers that other hooks set before the handler, such as those of CORS. */
   readonly earlier: object;
   threw?: { error: unknown };
@@ -28,18 +33,16 @@ async function answerWith(reply: Reply, answer: Response, earlier: object): Prom
 }
 
 /** Records the reply, and gives the payload to send. */
-async function record({ holder, earlier, threw }: Running, reply: Reply, payload: unknown): Promise<unknown> {
+async function recordReply({ active, earlier, threw }: Running, reply: Reply, payload: unknown): Promise<unknown> {
   const [status, headers] = [reply.statusCode, pairsOf(reply.getHeaders())];
   let refusal: Response | undefined;
   if (threw) {
-    refusal = await settleError(holder, threw.error);
+    refusal = await settleError(active, threw.error);
   } else if (payload == null || typeof payload === "string" || payload instanceof Uint8Array) {
-    refusal = await holder
-      .finish(storedFrom(status, headers, bytesOf(payload ?? "")), status)
-      .then(() => undefined, refusalFor);
+    refusal = await record(active, replyOf(status, headers, bytesOf(payload ?? "")));
   } else {
     const response = payload instanceof Response ? payload : new Response(payload as BodyInit, { status, headers });
-    const answer = await settle(holder, response);
+    const answer = await settle(active, response);
     if (answer === response) return response === payload ? payload : response.body;
     refusal = answer;
   }
@@ -61,19 +64,20 @@ export function idempotentFastify<Incoming extends { raw: NodeRequest }>(
         await receiver.admit(request, nodeArrival(request.raw, request)),
         reply.getHeaders(),
       ];
-      if (admitted instanceof Holder) running.set(request, { holder: admitted, earlier });
-      else if (admitted) return reply.send(await answerWith(reply, admitted, earlier));
+      if (admitted instanceof ActiveClaim) {
+        running.set(request, { active: admitted, raw: new HeldReply(request.raw, reply.raw, admitted), earlier });
+      } else if (admitted) return reply.send(await answerWith(reply, admitted, earlier));
       return undefined;
     },
     async onError(request: Incoming, _reply: Reply, error: unknown): Promise<void> {
       const run = running.get(request);
       if (run) run.threw = { error };
-      if (Object(error).code === "FST_ERR_HANDLER_TIMEOUT") run?.holder.interrupt();
+      if (Object(error).code === "FST_ERR_HANDLER_TIMEOUT") run?.active.interrupt();
     },
     async onSend(request: Incoming, reply: Reply, payload: unknown): Promise<unknown> {
       const run = running.get(request);
       running.delete(request);
-      return run ? record(run, reply, payload) : payload;
+      return run?.raw.handOver() ? recordReply(run, reply, payload) : payload;
     },
   };
 

@@ -1,5 +1,5 @@
 // The receiver as middleware of Hono.
-import { Holder } from "./holder.js";
+import { ActiveClaim } from "./claim.js";
 import { arrivalOf } from "./http.js";
 import { type Arrival, Receiver, type ReceiverOptions, settle, settleError } from "./receiver.js";
 
@@ -28,7 +28,7 @@ export function idempotentHono<Context extends HonoContext>(
     const arrival = arrivalOf(context.req.raw);
     const read = context.req.raw.bodyUsed ? () => parsedBody(context) : arrival.read;
     const admitted = await receiver.admit(context, { ...arrival, read });
-    if (!(admitted instanceof Holder)) return admitted ?? next().then(() => undefined);
+    if (!(admitted instanceof ActiveClaim)) return admitted ?? next().then(() => undefined);
     try {
       await next();
     } catch (error) {

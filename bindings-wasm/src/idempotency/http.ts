@@ -2,8 +2,7 @@
 import { badOption } from "../errors.js";
 import { peek } from "../http/peek.js";
 import { registry } from "../registry.js";
-import type { Claim } from "./claim.js";
-import { Holder } from "./holder.js";
+import { ActiveClaim, type Claim } from "./claim.js";
 import { type Arrival, Receiver, type ReceiverOptions, settle, settleError } from "./receiver.js";
 import { backendOf, type Store } from "./store.js";
 
@@ -25,8 +24,8 @@ export function arrivalOf(request: Request): Arrival {
 
 /**
  * A handler that carries out each `Idempotency-Key` once, and replays the reply to a retry. GET and the other safe
- * methods pass untouched. A handler that answers 429 or 503 releases the key, and so does one that throws, unless
- * `atMostOnce`.
+ * methods pass untouched. Every reply is recorded. If the handler throws, its outcome is unknown and a retry gets
+ * 410, unless it called `claim.release()` or `atMostOnce` is false.
  */
 export function idempotent<Incoming extends Request, Rest extends unknown[]>(
   handler: (request: Incoming, ...rest: Rest) => Response | PromiseLike<Response>,
@@ -37,7 +36,7 @@ export function idempotent<Incoming extends Request, Rest extends unknown[]>(
 
   return async (request, ...context) => {
     const admitted = await receiver.admit(request, arrivalOf(request));
-    if (!(admitted instanceof Holder)) return admitted ?? handler(request, ...context);
+    if (!(admitted instanceof ActiveClaim)) return admitted ?? handler(request, ...context);
     let response: Response;
     try {
       response = await handler(request, ...context);

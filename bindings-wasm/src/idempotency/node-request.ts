@@ -8,6 +8,7 @@ export interface NodeRequest {
   readonly url?: string | undefined;
   readonly headers: Readonly<Record<string, string | string[] | undefined>>;
   readonly complete: boolean;
+  readonly aborted?: boolean;
   readonly readableEnded: boolean;
   read(): unknown;
   unshift(chunk: Uint8Array): void;
@@ -35,18 +36,32 @@ export const pairsOf = (headers: object): [string, string][] =>
     [values ?? []].flat().map((value): [string, string] => [name, `${value}`]),
   );
 
+/** @internal */
+export class ClientLeft extends Error {
+  constructor() {
+    super("the client left before it had sent the request");
+  }
+}
+
+/** The stream that carries a request over HTTP/2. */
+const streamOf = (request: NodeRequest): { endAfterHeaders?: boolean; readableEnded?: boolean } | undefined =>
+  Reflect.get(request, "stream");
+
+const isReceived = (request: NodeRequest): boolean => streamOf(request)?.readableEnded ?? request.complete;
+
 /** Reads the body and puts it back, which works until the stream has told of its end. */
 function peekBody(request: NodeRequest, limit: number): Promise<Uint8Array | undefined> {
   return new Promise((resolve, reject) => {
     const chunks: Uint8Array[] = [];
     let size = 0;
-    const cutOff = (): void => reject(new Error("the client left before it had sent the request"));
+    const cutOff = (): void => reject(new ClientLeft());
     const take = (): void => {
       for (let chunk = request.read(); chunk !== null && size <= limit; chunk = request.read()) {
         chunks.push(bytesOf(chunk as Uint8Array | string));
         size += (chunk as Uint8Array).length;
       }
-      if (!request.complete && size <= limit) return;
+      // Over HTTP/2 `complete` is also true of a request that was cut off.
+      if (request.aborted || (!isReceived(request) && size <= limit)) return;
       request.off("readable", take);
       request.off("close", cutOff);
       const body = joined(chunks);
@@ -55,6 +70,7 @@ function peekBody(request: NodeRequest, limit: number): Promise<Uint8Array | und
     };
     request.on("readable", take);
     request.on("close", cutOff);
+    if (request.aborted) cutOff();
   });
 }
 
@@ -64,7 +80,13 @@ function parsedBody({ rawBody, body = "", file, files }: Parsed): Uint8Array {
   if (typeof kept === "string" || kept instanceof Uint8Array) return bytesOf(kept);
   const uploads: Upload[] = [file ?? [], Object.values(files ?? [])].flat(2);
   const contents = uploads.flatMap((each) => [`\n${each.originalname} ${each.size}\n`, each.buffer ?? ""]);
-  const json = JSON.stringify(kept, (_, value) => (typeof value === "bigint" ? `${value}` : value));
+  const json = JSON.stringify(kept, (name, value) => {
+    if (typeof value === "bigint") return `${value}`;
+    // A part of @fastify/multipart refers to the whole form and to its own stream, so only its contents are taken.
+    if (value?.fields !== kept || (value.type !== "file" && value.type !== "field")) return value;
+    contents.push(`\n${name} ${value._buf?.length}\n`, value._buf ?? "");
+    return { filename: value.filename, value: value.type === "field" ? value.value : undefined };
+  });
   return joined([json, ...contents].map(bytesOf));
 }
 
@@ -78,7 +100,8 @@ export function nodeArrival(request: NodeRequest, parsed: object): Arrival {
     key: header("idempotency-key"),
     async read(limit) {
       if (length > limit) return undefined;
-      const isEmpty = length === 0 && header("transfer-encoding") === undefined;
+      // HTTP/2 needs neither header for a body.
+      const isEmpty = streamOf(request)?.endAfterHeaders ?? (length === 0 && header("transfer-encoding") === undefined);
       const body = request.readableEnded || isEmpty ? parsedBody(parsed) : await peekBody(request, limit);
       return body && [body, header("content-type") ?? ""];
     },

@@ -1,19 +1,22 @@
-import { badOption } from "../errors.js";
-import { type Claim, expiryOf, readTerms, type Terms, takeKey } from "./claim.js";
+import { badOption, checked } from "../errors.js";
+import type { Duration } from "../policy/option-types.js";
+import { ActiveClaim, type Claim, type Terms, takeKey } from "./claim.js";
 import { core } from "./core.js";
-import { LeaseLost, ResultNotStored } from "./errors.js";
-import { Holder } from "./holder.js";
-import { addressOf, backendOf, type Store } from "./store.js";
-import type { Stored } from "./table.js";
+import type { Result as Stored } from "./driver.js";
+import { ResultNotStored } from "./errors.js";
+import { jsonOf, redirectFrom, redirectIn } from "./results.js";
+import { backendOf, type Store } from "./store.js";
 
 export interface OnceOptions extends Terms {
   /** What the call asks for. The same key with another payload is refused. */
   payload?: string | Uint8Array | undefined;
   /** Whose key it is. The same key in another scope is another call. */
   scope?: string | undefined;
+  /** How long to wait for another worker that holds the key, to return its result. By default it does not wait. */
+  wait?: Duration | undefined;
 }
 
-function bytesOf(payload: unknown): Uint8Array<ArrayBuffer> {
+function bytesOf(payload: unknown): Uint8Array {
   if (payload == null || typeof payload === "string") return new TextEncoder().encode(payload ?? "");
   if (!ArrayBuffer.isView(payload)) throw badOption("payload", "must be text or a Uint8Array", payload);
   return new Uint8Array(payload.buffer, payload.byteOffset, payload.byteLength).slice();
@@ -22,28 +25,50 @@ function bytesOf(payload: unknown): Uint8Array<ArrayBuffer> {
 /** Gives the caller's answer, once the record is safe. */
 type Answer<Result> = () => Result;
 
-function replay<Result>({ result }: Stored): Answer<Result> {
-  if (result === null) throw new ResultNotStored();
-  return () => JSON.parse(new TextDecoder().decode(result));
+const throwing = (error: unknown) => (): never => {
+  throw error;
+};
+
+function replay<Result>(stored: Stored): Answer<Result> {
+  const redirect = redirectFrom(stored);
+  if (redirect) return throwing(redirect);
+  try {
+    const result = JSON.parse(new TextDecoder().decode(stored.result));
+    return () => result;
+  } catch {
+    return throwing(new ResultNotStored());
+  }
 }
 
-/** Work is recorded even if its result cannot be kept, since its effect has happened. */
-function encode<Result>(result: Result): [Stored, Answer<Result>] {
+/** Runs the work, and gives what to store. It is recorded even if its result cannot be kept, since it has happened. */
+async function outcomeOf<Result>(work: () => Result | PromiseLike<Result>): Promise<[Stored, Answer<Result>]> {
+  let result: Result;
   try {
-    const json = JSON.stringify(result) ?? "null";
-    const bytes = new TextEncoder().encode(json);
-    return [{ head: null, result: bytes.length <= core().maxResult ? bytes : null }, () => JSON.parse(json)];
+    result = await work();
+  } catch (error) {
+    return [redirectIn(error) ?? throwing(error)(), throwing(error)];
+  }
+  try {
+    const json = jsonOf(result);
+    return [{ result: new TextEncoder().encode(json) }, () => JSON.parse(json)];
   } catch (cause) {
-    const refuse = (): never => {
-      throw new ResultNotStored({ cause });
-    };
-    return [{ head: null, result: null }, refuse];
+    return [{}, throwing(new ResultNotStored({ cause }))];
+  }
+}
+
+/** Thrown through an ORM's transaction, to roll back work that has released its key. */
+class Released<Result> {
+  readonly answer: Answer<Result>;
+
+  constructor(answer: Answer<Result>) {
+    this.answer = answer;
   }
 }
 
 /**
  * Does `work` once for this key, among all the workers that share the store. Every caller, the first included, gets
- * the result as JSON gives it back, with `undefined` as `null`. Work that throws releases the key, unless `atMostOnce`.
+ * the result as JSON gives it back, with `undefined` as `null`. If the work throws, its outcome is unknown and later
+ * calls get `OutcomeUnknown`, unless it called `claim.release()` or `atMostOnce` is false.
  */
 export async function once<Result, Connection>(
   store: Store<Connection>,
@@ -51,39 +76,33 @@ export async function once<Result, Connection>(
   work: (claim: Claim<Connection>) => Result | PromiseLike<Result>,
   options: OnceOptions = {},
 ): Promise<Result> {
-  const { payload, scope = "", ...terms } = options;
-  const address = addressOf(scope, key);
+  const { payload, scope = "", wait, ...terms } = options;
   if (typeof work !== "function") throw badOption("work", "must be a function", work);
-  const [bytes, rules] = [bytesOf(payload), readTerms(terms, "payload scope")];
+  const request = { scope, key, body: bytesOf(payload) };
+  const patience = wait == null ? 0 : checked(() => core().wasm.duration("wait", wait));
 
   if (store?.join) {
-    if (rules.atMostOnce) throw badOption("atMostOnce", "needs a store that remembers work which rolls back", true);
-    const answer = await store.join(async (table, connection): Promise<Answer<Result>> => {
-      const taken = await takeKey(table, address, () => [bytes], rules);
-      if (!("claim" in taken)) return replay(taken);
-      const [stored, answer] = encode<Result>(
-        await work({ scope, key, rerun: taken.rerun, transaction: async () => connection }),
-      );
-      const isRecorded = await expiryOf(table, taken)
-        .then((expiry) => table.completeInTransaction(address, taken.claim, expiry, stored))
-        .catch((cause) => Promise.reject(new LeaseLost({ cause })));
-      if (!isRecorded) throw new LeaseLost();
-      return answer;
+    const joined = store.join(async (backend, connection): Promise<Answer<Result>> => {
+      const taken = await takeKey(backend, request, terms, patience);
+      if (!(taken instanceof ActiveClaim)) return replay(taken);
+      try {
+        const [stored, answer] = await outcomeOf(() => work({ ...taken.claim, transaction: async () => connection }));
+        if (taken.isReleased) throw new Released(answer);
+        await taken.finish(stored);
+        return answer;
+      } finally {
+        taken.forget();
+      }
     });
-    return answer();
+    return (await joined.catch((error) => (error instanceof Released ? error.answer : throwing(error))))();
   }
 
-  const backend = backendOf(store);
-  const taken = await takeKey(backend.table, address, () => [bytes], rules);
-  if (!("claim" in taken)) return replay<Result>(taken)();
-  const holder = new Holder(backend, taken);
-  let result: Result;
-  try {
-    result = await work(holder.claim);
-  } catch (error) {
-    throw await holder.fail(error);
-  }
-  const [stored, answer] = encode(result);
-  await holder.finish(stored);
+  const taken = await takeKey(backendOf(store), request, terms, patience);
+  if (!(taken instanceof ActiveClaim)) return replay<Result>(taken)();
+  taken.keep();
+  const [stored, answer] = await outcomeOf(() => work(taken.claim)).catch(async (error) => {
+    throw await taken.fail(error);
+  });
+  await taken.finish(stored);
   return answer();
 }

@@ -1,7 +1,8 @@
-import { badOption } from "../errors.js";
+import { badOption, checked } from "../errors.js";
+import type { Duration } from "../policy/option-types.js";
 import { core } from "./core.js";
-import { type Store, storeOn } from "./store.js";
-import { type Driver, OWNERS_LOCK, POSTGRES, type Statement, type Transaction } from "./table.js";
+import { DriverFault, LONGEST_TIMER, type Rows, type Transaction, type Value } from "./driver.js";
+import { lazyTable, type Store, storeOn } from "./store.js";
 
 /** The part of pg's `PoolClient` that is used here. */
 export interface PostgresClient {
@@ -16,130 +17,122 @@ interface Pool<Client> extends Pick<PostgresClient, "query" | "on" | "off"> {
   connect(): Promise<Client>;
 }
 
-const SERIALIZATION_FAILURE = "40001";
-const IN_FAILED_TRANSACTION = "25P02";
-/** Each conflict means that another statement got through, so a run of this many is a fault of another kind. */
-const MAX_CONFLICTS = 50;
+const DEFAULT_TIMEOUT = 10_000;
+/** A wait passes in slices. A blocked event loop then uses up only one, and is not taken for the store's silence. */
+const SLICES = 5;
 
 const ignore = (): void => {};
 
-function query(on: Pick<PostgresClient, "query">, [sql, ...values]: Statement): ReturnType<PostgresClient["query"]> {
-  let count = 0;
-  const numbered = sql.replaceAll("?", () => `$${++count}`);
-  return on.query(numbered, values);
+function within<T>(timeout: number, pending: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    let slices = 0;
+    const timer = setInterval(
+      () => {
+        if (++slices === SLICES) end(reject)(new Error(`PostgreSQL did not answer within ${timeout} ms`));
+      },
+      Math.min(timeout / SLICES, LONGEST_TIMER),
+    );
+    const end =
+      <Given>(settle: (given: Given) => void) =>
+      (given: Given): void => {
+        clearInterval(timer);
+        settle(given);
+      };
+    pending.then(end(resolve), end(reject));
+  });
 }
 
-class PostgresTransaction<Client extends PostgresClient> implements Transaction<Client> {
+/** A client that has been taken from the pool, for one statement or for a transaction. */
+class Checkout<Client extends PostgresClient> implements Transaction<Client> {
   readonly connection: Client;
-  #open = true;
+  readonly #timeout: number;
+  #isOut = true;
 
-  constructor(connection: Client) {
+  constructor(connection: Client, timeout: number) {
     this.connection = connection;
+    this.#timeout = timeout;
     connection.on("error", this.#broke);
   }
 
   /** Without a listener, a connection that the server ends would crash the process. */
-  readonly #broke = (): void => this.#giveBack(true);
+  readonly #broke = (): void => this.giveBack(true);
 
-  async get(statement: Statement): Promise<Record<string, unknown> | undefined> {
-    return (await query(this.connection, statement)).rows[0];
+  async query(sql: string, values: Value[] = []): Promise<Rows> {
+    if (!this.#isOut) throw new Error("the connection to PostgreSQL was lost");
+    let count = 0;
+    const numbered = sql.replaceAll("?", () => `$${++count}`);
+    try {
+      const { rows, rowCount } = await within(this.#timeout, this.connection.query(numbered, values));
+      return { rows, changed: rowCount ?? 0 };
+    } catch (error) {
+      // Only the server's own refusal of a statement leaves the connection fit for another.
+      if (Object(error).severity !== "ERROR") this.giveBack(true);
+      throw error;
+    }
   }
 
-  async change(statement: Statement): Promise<boolean> {
-    return Boolean((await query(this.connection, statement)).rowCount);
-  }
-
-  async state(): Promise<"open" | "failed" | "lost"> {
-    if (!this.#open) return "lost";
-    return this.connection.query("SELECT 1").then(
-      () => "open",
-      (error) => (error.code === IN_FAILED_TRANSACTION ? "failed" : "lost"),
-    );
+  async probe(isPatient: boolean): Promise<void> {
+    await (isPatient && this.#isOut ? this.connection.query("SELECT 1") : this.query("SELECT 1"));
   }
 
   async commit(): Promise<void> {
-    await this.connection.query("COMMIT");
-    this.#giveBack(false);
+    await this.query("COMMIT");
+    this.giveBack(false);
   }
 
-  async rollback(): Promise<void> {
-    if (!this.#open) return;
-    await this.connection.query("ROLLBACK").then(
-      () => this.#giveBack(false),
-      () => this.#giveBack(true),
+  rollback(): Promise<void> {
+    return this.query("ROLLBACK").then(
+      () => this.giveBack(false),
+      () => this.giveBack(true),
     );
   }
 
-  #giveBack(broken: boolean): void {
-    if (!this.#open) return;
-    this.#open = false;
-    if (!broken) this.connection.off("error", this.#broke);
-    this.connection.release(broken);
+  giveBack(isBroken: boolean): void {
+    if (!this.#isOut) return;
+    this.#isOut = false;
+    if (!isBroken) this.connection.off("error", this.#broke);
+    this.connection.release(isBroken);
   }
 }
 
-class PostgresDriver<Client extends PostgresClient> implements Driver<Client> {
-  readonly #pool: Pool<Client>;
-  #ready: Promise<void> | undefined;
-
-  constructor(pool: Pool<Client>) {
-    this.#pool = pool;
-    // An idle connection that breaks is dropped by the pool, but with no listener it would crash the process.
-    pool.off("error", ignore);
-    pool.on("error", ignore);
-  }
-
-  async get(statement: Statement): Promise<Record<string, unknown> | undefined> {
-    this.#ready ??= this.#createTable().catch((error) => {
-      this.#ready = undefined;
-      throw error;
-    });
-    await this.#ready;
-    return (await this.#alone(statement)).rows[0];
-  }
-
-  /** It looks first, so that a role that may not create tables can use one that a migration made. */
-  async #createTable(): Promise<void> {
-    const { rows } = await this.#pool.query("SELECT to_regclass('ritenta_idempotency') AS found");
-    if (rows[0].found === null) await this.#pool.query(core().schema.postgres);
-  }
-
-  async change(statement: Statement): Promise<boolean> {
-    return Boolean((await this.#alone(statement)).rowCount);
-  }
-
-  /** Where the default isolation is above READ COMMITTED, even a lone statement can lose to a neighbour. */
-  async #alone(statement: Statement): ReturnType<PostgresClient["query"]> {
-    for (let conflicts = 0; ; conflicts++) {
-      try {
-        return await query(this.#pool, statement);
-      } catch (error) {
-        if (Object(error).code !== SERIALIZATION_FAILURE || conflicts === MAX_CONFLICTS) throw error;
-      }
-    }
-  }
-
-  async begin(limit: number, renewing: Uint8Array | undefined): Promise<Transaction<Client>> {
-    const transaction = new PostgresTransaction(await this.#pool.connect());
-    try {
-      // A paused worker's locks would otherwise hold up the one that takes over its key.
-      await transaction.connection.query(`BEGIN; SET LOCAL idle_in_transaction_session_timeout = ${limit}`);
-      const lock =
-        renewing && (await transaction.get([`SELECT pg_try_advisory_xact_lock(${OWNERS_LOCK}) AS held`, renewing]));
-      if (lock && !lock.held) throw new Error("the lease was being renewed");
-    } catch (error) {
-      await transaction.rollback();
-      throw error;
-    }
-    return transaction;
-  }
-}
-
-/** Keeps records in PostgreSQL, through a `Pool` of pg that stays yours to end. The table is made on first use. */
-export function postgresStore<Client extends PostgresClient = PostgresClient>(pool: Pool<Client>): Store<Client> {
+/**
+ * Keeps records in PostgreSQL, through a `Pool` of pg that stays yours to end. The table is made on first use.
+ * `timeout` is how long to wait for a connection, or for the answer to one of the store's statements: 10 s by default.
+ */
+export function postgresStore<Client extends PostgresClient = PostgresClient>(
+  pool: Pool<Client>,
+  { timeout }: { timeout?: Duration | undefined } = {},
+): Store<Client> {
   // A single Client has `connect` and `query` too, and only a pool counts its connections.
   if (typeof pool?.connect !== "function" || !("totalCount" in pool)) {
     throw badOption("pool", "must be a Pool of pg, such as new Pool({ connectionString })", pool);
   }
-  return storeOn(POSTGRES, new PostgresDriver(pool));
+  const limit = timeout === undefined ? DEFAULT_TIMEOUT : checked(() => core().wasm.duration("timeout", timeout));
+  if (limit === 0) throw badOption("timeout", "must be above zero", timeout);
+  // An idle connection that breaks is dropped by the pool, but with no listener it would crash the process.
+  pool.off("error", ignore);
+  pool.on("error", ignore);
+
+  async function checkOut(): Promise<Checkout<Client>> {
+    const connecting = pool.connect();
+    try {
+      return new Checkout(await within(limit, connecting), limit);
+    } catch (error) {
+      connecting.then((late) => late.release(), ignore);
+      throw new DriverFault("unreachable", error);
+    }
+  }
+
+  return storeOn<Client>({
+    table: lazyTable("postgres"),
+    async query(sql, values) {
+      const checkout = await checkOut();
+      return checkout.query(sql, values).finally(() => checkout.giveBack(false));
+    },
+    async begin() {
+      const checkout = await checkOut();
+      await checkout.query("BEGIN").catch((error) => checkout.rollback().then(() => Promise.reject(error)));
+      return checkout;
+    },
+  });
 }

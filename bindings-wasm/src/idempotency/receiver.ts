@@ -1,18 +1,18 @@
 // What every framework's receiver does: admit a request or answer for it, and record the handler's reply.
-import { badOption } from "../errors.js";
-import { close, joined, peek } from "../http/peek.js";
+import { badOption, checked } from "../errors.js";
+import { close } from "../http/peek.js";
 import { registry } from "../registry.js";
-import { type Rules, readTerms, type Terms, takeKey } from "./claim.js";
+import { ActiveClaim, type Terms, takeKey } from "./claim.js";
 import { core } from "./core.js";
+import type { Backend, Result } from "./driver.js";
 import { KeyInProgress, KeyMismatch, LeaseLost, OutcomeUnknown, StoreUnavailable } from "./errors.js";
-import { Holder } from "./holder.js";
-import { addressOf, type Backend, backendOf, type Store } from "./store.js";
-import type { Stored } from "./table.js";
+import { redirectIn, storedResponse } from "./results.js";
+import { backendOf, type Store } from "./store.js";
 
 export interface ReceiverOptions<Incoming> extends Terms {
   store: Store;
-  /** Whose request it is, such as the signed-in user's id. One scope never sees another's replies. */
-  scope: (request: Incoming) => string | PromiseLike<string>;
+  /** Whose request it is, such as the user's id. One scope never sees another's replies. Giving none refuses it. */
+  scope: (request: Incoming) => string | null | undefined | PromiseLike<string | null | undefined>;
 }
 
 /** @internal A request of any framework. */
@@ -46,33 +46,29 @@ export function refusalFor(error: unknown): Response {
   return refuse(code, core().storeRetryAfter);
 }
 
-function replay({ head, result }: Stored): Response {
-  if (head === null || result === null) return refuse("idempotency_result_not_stored");
-  const { status, headers } = JSON.parse(head);
+function replay({ head, result }: Result): Response {
+  if (result === undefined) return refuse("idempotency_result_not_stored");
+  // A key that was resolved with a plain result has no head.
+  const { status, headers } = head
+    ? JSON.parse(head)
+    : { status: 200, headers: { "content-type": "application/json" } };
   // Some statuses may have no body at all, not even an empty one.
   const response = new Response(result.length > 0 ? new Uint8Array(result) : null, { status, headers });
   response.headers.set("idempotent-replayed", "true");
   return response;
 }
 
-function* spellings({ method, target }: Arrival, body: Uint8Array, type: string): Iterable<Uint8Array<ArrayBuffer>> {
-  const { wasm } = core();
-  const form = type.toLowerCase().includes("boundary") ? wasm.form_without_boundary(type, body) : undefined;
-  for (const each of form ? [form, body] : [body]) {
-    for (const line of wasm.request_lines(method, target)) yield joined([line, each]);
-  }
-}
-
 /** @internal */
 export class Receiver<Incoming> {
   readonly #backend: Backend<unknown>;
-  readonly #rules: Rules;
+  readonly #terms: Terms;
   readonly #scopeOf: ReceiverOptions<Incoming>["scope"];
 
   constructor(options: ReceiverOptions<Incoming>) {
     const { store, scope, ...terms } = options ?? {};
     this.#backend = backendOf(store);
-    this.#rules = readTerms(terms, "store scope");
+    checked(() => core().wasm.check_terms(terms, "store scope"));
+    this.#terms = terms;
     if (typeof scope !== "function") {
       throw badOption("scope", "must be a function that says whose request it is, such as the user's id", scope);
     }
@@ -80,7 +76,7 @@ export class Receiver<Incoming> {
   }
 
   /** The right to run the handler, or the answer to send instead, or nothing if the request passes untouched. */
-  async admit(request: Incoming & object, arrival: Arrival): Promise<Holder<unknown> | Response | undefined> {
+  async admit(request: Incoming & object, arrival: Arrival): Promise<ActiveClaim<unknown> | Response | undefined> {
     const { wasm, maxRequest } = core();
     if (wasm.is_safe(arrival.method)) return undefined;
     if (arrival.key === undefined) return refuse("idempotency_key_missing");
@@ -88,50 +84,44 @@ export class Receiver<Incoming> {
     if (key === undefined) return refuse("idempotency_key_invalid");
     const content = await arrival.read(maxRequest);
     if (content === undefined || content[0].length > maxRequest) return refuse("request_too_large");
-    const address = addressOf(await this.#scopeOf(request), key);
+    const scope = await this.#scopeOf(request);
+    if (scope == null) {
+      console.error(
+        "ritenta event=scope-missing: scope must give every request an owner, such as a guest's session id",
+      );
+      return refuse("idempotency_scope_missing");
+    }
 
     try {
-      const taken = await takeKey(this.#backend.table, address, () => spellings(arrival, ...content), this.#rules);
-      if (!("claim" in taken)) return replay(taken);
-      const holder = new Holder(this.#backend, taken);
-      registry.claims.set(request, holder.claim);
-      return holder;
+      const [{ method, target }, [body, contentType]] = [arrival, content];
+      const taken = await takeKey(this.#backend, { scope, key, body, method, target, contentType }, this.#terms);
+      if (!(taken instanceof ActiveClaim)) return replay(taken);
+      taken.keep();
+      registry.claims.set(request, taken.claim);
+      return taken;
     } catch (error) {
       return refusalFor(error);
     }
   }
 }
 
-/** @internal `body` is absent if it was too long, or broke. */
-export function storedFrom(status: number, all: Iterable<[string, string]>, body: Uint8Array | undefined): Stored {
-  const { wasm, maxResult } = core();
-  const headers = [...all].filter(([name]) => wasm.is_replayed_header(name));
-  return { head: JSON.stringify({ status, headers }), result: body && body.length <= maxResult ? body : null };
-}
+/** @internal Records a result. It gives an answer only if that must replace the handler's. */
+export const record = (active: ActiveClaim<unknown>, result: Result): Promise<Response | undefined> =>
+  active.finish(result).then(() => undefined, refusalFor);
 
 /** @internal Records the handler's reply, and gives the one to send. */
-export async function settle(holder: Holder<unknown>, response: Response): Promise<Response> {
-  const { wasm, maxResult } = core();
-  let stored: Stored = { head: null, result: null };
-  try {
-    if (!wasm.releases_key(response.status)) {
-      stored = storedFrom(response.status, response.headers, await peek(response, maxResult));
-    }
-  } catch {
-    // A body that breaks does not undo the work.
-  }
-  try {
-    await holder.finish(stored, response?.status);
-    return response;
-  } catch (error) {
-    close(response?.body);
-    return refusalFor(error);
-  }
+export async function settle(active: ActiveClaim<unknown>, response: Response): Promise<Response> {
+  // A handler that returns no reply has done its work all the same.
+  const refusal = await record(active, await storedResponse(response).catch(() => ({})));
+  if (refusal) close(response?.body);
+  return refusal ?? response;
 }
 
 /** @internal Settles the key of a handler that threw. It gives an answer only if the store was at fault. */
-export async function settleError(holder: Holder<unknown>, error: unknown): Promise<Response | undefined> {
+export async function settleError(active: ActiveClaim<unknown>, error: unknown): Promise<Response | undefined> {
+  const redirect = redirectIn(error);
+  if (redirect) return record(active, redirect);
   // What the handler itself throws is the framework's to answer, even the error of a `once` inside it.
-  const passedOn = await holder.fail(error);
+  const passedOn = await active.fail(error);
   return passedOn === error ? undefined : refusalFor(passedOn);
 }

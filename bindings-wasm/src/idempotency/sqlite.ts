@@ -3,9 +3,8 @@
 // another connection holds is waited for with timers.
 import { badOption } from "../errors.js";
 import { builtin, nodeProcess } from "../platform.js";
-import { core } from "./core.js";
-import { type Store, storeOn } from "./store.js";
-import { type Driver, SQLITE, type Statement, type Transaction } from "./table.js";
+import { type Backend, DriverFault, type Rows, type Transaction, type Value } from "./driver.js";
+import { lazyTable, type Store, storeOn } from "./store.js";
 
 /** What `node:sqlite` and better-sqlite3 have in common. */
 export interface SqliteDatabase {
@@ -38,7 +37,7 @@ class Connection<Database extends SqliteDatabase> {
   constructor(database: Database) {
     this.database = database;
     try {
-      database.exec(`PRAGMA busy_timeout = 0; PRAGMA journal_mode = WAL; ${core().schema.sqlite}`);
+      database.exec("PRAGMA busy_timeout = 0; PRAGMA journal_mode = WAL");
       // better-sqlite3 does not sync each commit in WAL mode, and a power cut would then lose a record.
       database.exec("PRAGMA synchronous = FULL");
     } catch (error) {
@@ -47,90 +46,105 @@ class Connection<Database extends SqliteDatabase> {
     }
   }
 
-  get([sql, ...values]: Statement): Record<string, unknown> | undefined {
-    return this.#prepare(sql).get(...values);
-  }
-
-  change([sql, ...values]: Statement): boolean {
-    const bound = values.map((value) => (value instanceof Uint8Array && value.length === 0 ? EMPTY_BLOB : value));
-    return this.#prepare(sql).run(...bound).changes > 0;
-  }
-
-  #prepare(sql: string): ReturnType<SqliteDatabase["prepare"]> {
+  query(sql: string, values: Value[]): Rows {
     const prepared = this.#prepared.get(sql) ?? this.database.prepare(sql);
     this.#prepared.set(sql, prepared);
-    return prepared;
+    const bound = values.map((value) => (value instanceof Uint8Array && value.length === 0 ? EMPTY_BLOB : value));
+    return isRead(sql) ? { rows: prepared.all(...bound) } : { changed: Number(prepared.run(...bound).changes) };
   }
 }
 
-class SqliteDriver<Database extends SqliteDatabase> implements Driver<Database> {
+const isRead = (sql: string): boolean => sql.startsWith("SELECT");
+
+/** The writers of this process, of whom one at a time has the connection. */
+class WriterQueue {
+  readonly #waiting: { start(): void; refuse(error: Error): void }[] = [];
+  #isTaken = false;
+
+  async enter(): Promise<void> {
+    if (this.#isTaken) await new Promise<void>((start, refuse) => this.#waiting.push({ start, refuse }));
+    this.#isTaken = true;
+  }
+
+  leave(): void {
+    const next = this.#waiting.shift();
+    this.#isTaken = next !== undefined;
+    next?.start();
+  }
+
+  /** Tells those who wait what SQLite tells a writer of another process. */
+  refuseAll(): void {
+    for (const { refuse } of this.#waiting.splice(0)) refuse(new Error("database is locked by a claim's transaction"));
+  }
+}
+
+class SqliteBackend<Database extends SqliteDatabase> implements Backend<Database> {
+  readonly table = lazyTable("sqlite");
   readonly #open: () => Database;
+  readonly #writers = new WriterQueue();
   #connection: Connection<Database> | undefined;
-  #lastWriter: Promise<void> = Promise.resolve();
-  #committing: Promise<void> | undefined;
+  /** The open transaction has completed its record, which a reader must not see before the commit. */
+  #isCommitting = false;
 
   constructor(open: () => Database) {
     this.#open = open;
   }
 
-  /** It queues only behind a transaction that has completed its record, which it must not see before the commit. */
-  async get(statement: Statement): Promise<Record<string, unknown> | undefined> {
-    while (this.#committing) await this.#committing;
-    return this.#whenFree((connection) => connection.get(statement));
+  async query(sql: string, values: Value[]): Promise<Rows> {
+    const run = (connection: Connection<Database>): Rows => connection.query(sql, values);
+    if (isRead(sql) && !this.#isCommitting) return this.#whenFree(run);
+    const rows = await this.#inTurn(run);
+    this.#writers.leave();
+    return rows;
   }
 
-  async change(statement: Statement): Promise<boolean> {
-    const [changed, leave] = await this.#inTurn((connection) => connection.change(statement));
-    leave();
-    return changed;
-  }
-
-  async begin(limit: number): Promise<Transaction<Database>> {
-    const [connection, leaveQueue, turn] = await this.#inTurn((connection) => {
+  async begin(idleLimit: number): Promise<Transaction<Database>> {
+    const connection = await this.#inTurn((connection) => {
       connection.database.exec("BEGIN IMMEDIATE");
       return connection;
     });
     const { database } = connection;
-    const leave = (): void => {
-      this.#committing = undefined;
-      leaveQueue();
-    };
-    let open = true;
-    const end = (sql: string): void => {
-      if (!open) return;
-      open = false;
-      clearTimeout(timer);
+    let isOpen = true;
+    /** With no statement it closes the connection, so that the work's later writes cannot commit on their own. */
+    const end = (sql?: string): void => {
+      if (!isOpen) return;
+      isOpen = false;
+      clearTimeout(idle);
+      clearInterval(overdue);
       try {
-        database.exec(sql);
+        if (sql === undefined) this.close();
+        else database.exec(sql);
       } catch (error) {
         this.close();
         throw error;
       } finally {
-        leave();
+        this.#isCommitting = false;
+        this.#writers.leave();
       }
     };
-    // Closing rolls back, and keeps the work's later statements from committing on their own.
-    const timer = setTimeout(() => {
-      open = false;
-      this.close();
-      leave();
-    }, limit);
+    const checkOpen = (): void => {
+      if (!isOpen) throw new Error("the transaction outlasted its lease");
+    };
+    let idle = setTimeout(end, idleLimit);
+    const overdue = setInterval(() => this.#writers.refuseAll(), BUSY_TIMEOUT);
     return {
       connection: database,
-      get: async (statement) => connection.get(statement),
-      change: async (statement) => {
-        const changed = connection.change(statement);
-        this.#committing = turn;
-        return changed;
+      query: async (sql, values) => {
+        checkOpen();
+        this.#isCommitting = true;
+        return connection.query(sql, values);
       },
-      async state() {
-        if (!open) return "lost";
+      async probe() {
+        checkOpen();
         // Some errors make SQLite roll back by itself, and the work may have caught one.
-        const isOver = (Reflect.get(database, "inTransaction") ?? Reflect.get(database, "isTransaction")) === false;
-        return isOver ? "failed" : "open";
+        if ((Reflect.get(database, "inTransaction") ?? Reflect.get(database, "isTransaction")) === false) {
+          throw new DriverFault("aborted", new Error("one of the work's statements undid its transaction"));
+        }
+        clearTimeout(idle);
+        idle = setTimeout(end, idleLimit);
       },
       async commit() {
-        if (!open) throw new Error("the transaction outlasted its lease");
+        checkOpen();
         end("COMMIT");
       },
       rollback: (): Promise<void> =>
@@ -150,21 +164,14 @@ class SqliteDriver<Database extends SqliteDatabase> implements Driver<Database> 
     }
   }
 
-  /** Writes after the writers before it. The next one waits until `leave` is called. */
-  async #inTurn<T>(
-    write: (connection: Connection<Database>) => T,
-  ): Promise<[T, leave: () => void, turn: Promise<void>]> {
-    const [before, since] = [this.#lastWriter, performance.now()];
-    let leave = (): void => {};
-    const turn = new Promise<void>((resolve) => {
-      leave = resolve;
-    });
-    this.#lastWriter = turn;
-    await before;
+  /** Acts after the writers before it. If it succeeds, the caller must leave the queue. */
+  async #inTurn<T>(action: (connection: Connection<Database>) => T): Promise<T> {
+    const since = performance.now();
+    await this.#writers.enter();
     try {
-      return [await this.#whenFree(write, since), leave, turn];
+      return await this.#whenFree(action, since);
     } catch (error) {
-      leave();
+      this.#writers.leave();
       throw error;
     }
   }
@@ -175,7 +182,9 @@ class SqliteDriver<Database extends SqliteDatabase> implements Driver<Database> 
         this.#connection ??= new Connection(this.#open());
         return action(this.#connection);
       } catch (error) {
-        if (!isBusy(Object(error)) || performance.now() - since > BUSY_TIMEOUT) throw error;
+        if (!isBusy(Object(error)) || performance.now() - since > BUSY_TIMEOUT) {
+          throw this.#connection ? error : new DriverFault("unreachable", error);
+        }
       }
       await new Promise((resolve) => setTimeout(resolve, Math.random() * BUSY_PAUSE));
     }
@@ -206,6 +215,6 @@ export function sqliteStore<Database extends SqliteDatabase = SqliteDatabase>(
   if (typeof source !== "function" && (typeof source !== "string" || source === "")) {
     throw badOption("the store's source", "must be a path, or a function such as () => new Database(path)", source);
   }
-  const driver = new SqliteDriver(typeof source === "function" ? source : () => openFile(source) as Database);
-  return { ...storeOn(SQLITE, driver), close: () => driver.close() };
+  const backend = new SqliteBackend(typeof source === "function" ? source : () => openFile(source) as Database);
+  return { ...storeOn(backend), close: () => backend.close() };
 }

@@ -22,7 +22,7 @@ test("the payment route charges once for each payment, through a proxy that drop
   const pay = (key, cents) =>
     send(`${proxy.url}/api/payments`, {
       method: "POST",
-      headers: { "idempotency-key": key },
+      headers: { "idempotency-key": key, "x-customer": "ann" },
       body: JSON.stringify({ cents }),
     });
   for (let cents = 1; cents <= 10; cents++)
@@ -49,12 +49,25 @@ async function nightly(DATABASE_URL) {
   return (await promisify(execFile)(process.execPath, flags, { env: { DATABASE_URL } })).stdout.trim().split("\n");
 }
 
-test("the nightly job runs once across three instances", async () => {
+test("a nightly job that is broken fails on every instance", async () => {
+  for (const lines of await Promise.all([1, 2, 3].map(() => nightly(db.location))))
+    assert.equal(lines.at(-1), "threw error");
+});
+
+test("a nightly job that outlasts its lease runs once across three instances, with no false alarm", async () => {
   await db.sql(
     "CREATE TABLE sessions AS SELECT now() + n * interval '1 day' AS expires_at FROM unnest('{-2,-1,1}'::int[]) n",
   );
+  await db.sql(`CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(17); RETURN NULL; END';
+    CREATE TRIGGER slow AFTER DELETE ON sessions EXECUTE FUNCTION slowly()`);
   const outputs = await Promise.all([1, 2, 3].map(() => nightly(db.location)));
-  assert.equal(outputs.flat().filter((line) => line.startsWith("purged")).length, 1);
+  assert.equal(
+    outputs
+      .flat()
+      .filter((line) => !line.endsWith("are gone"))
+      .join(),
+    "purged 2 sessions",
+  );
   for (const lines of outputs) assert.match(lines.at(-1), /: 2 sessions are gone$/);
 });
 

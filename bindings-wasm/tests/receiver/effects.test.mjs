@@ -4,18 +4,11 @@ import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { retry, transient } from "ritenta";
-import {
-  claimOf,
-  idempotent,
-  KeyInProgress,
-  LeaseLost,
-  OutcomeUnknown,
-  once,
-  postgresStore,
-} from "ritenta/idempotency";
+import { claimOf, idempotent, LeaseLost, OutcomeUnknown, once, postgresStore } from "ritenta/idempotency";
 import { counted, rejection } from "../operations.mjs";
+import { Relay } from "../schedules/relay.mjs";
 import { inParallel, startService } from "../services.mjs";
-import { charge, connect, KINDS, query, startDatabase } from "./stores.mjs";
+import { charge, connect, KINDS, query, REPEATABLE, startDatabase } from "./stores.mjs";
 
 for (const kind of KINDS) {
   describe(`effects, on ${kind}`, () => {
@@ -32,7 +25,7 @@ for (const kind of KINDS) {
           return sleep(150, claim.rerun);
         };
         assert.deepEqual(
-          [await once(db.store, key, late, { lease: 50 }), await once(db.store, key, assert.fail)],
+          [await once(db.store, key, late, { lease: 50, renewFor: 50 }), await once(db.store, key, assert.fail)],
           [false, false],
         );
       }
@@ -43,9 +36,9 @@ for (const kind of KINDS) {
       const lookUp = ({ rerun }) => reruns.push(rerun) && Promise.reject(new Error("the lookup failed"));
       const first = async () => {
         await db.age("doubted", "lease_until");
-        for (const _ of [1, 2]) await assert.rejects(once(db.store, "doubted", lookUp), /lookup/);
+        for (const _ of [1, 2]) await assert.rejects(once(db.store, "doubted", lookUp, REPEATABLE), /lookup/);
       };
-      await assert.rejects(once(db.store, "doubted", first), LeaseLost);
+      await assert.rejects(once(db.store, "doubted", first, REPEATABLE), LeaseLost);
       assert.deepEqual(reruns, [true, true]);
     });
 
@@ -55,41 +48,84 @@ for (const kind of KINDS) {
       const work = async () => {
         const first = await leaseEnd();
         while ((await leaseEnd()) === first) await sleep(10);
-        await sleep(700);
-        assert.ok((await leaseEnd()) <= first + 400_000);
-        assert.equal(await once(db.store, "long", ({ rerun }) => rerun), true);
+        await sleep(1200);
+        assert.ok((await leaseEnd()) <= first + 800_000);
+        assert.equal(await once(db.store, "long", ({ rerun }) => rerun, REPEATABLE), true);
       };
-      await assert.rejects(once(db.store, "long", work, { lease: 200, renewFor: 600 }), LeaseLost);
+      await assert.rejects(once(db.store, "long", work, { ...REPEATABLE, lease: 200, renewFor: 600 }), LeaseLost);
     });
 
-    test("an open transaction keeps its key under renewFor", async (t) => {
-      const [terms, other] = [{ lease: 100, renewFor: "1m", atMostOnce: true }, connect(db.location)];
+    test("a living worker keeps its key past its lease, and an open transaction past its idle limit", async (t) => {
+      const other = connect(db.location);
       t.after(other.close);
       let waiting;
       const work = async (claim) => {
+        await sleep(1500);
+        waiting = once(other.store, "open", assert.fail, { wait: "1m" });
         await charge(claim);
-        await sleep(300);
-        await assert.rejects(once(db.store, "open", assert.fail, terms), KeyInProgress);
-        waiting = retry(() => once(other.store, "open", assert.fail, terms));
-        return sleep(50, "done");
+        return sleep(6500, "done");
       };
-      assert.deepEqual([await once(db.store, "open", work, terms), await waiting], ["done", "done"]);
+      assert.deepEqual([await once(db.store, "open", work, { lease: "1s" }), await waiting], ["done", "done"]);
+      assert.equal(await db.charges("open"), 1);
     });
 
-    test("atMostOnce never runs unrecorded work again, until it is released", async () => {
+    test("work that throws never runs again, until its key is released", async (t) => {
+      const logged = t.mock.method(console, "error", () => {});
       const work = async () => {
-        assert.equal(await db.store.release("", "strict"), false, "its worker still holds it");
+        assert.equal(await db.store.release("", 'a "b"'), false, "its worker still holds it");
         throw new RangeError("declined");
       };
-      await assert.rejects(once(db.store, "strict", work, { atMostOnce: true }), RangeError);
+      await assert.rejects(once(db.store, 'a "b"', work), RangeError);
+      assert.deepEqual(logged.mock.calls[0].arguments, ['ritenta event=outcome-unknown scope="" key="a \\"b\\""']);
       for (const atMostOnce of [true, false]) {
-        const error = await rejection(once(db.store, "strict", assert.fail, { atMostOnce }));
+        const error = await rejection(once(db.store, 'a "b"', assert.fail, { atMostOnce }));
         assert.deepEqual([error instanceof OutcomeUnknown, transient(error)], [true, false]);
+        assert.match(error.message, /claim\.release\(\).*atMostOnce: false/);
       }
-      assert.equal(await db.store.release("", "strict"), true);
-      assert.equal(await once(db.store, "strict", () => 1, { atMostOnce: true }), 1);
-      assert.equal(await db.store.release("", "strict"), false, "it is completed");
+      assert.equal(await db.store.release("", 'a "b"'), true);
+      assert.equal(await once(db.store, 'a "b"', () => 1), 1);
+      assert.equal(await db.store.release("", 'a "b"'), false, "it is completed");
       await assert.rejects(once(db.store, "a", assert.fail, { atMostOnce: "yes" }), { option: "atMostOnce" });
+    });
+
+    test("unknown outcomes outlast a short retention, are listed in pages, and replay what resolves them", async (t) => {
+      t.mock.method(console, "error", () => {});
+      const [options, passedOn, started] = [{ scope: "ann", retention: 1 }, [], Date.now()];
+      const charging = ({ key }) => passedOn.push(key) && assert.fail("after the charge");
+      for (const key of "abcde") await assert.rejects(once(db.store, key, charging, options), /after the charge/);
+      await assert.rejects(once(db.store, "repeatable", assert.fail, REPEATABLE));
+      const pages = [await db.store.unknown({ limit: 2 })];
+      while (pages.at(-1).length > 0) pages.push(await db.store.unknown({ limit: 2, after: pages.at(-1).at(-1) }));
+      assert.deepEqual(
+        pages.map((page) => page.map(({ key }) => key).join("")),
+        ["ab", "cd", "e", ""],
+      );
+      assert.deepEqual(
+        pages.flat().map(({ providerKey }) => providerKey),
+        passedOn,
+      );
+      assert.ok(pages[0][0].scope === "ann" && pages[0][0].since >= started - 1);
+
+      assert.deepEqual(
+        [await db.store.resolve("ann", "a", { paid: 5 }), await db.store.resolve("ann", "a", 6)],
+        [true, false],
+      );
+      assert.deepEqual(await once(db.store, "a", assert.fail, options), { paid: 5 });
+      for (const key of "bcde") await db.store.release("ann", key);
+      assert.deepEqual(await db.store.unknown(), []);
+    });
+
+    test("a worker whose key was resolved under it cannot commit", async () => {
+      const work = async (claim) => {
+        await db.age("resolved", "lease_until");
+        await db.store.resolve("", "resolved", "the operator's");
+        return charge(claim);
+      };
+      await assert.rejects(once(db.store, "resolved", work), LeaseLost);
+      assert.deepEqual(
+        [await once(db.store, "resolved", assert.fail), await db.charges("resolved")],
+        ["the operator's", 0],
+      );
     });
 
     if (kind === "SQLite") {
@@ -115,6 +151,7 @@ for (const kind of KINDS) {
 
     test("a pool that is busy is waited for, and one that stays busy does not free the key", async (t) => {
       for (const isFreed of [true, false]) {
+        t.mock.method(console, "error", () => {});
         const [pool, key] = [poolFor(t, { max: 1, connectionTimeoutMillis: 200 }), `busy ${isFreed}`];
         let hog;
         const work = async (claim) => {
@@ -126,8 +163,8 @@ for (const kind of KINDS) {
           on: (error) => hog === undefined && transient(error),
         });
         const first = await call.catch((error) => hog.release() ?? error.name);
-        const second = await once(db.store, key, assert.fail).catch((error) => error.name);
-        assert.deepEqual([first, second], isFreed ? [0, 0] : ["LeaseLost", "KeyInProgress"]);
+        const second = await once(db.store, key, assert.fail, { wait: "1m" }).catch((error) => error.name);
+        assert.deepEqual([first, second], isFreed ? [0, 0] : ["LeaseLost", "OutcomeUnknown"]);
       }
     });
 
@@ -146,7 +183,7 @@ for (const kind of KINDS) {
         const request = new Request("http://127.0.0.1/", { method: "POST", headers: { "idempotency-key": "503" } });
         return (await (await guarded(request)).json()).code;
       };
-      assert.deepEqual([await post(), await post()], ["idempotency_not_recorded", "idempotency_key_in_use"]);
+      assert.deepEqual([await post(), await post()], ["idempotency_not_recorded", "idempotency_outcome_unknown"]);
       assert.equal(handler.calls, 1);
     });
 
@@ -157,9 +194,7 @@ for (const kind of KINDS) {
         );
         await crowd(store, level);
         const slow = async (claim) => sleep(200, await query(await claim.transaction(), "SHOW transaction_isolation"));
-        assert.deepEqual(await once(store, level, slow, { lease: 60, renewFor: "1m" }), [
-          { transaction_isolation: level },
-        ]);
+        assert.deepEqual(await once(store, level, slow, { lease: 60 }), [{ transaction_isolation: level }]);
       });
     }
 
@@ -167,7 +202,43 @@ for (const kind of KINDS) {
       const bouncer = await startService("pgbouncer", db.location);
       const pool = poolFor(t, { connectionString: bouncer.url });
       t.after(bouncer.stop);
-      await crowd(postgresStore(pool), "bounced", { renewFor: "1h" });
+      await crowd(postgresStore(pool), "bounced");
+    });
+
+    test("a pool with no timeout of its own does not hang a request", async (t) => {
+      const pool = poolFor(t, { max: 1 });
+      const hog = await pool.connect();
+      const refused = rejection(once(postgresStore(pool, { timeout: 100 }), "hung", assert.fail));
+      assert.match((await refused.finally(() => hog.release())).message, /did not answer within 100 ms/);
+    });
+
+    test("a claim whose answer is lost is known by its worker, and one that is never answered is taken back", async (t) => {
+      const relay = Object.assign(new Relay(), { upstream: Number(new URL(db.location).port) });
+      const connectionString = `postgresql://postgres@127.0.0.1:${await relay.listen()}/postgres`;
+      const store = postgresStore(poolFor(t, { connectionString }), { timeout: 500 });
+      t.after(() => relay.close());
+      await once(store, "connects", () => {});
+      relay.cutAfter = 2;
+      assert.equal(await once(store, "lost answer", ({ rerun }) => rerun), false);
+      assert.ok(relay.cutAfter < 0);
+
+      relay.stall(2000);
+      await assert.rejects(once(store, "no answer", assert.fail), { name: "StoreUnavailable" });
+      await sleep(2000);
+      assert.equal(await once(db.store, "no answer", () => "ran", { wait: "1m" }), "ran");
+    });
+
+    test("a record's commit waits for the disk where the server's commits do not", async (t) => {
+      await db.sql(`CREATE TABLE commits (setting text);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+          AS 'BEGIN INSERT INTO commits VALUES (current_setting(''synchronous_commit'')); RETURN NULL; END';
+        CREATE TRIGGER noted AFTER INSERT OR UPDATE ON ritenta_idempotency
+          FOR EACH ROW WHEN (NEW.scope = 'synced') EXECUTE FUNCTION note()`);
+      const pool = poolFor(t, { options: "-c synchronous_commit=off", max: 1 });
+      await once(postgresStore(pool), "plain", () => {}, { scope: "synced" });
+      await once(postgresStore(pool), "within", charge, { scope: "synced" });
+      assert.deepEqual(await db.sql("SELECT setting FROM commits"), Array(4).fill({ setting: "on" }));
+      assert.deepEqual(await query(pool, "SHOW synchronous_commit"), [{ synchronous_commit: "off" }]);
     });
 
     test("a store that is away as the work returns gets the record later, even after the caller has left", async () => {

@@ -7,7 +7,7 @@ import { claimOf, idempotent, sqliteStore } from "ritenta/idempotency";
 import { VirtualClock } from "ritenta/testing";
 import { counted, gate } from "../operations.mjs";
 import { inParallel, listen, startFaults } from "../services.mjs";
-import { charge, KINDS, query, startDatabase } from "./stores.mjs";
+import { charge, KINDS, query, REPEATABLE, startDatabase } from "./stores.mjs";
 
 const faults = await startFaults();
 after(faults.stop);
@@ -116,13 +116,54 @@ for (const kind of KINDS) {
       assert.deepEqual([handler.calls, await db.charges("taken")], [1, 0]);
     });
 
-    test("under atMostOnce a throw leaves the outcome unknown, which a client does not retry", async (t) => {
-      await assert.rejects(
-        guard(() => Promise.reject(new RangeError()), { atMostOnce: true })(payment("threw")),
-        RangeError,
-      );
+    test("a throw leaves the outcome unknown, which a client does not retry, until it is resolved", async (t) => {
+      t.mock.method(console, "error", () => {});
+      await assert.rejects(guard(() => Promise.reject(new RangeError()))(payment("threw")), RangeError);
       const answer = await createFetch()(payment("threw", { origin: await serve(t, guard(assert.fail)) }));
       assert.deepEqual([reportOf(answer).attempts, await refusalOf(answer)], [1, "410 idempotency_outcome_unknown"]);
+      await db.store.resolve("ann", "threw", new Response("paid", { status: 201, headers: { "x-receipt": "7" } }));
+      const replayed = await guard(assert.fail)(payment("threw"));
+      assert.deepEqual([replayed.status, replayed.headers.get("x-receipt"), await replayed.text()], [201, "7", "paid"]);
+
+      await assert.rejects(guard(assert.fail)(payment("threw too")));
+      await db.store.resolve("ann", "threw too", { paid: true });
+      assert.deepEqual(await (await guard(assert.fail)(payment("threw too"))).json(), { paid: true });
+    });
+
+    test("a relayed 429 or 503 is recorded, unless the handler has released its key", async () => {
+      for (const status of [429, 503]) {
+        const relaying = counted(() => new Response(null, { status }));
+        const releasing = counted((request) => claimOf(request).release() ?? new Response(null, { status }));
+        for (const _ of [1, 2]) {
+          assert.equal((await guard(relaying)(payment(`relayed ${status}`))).status, status);
+          assert.equal((await guard(releasing)(payment(`released ${status}`))).status, status);
+        }
+        assert.deepEqual([relaying.calls, releasing.calls], [1, 2]);
+      }
+    });
+
+    test("Next.js's redirect() commits, and is replayed as a reply", async () => {
+      const redirect = Object.assign(new Error("NEXT_REDIRECT"), { digest: "NEXT_REDIRECT;replace;/café;307;" });
+      const handler = guard(async (request) => (await charge(claimOf(request))) && Promise.reject(redirect));
+      await assert.rejects(handler(payment("moved")), redirect);
+      const { status, headers } = await handler(payment("moved"));
+      assert.deepEqual([status, headers.get("location"), await db.charges("moved")], [307, "/caf%C3%A9", 1]);
+    });
+
+    test("a client on its default settings outlasts the lease of a worker that has died", async (t) => {
+      const [began, clock] = [gate(), new VirtualClock()];
+      const dead = guard(() => began.open() ?? new Promise(() => {}), { ...REPEATABLE, renewFor: "15s" });
+      void dead(payment("killed"));
+      await began.opened;
+      const passTime = (wait) =>
+        db.sql(
+          "UPDATE ritenta_idempotency SET lease_until = lease_until - ? WHERE key = 'killed'",
+          Math.ceil(wait * 1000),
+        );
+      const origin = await serve(t, guard(pay, REPEATABLE));
+      const sleep = async (wait) => (await passTime(wait)) && clock.advance(wait);
+      const answer = await createFetch({ clock: { now: () => clock.now(), sleep } })(payment("killed", { origin }));
+      assert.equal(answer.status, 201);
     });
 
     test("the same key in another user's scope is another request", async () => {
@@ -146,9 +187,9 @@ for (const kind of KINDS) {
       assert.equal(await second.text(), await (await first).text());
     });
 
-    test("a throw, a 429 or a 503 rolls back and releases the key; a 500 or an empty reply is stored", async () => {
+    test("repeatable work runs again after a throw, a 429 or a 503; a 500 or an empty reply is stored", async () => {
       const answering = (status) =>
-        guard(async (request) => (await charge(claimOf(request))) && new Response(null, { status }));
+        guard(async (request) => (await charge(claimOf(request))) && new Response(null, { status }), REPEATABLE);
       await assert.rejects(answering(99)(payment("e")), RangeError);
       for (const status of [429, 503, 500]) assert.equal((await answering(status)(payment("e"))).status, status);
       assert.deepEqual([(await answering(200)(payment("e"))).status, await db.charges("e")], [500, 1]);
@@ -233,8 +274,13 @@ test("a missing or bad key and a large body are refused before the store is touc
   assert.throws(() => claimOf(get), /no claim/);
 });
 
-test("a scope is required, and must be text", async () => {
-  const store = sqliteStore(assert.fail);
+test("a scope is required and must be text, and a request that has none is refused before the work", async (t) => {
+  const [store, logged] = [sqliteStore(assert.fail), t.mock.method(console, "error", () => {})];
   assert.throws(() => idempotent(pay, { store }), { option: "scope" });
-  await assert.rejects(idempotent(pay, { store, scope: () => null })(payment("a")), /scope must be/);
+  await assert.rejects(idempotent(pay, { store, scope: () => 7 })(payment("a")), /scope must be/);
+  assert.equal(
+    await refusalOf(idempotent(pay, { store, scope: () => null })(payment("a"))),
+    "400 idempotency_scope_missing",
+  );
+  assert.match(logged.mock.calls[0].arguments[0], /scope-missing/);
 });

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -15,12 +16,14 @@ import {
 } from "ritenta/idempotency";
 import { counted, gate, rejection } from "../operations.mjs";
 import { startProgram } from "../services.mjs";
-import { charge, connect, KINDS, startDatabase } from "./stores.mjs";
+import { charge, connect, KINDS, REPEATABLE, startDatabase } from "./stores.mjs";
 
 const charging = (result) => async (claim) => {
   await charge(claim);
   return result;
 };
+
+const AFTER_THE_OTHER = { ...REPEATABLE, wait: "1m" };
 
 for (const kind of KINDS) {
   describe(`once, on ${kind}`, () => {
@@ -53,11 +56,62 @@ for (const kind of KINDS) {
       assert.equal(await db.charges(hostile), 1);
     });
 
-    test("work that throws is rolled back and releases its key", async () => {
+    test("repeatable work that throws is rolled back, and its next run is a rerun", async () => {
       const broken = async (claim) => (await charge(claim)) && Promise.reject(new RangeError("declined"));
-      await assert.rejects(once(db.store, "b", broken), RangeError);
-      assert.equal(await once(db.store, "b", charging(2)), 2);
+      await assert.rejects(once(db.store, "b", broken, REPEATABLE), RangeError);
+      assert.equal(await once(db.store, "b", async (claim) => (await charge(claim)) && claim.rerun, REPEATABLE), true);
       assert.equal(await db.charges("b"), 1);
+    });
+
+    test("work that releases its key is rolled back, whether it returns or throws, and is forgotten", async () => {
+      const releasing = (end) => async (claim) => (await charge(claim)) && (claim.release() ?? end());
+      assert.equal(
+        await once(
+          db.store,
+          "freed",
+          releasing(() => "not yet"),
+          { payload: "1" },
+        ),
+        "not yet",
+      );
+      await assert.rejects(
+        once(
+          db.store,
+          "freed",
+          releasing(() => assert.fail("declined")),
+          { payload: "2" },
+        ),
+        /declined/,
+      );
+      assert.equal(await once(db.store, "freed", ({ rerun }) => rerun), false);
+      assert.equal(await db.charges("freed"), 0);
+    });
+
+    test("the key for a provider differs between scopes, and with no scope is the request's own", async () => {
+      const keysIn = (scope) => once(db.store, "cart-1", ({ key, requestKey }) => [key, requestKey], { scope });
+      const digest = createHash("sha256").update("ann\0cart-1").digest("hex");
+      const [ann, bob] = [await keysIn("ann"), await keysIn("bob")];
+      assert.match(ann[0], new RegExp(`^${digest.slice(0, 8)}-.{4}-8.{3}-[89ab].{3}-${digest.slice(20, 32)}$`));
+      assert.deepEqual([ann[0] === bob[0], ann[1], await keysIn("")], [false, "cart-1", ["cart-1", "cart-1"]]);
+    });
+
+    test("a caller that may wait gets the other worker's result, and one whose wait ends is told to come back", async () => {
+      const [began, finish] = [gate(), gate()];
+      const first = once(db.store, "waited", () => began.open() ?? finish.opened);
+      await began.opened;
+      const patient = once(db.store, "waited", assert.fail, { wait: "1m" });
+      await assert.rejects(once(db.store, "waited", assert.fail, { wait: 100 }), KeyInProgress);
+      finish.open("done");
+      assert.deepEqual([await first, await patient], ["done", "done"]);
+    });
+
+    test("Next.js's redirect() commits the work, and is thrown again for a retry", async () => {
+      const digest = "NEXT_REDIRECT;push;/orders/7?a=b;c;303;";
+      const redirect = Object.assign(new Error("NEXT_REDIRECT"), { digest });
+      const work = async (claim) => (await charge(claim)) && Promise.reject(redirect);
+      assert.equal(await rejection(once(db.store, "action", work)), redirect);
+      await assert.rejects(once(db.store, "action", assert.fail), { message: "NEXT_REDIRECT", digest });
+      assert.equal(await db.charges("action"), 1);
     });
 
     test("a duplicate is told to wait while a transaction is open in this process, and other keys queue", async () => {
@@ -92,7 +146,10 @@ for (const kind of KINDS) {
         const recorded = step === "before the reply";
         if (!recorded) await assert.rejects(once(db.store, step, assert.fail), KeyInProgress);
         await db.age(step, "lease_until");
-        assert.equal(await once(db.store, step, charging("the second")), recorded ? "the first worker" : "the second");
+        assert.equal(
+          await once(db.store, step, charging("the second"), AFTER_THE_OTHER),
+          recorded ? "the first worker" : "the second",
+        );
         assert.equal(await db.charges(step), 1);
       });
     }
@@ -102,7 +159,7 @@ for (const kind of KINDS) {
         const key = `paused ${step}`;
         const { child, line } = await haltedWorker(t, key, step, "1s");
         await sleep(1100);
-        const successor = once(db.store, key, charging("the second"));
+        const successor = once(db.store, key, charging("the second"), AFTER_THE_OTHER);
         // A paused process keeps SQLite's one write lock, so there its successor has to wait for it.
         const isTaken = kind === "PostgreSQL" || step === "after the claim";
         if (isTaken) await successor;
@@ -112,7 +169,7 @@ for (const kind of KINDS) {
       });
     }
 
-    test("work that hangs in its transaction loses it after the lease, and can write no more", async () => {
+    test("work that hangs in its transaction loses it after renewFor, and can write no more", async () => {
       const [began, resume] = [gate(), gate()];
       const hanging = async (claim) => {
         began.open();
@@ -120,9 +177,9 @@ for (const kind of KINDS) {
         await resume.opened;
         await charge(claim);
       };
-      const first = rejection(once(db.store, "hung", hanging, { lease: 300 }));
+      const first = rejection(once(db.store, "hung", hanging, { ...REPEATABLE, lease: 300, renewFor: 300 }));
       await began.opened;
-      assert.equal(await retry(() => once(db.store, "hung", charging(2))), 2);
+      assert.equal(await once(db.store, "hung", charging(2), AFTER_THE_OTHER), 2);
       resume.open();
       assert.ok((await first) instanceof LeaseLost);
       assert.equal(await db.charges("hung"), 1);
@@ -147,7 +204,7 @@ for (const kind of KINDS) {
       assert.equal(work.calls, 2);
 
       await db.sql(`WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 700)
-        INSERT INTO ritenta_idempotency SELECT 'stale', CAST(n AS text), 1, '', '', NULL, 1, NULL, NULL FROM numbers`);
+        INSERT INTO ritenta_idempotency SELECT 'stale', CAST(n AS text), 1, '', '', NULL, 1, NULL, NULL, 0 FROM numbers`);
       const fresh = connect(db.location);
       await once(fresh.store, "the first claim", work);
       await fresh.close();
@@ -156,7 +213,7 @@ for (const kind of KINDS) {
 
     test("a record of a newer format is refused, and is neither overwritten nor purged", async () => {
       await once(db.store, "newer", () => 1);
-      await db.sql("UPDATE ritenta_idempotency SET format = 2, expires_at = 1 WHERE key = 'newer'");
+      await db.sql("UPDATE ritenta_idempotency SET format = 3, expires_at = 1 WHERE key = 'newer'");
       const fresh = connect(db.location);
       await once(fresh.store, "another first claim", () => 1);
       await assert.rejects(once(fresh.store, "newer", assert.fail), { name: "StoreUnavailable", message: /newer/ });
@@ -169,6 +226,7 @@ for (const kind of KINDS) {
         kept = claim;
       });
       await assert.rejects(kept.transaction(), /after the work had returned/);
+      assert.throws(kept.release, /after the work had returned/);
     });
 
     if (kind !== "PostgreSQL") return;
@@ -181,11 +239,11 @@ for (const kind of KINDS) {
 
     test("a store that goes down during the work commits nothing, runs no more work, and recovers", async () => {
       const interrupted = async (claim) => (await charge(claim)) && db.server.tell("stop");
-      await assert.rejects(once(db.store, "down", interrupted), LeaseLost);
+      await assert.rejects(once(db.store, "down", interrupted, REPEATABLE), LeaseLost);
       await assert.rejects(once(db.store, "down", assert.fail), StoreUnavailable);
       await db.server.tell("start");
       await db.age("down", "lease_until");
-      assert.equal(await once(db.store, "down", charging(1)), 1);
+      assert.equal(await once(db.store, "down", charging(1), REPEATABLE), 1);
       assert.equal(await db.charges("down"), 1);
     });
   });
@@ -200,6 +258,10 @@ test("bad arguments are refused by name, before the store is touched", async () 
   await assert.rejects(once(store, "a", assert.fail, { payload: { amount: 5 } }), { option: "payload" });
   await assert.rejects(once(store, "a", assert.fail, { lease: 0 }), PolicyError);
   await assert.rejects(once(store, "a", assert.fail, { retension: "1h" }), /nearest is retention/);
+  await assert.rejects(once(store, "a", assert.fail, { wait: "soon" }), { option: "wait" });
+  await assert.rejects(store.unknown({ limit: 0 }), { option: "limit" });
+  await assert.rejects(store.unknown({ after: "a" }), { option: "after" });
+  await assert.rejects(store.resolve("", "a", "x".repeat(2 ** 20)), /at most 1 MiB/);
   await assert.rejects(once({}, "a", assert.fail), { option: "store" });
   assert.throws(() => sqliteStore({ prepare() {} }), /must be a path, or a function/);
   assert.throws(() => postgresStore("postgresql://"), { option: "pool" });

@@ -17,7 +17,8 @@ export async function query(connection, sql, ...values) {
   return (await connection.query(numbered, values)).rows;
 }
 
-export const charge = async (claim) => query(await claim.transaction(), "INSERT INTO charges VALUES (?)", claim.key);
+export const charge = async (claim) =>
+  query(await claim.transaction(), "INSERT INTO charges VALUES (?)", claim.requestKey);
 
 export function connect(location) {
   if (!location.startsWith("postgresql:")) {
@@ -52,5 +53,8 @@ export async function startDatabase(kind) {
     },
   };
 }
+
+/** The terms of work that is safe to run again. */
+export const REPEATABLE = { atMostOnce: false };
 
 export const KINDS = ["SQLite", "PostgreSQL"];

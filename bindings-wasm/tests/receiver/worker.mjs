@@ -26,7 +26,7 @@ async function work(claim) {
   return "the first worker";
 }
 
-const outcome = await once(store, key, work, { lease }).catch((error) => error.name);
+const outcome = await once(store, key, work, { lease, atMostOnce: false }).catch((error) => error.name);
 reach("before the reply");
 console.log(outcome);
 await close();

@@ -1,7 +1,7 @@
 // Seeded schedules of faults, between a real client, a real receiver in its own process and PostgreSQL.
 //
-// The worker reports each step, and a schedule's faults strike there. Its lease is an hour, and the test ends it by
-// hand, so no verdict depends on the machine's speed. RITENTA_SCHEDULES sets how many run for each receiver.
+// The worker reports each step, and a schedule's faults strike there. The test ends leases by hand, so that it need
+// not wait for them. RITENTA_SCHEDULES sets how many run for each receiver on each of the two terms.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
@@ -16,7 +16,7 @@ import { startDatabase } from "../receiver/stores.mjs";
 import { listen } from "../services.mjs";
 import { Relay } from "./relay.mjs";
 
-const [COUNT, LANES] = [Number(process.env.RITENTA_SCHEDULES ?? 150), 4];
+const [COUNT, LANES] = [Number(process.env.RITENTA_SCHEDULES ?? 100), 4];
 const WORKERS = {
   Node: [process.execPath, join(import.meta.dirname, "worker.mjs")],
   Python: [process.env.PYTHON, join(import.meta.dirname, "../../../bindings-python/tests/receiver/stepping_worker.py")],
@@ -26,8 +26,10 @@ const STEPS = ["arrived", "claimed", "charged", "written", "settled"];
 const FAULTS = ["cut", "cancel", "stall", "drop", "lose a message", "lapse", "take over"]
   .flatMap((each) => [each, each])
   .concat("kill");
+/** How a handler may end after its charge, and the word that tells it to. */
+const ENDINGS = { throw: "throw", "relay a 429": "429", "relay a 503": "503" };
 
-function scheduleOf(seed) {
+function scheduleOf(seed, isRepeatable) {
   const bytes = createHash("sha256").update(`${seed}`).digest();
   const fault = (_, at) => ({
     step: STEPS[bytes[4 + at * 3] % STEPS.length],
@@ -35,7 +37,9 @@ function scheduleOf(seed) {
     size: 1 + (bytes[6 + at * 3] % 12),
   });
   const faults = Array.from({ length: 1 + (bytes[0] % 3) }, fault);
-  return { seed, strict: bytes[1] % 2 === 0, transaction: bytes[2] % 2 === 0, faults };
+  const [transaction, ending] = [bytes[2] % 2 === 0, Object.keys(ENDINGS)[bytes[1] % 8]];
+  if (ending) faults.push({ step: transaction && bytes[3] % 2 ? "written" : "charged", name: ending });
+  return { seed, isRepeatable, transaction, faults };
 }
 
 /** A worker behind a relay, with its store behind another. It runs one schedule at a time. */
@@ -79,8 +83,13 @@ class Lane {
     if (step === "claimed") Object.assign(run, { rerun: detail === "true", order: trial.claims++ });
     if (step === "charged") trial.effects.push(run);
     if (step === "settled") run.status = Number(detail);
-    const at = trial.faults.findIndex((fault) => fault.step === step);
-    return at < 0 ? "" : this.#strike(trial.faults.splice(at, 1)[0], run).then((word) => word ?? "");
+    const take = (isEnding) => {
+      const at = trial.faults.findIndex((fault) => fault.step === step && fault.name in ENDINGS === isEnding);
+      return at < 0 ? undefined : trial.faults.splice(at, 1)[0];
+    };
+    const [fault, ending] = [take(false), take(true)];
+    if (ending) trial.struck.push(ending.name);
+    return `${(fault && (await this.#strike(fault, run))) ?? ""}${ENDINGS[ending?.name] ?? ""}`;
   }
 
   async #strike({ name, size }, run) {
@@ -95,12 +104,9 @@ class Lane {
       this.worker.kill("SIGKILL");
       this.starting = this.#start();
     } else if (name === "take over") {
-      for (const each of this.#running()) each.isRivalled = true;
       await this.db.age(trial.key, "lease_until");
       await this.#post(fetch).catch(() => {});
     } else if (name === "lapse" && run.status === undefined) {
-      // The client asks again while the lease is lapsed only if another fault makes it.
-      if (trial.count > 1) for (const each of this.#running()) each.isRivalled = true;
       await this.db.age(trial.key, "lease_until");
     }
     return undefined;
@@ -126,14 +132,13 @@ class Lane {
     await this.db.sql(lapse, this.trial.key, held.owner);
   }
 
-  async run({ seed, strict, transaction, faults }) {
-    const path = `/${strict ? "strict" : "plain"}/${transaction ? "transaction" : "outside"}`;
+  async run({ seed, isRepeatable, transaction, faults }) {
+    const path = `/${isRepeatable ? "repeatable" : "default"}/${transaction ? "transaction" : "outside"}`;
     const trial = {
       key: `k${seed}`,
       path,
       faults: [...faults],
       claims: 0,
-      count: faults.length,
       struck: [],
       runs: new Map(),
       effects: [],
@@ -145,7 +150,7 @@ class Lane {
       await sleep(10);
       await this.#letTimePass();
     };
-    const send = createFetch({ maxAttempts: 2000, delays: [1], clock: { now: () => now, sleep: wait } });
+    const send = createFetch({ maxAttempts: 200, delays: [1], clock: { now: () => now, sleep: wait } });
     while (trial.answer === undefined) {
       const caller = new AbortController();
       trial.caller = caller;
@@ -159,54 +164,64 @@ class Lane {
     }
     await this.starting;
     this.back.cutAfter = 0;
-    return { ...trial, inside: await this.db.charges(trial.key) };
+    const [record] = await this.db.sql("SELECT lease_until FROM ritenta_idempotency WHERE key = ?", trial.key);
+    return { ...trial, inside: await this.db.charges(trial.key), isDone: record?.lease_until === null };
   }
 }
 
-/** Holds a trial to what docs/idempotency.md promises, and gives the causes of its repeats. */
-function judge(schedule, { answer, effects, inside, struck }) {
+/** Holds a trial to what docs/idempotency.md promises. */
+function judge(schedule, { answer, effects, inside, isDone, struck }) {
   const story = JSON.stringify({ schedule, answer, struck, inside, effects: effects.map(({ worker, ...run }) => run) });
   const isPaid = answer === "201 paid";
-  assert.ok(isPaid || (schedule.strict && answer.includes("idempotency_outcome_unknown")), `no answer: ${story}`);
   assert.ok(inside <= 1 && (!isPaid || inside === Number(schedule.transaction)), `in the database: ${story}`);
   assert.ok(effects.length >= Number(isPaid), `paid with no charge: ${story}`);
-  assert.ok(!schedule.strict || effects.length <= 1, `repeated under atMostOnce: ${story}`);
-  assert.ok(effects.filter((run) => !run.rerun).length <= 1, `repeated with no word of it: ${story}`);
-  const isCutOff = schedule.transaction && struck.some((name) => name === "drop" || name === "lose a message");
-  const earlier = effects.toSorted((one, other) => one.order - other.order).slice(0, -1);
-  return earlier.map((run) => {
-    if (run.worker.killed && run.status === undefined) return "died";
-    if (run.isRivalled) return "lost its key";
-    assert.ok(isCutOff && run.status === 500, `repeated for no reason: ${story}`);
-    return "lost its transaction";
-  });
+  if (schedule.isRepeatable) {
+    assert.ok(isPaid && isDone, `not done: ${story}`);
+    const later = effects.toSorted((one, other) => one.order - other.order).slice(1);
+    assert.ok(
+      later.every((run) => run.rerun),
+      `repeated with no word of it: ${story}`,
+    );
+  } else {
+    assert.ok(effects.length <= 1, `repeated: ${story}`);
+    const isRecorded = isDone && (isPaid || answer.endsWith("relayed"));
+    assert.ok(isRecorded || answer.includes("idempotency_outcome_unknown"), `no answer: ${story}`);
+  }
 }
 
+const TERMS = { "on default settings repeat no effect": false, "of repeatable work all end done": true };
+
 for (const [language, command] of Object.entries(WORKERS)) {
-  test(`${COUNT} schedules of faults repeat no effect but those that the docs name, in ${language}`, async (t) => {
-    const [db, lanes, tally] = [await startDatabase("PostgreSQL"), Array.from({ length: LANES }, () => new Lane()), {}];
-    const count = (name) => {
-      tally[name] = (tally[name] ?? 0) + 1;
-    };
-    t.after(() => Promise.all([...lanes.map((lane) => lane.close()), db.stop()]));
-    await runOnce(db.store, "makes the table", () => {});
-    let next = 0;
-    const drive = async (lane) => {
-      await lane.open(t, db, command);
-      for (let seed = next++; seed < COUNT; seed = next++) {
-        const schedule = scheduleOf(seed);
-        const trial = await lane.run(schedule);
-        for (const cause of judge(schedule, trial)) count(`repeats after a worker ${cause}`);
-        for (const name of trial.struck) count(name);
-        count(`${schedule.strict ? "atMostOnce" : "default"}, answered ${trial.answer.slice(0, 3)}`);
-      }
-    };
-    const stopAll = (error) => {
-      next = COUNT;
-      return error;
-    };
-    for (const error of await Promise.all(lanes.map((lane) => drive(lane).catch(stopAll)))) assert.ifError(error);
-    t.diagnostic(JSON.stringify(tally));
-    for (const name of FAULTS) assert.ok(tally[name] > 0, `no schedule had the fault "${name}"`);
-  });
+  for (const [promise, isRepeatable] of Object.entries(TERMS)) {
+    test(`${COUNT} schedules of faults ${promise}, in ${language}`, async (t) => {
+      const [db, lanes, tally] = [
+        await startDatabase("PostgreSQL"),
+        Array.from({ length: LANES }, () => new Lane()),
+        {},
+      ];
+      const count = (name) => {
+        tally[name] = (tally[name] ?? 0) + 1;
+      };
+      t.after(() => Promise.all([...lanes.map((lane) => lane.close()), db.stop()]));
+      await runOnce(db.store, "makes the table", () => {});
+      let next = 0;
+      const drive = async (lane) => {
+        await lane.open(t, db, command);
+        for (let seed = next++; seed < COUNT; seed = next++) {
+          const schedule = scheduleOf(seed, isRepeatable);
+          const trial = await lane.run(schedule);
+          judge(schedule, trial);
+          for (const name of [...trial.struck, `answered ${trial.answer.slice(0, 3)}`]) count(name);
+          for (const _ of trial.effects.slice(1)) count("reruns");
+        }
+      };
+      const stopAll = (error) => {
+        next = COUNT;
+        return error;
+      };
+      for (const error of await Promise.all(lanes.map((lane) => drive(lane).catch(stopAll)))) assert.ifError(error);
+      t.diagnostic(JSON.stringify(tally));
+      for (const name of [...FAULTS, ...Object.keys(ENDINGS)]) assert.ok(tally[name] > 0, `no schedule had "${name}"`);
+    });
+  }
 }

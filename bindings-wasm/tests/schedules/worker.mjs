@@ -4,25 +4,33 @@ import pg from "pg";
 import { claimOf, idempotent, postgresStore } from "ritenta/idempotency";
 
 const [connectionString, test] = process.argv.slice(2);
-const store = postgresStore(new pg.Pool({ connectionString }));
+const pool = new pg.Pool({ connectionString });
+/** Requests take turns at these, so that some meet a claim that their store does not know. */
+const stores = [postgresStore(pool), postgresStore(pool)];
+let requests = 0;
 console.error = () => {};
 
 async function pay(request, reach) {
   const claim = claimOf(request);
   await reach("claimed", claim.rerun);
-  await reach("charged");
-  if (request.url.includes("transaction")) {
+  let word = await reach("charged");
+  if (word === "" && request.url.includes("transaction")) {
     await (await claim.transaction()).query("INSERT INTO charges VALUES ($1)", [claim.key]);
-    await reach("written");
+    word = await reach("written");
   }
-  return new Response("paid", { status: 201 });
+  if (word === "throw") throw new Error("a later step failed");
+  return word === "" ? new Response("paid", { status: 201 }) : new Response("relayed", { status: Number(word) });
 }
 
 const server = createServer(async ({ url, method, headers }, outgoing) => {
   const run = crypto.randomUUID();
   const reach = async (step, detail = "") =>
-    (await fetch(`${test}/${headers["idempotency-key"]}/${run}/${step}/${detail}`)).text();
-  const handler = idempotent(pay, { store, scope: () => "", lease: "1h", atMostOnce: url.includes("strict") });
+    (await (await fetch(`${test}/${headers["idempotency-key"]}/${run}/${step}/${detail}`)).text()).replace(
+      "cancel",
+      "",
+    );
+  const terms = url.includes("repeatable") ? { atMostOnce: false } : {};
+  const handler = idempotent(pay, { store: stores[requests++ % 2], scope: () => "", ...terms });
   await reach("arrived");
   const response = await handler(new Request(`http://worker${url}`, { method, headers }), reach).catch(
     () => new Response("the handler threw", { status: 500 }),

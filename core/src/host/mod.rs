@@ -1,6 +1,5 @@
 //! Options and policies as the TypeScript and Python bindings give them. Nothing here is promised to other crates.
 
-pub mod receiver;
 pub mod settings;
 
 pub use crate::json::Node;

@@ -1,27 +1,27 @@
 //! The receiving side: the record that lets a retried request take effect once.
 //!
 //! ```text
-//!                  claim                   complete, until the key is taken
-//!   no record ---------------> running ----------------------------------> completed
-//!       ^                       |   ^  \                                       |
-//!       +------- release -------+   +--/ renew; or claim, after the lease      |
-//!       +------------------------- retention ends -----------------------------+
+//!                decide                    complete, until the key is taken
+//!   no record ------------> running ---------------------------------------> completed
+//!       ^                    |  |  ^ renew
+//!       +----- release ------+  |
+//!                               +-- fail, or the lease ends --> outcome unknown
 //! ```
 //!
-//! Under [`Terms::with_at_most_once`] no claim follows a lapsed lease: the outcome is unknown until someone
-//! deletes the record, or its retention ends.
+//! An unknown outcome lasts until someone completes or deletes the record, or it expires. Without
+//! [`Terms::at_most_once`], the next request takes such a key over instead, as a rerun.
 //!
 //! The store is the caller's. It reads the record, asks here, and writes the answer back only if the record is
 //! still the one that it read. Times are on one clock that every worker shares.
 //!
 //! ```
-//! use ritenta::idempotency::{Claim, Terms};
+//! use ritenta::idempotency::{Decision, Terms};
 //!
 //! let (terms, payload) = (Terms::default(), [7; 32]);
-//! let Claim::Run(running) = terms.claim(None, payload, [1; 16], 0) else { unreachable!() };
-//! let completed = terms.complete(&running, [1; 16], 5).unwrap();
-//! assert_eq!(terms.claim(Some(&completed), payload, [2; 16], 9), Claim::Replay);
-//! assert_eq!(terms.claim(Some(&completed), [8; 32], [2; 16], 9), Claim::Mismatch);
+//! let Decision::Run { record, .. } = terms.decide(None, payload, [1; 16], 0) else { unreachable!() };
+//! let completed = terms.complete(&record, [1; 16], 5).unwrap();
+//! assert_eq!(terms.decide(Some(&completed), payload, [2; 16], 9), Decision::Replay);
+//! assert_eq!(terms.decide(Some(&completed), [8; 32], [2; 16], 9), Decision::Mismatch);
 //! ```
 
 mod key;
@@ -29,7 +29,13 @@ mod key;
 pub use key::{MAX_KEY_LENGTH, check_key, parse_key};
 
 use crate::error::OptionError;
-use crate::time::{DAY, LONGEST, MINUTE, Micros, SECOND, positive};
+use crate::time::{DAY, MINUTE, Micros, SECOND, positive};
+
+const DEFAULT_LEASE: Micros = 15 * SECOND;
+/// An unknown outcome waits for a person, so it is kept for at least this long.
+pub(crate) const UNKNOWN_RETENTION: Micros = 30 * DAY;
+/// Most work ends within this time, so until then a duplicate is asked to come back soon.
+const QUICK_WORK: Micros = 3 * SECOND / 2;
 
 /// The SHA-256 of what a request asks for.
 pub type Fingerprint = [u8; 32];
@@ -44,9 +50,6 @@ pub struct Record {
     /// The latest claim.
     pub owner: Owner,
     /// When that claim lapses. `None` once the work is completed.
-    ///
-    /// A claim that must never run again has a time past `expires_at`, by as much as its lease ends before it and
-    /// a microsecond. So a worker of an earlier release, which knows no such claims, never sees it lapse.
     pub lease_until: Option<Micros>,
     /// When the key is forgotten.
     pub expires_at: Micros,
@@ -66,40 +69,11 @@ impl Record {
 
     /// Whether the work began, was not recorded, and has no lease left.
     pub fn has_lapsed(&self, now: Micros) -> bool {
-        self.lease_end().is_some_and(|end| now >= end)
-    }
-
-    fn is_at_most_once(&self) -> bool {
-        self.lease_until.is_some_and(|until| until > self.expires_at)
-    }
-
-    fn lease_end(&self) -> Option<Micros> {
-        let until = self.lease_until?;
-        Some(match until.checked_sub(self.expires_at) {
-            Some(past @ 1..) => self.expires_at.saturating_sub(past - 1),
-            _ => until,
-        })
+        self.lease_until.is_some_and(|end| now >= end)
     }
 }
 
 /// What to do with a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
-    /// Store this record, then do the work.
-    Run(Record),
-    /// Answer with the stored result.
-    Replay,
-    /// Another worker holds the key.
-    #[non_exhaustive]
-    InProgress {
-        /// When to ask again.
-        retry_after: Micros,
-    },
-    /// The key belongs to a different request.
-    Mismatch,
-}
-
-/// What to do with a request: a [`Claim`], with what [`Terms::decide`] knows besides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decision {
@@ -125,7 +99,7 @@ pub enum Decision {
     OutcomeUnknown,
 }
 
-/// How long a claim and a result last.
+/// How long a claim and a result last, and whether unrecorded work may run again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Terms {
     lease: Micros,
@@ -135,14 +109,14 @@ pub struct Terms {
 }
 
 impl Default for Terms {
-    /// A lease of 60 s and a retention of 24 h.
+    /// At most once, with a lease of 15 s that may be renewed without end, and a retention of 24 h.
     fn default() -> Self {
-        Self { lease: MINUTE, retention: DAY, renew_for: None, at_most_once: false }
+        Self { lease: DEFAULT_LEASE, retention: DAY, renew_for: None, at_most_once: true }
     }
 }
 
 impl Terms {
-    /// Sets how long the work may take before another worker can have the key.
+    /// Sets how long a claim lasts without a renewal, and so how soon a worker's death is noticed.
     ///
     /// # Errors
     /// If it is zero or above 100 years.
@@ -158,7 +132,7 @@ impl Terms {
         Ok(Self { retention: positive("retention", retention)?, ..self })
     }
 
-    /// Lets [`renew`](Self::renew) extend the lease, until this long after the claim.
+    /// Stops [`renew`](Self::renew) from extending the lease past this long after the claim.
     ///
     /// # Errors
     /// If it is zero or above 100 years.
@@ -166,20 +140,21 @@ impl Terms {
         Ok(Self { renew_for: Some(positive("renewFor", renew_for)?), ..self })
     }
 
-    /// Sets whether a key whose work began and was not recorded is kept from ever running again.
+    /// Sets whether work that began and was not recorded is kept from running again. Turn it off only for work
+    /// that is safe to repeat.
     #[must_use]
     pub const fn with_at_most_once(self, at_most_once: bool) -> Self {
         Self { at_most_once, ..self }
     }
 
-    /// Whether a key whose work began and was not recorded never runs again.
+    /// Whether a key whose work began and was not recorded never runs again by itself.
     pub const fn at_most_once(&self) -> bool {
         self.at_most_once
     }
 
-    /// How long after its claim a worker can keep the key from others.
+    /// How long after its claim a worker can keep the key from others. It is `Micros::MAX` if there is no bound.
     pub fn longest_hold(&self) -> Micros {
-        self.lease.max(self.renew_for.unwrap_or(0))
+        self.lease.max(self.renew_for.unwrap_or(Micros::MAX))
     }
 
     /// How often to renew, so that one renewal can fail and the next still be in time. `None` if there is no need.
@@ -187,7 +162,7 @@ impl Terms {
         (self.longest_hold() > self.lease).then_some(self.lease.div_ceil(3))
     }
 
-    /// How long the work may take.
+    /// How long a claim lasts without a renewal.
     pub const fn lease(&self) -> Micros {
         self.lease
     }
@@ -197,22 +172,10 @@ impl Terms {
         self.retention
     }
 
-    /// Decides on a request, given the record stored under its key. An unknown outcome stays in progress here:
-    /// [`decide`](Self::decide) tells the two apart.
-    pub fn claim(
-        &self,
-        stored: Option<&Record>,
-        fingerprint: Fingerprint,
-        owner: Owner,
-        now: Micros,
-    ) -> Claim {
-        match self.decide(stored, fingerprint, owner, now) {
-            Decision::Run { record, .. } => Claim::Run(record),
-            Decision::Replay => Claim::Replay,
-            Decision::InProgress { retry_after } => Claim::InProgress { retry_after },
-            Decision::Mismatch => Claim::Mismatch,
-            Decision::OutcomeUnknown => Claim::InProgress { retry_after: SECOND },
-        }
+    /// Whether a reply with this status is left unrecorded, so that the work runs again. Treat such a reply as
+    /// [`fail`](Self::fail) does an error. Under at-most-once terms every reply is recorded.
+    pub const fn releases_key(&self, status: u16) -> bool {
+        !self.at_most_once && matches!(status, 429 | 503)
     }
 
     /// Decides on a request, given the record stored under its key.
@@ -221,10 +184,10 @@ impl Terms {
     /// use ritenta::SECOND;
     /// use ritenta::idempotency::{Decision, Terms};
     ///
-    /// let terms = Terms::default().with_at_most_once(true);
+    /// let terms = Terms::default();
     /// let Decision::Run { record, .. } = terms.decide(None, [7; 32], [1; 16], 0) else { unreachable!() };
-    /// // The worker dies, and its lease of a minute ends.
-    /// assert_eq!(terms.decide(Some(&record), [7; 32], [2; 16], 60 * SECOND), Decision::OutcomeUnknown);
+    /// // The worker dies, and its lease ends.
+    /// assert_eq!(terms.decide(Some(&record), [7; 32], [2; 16], 15 * SECOND), Decision::OutcomeUnknown);
     /// ```
     pub fn decide(
         &self,
@@ -233,17 +196,16 @@ impl Terms {
         owner: Owner,
         now: Micros,
     ) -> Decision {
-        let unleased = Record { fingerprint, owner, lease_until: None, expires_at: now };
-        let record = self.leased(unleased, now, now.saturating_add(self.lease));
+        let record =
+            self.leased(Record { fingerprint, owner, lease_until: None, expires_at: now }, now, self.lease);
         let Some(earlier) = stored.filter(|earlier| !earlier.is_expired(now)) else {
             return Decision::Run { record, rerun: stored.is_some_and(|old| old.lease_until.is_some()) };
         };
-        match earlier.lease_end() {
+        match earlier.lease_until {
             _ if earlier.fingerprint != fingerprint => Decision::Mismatch,
             None => Decision::Replay,
-            // Most work ends long before its lease, so the client is not sent away for all of it.
-            Some(end) if now < end => Decision::InProgress { retry_after: (end - now).min(SECOND) },
-            Some(_) if self.at_most_once || earlier.is_at_most_once() => Decision::OutcomeUnknown,
+            Some(end) if now < end => Decision::InProgress { retry_after: self.retry_after(end - now) },
+            Some(_) if self.at_most_once => Decision::OutcomeUnknown,
             Some(_) => Decision::Run { record, rerun: true },
         }
     }
@@ -251,12 +213,13 @@ impl Terms {
     /// The record with a longer lease, to store while the work runs. `None` if this owner has lost the key, or if
     /// the lease already reaches as far past `claimed_at` as it may.
     pub fn renew(&self, stored: &Record, owner: Owner, claimed_at: Micros, now: Micros) -> Option<Record> {
-        let end = now.saturating_add(self.lease).min(claimed_at.saturating_add(self.longest_hold()));
-        (stored.owner == owner && end > stored.lease_end()?).then(|| self.leased(*stored, now, end))
+        let lease = self.lease_after(now.saturating_sub(claimed_at))?;
+        let is_longer = now.saturating_add(lease) > stored.lease_until?;
+        (stored.owner == owner && is_longer).then(|| self.leased(*stored, now, lease))
     }
 
     /// The record to store with the result, or `None` if another worker has taken the key, and this one must roll
-    /// back. A lease that has lapsed is no bar, since refusing would only make a retry repeat the work.
+    /// back. A lease that has lapsed is no bar, since the result settles what was unknown.
     pub fn complete(&self, stored: &Record, owner: Owner, now: Micros) -> Option<Record> {
         stored.may_release(owner).then_some(Record {
             lease_until: None,
@@ -265,32 +228,47 @@ impl Terms {
         })
     }
 
-    /// The record to store when the work has ended with no result and may have had an effect. Under at-most-once
-    /// terms its outcome is unknown from now on. `None` if the record stays as it is, held until its lease ends.
+    /// The record to store when the work has ended with an error, or `None` if the key is lost. Its lease is over,
+    /// so its outcome is unknown, or without at-most-once terms the next request is a rerun.
+    pub fn fail(&self, stored: &Record, owner: Owner, now: Micros) -> Option<Record> {
+        stored.may_release(owner).then(|| self.leased(*stored, now, 0))
+    }
+
+    /// The record to store when the work was cut short and may still be running. Under at-most-once terms its
+    /// outcome is unknown from now on. `None` if the record stays as it is, held until its lease ends.
     pub fn abandon(&self, stored: &Record, owner: Owner, now: Micros) -> Option<Record> {
-        (self.at_most_once && stored.may_release(owner)).then(|| self.leased(*stored, now, now))
+        self.fail(stored, owner, now).filter(|_| self.at_most_once)
     }
 
     /// The record to store in place of deleting a claim whose work did nothing, or `None` to delete it. That work
     /// cannot speak for an earlier worker, so a rerun leaves a lapsed claim, and the next worker's is a rerun too.
     pub fn release(&self, claim: &Record, rerun: bool, now: Micros) -> Option<Record> {
-        (rerun && !self.at_most_once).then_some(Record { lease_until: Some(now), ..*claim })
+        self.keeps_released(rerun).then(|| self.leased(*claim, now, 0))
     }
 
-    /// The record with a lease that ends at `end`.
-    fn leased(&self, record: Record, now: Micros, end: Micros) -> Record {
-        if !self.at_most_once {
-            let expires_at = end.max(now.saturating_add(self.retention));
-            return Record { lease_until: Some(end), expires_at, ..record };
-        }
-        // An unknown outcome is remembered for a whole retention. The cap keeps both times exact in JavaScript.
-        let expires_at = end.saturating_add(self.retention).min(now.saturating_add(LONGEST));
-        let lease_until = expires_at.saturating_add(expires_at.saturating_sub(end) + 1);
+    pub(crate) const fn keeps_released(&self, rerun: bool) -> bool {
+        rerun && !self.at_most_once
+    }
+
+    /// The lease that a renewal gives to a claim of this age, or `None` if it may have no more.
+    pub(crate) fn lease_after(&self, held_for: Micros) -> Option<Micros> {
+        Some(self.lease.min(self.longest_hold().saturating_sub(held_for))).filter(|lease| *lease > 0)
+    }
+
+    /// How long a claim is kept from now, if this much of its lease is left.
+    pub(crate) fn lifetime(&self, lease: Micros) -> Micros {
+        lease + if self.at_most_once { self.retention.max(UNKNOWN_RETENTION) } else { self.retention }
+    }
+
+    /// A client has only a few attempts, and must still have one when a dead worker's lease ends. So once the work
+    /// has proved not to be quick, the wait is the rest of the lease, up to what a client will sit out.
+    fn retry_after(&self, lease_left: Micros) -> Micros {
+        let since_renewal = self.lease.saturating_sub(lease_left);
+        lease_left.min(if since_renewal < QUICK_WORK { SECOND } else { MINUTE })
+    }
+
+    fn leased(&self, record: Record, now: Micros, lease: Micros) -> Record {
+        let (lease_until, expires_at) = (now.saturating_add(lease), now.saturating_add(self.lifetime(lease)));
         Record { lease_until: Some(lease_until), expires_at, ..record }
     }
-}
-
-/// Whether a reply with this status says that nothing was done, so that its key is released and not stored.
-pub const fn releases_key(status: u16) -> bool {
-    matches!(status, 429 | 503)
 }

@@ -19,10 +19,15 @@ const workers = async (key) =>
   (await pool.query("SELECT worker FROM charges WHERE key = $1", [key])).rows.map(({ worker }) => worker);
 
 const pay = (db, key, worker, then = () => worker) =>
-  once(drizzleStore(db, sql), key, async (claim) => {
-    await (await claim.transaction()).execute(sql`INSERT INTO charges VALUES (${key}, ${worker})`);
-    return then();
-  });
+  once(
+    drizzleStore(db, sql),
+    key,
+    async (claim) => {
+      await (await claim.transaction()).execute(sql`INSERT INTO charges VALUES (${key}, ${worker})`);
+      return then(claim);
+    },
+    { atMostOnce: false },
+  );
 
 for (const [driver, db] of Object.entries(DATABASES)) {
   describe(`on ${driver}`, () => {
@@ -45,6 +50,24 @@ for (const [driver, db] of Object.entries(DATABASES)) {
         await pay(outer, key, "second");
       });
       assert.deepEqual(await workers(key), ["second"]);
+    });
+
+    test("work that releases its key is undone, and the default terms are refused with the reason", async () => {
+      const key = crypto.randomUUID();
+      assert.equal(await pay(db, key, "first", (claim) => claim.release() ?? "not yet"), "not yet");
+      await assert.rejects(once(drizzleStore(db, sql), key, assert.fail), /atMostOnce must be set to false.*rollback/);
+      assert.deepEqual([await pay(db, key, "second"), await workers(key)], ["second", ["second"]]);
+    });
+
+    test("it lists and resolves what a plain store left unknown", async (t) => {
+      t.mock.method(console, "error", () => {});
+      const [key, store] = [crypto.randomUUID(), drizzleStore(db, sql)];
+      await assert.rejects(once(postgresStore(pool), key, assert.fail));
+      assert.deepEqual(
+        (await store.unknown()).map((each) => each.key),
+        [key],
+      );
+      assert.deepEqual([await store.resolve("", key, "found"), await pay(db, key, "second")], [true, "found"]);
     });
 
     for (const isolationLevel of ["read committed", "repeatable read", "serializable"]) {

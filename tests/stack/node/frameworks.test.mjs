@@ -1,7 +1,11 @@
 // The receiver in Express, Fastify and Hono, before and after their body parsers.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { createServer } from "node:http";
+import * as http2 from "node:http2";
+import { connect } from "node:net";
 import { after, describe, test } from "node:test";
+import multipart from "@fastify/multipart";
 import { getRequestListener } from "@hono/node-server";
 import connectTimeout from "connect-timeout";
 import express from "express";
@@ -9,6 +13,7 @@ import fastify from "fastify";
 import { Hono } from "hono";
 import { timeout } from "hono/timeout";
 import multer from "multer";
+import onHeaders from "on-headers";
 import pg from "pg";
 import { createFetch } from "ritenta";
 import { claimOf, idempotentExpress, idempotentFastify, idempotentHono, postgresStore } from "ritenta/idempotency";
@@ -91,15 +96,21 @@ for (const [name, makeApp] of Object.entries(APPS)) {
       assert.deepEqual([(await post(6)).status, (await post(5, "")).status, await charges()], [422, 400, 1]);
     });
 
-    test("a throw and a 503 roll back and free the key, and a 500 that is meant is stored", async (t) => {
-      const { post, charges } = await open(t, [null, 503, 500]);
+    test("repeatable work runs again after a throw or a 503, and a 500 that is meant is stored", async (t) => {
+      const { post, charges } = await open(t, [null, 503, 500], { atMostOnce: false });
       const seen = [];
       for (let turn = 0; turn < 4; turn++) seen.push(`${(await post()).status} ${await charges()}`);
       assert.deepEqual(seen, ["500 0", "503 0", "500 1", "500 1"]);
     });
 
-    test("under atMostOnce a throw leaves the outcome unknown", async (t) => {
-      const { post } = await open(t, [null], { atMostOnce: true });
+    test("a relayed 503 is recorded", async (t) => {
+      const { post, charges } = await open(t, [503]);
+      assert.deepEqual([(await post()).status, (await post()).status, await charges()], [503, 503, 1]);
+    });
+
+    test("a throw leaves the outcome unknown", async (t) => {
+      t.mock.method(console, "error", () => {});
+      const { post } = await open(t, [null]);
       await post();
       assert.equal((await (await post()).json()).code, "idempotency_outcome_unknown");
     });
@@ -138,22 +149,117 @@ for (const [name, makeApp] of Object.entries(IMPATIENT)) {
     let key = 0;
     while (work.calls === 0) assert.ok((await post(++key)).status >= 500);
     const calls = work.calls;
-    while ((await post(key)).status !== 409) assert.equal(work.calls, calls);
+    while ((await post(key)).status !== 410) assert.equal(work.calls, calls);
   });
 }
 
-test("Express: an upload that multer has parsed is known by its contents", async (t) => {
-  const handler = idempotentExpress((_request, response) => response.sendStatus(201), {
-    store,
-    scope: () => "uploads",
+const ownScope = () => {
+  const scope = crypto.randomUUID();
+  return { store, scope: () => scope };
+};
+
+async function serveFastify(t, app) {
+  t.after(() => app.close());
+  return app.listen({ host: "127.0.0.1", port: 0 });
+}
+
+const serveExpress = async (t, app) => `http://127.0.0.1:${await listen(t, createServer(app))}`;
+const postTo = (url, body) => fetch(url, { method: "POST", headers: { "idempotency-key": "k" }, body });
+
+const withMultipart = (attachFieldsToBody) => async (t) => {
+  const app = fastify().register(multipart, { attachFieldsToBody }).register(idempotentFastify(ownScope()));
+  await app.post("/", (_request, reply) => reply.code(201).send());
+  return serveFastify(t, app);
+};
+const UPLOADS = {
+  multer: (t) =>
+    serveExpress(
+      t,
+      express().post(
+        "/",
+        multer().single("bill"),
+        idempotentExpress((_request, response) => response.sendStatus(201), ownScope()),
+      ),
+    ),
+  "Fastify's multipart": withMultipart(true),
+  "Fastify's multipart, as values": withMultipart("keyValues"),
+  "Fastify's multipart, left to the handler": withMultipart(false),
+};
+
+for (const [name, serve] of Object.entries(UPLOADS)) {
+  test(`an upload is known by its file and its fields, with ${name}`, async (t) => {
+    const [url, statuses] = [await serve(t), []];
+    for (const [text, note] of ["5a", "5a", "6a", "5b"]) {
+      const body = new FormData();
+      body.set("note", note);
+      body.set("bill", new Blob([text]), "a.txt");
+      statuses.push((await postTo(url, body)).status);
+    }
+    assert.deepEqual(statuses, [201, 201, 422, 422]);
   });
-  const port = await listen(t, createServer(express().post("/", multer().single("bill"), handler)));
-  const statuses = [];
-  for (const text of ["5", "5", "6"]) {
-    const body = new FormData();
-    body.set("bill", new Blob([text]), "a.txt");
-    const request = { method: "POST", headers: { "idempotency-key": "k" }, body };
-    statuses.push((await fetch(`http://127.0.0.1:${port}`, request)).status);
+}
+
+test("Fastify: a hijacked reply is recorded", async (t) => {
+  const handler = counted(async (_request, reply) => {
+    reply.hijack();
+    reply.raw.writeHead(201, { "x-receipt": "7" }).write("pa");
+    setImmediate(() => reply.raw.end("id"));
+  });
+  const app = fastify().register(idempotentFastify(ownScope()));
+  await app.post("/", handler);
+  const url = await serveFastify(t, app);
+  for (const _ of [1, 2]) {
+    const reply = await postTo(url);
+    assert.deepEqual([reply.status, reply.headers.get("x-receipt"), await reply.text()], [201, "7", "paid"]);
   }
-  assert.deepEqual(statuses, [201, 201, 422]);
+  assert.equal(handler.calls, 1);
+});
+
+test("an HTTP/2 body with no Content-Length is part of the request, and still reaches the handler", async (t) => {
+  const echo = async (request, response) => response.end((await request.toArray()).join(""));
+  const guarded = idempotentExpress(echo, ownScope());
+  const server = http2.createServer((request, response) => guarded(request, response, assert.ifError));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const session = http2.connect(`http://127.0.0.1:${server.address().port}`);
+  t.after(() => session.close(() => server.close()));
+  const post = async (key, ...pieces) => {
+    const stream = session.request({ ":method": "POST", "idempotency-key": key });
+    for (const piece of pieces) await new Promise((sent) => stream.write(piece, sent));
+    const [head] = await once(stream.end(), "response");
+    return `${head[":status"]} ${(await stream.toArray()).join("")}`;
+  };
+  assert.deepEqual(
+    [await post("k", "pay ", "5"), await post("k", "pay 5"), await post("empty")],
+    ["200 pay 5", "200 pay 5", "200 "],
+  );
+  assert.match(await post("k", "pay 6"), /^422/);
+});
+
+test("Express: a writeHead hook inside a guarded router runs, and its headers are recorded but for its cookie", async (t) => {
+  const session = (_request, response, next) => {
+    onHeaders(response, () => response.set({ "set-cookie": "session=1", "x-took": "5ms" }));
+    next();
+  };
+  const router = express.Router().post("/", session, (_request, response) => response.json({}));
+  const url = await serveExpress(t, express().use(idempotentExpress(router, ownScope())));
+  const seen = [await postTo(url), await postTo(url)].map(({ headers }) => [
+    headers.get("set-cookie"),
+    headers.get("x-took"),
+  ]);
+  assert.deepEqual(seen, [
+    ["session=1", "5ms"],
+    [null, "5ms"],
+  ]);
+});
+
+test("Express: an abandoned upload is no error of the application", async (t) => {
+  const [work, onError] = [counted(never), t.mock.fn()];
+  const server = createServer(
+    express().use(idempotentExpress(work, ownScope()), (error, _request, _response, _next) => onError(error)),
+  );
+  const socket = connect(await listen(t, server), "127.0.0.1");
+  socket.write("POST / HTTP/1.1\r\nHost: shop\r\nIdempotency-Key: k\r\nContent-Length: 9\r\n\r\nhalf");
+  const [request] = await once(server, "request");
+  await new Promise((closed) => request.on("close", () => setImmediate(closed)) && socket.destroy());
+  assert.deepEqual([work.calls, onError.mock.callCount()], [0, 0]);
 });

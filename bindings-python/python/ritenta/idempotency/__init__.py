@@ -17,8 +17,10 @@ from ritenta.idempotency._errors import (
 )
 from ritenta.idempotency._once import once, once_async
 from ritenta.idempotency._postgres import PostgresStore
+from ritenta.idempotency._results import Reply
 from ritenta.idempotency._sqlalchemy import SqlAlchemyStore
 from ritenta.idempotency._sqlite import SqliteStore
+from ritenta.idempotency._store import UnknownKey
 from ritenta.idempotency._wsgi import WsgiIdempotencyMiddleware
 
 __all__ = [
@@ -30,10 +32,12 @@ __all__ = [
     "LeaseLost",
     "OutcomeUnknown",
     "PostgresStore",
+    "Reply",
     "ResultNotStored",
     "SqlAlchemyStore",
     "SqliteStore",
     "StoreUnavailable",
+    "UnknownKey",
     "WsgiIdempotencyMiddleware",
     "once",
     "once_async",

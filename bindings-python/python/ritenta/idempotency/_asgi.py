@@ -1,7 +1,7 @@
 """The ASGI middleware."""
 
 import inspect
-from collections.abc import Awaitable, Callable, MutableMapping
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
@@ -9,10 +9,11 @@ from ritenta import _core, _event_loop
 from ritenta._errors import refuse
 from ritenta._policy_options import Duration
 from ritenta.idempotency import _http
-from ritenta.idempotency._claim import Claim
+from ritenta.idempotency._claim import ActiveClaim, Request, take_async, terms_of
 from ritenta.idempotency._detached import HasLeft
 from ritenta.idempotency._errors import LeaseLost, Refusal
-from ritenta.idempotency._store import Store, checked_store
+from ritenta.idempotency._results import Reply, Stored, stored_reply
+from ritenta.idempotency._store import Store, backend_of
 
 Message: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
@@ -23,8 +24,9 @@ App: TypeAlias = Callable[[Message, Receive, Send], Awaitable[None]]
 class IdempotencyMiddleware:
     """Runs each request once for its `Idempotency-Key`, and answers repeats with the stored reply.
 
-    `scope` gets the ASGI scope and says whose key it is, such as the user's id. It may be async. It returns
-    `None` to let a request pass untouched, as GET, HEAD and OPTIONS always do. The app finds its `Claim` at
+    `scope` gets the ASGI scope and says whose key it is, such as the user's id. It may be async. If it
+    gives `None`, a request with a key is refused, and one with no key passes untouched, as GET, HEAD and OPTIONS
+    always do. `paths` guards only those paths and what lies under them. The app finds its `Claim` at
     `scope["state"]["claim"]`, which is `request.state.claim` in Starlette and FastAPI. The terms are those of `once`.
     """
 
@@ -34,28 +36,31 @@ class IdempotencyMiddleware:
         *,
         store: Store,
         scope: Callable[[Any], str | Awaitable[str | None] | None],
+        paths: Iterable[str] | None = None,
         lease: Duration | None = None,
         retention: Duration | None = None,
         renew_for: Duration | None = None,
-        at_most_once: bool = False,
+        at_most_once: bool = True,
     ) -> None:
         if not callable(scope):
             raise refuse("scope", "must be a function that says whose request it is", scope)
         self._app = app
-        self._store = checked_store(store)
+        self._backend = backend_of(store)
         self._scope_of = scope
-        self._terms = _core.Terms(
-            {"lease": lease, "retention": retention, "renew_for": renew_for, "at_most_once": at_most_once}
-        )
+        self._guarded = _http.Guarded(paths)
+        self._terms = terms_of(lease, retention, renew_for, at_most_once)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        owner = None if scope["type"] != "http" or _core.is_safe(scope["method"]) else self._scope_of(scope)
+        if scope["type"] != "http" or not self._guarded.includes(
+            scope["method"], scope.get("root_path", ""), scope["path"]
+        ):
+            return await self._app(scope, receive, send)
+        owner, given = self._scope_of(scope), _header(scope, b"idempotency-key")
         if inspect.isawaitable(owner):
             owner = await owner
         if owner is None:
-            return await self._app(scope, receive, send)
-
-        if not (given := _header(scope, b"idempotency-key")):
+            return await (_send(send, _http.missing_scope()) if given else self._app(scope, receive, send))
+        if not given:
             return await _send(send, _http.problem("idempotency_key_missing"))
         if (key := _core.parse_key(b", ".join(given))) is None:
             return await _send(send, _http.problem("idempotency_key_invalid"))
@@ -65,18 +70,17 @@ class IdempotencyMiddleware:
             if len(body) > _core.Receiver.MAX_REQUEST:
                 return await _send(send, _http.problem("request_too_large"))
             if not message.get("more_body"):
-                request = _request(scope, bytes(body))
-                claim = Claim(self._store, self._terms, owner, key, next(request.fingerprints()))
-                return await self._serve(claim, scope, request, receive, send)
+                request = Request(owner, key, self._terms, bytes(body), _request_head(scope))
+                return await self._serve(scope, request, receive, send)
         return None  # The client left before it had sent the request.
 
-    async def _serve(self, claim: Claim, scope: Message, request: _http.Request, receive: Receive, send: Send) -> None:
+    async def _serve(self, scope: Message, request: Request, receive: Receive, send: Send) -> None:
         try:
-            stored = await claim._take_async(request.fingerprints)
+            claim = await take_async(self._backend, request)
         except Refusal as error:
             return await _send(send, _http.refusal(error))
-        if stored is not None:
-            return await _send(send, _http.replay(stored))
+        if isinstance(claim, Stored):
+            return await _send(send, _http.replay(claim))
 
         # A reply that bypasses `send` could not be stored.
         extensions = {name: on for name, on in (scope.get("extensions") or {}).items() if "response" not in name}
@@ -91,7 +95,7 @@ class IdempotencyMiddleware:
 class _Recorder:
     """Stands between the app and the server, and holds the reply back until its record is committed."""
 
-    def __init__(self, claim: Claim, request: bytes, receive: Receive, send: Send, has_left: HasLeft) -> None:
+    def __init__(self, claim: ActiveClaim, request: bytes, receive: Receive, send: Send, has_left: HasLeft) -> None:
         self._claim = claim
         self._request: bytes | None = request
         self._receive, self._send, self._has_left = receive, send, has_left
@@ -144,7 +148,7 @@ class _Recorder:
         self._is_settling = True
         status, claim = self._start["status"], self._claim
         headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in self._start["headers"]]
-        stored = _http.stored_from(status, headers, bytes(self._body) if self._is_complete else None)
+        stored = stored_reply(status, headers, bytes(self._body) if self._is_complete else None)
         try:
             await claim._in_thread(lambda: claim._finish(stored, status, work_has_ended=self._is_complete))
             await self._flush()
@@ -182,13 +186,13 @@ def _header(scope: Message, wanted: bytes) -> list[bytes]:
     return [value for name, value in scope["headers"] if name.lower() == wanted]
 
 
-def _request(scope: Message, body: bytes) -> _http.Request:
+def _request_head(scope: Message) -> tuple[str, bytes, bytes]:
     path = (scope.get("raw_path") or quote(scope["path"]).encode()).partition(b"?")[0]
     target = path + b"?" + scope.get("query_string", b"")
-    return _http.Request(scope["method"], target, b"".join(_header(scope, b"content-type")), body)
+    return scope["method"], target, b"".join(_header(scope, b"content-type"))
 
 
-async def _send(send: Send, reply: _http.Reply) -> None:
+async def _send(send: Send, reply: Reply) -> None:
     headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in reply.headers]
     await send({"type": "http.response.start", "status": reply.status, "headers": headers})
     await send({"type": "http.response.body", "body": reply.body})

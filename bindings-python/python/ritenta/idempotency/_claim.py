@@ -1,47 +1,63 @@
-"""One worker's hold on a key, from taking it to settling it as the core says."""
+"""Taking a key, and holding it until the work ends."""
 
-import itertools
 import os
 import threading
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from ritenta import _core, _event_loop
-from ritenta.idempotency._addresses import check_address
+from ritenta._policy_options import Duration
+from ritenta.idempotency._addresses import checked_address
 from ritenta.idempotency._detached import HasLeft, outlasting
-from ritenta.idempotency._errors import LeaseLost, Refusal, StoreUnavailable
-from ritenta.idempotency._store import Store
-from ritenta.idempotency._table import Hold, Spellings, Stored, Table, Ticket
-from ritenta.idempotency._threads import Lane
+from ritenta.idempotency._driver import Backend, Driver, Outcome, Task
+from ritenta.idempotency._errors import LeaseLost, StoreUnavailable
+from ritenta.idempotency._results import Stored
+from ritenta.idempotency._store import PooledBackend
+from ritenta.idempotency._threads import Lane, result_of
 
 T = TypeVar("T")
-Ending: TypeAlias = Literal["returned", "rolled-back", "threw", "interrupted"]
+
+
+def terms_of(
+    lease: Duration | None, retention: Duration | None, renew_for: Duration | None, at_most_once: bool
+) -> _core.Terms:
+    return _core.Terms({"lease": lease, "retention": retention, "renew_for": renew_for, "at_most_once": at_most_once})
+
+
+class Request(NamedTuple):
+    """What a call asks for."""
+
+    scope: str
+    key: str
+    terms: _core.Terms
+    body: bytes
+    http: tuple[str, bytes, bytes] | None = None
+    """The method, the path with the query as they were sent, and the content type."""
+    wait: float = 0
+
+    def machine(self, backend: Backend) -> _core.Receiver:
+        address = checked_address(self.scope, self.key)
+        return _core.Receiver.take(backend.table, address, self.body, self.http, self.terms, os.urandom(16), self.wait)
 
 
 class Claim:
     """What the work is given while it holds a key."""
 
-    key: str
-    """Pass it on to another service, to make an effect there safe to repeat."""
     scope: str
+    key: str
+    """The key to pass on to a provider. It differs between scopes, and with no scope it is `request_key`."""
+    request_key: str
+    """The key that the client sent."""
     rerun: bool
-    """Whether an earlier worker held this key and left no result. Check what it did before you do it again."""
+    """Whether earlier work for this key began and left no result. Check what it did before you do it again."""
 
-    _hold: Hold
-
-    def __init__(self, store: Store, terms: _core.Terms, scope: str, key: str, fingerprint: bytes) -> None:
-        check_address(scope, key)
-        self.key, self.scope, self.rerun = key, scope, False
-        self._store, self._terms = store, terms
-        self._ticket = Ticket(scope, key, fingerprint, os.urandom(16), terms)
-        self._since = time.monotonic()
-        self._connection: Any = None
-        self._trouble: Exception | None = None
-        self._is_held = self._is_over = False
-        # Async code may be cancelled while a thread is still at work. The lock puts the settling after that.
-        self._lock = threading.RLock()
+    def __init__(self, lease: _core.Lease) -> None:
+        self.scope, self.request_key, self.key, self.rerun = lease.facts()
+        self._lease = lease
+        self._is_released = self._is_over = False
 
     def transaction(self) -> Any:
         """The `sqlite3` or psycopg connection, inside the transaction that will also complete the record.
@@ -49,213 +65,105 @@ class Claim:
         What the work writes through it is committed with the record or not at all. Do not commit it or keep it.
         It blocks, so async code uses `in_transaction`.
         """
+        raise NotImplementedError
+
+    async def in_transaction(self, function: Callable[[Any], T]) -> T:
+        """Calls `function(claim.transaction())` in a thread. All such calls of one claim share the transaction."""
+        return function(self.transaction())
+
+    def release(self) -> None:
+        """Says that the work did nothing. When it returns or raises, its transaction rolls back and its key is free."""
+        if self._is_over:
+            raise RuntimeError("the claim has ended, so it is too late to release it")
+        self._is_released = True
+
+
+class ActiveClaim(Claim):
+    """A claim on a store with connections of its own, whose lease is renewed until the work ends."""
+
+    def __init__(self, backend: PooledBackend, lease: _core.Lease) -> None:
+        super().__init__(lease)
+        self._threads, self._driver = backend.threads, Driver(backend)
+        self._store_failed = False
+        # Async code may be cancelled while a thread is still at work. The lock puts the settling after that.
+        self._lock = threading.RLock()
+        self._renewal = Task(self._driver, lease.renew())
+        self._renewal.start_asleep()
+
+    @property
+    def has_transaction(self) -> bool:
+        return self._driver.transaction is not None
+
+    def transaction(self) -> Any:
         if _event_loop.running() is not None:
             raise RuntimeError("transaction() would block the event loop; use `await claim.in_transaction(function)`")
         with self._lock:
             if self._is_over:
                 raise RuntimeError("the claim has ended, and its transaction with it")
-            if self._connection is None:
-                self._begin()
-            return self._connection
+            if self._driver.transaction is None:
+                self._store_failed = True
+                Task(self._driver, self._lease.begin()).run()
+                self._store_failed = False
+            assert self._driver.transaction is not None
+            return self._driver.transaction.connection
 
     async def in_transaction(self, function: Callable[[Any], T]) -> T:
-        """Calls `function(claim.transaction())` in a thread. All such calls of one claim share the transaction."""
-
         def call() -> T:
             with self._lock:
                 return function(self.transaction())
 
-        if self._connection is None:
-            await self._store._threads.run("waiting", self.transaction)
-        return await self._store._threads.run("holding", call)
-
-    def _held_for(self) -> float:
-        return time.monotonic() - self._since
-
-    def _take(self, spellings: Spellings = tuple) -> Stored | None:
-        """Takes the key, or gives what an earlier holder stored."""
-        with self._lock:
-            if self._is_over:
-                return None
-            taken = self._store._claim(self._ticket, spellings, self._held_for())
-            if isinstance(taken, Stored):
-                return taken
-            self._hold, self.rerun, self._is_held, self._since = taken, taken.rerun, True, time.monotonic()
-            self._renew_later()
-            return None
-
-    def _renew_later(self) -> None:
-        def renew() -> None:
-            goes_on = self._is_held
-            with suppress(Exception):
-                goes_on = goes_on and self._store._use(lambda table: table.renew(self._ticket, self._hold), spare=True)
-            if goes_on and self._held_for() < self._terms.longest_hold():
-                self._renew_later()
-
-        if (interval := self._terms.renew_every()) is not None:
-            self._store._threads.later(interval, renew)
-
-    def _begin(self) -> None:
-        """The work may already have had an effect, so this tries for longer than a claim does."""
-        store = self._store
-
-        def begin(connection: Any) -> None:
-            store._begin(connection, self._ticket, self._terms.transaction_time(self._held_for()))
-
-        for failures in itertools.count(1):
-            try:
-                self._connection, _ = store._hold(begin, store._pool)
-                break
-            except Exception as error:
-                if (pause := _core.Receiver.begin_pause(failures)) is None:
-                    self._trouble = error
-                    raise StoreUnavailable from error
-                time.sleep(pause)
-        self._trouble = None
-        if self._terms.renew_every() is not None:
-            store._attended.add(self._ticket.owner)
+        if not self.has_transaction:
+            await self._threads.run("waiting", self.transaction)
+        return await self._threads.run("holding", call)
 
     def _finish(self, stored: Stored, status: int | None = None, *, work_has_ended: bool = True) -> None:
         """Settles the key of work that gave a result, or a reply with this status. `LeaseLost` replaces either."""
-        with self._lock:
-            settlement = self._settlement("returned", status)
-            if settlement == "record" and self._connection is not None:
-                self._commit(stored, reuse=work_has_ended)
-            elif settlement == "record":
-                self._record(stored)
-            else:
-                self._let_go(settlement)
-                if settlement == "abandon" or status is None or not _core.releases_key(status):
-                    raise LeaseLost from self._trouble
+        self._driver.may_reuse_connection = work_has_ended
+        self._end(stored, status)
 
     def _fail(self, error: BaseException, *, is_own: bool | None = None) -> None:
         """Settles the key of work that raised. `LeaseLost` replaces an error that the store's trouble led to."""
         is_own = isinstance(error, Exception | KeyboardInterrupt) if is_own is None else is_own
+        try:
+            self._end(None, interrupted=not is_own)
+        except LeaseLost as lost:
+            if isinstance(error, Exception):
+                raise lost from error
+
+    def _abandon_soon(self) -> None:
+        """Settles a claim whose work will never be heard of again. It does nothing if the claim has ended."""
+        if not self._is_over:
+            self._threads.later(0, lambda: self._fail(GeneratorExit()))
+
+    def _end(self, stored: Stored | None, status: int | None = None, *, interrupted: bool = False) -> None:
         with self._lock:
-            self._let_go(self._settlement("threw" if is_own else "interrupted", None))
-        if self._trouble is not None and isinstance(error, Exception):
-            raise LeaseLost from error
-
-    def _settlement(self, ending: Ending, status: int | None) -> str:
-        """Ends the work's use of the claim, and rolls back unless the transaction is to be committed."""
-        self._is_over = True
-        state = "open" if self._connection is None else self._store._state(self._connection)
-        if state == "lost":
-            self._trouble = ConnectionError("the connection of the work's transaction was lost")
-        if state != "open" and ending == "returned":
-            ending = "rolled-back"
-        settlement = self._terms.settlement(ending, status, self._trouble is not None)
-        if state != "open" or settlement != "record":
-            self._close()
-        return settlement
-
-    def _close(self) -> None:
-        """The connection is not reused, so that work which runs on in some thread can write no more."""
-        connection, self._connection = self._connection, None
-        self._store._attended.discard(self._ticket.owner)
-        if connection is not None:
-            with suppress(Exception):
-                self._store._pool.discard(connection)
-
-    def _commit(self, stored: Stored, *, reuse: bool) -> None:
-        store, connection = self._store, self._connection
-        try:
-            is_recorded = store._table(connection).complete_in_transaction(self._ticket, self._hold, stored)
-            if is_recorded:
-                store._commit(connection)
-            if is_recorded and reuse:
-                self._connection = None
-                store._pool.give_back(connection)
-        except Exception as error:
-            is_recorded, self._trouble = False, error
-        finally:
-            self._is_held = False
-            self._close()
-        if self._trouble is not None:
-            # A commit whose answer was lost may have gone through.
-            with suppress(Exception):
-                is_recorded = store._use(lambda table: table.is_completed(self._ticket))
-        if not is_recorded:
-            self._let_go("abandon")
-            raise LeaseLost from self._trouble
-
-    def _record(self, stored: Stored) -> None:
-        """The effect is done, and only its record keeps a retry from repeating it."""
-        self._store._attended.add(self._ticket.owner)
-        patience = self._terms.finishing_time(self._held_for())
-        if not self._persist(lambda table: table.complete(self._ticket, self._hold, stored), patience):
-            raise LeaseLost from self._trouble
-
-    def _let_go(self, settlement: str) -> None:
-        self._is_held = False
-        if settlement == "release":
-            self._persist(lambda table: table.release(self._ticket, self._hold), 0)
-        elif self._terms.at_most_once():
-            self._persist(lambda table: table.abandon(self._ticket), 0)
-
-    def _persist(self, write: Callable[[Table], T], patience: float) -> T | None:
-        """Tries a write for `patience` seconds, and then in the background for as long as the record could last."""
-        store, failures, gives_up = self._store, itertools.count(1), time.monotonic() + patience
-        record_lasts = (self._hold.record[3] - self._hold.claimed_at) / 1e6 + self._terms.longest_hold()
-
-        def attempt(*, spare: bool) -> T:
-            result = store._use(write, spare=spare)
-            stop()
-            return result
-
-        def stop() -> None:
-            self._is_held = False
-            store._attended.discard(self._ticket.owner)
-
-        def go_on() -> None:
+            if self._is_over:
+                return
+            self._is_over = True
+            self._renewal.stop()
+            machine = self._lease.end(
+                stored,
+                status,
+                released=self._is_released,
+                interrupted=interrupted,
+                in_transaction=self.has_transaction,
+                store_failed=self._store_failed,
+            )
+            task = Task(self._driver, machine)
             try:
-                attempt(spare=True)
-            except Exception:
-                if self._held_for() >= record_lasts:
-                    return stop()
-                store._threads.later(_core.Receiver.store_pause(next(failures)), go_on)
-
-        try:
-            while True:
-                try:
-                    return attempt(spare=False)
-                except Exception as error:
-                    if time.monotonic() >= gives_up:
-                        self._trouble = error if patience else self._trouble
-                        break
-                time.sleep(_core.Receiver.store_pause(next(failures)))
-        except BaseException:
-            store._threads.later(0, go_on)
-            raise
-        store._threads.later(0, go_on)
-        return None
+                task.run()
+            except KeyboardInterrupt:
+                task.start()
+                raise
 
     def _lane(self) -> Lane:
-        return "waiting" if self._connection is None else "holding"
-
-    async def _take_async(self, spellings: Spellings = tuple) -> Stored | None:
-        def give_back() -> None:
-            with self._lock:
-                self._is_over = True
-                if self._is_held:
-                    self._let_go("release")  # No work has begun.
-
-        try:
-            return await self._store._threads.run("claiming", lambda: self._take(spellings))
-        except Refusal:
-            raise
-        except BaseException:
-            self._store._threads.start("waiting", give_back)
-            raise
+        return "holding" if self.has_transaction else "waiting"
 
     async def _carry_out(self, work: Callable[[HasLeft], Awaitable[T]]) -> T:
-        """Under `at_most_once` nothing can be repeated, so a cancellation goes straight to the work."""
-        if self._terms.at_most_once():
-            return await work(lambda: False)
-        return await outlasting(work, lambda: max(self._terms.longest_hold() - self._held_for(), 0))
+        return await outlasting(work, lambda: self._lease.time_left(time.monotonic()))
 
     async def _in_thread(self, action: Callable[[], T]) -> T:
-        return await self._store._threads.run(self._lane(), action)
+        return await self._threads.run(self._lane(), action)
 
     async def _fail_async(self, error: BaseException, has_left: HasLeft) -> None:
         if isinstance(error, Exception):
@@ -263,4 +171,44 @@ class Claim:
             return
         # A task that is being cancelled or closed cannot wait. Work that cancels itself has raised its own error.
         is_own = not has_left() and not isinstance(error, GeneratorExit | SystemExit)
-        self._store._threads.start(self._lane(), lambda: self._fail(error, is_own=is_own))
+        self._threads.start(self._lane(), lambda: self._fail(error, is_own=is_own))
+
+
+def take(backend: PooledBackend, request: Request) -> ActiveClaim | Stored:
+    """Takes the key, or gives what an earlier holder stored."""
+    return _taken(backend, Task(Driver(backend), request.machine(backend)).run())
+
+
+async def take_async(backend: PooledBackend, request: Request) -> ActiveClaim | Stored:
+    task = Task(Driver(backend), request.machine(backend))
+
+    def advance(queued_at: float) -> ActiveClaim | Stored | float:
+        # In an outage each call would otherwise wait out the timeouts of all those before it.
+        if backend.is_failing and time.monotonic() - queued_at > backend.timeout:
+            raise StoreUnavailable from TimeoutError(f"the store has been failing for over {backend.timeout:g} s")
+        if isinstance(given := task.advance(), float):
+            return given
+        backend.is_failing = given[:2] == ("refused", StoreUnavailable._code)
+        return _taken(backend, task.checked(given))
+
+    def give_back(done: Any) -> None:
+        """The caller was cancelled, so no work will begin."""
+        if done.exception() is None and isinstance(claim := done.result(), ActiveClaim):
+            claim.release()
+            with suppress(RuntimeError):  # The process is ending.
+                backend.threads.start("waiting", lambda: claim._end(None))
+
+    while True:
+        future = backend.threads.start("claiming", partial(advance, time.monotonic()))
+        try:
+            given = await result_of(future)
+        except BaseException:
+            future.add_done_callback(give_back)
+            raise
+        if not isinstance(given, float):
+            return given
+        await _event_loop.sleep(given)
+
+
+def _taken(backend: PooledBackend, outcome: Outcome) -> ActiveClaim | Stored:
+    return ActiveClaim(backend, outcome[1]) if outcome[0] == "run" else Stored(*outcome[1:])

@@ -14,12 +14,14 @@ from ritenta import _event_loop
 T = TypeVar("T")
 HasLeft: TypeAlias = Callable[[], bool]
 """Says whether the caller has been cancelled."""
+TimeLeft: TypeAlias = Callable[[], float | None]
+"""Gives how many seconds the work may still take, or `None` if there is no bound."""
 
 _tasks: set[object] = set()
 """asyncio keeps only weak references to its tasks."""
 
 
-async def outlasting(work: Callable[[HasLeft], Awaitable[T]], time_left: Callable[[], float]) -> T:
+async def outlasting(work: Callable[[HasLeft], Awaitable[T]], time_left: TimeLeft) -> T:
     """Awaits the work in a task of its own. If the caller is cancelled, the work has `time_left()` seconds more."""
     outcome: Future[T] = Future()
     context = copy_context()
@@ -40,9 +42,7 @@ async def outlasting(work: Callable[[HasLeft], Awaitable[T]], time_left: Callabl
     return outcome.result()
 
 
-async def _under_asyncio(
-    asyncio: Any, work: Callable[[HasLeft], Awaitable[None]], time_left: Callable[[], float]
-) -> None:
+async def _under_asyncio(asyncio: Any, work: Callable[[HasLeft], Awaitable[None]], time_left: TimeLeft) -> None:
     task = asyncio.ensure_future(work(lambda: bool(waiter.cancelled())))
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
@@ -50,12 +50,13 @@ async def _under_asyncio(
     try:
         await waiter
     except asyncio.CancelledError:
-        timer = task.get_loop().call_later(time_left(), task.cancel)
-        task.add_done_callback(lambda _: timer.cancel())
+        if (seconds := time_left()) is not None:
+            timer = task.get_loop().call_later(seconds, task.cancel)
+            task.add_done_callback(lambda _: timer.cancel())
         raise
 
 
-async def _under_trio(trio: Any, work: Callable[[HasLeft], Awaitable[None]], time_left: Callable[[], float]) -> None:
+async def _under_trio(trio: Any, work: Callable[[HasLeft], Awaitable[None]], time_left: TimeLeft) -> None:
     scope, done, left = trio.CancelScope(), trio.Event(), trio.Event()
 
     async def run() -> None:
@@ -68,5 +69,6 @@ async def _under_trio(trio: Any, work: Callable[[HasLeft], Awaitable[None]], tim
         await done.wait()
     except BaseException:
         left.set()
-        scope.deadline = trio.current_time() + time_left()
+        if (seconds := time_left()) is not None:
+            scope.deadline = trio.current_time() + seconds
         raise

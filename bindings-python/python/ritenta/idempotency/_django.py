@@ -1,10 +1,11 @@
 """The receiver's dealings with Django, which is never imported unless the program uses it."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from ritenta.idempotency._driver import Rows, rows_of
 from ritenta.idempotency._joined import Joined, JoinedStore
 
 _READING = ("SELECT", "SAVEPOINT", "RELEASE", "ROLLBACK", "SHOW", "SET", "PRAGMA")
@@ -13,7 +14,8 @@ _READING = ("SELECT", "SAVEPOINT", "RELEASE", "ROLLBACK", "SHOW", "SET", "PRAGMA
 class DjangoStore(JoinedStore):
     """Keeps records in one of Django's databases, so that `once` commits them with what the ORM writes.
 
-    The work runs inside `atomic()`. If an outer block rolls back, the record goes with it.
+    The work runs inside `atomic()`. If an outer block rolls back, the record goes with it. That leaves no sign
+    that the work began, so `once` needs `at_most_once=False` with this store.
     """
 
     def __init__(self, using: str = "default") -> None:
@@ -26,9 +28,9 @@ class DjangoStore(JoinedStore):
         connection = connections[self._using]
         with transaction.atomic(self._using), connection.cursor() as cursor:
 
-            def execute(statement: str, *values: object) -> Any:
+            def execute(statement: str, values: Sequence[object]) -> Rows:
                 cursor.execute(statement.replace("?", "%s"), values)
-                return cursor
+                return rows_of(cursor)
 
             yield Joined(connection.vendor, execute, connection)
 

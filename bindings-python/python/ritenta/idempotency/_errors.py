@@ -55,6 +55,17 @@ class ResultNotStored(Refusal):
 
 
 class OutcomeUnknown(Refusal):
-    """The work began under `at_most_once` and was not recorded. It runs again only after `store.release`."""
+    """The work began and was not recorded. `store.resolve` or `store.release` settles the key."""
 
     _code = "idempotency_outcome_unknown"
+
+    def __str__(self) -> str:
+        return (
+            "The work for this key may have been done, so it does not run again. Settle the key with store.resolve or "
+            "store.release. Work that did nothing can call claim.release() before it raises, and work that is safe "
+            "to repeat can set at_most_once=False."
+        )
+
+
+class TableError(Exception):
+    """The cause of a `StoreUnavailable` that lies in the table, and that an operator must put right."""

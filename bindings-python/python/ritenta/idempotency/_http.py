@@ -1,59 +1,70 @@
-"""What the ASGI and WSGI middlewares share: a request's fingerprints, and the replies that are not the app's."""
+"""What the ASGI and WSGI middlewares share: which requests they guard, and the replies that are not the app's."""
 
-import hashlib
 import json
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import re
+from collections.abc import Iterable
 
 from ritenta import _core
-from ritenta._telemetry.log import default_logger
-from ritenta.idempotency._errors import LeaseLost, Refusal, ResultNotStored, StoreUnavailable
-from ritenta.idempotency._table import Stored
+from ritenta._errors import refuse
+from ritenta.idempotency._errors import LeaseLost, Refusal, ResultNotStored, StoreUnavailable, TableError
+from ritenta.idempotency._log import log_error
+from ritenta.idempotency._results import Reply, Stored
 
 
-class Request(NamedTuple):
-    method: str
-    target: bytes
-    """The path and the query, as they were sent."""
-    content_type: bytes
-    body: bytes
+class Guarded:
+    """The requests that a middleware guards. A path stands for itself and for all that lies under it."""
 
-    def fingerprints(self) -> Iterator[bytes]:
-        """The first is the one to store. A record with any of the others is of the same request."""
-        form = _core.Receiver.form_without_boundary(self.content_type, self.body)
-        for body in [self.body] if form is None else [form, self.body]:
-            for line in _core.Receiver.request_lines(self.method, self.target):
-                yield hashlib.sha256(line + body).digest()
+    def __init__(self, paths: Iterable[str] | None) -> None:
+        listed = ["/"] if paths is None else list(paths) if isinstance(paths, Iterable) else []
+        is_paths = all(isinstance(path, str) and path.startswith("/") for path in listed)
+        if isinstance(paths, str) or not listed or not is_paths:
+            raise refuse("paths", 'must be a list of paths, such as ["/pay", "/orders/{id}/refund"]', paths)
+        self._patterns = [_segments(path) for path in listed]
 
-
-class Reply(NamedTuple):
-    status: int
-    headers: list[tuple[str, str]]
-    body: bytes
+    def includes(self, method: str, root: str, path: str) -> bool:
+        """`root` is where the app is mounted, and a listed path may have it or not."""
+        if _core.is_safe(method):
+            return False
+        spellings = [_segments(each) for each in (path, root + path, path.removeprefix(root))]
+        return any(_is_under(pattern, segments) for pattern in self._patterns for segments in spellings)
 
 
-def stored_from(status: int, headers: Iterable[tuple[str, str]], body: bytes | None) -> Stored:
-    """`body` is `None` if it broke."""
-    kept = [(name.lower(), value) for name, value in headers if _core.is_replayed_header(name)]
-    head = json.dumps({"status": status, "headers": kept}, separators=(",", ":"))
-    return Stored(head, body if body is not None and len(body) <= _core.Receiver.MAX_RESULT else None)
+def _segments(path: str) -> list[str]:
+    return [segment for segment in path.split("/") if segment]
+
+
+def _is_under(pattern: list[str], segments: list[str]) -> bool:
+    pairs = zip(pattern, segments, strict=False)
+    return len(segments) >= len(pattern) and all(
+        wanted == given or re.search(r"\{.*\}|<.*>|^\*$", wanted) for wanted, given in pairs
+    )
 
 
 def replay(stored: Stored) -> Reply:
-    if stored.head is None or stored.result is None:
+    if stored.result is None:
         return refusal(ResultNotStored())
-    head = json.loads(stored.head)
+    # A key that was resolved with a plain result has no head.
+    head = json.loads(stored.head or '{"status": 200, "headers": [["content-type", "application/json"]]}')
     headers = [(name, value) for name, value in head["headers"]]
     return _reply(head["status"], [*headers, ("idempotent-replayed", "true")], stored.result)
 
 
 def refusal(error: Refusal) -> Reply:
     if isinstance(error, StoreUnavailable | LeaseLost):
-        # The client is told only to come back, so this is where the operator learns why.
-        fields = {"event": "store-error", "code": error._code, "error_type": type(error.__cause__ or error).__name__}
-        line = " ".join(f"{field}={value}" for field, value in fields.items())
-        default_logger.error(f"ritenta {line}", extra={"ritenta": fields})
+        # A driver's message may hold the connection string, so only the core's own is shown.
+        cause = error.__cause__ or error
+        detail = {"detail": str(cause)} if isinstance(cause, TableError) else {}
+        log_error("store-error", code=error._code, error_type=type(cause).__name__, **detail)
     return problem(error._code, getattr(error, "retry_after", None))
+
+
+def missing_scope() -> Reply:
+    fix = (
+        "scope gave None for a request with a key. Run authentication before this middleware, give each guest a "
+        "scope such as a session id, or list the routes to guard in paths"
+    )
+    log_error("scope-missing", fix=fix)
+    return problem("idempotency_scope_missing")
 
 
 def problem(code: str, retry_after: float | None = None) -> Reply:

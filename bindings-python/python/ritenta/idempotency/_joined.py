@@ -4,96 +4,77 @@ The claim, the work and the result commit together or not at all, so no lease is
 leaves nothing behind, and a duplicate waits on the database's lock for the first to end.
 """
 
-import itertools
-import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, NamedTuple, NoReturn
 
 from ritenta import _core
-from ritenta._errors import refuse
-from ritenta.idempotency._addresses import check_address
-from ritenta.idempotency._claim import Claim
-from ritenta.idempotency._errors import LeaseLost, Refusal, StoreUnavailable
-from ritenta.idempotency._table import POSTGRES, SQLITE, Execute, Hold, Stored, Table, Ticket
+from ritenta.idempotency._claim import Claim, Request
+from ritenta.idempotency._driver import Driver, Outcome, Rows, Task
+from ritenta.idempotency._results import Stored
+from ritenta.idempotency._store import BaseStore
 
-T = TypeVar("T")
-
-_claims = itertools.count()
+_TABLES = {"sqlite": _core.Table("sqlite", True), "postgresql": _core.Table("postgres", True)}
 """Such a store may last for one request only, so the whole process shares the count that spaces the purges."""
 
 
 class Joined(NamedTuple):
-    """An ORM's open transaction."""
+    """An ORM's open transaction, as a backend."""
 
     vendor: str
-    execute: Execute
+    execute: Callable[[str, Sequence[object]], Rows]
     handle: Any
     """What `claim.transaction()` gives."""
 
+    @property
+    def table(self) -> _core.Table:
+        if self.vendor not in _TABLES:
+            raise ValueError(f"an ORM's store needs SQLite or PostgreSQL (got {self.vendor})")
+        return _TABLES[self.vendor]
+
+    def query(self, statement: str, values: Sequence[object], *, in_background: bool) -> Rows:
+        return self.execute(statement, values)
+
+    def begin(self) -> NoReturn:
+        raise RuntimeError("the work is already in the ORM's transaction")
+
+    def later(self, delay: float, action: Callable[[], object]) -> NoReturn:
+        raise RuntimeError("nothing outlasts the ORM's transaction")
+
+
+class _Released(Exception):
+    """Raised through the ORM's transaction, to roll back work that has released its key."""
+
 
 class JoinedClaim(Claim):
-    def __init__(self, table: Table, ticket: Ticket, hold: Hold, handle: Any) -> None:
-        self.key, self.scope, self.rerun = ticket.key, ticket.scope, hold.rerun
-        self._table, self._ticket, self._hold, self._handle = table, ticket, hold, handle
+    def __init__(self, joined: Joined, lease: _core.Lease) -> None:
+        super().__init__(lease)
+        self._joined = joined
 
     def transaction(self) -> Any:
-        return self._handle
+        return self._joined.handle
 
-    async def in_transaction(self, function: Callable[[Any], T]) -> T:
-        return function(self._handle)
-
-    def _finish(self, stored: Stored, status: int | None = None, *, work_has_ended: bool = True) -> None:
-        try:
-            is_recorded = self._table.complete_in_transaction(self._ticket, self._hold, stored)
-        except Exception as error:
-            raise LeaseLost from error
-        if not is_recorded:
-            raise LeaseLost
+    def _finish(self, stored: Stored) -> None:
+        self._is_over = True
+        if self._is_released:
+            raise _Released
+        machine = self._lease.end(
+            stored, None, released=False, interrupted=False, in_transaction=True, store_failed=False
+        )
+        Task(Driver(self._joined), machine).run()
 
 
-class JoinedStore:
+class JoinedStore(BaseStore):
     def _join(self) -> AbstractContextManager[Joined]:
         """A savepoint in the ORM's transaction, or a transaction if it has none. An error rolls it back."""
         raise NotImplementedError
 
     @contextmanager
-    def _claim(self, terms: _core.Terms, scope: str, key: str, fingerprint: bytes) -> Iterator[JoinedClaim | Stored]:
-        check_address(scope, key)
-        if terms.at_most_once():
-            fix = f"needs a SqliteStore or a PostgresStore, since a {type(self).__name__} forgets work that rolls back"
-            raise refuse("at_most_once", fix, True)
-        ticket = Ticket(scope, key, fingerprint, os.urandom(16), terms)
+    def _claim(self, request: Request) -> Iterator[JoinedClaim | Stored]:
+        with suppress(_Released), self._join() as joined:
+            outcome = Task(Driver(joined), request.machine(joined)).run()
+            yield JoinedClaim(joined, outcome[1]) if outcome[0] == "run" else Stored(*outcome[1:])
+
+    def _operate(self, machine: _core.Receiver) -> Outcome:
         with self._join() as joined:
-            if joined.vendor not in ("sqlite", "postgresql"):
-                raise ValueError(f"{type(self).__name__} needs SQLite or PostgreSQL (got {joined.vendor})")
-            try:
-                table = _table_in(joined)
-                taken = table.claim(ticket, _claims)
-            except Refusal:
-                raise
-            except Exception as error:
-                raise StoreUnavailable from error
-            yield taken if isinstance(taken, Stored) else JoinedClaim(table, ticket, taken, joined.handle)
-
-
-def _table_in(joined: Joined) -> Table:
-    """It looks for the table each time, because a rollback can take away one that it made."""
-    if joined.vendor == "postgresql":
-        [(is_missing,)] = joined.execute("SELECT to_regclass('ritenta_idempotency') IS NULL").fetchall()
-        if is_missing:
-            _create(joined, _core.Receiver.POSTGRES_SCHEMA)
-        return Table(POSTGRES, joined.execute)
-    try:
-        # SQLite lets a transaction wait for the write lock only if it has read nothing yet, so a write comes first.
-        joined.execute("DELETE FROM ritenta_idempotency WHERE 0")
-    except Exception as error:
-        if "no such table" not in str(error):
-            raise
-        _create(joined, _core.Receiver.SQLITE_SCHEMA)
-    return Table(SQLITE, joined.execute)
-
-
-def _create(joined: Joined, schema: str) -> None:
-    for statement in schema.strip().rstrip(";").split(";"):
-        joined.execute(statement)
+            return Task(Driver(joined), machine).run()

@@ -1,8 +1,8 @@
 """Running a plain function once for each key."""
 
-import hashlib
 import inspect
 import json
+import weakref
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NoReturn
@@ -11,12 +11,12 @@ from ritenta import _core
 from ritenta._call.verdicts import is_coroutine
 from ritenta._policy_options import Duration
 from ritenta.idempotency import _django
-from ritenta.idempotency._claim import Claim
+from ritenta.idempotency._claim import ActiveClaim, Claim, Request, take, take_async, terms_of
 from ritenta.idempotency._detached import HasLeft
 from ritenta.idempotency._errors import ResultNotStored
 from ritenta.idempotency._joined import JoinedStore
-from ritenta.idempotency._store import Store, checked_store
-from ritenta.idempotency._table import Stored
+from ritenta.idempotency._results import Stored, stored_result
+from ritenta.idempotency._store import PooledBackend, Store, backend_of
 
 
 def once(
@@ -29,41 +29,50 @@ def once(
     lease: Duration | None = None,
     retention: Duration | None = None,
     renew_for: Duration | None = None,
-    at_most_once: bool = False,
+    at_most_once: bool = True,
+    wait: Duration | None = None,
 ) -> Any:
     """Runs `work(claim)` unless this key has been used, and returns its result as read back from JSON.
 
     A later call with the key gets the same result, or `KeyMismatch` if its `payload` differs. While the work
-    runs, it gets `KeyInProgress`. Another worker may take the key after `lease`, which is renewed for up to
-    `renew_for`. Work that raises releases the key. With `at_most_once`, a key whose work began and was not
-    recorded raises `OutcomeUnknown` instead of running again. Given an `async def`, this is `once_async`.
+    runs, it waits for up to `wait`, and then gets `KeyInProgress`. If the work raises or its worker dies, later calls
+    get `OutcomeUnknown`, unless the work called `claim.release()` or `at_most_once` is false. A death is noticed
+    after `lease`, which a living worker renews for up to `renew_for`. Given an `async def`, this is `once_async`.
     """
-    options: Any = {"lease": lease, "retention": retention, "renew_for": renew_for, "at_most_once": at_most_once}
+    request = _request(scope, key, terms_of(lease, retention, renew_for, at_most_once), payload, wait)
     if inspect.iscoroutinefunction(work):
-        return once_async(checked_store(store), key, work, payload=payload, scope=scope, **options)
-    terms, fingerprint = _core.Terms(options), _fingerprint(payload)
+        return _once_async(backend_of(store), request, work)
     if isinstance(store, JoinedStore):
-        with store._claim(terms, scope, key, fingerprint) as taken:
-            if isinstance(taken, Stored):
-                return _replay(taken)
-            stored, answer = _encode(_call(work, taken))
-            taken._finish(stored)
+        with store._claim(request) as joined:
+            if isinstance(joined, Stored):
+                return _replay(joined)
+            stored, answer = _encode(_call(work, joined))
+            joined._finish(stored)
         return answer()
-    claim = Claim(checked_store(store), terms, scope, key, fingerprint)
-    if (replayed := claim._take()) is not None:
-        return _replay(replayed)
+    if isinstance(claim := take(backend_of(store), request), Stored):
+        return _replay(claim)
     try:
         with _django.uncommitted_writes() as written:
             stored, answer = _encode(_call(work, claim))
     except BaseException as error:
         claim._fail(error)
         raise
-    if written and claim._connection is None:
-        # A record made now would outlive a rollback of what the work wrote, and replay a success that is gone.
-        written[0].on_commit(lambda: claim._finish(stored))
+    if written and not claim.has_transaction and not claim._is_released:
+        _finish_on_commit(written[0], claim, stored)
     else:
         claim._finish(stored)
     return answer()
+
+
+def _finish_on_commit(connection: Any, claim: ActiveClaim, stored: Stored) -> None:
+    """A record made now would outlive a rollback of what the work wrote, and replay a success that is gone."""
+
+    def finish() -> None:
+        claim._finish(stored)
+
+    connection.on_commit(finish)
+    # Django tells of a rollback only by dropping its callbacks.
+    weakref.finalize(finish, claim._abandon_soon).atexit = False
 
 
 async def once_async(
@@ -76,17 +85,20 @@ async def once_async(
     lease: Duration | None = None,
     retention: Duration | None = None,
     renew_for: Duration | None = None,
-    at_most_once: bool = False,
+    at_most_once: bool = True,
+    wait: Duration | None = None,
 ) -> Any:
     """`once` for async work, under asyncio or trio. The store is used from threads.
 
-    If the caller is cancelled, the work goes on until its lease ends, so that a retry gets its result. With
-    `at_most_once` it is cancelled too.
+    If the caller is cancelled, the work goes on, for up to `renew_for`, so that a retry gets its result.
     """
-    terms = _core.Terms({"lease": lease, "retention": retention, "renew_for": renew_for, "at_most_once": at_most_once})
-    claim = Claim(checked_store(store), terms, scope, key, _fingerprint(payload))
-    if (replayed := await claim._take_async()) is not None:
-        return _replay(replayed)
+    request = _request(scope, key, terms_of(lease, retention, renew_for, at_most_once), payload, wait)
+    return await _once_async(backend_of(store), request, work)
+
+
+async def _once_async(backend: PooledBackend, request: Request, work: Callable[[Claim], object]) -> Any:
+    if isinstance(claim := await take_async(backend, request), Stored):
+        return _replay(claim)
 
     async def carry_out(has_left: HasLeft) -> Any:
         try:
@@ -104,16 +116,18 @@ async def once_async(
     return await claim._carry_out(carry_out)
 
 
-def _fingerprint(payload: bytes | str | None) -> bytes:
+def _request(scope: str, key: str, terms: _core.Terms, payload: bytes | str | None, wait: Duration | None) -> Request:
     if not isinstance(payload, bytes | bytearray | memoryview | str | None):
         raise TypeError(f"the payload must be bytes or text (got {type(payload).__name__})")
-    return hashlib.sha256(payload.encode() if isinstance(payload, str) else payload or b"").digest()
+    body = payload.encode() if isinstance(payload, str) else bytes(payload or b"")
+    return Request(scope, key, terms, body, wait=0 if wait is None else _core.duration("wait", wait))
 
 
 def _call(work: Callable[[Claim], object], claim: Claim) -> object:
     result: Any = work(claim)
     if is_coroutine(result):
         result.close()
+        claim.release()
         raise TypeError("the work returned a coroutine; use `await once_async(...)`")
     return result
 
@@ -121,12 +135,10 @@ def _call(work: Callable[[Claim], object], claim: Claim) -> object:
 def _encode(result: object) -> tuple[Stored, Callable[[], Any]]:
     """What to store, and what then gives the caller's answer. Work is recorded even if its result cannot be kept."""
     try:
-        text = json.dumps(result, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        stored = stored_result(result)
     except Exception as error:
         return Stored(), partial(_not_stored, error)
-    # A lone surrogate becomes its JSON escape.
-    encoded = text.encode(errors="backslashreplace")
-    return Stored(None, encoded if len(encoded) <= _core.Receiver.MAX_RESULT else None), partial(json.loads, text)
+    return stored, partial(_replay, stored)
 
 
 def _not_stored(cause: Exception) -> NoReturn:
@@ -134,6 +146,7 @@ def _not_stored(cause: Exception) -> NoReturn:
 
 
 def _replay(stored: Stored) -> Any:
-    if stored.result is None:
-        raise ResultNotStored
-    return json.loads(stored.result)
+    try:
+        return json.loads(stored.result or b"")
+    except ValueError:
+        raise ResultNotStored from None

@@ -1,13 +1,29 @@
 """The store in PostgreSQL, through psycopg 3."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
-from ritenta import _core
 from ritenta._policy_options import Duration
-from ritenta.idempotency._store import Store
-from ritenta.idempotency._table import OWNERS_LOCK, POSTGRES, Ticket
+from ritenta.idempotency import _libpq
+from ritenta.idempotency._driver import Rows
+from ritenta.idempotency._pool import Pool
+from ritenta.idempotency._store import PooledBackend, Store
+
+
+class PostgresStore(Store):
+    """Keeps records in PostgreSQL, for any number of machines. The database's clock decides.
+
+    `conninfo` is a URL or a libpq connection string. `timeout` is how long to wait for a connection, a lock or the
+    answer to one of the store's statements. It keeps nothing in a session, so it works behind PgBouncer in
+    transaction mode.
+    """
+
+    def __init__(self, conninfo: str, *, max_connections: int = 10, timeout: Duration = 10) -> None:
+        if not isinstance(conninfo, str):
+            raise TypeError(f"PostgresStore takes a URL or a connection string (got {type(conninfo).__name__})")
+        self._backend = _Backend(conninfo, max_connections, timeout)
 
 
 @cache
@@ -26,82 +42,61 @@ def _connection_class() -> Any:
     return Connection
 
 
-class PostgresStore(Store):
-    """Keeps records in PostgreSQL, for any number of machines. The database's clock decides.
+class _Backend(PooledBackend):
+    DATABASE = "postgres"
 
-    `conninfo` is a URL or a libpq connection string. `timeout` is how long to wait for a lock or a connection.
-    It keeps nothing in a session, so it works behind PgBouncer in transaction mode.
-    """
-
-    _DIALECT = POSTGRES
-
-    def __init__(self, conninfo: str, *, max_connections: int = 10, timeout: Duration = 10) -> None:
-        if not isinstance(conninfo, str):
-            raise TypeError(f"PostgresStore takes a URL or a connection string (got {type(conninfo).__name__})")
-        self._conninfo = conninfo
-        self._class = _connection_class()
+    def __init__(self, conninfo: str, max_connections: int, timeout: Duration) -> None:
+        self._conninfo, self._class = conninfo, _connection_class()
         super().__init__(max_connections, timeout)
 
-    def _open(self) -> Any:
-        connection = self._class.connect(
-            self._conninfo, autocommit=True, prepare_threshold=None, connect_timeout=math.ceil(self._timeout)
+    def open(self) -> Any:
+        return self._class.connect(
+            self._conninfo, autocommit=True, prepare_threshold=None, connect_timeout=math.ceil(self.timeout)
         )
-        try:
-            [(table,)] = self._execute(connection, "SELECT to_regclass('ritenta_idempotency')").fetchall()
-            # A role that may not create tables can still use one that is there.
-            if table is None:
-                with connection.transaction():
-                    connection.execute(_core.Receiver.POSTGRES_SCHEMA)
-        except BaseException:
-            connection.close()
-            raise
-        return connection
 
-    def _execute(self, connection: Any, statement: str, *parameters: object) -> Any:
-        from psycopg import ClientCursor, pq
-        from psycopg.rows import tuple_row
+    def execute(self, connection: Any, statement: str, values: Sequence[object]) -> Rows:
+        return _libpq.execute(connection, statement, values, self.timeout)
 
-        if connection.info.transaction_status == pq.TransactionStatus.IDLE:
-            # Statements that are sent as one text are one transaction, so these settings end with it.
-            statement = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {self._lock_timeout()}; {statement}"
-        cursor = ClientCursor(connection, row_factory=tuple_row)
-        cursor.execute(statement.replace("?", "%s"), parameters)
-        while cursor.nextset():
-            pass
-        return cursor
-
-    def _lock_timeout(self) -> str:
-        return f"SET LOCAL lock_timeout = {_milliseconds(self._timeout)}"
-
-    def _is_broken(self, connection: Any) -> bool:
+    def is_broken(self, connection: Any) -> bool:
         return bool(connection.broken)
 
-    def _begin(self, connection: Any, ticket: Ticket, limit: float) -> None:
+    def transaction_on(self, connection: Any) -> "_Transaction":
+        return _Transaction(connection, self.pool, self.timeout)
+
+
+class _Transaction:
+    def __init__(self, connection: Any, pool: Pool, timeout: float) -> None:
         from psycopg import Transaction
 
+        self.connection, self._pool, self._timeout = connection, pool, timeout
         # Inside a transaction block, psycopg refuses `commit` and `rollback`.
-        connection.ritenta_block = Transaction(connection).__enter__()
-        # A worker that is paused past its lease must not keep its row locks from the next one.
-        idle_timeout = f"SET LOCAL idle_in_transaction_session_timeout = {_milliseconds(limit)}"
-        self._execute(connection, f"{self._lock_timeout()}; {idle_timeout}")
-        if ticket.terms.renew_every() is not None:
-            lock = self._execute(connection, f"SELECT pg_try_advisory_xact_lock({OWNERS_LOCK})", ticket.owner)
-            if lock.fetchall() != [(True,)]:
-                raise TimeoutError("the lease was being renewed")
+        self._block = Transaction(connection).__enter__()
+        self.query(f"SET LOCAL lock_timeout = {math.ceil(timeout * 1000)}", ())
 
-    def _state(self, connection: Any) -> Literal["open", "failed", "lost"]:
-        from psycopg.pq import TransactionStatus
+    def query(self, statement: str, values: Sequence[object]) -> Rows:
+        with self.connection.lock:
+            return _libpq.execute(self.connection, statement, values, self._timeout)
 
-        if connection.broken:
-            return "lost"
-        return "open" if connection.info.transaction_status == TransactionStatus.INTRANS else "failed"
+    def probe(self, *, in_background: bool) -> None:
+        # A connection that the work is using is not idle, so it needs no probe to keep it open.
+        if not self.connection.lock.acquire(blocking=not in_background):
+            return
+        try:
+            if not self.connection.pgconn.pipeline_status:
+                _libpq.execute(self.connection, "SELECT 1", (), self._timeout)
+        finally:
+            self.connection.lock.release()
 
-    def _commit(self, connection: Any) -> None:
+    def commit(self, *, reuse: bool) -> None:
         from psycopg.rows import tuple_row
 
-        vars(connection).pop("ritenta_block").__exit__(None, None, None)
-        connection.row_factory = tuple_row
+        # psycopg commits nothing on a connection that is closed, and does not say so.
+        if self.connection.closed:
+            raise ConnectionError("the connection of the work's transaction was lost")
+        self._block.__exit__(None, None, None)
+        self.connection.row_factory = tuple_row
+        (self._pool.give_back if reuse else self._pool.discard)(self.connection)
 
-
-def _milliseconds(seconds: float) -> int:
-    return math.ceil(seconds * 1000)
+    def rollback(self) -> None:
+        """The connection is not reused, so that work which runs on in some thread can write no more."""
+        self._pool.discard(self.connection)

@@ -2,10 +2,11 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from ritenta.idempotency._driver import Rows
 from ritenta.idempotency._joined import Joined, JoinedStore
 
 
@@ -13,7 +14,8 @@ class SqlAlchemyStore(JoinedStore):
     """Keeps records through a `Session`, so that `once` commits them with what the session writes.
 
     If the session is in a transaction, the record joins it and is yours to commit or roll back. Otherwise `once`
-    commits. The work may flush, and may not commit.
+    commits. The work may flush, and may not commit. A rollback leaves no sign that the work began, so `once`
+    needs `at_most_once=False` with this store.
     """
 
     def __init__(self, session: Any) -> None:
@@ -40,10 +42,11 @@ class SqlAlchemyStore(JoinedStore):
             event.listen(connection, "commit", _refuse_commit)
             stack.callback(event.remove, connection, "commit", _refuse_commit)
 
-            def execute(statement: str, *values: object) -> Any:
+            def execute(statement: str, values: Sequence[object]) -> Rows:
                 numbers = itertools.count()
                 named = re.sub(r"\?", lambda _: f":v{next(numbers)}", statement)
-                return session.connection().execute(text(named), {f"v{at}": each for at, each in enumerate(values)})
+                result = session.connection().execute(text(named), {f"v{at}": each for at, each in enumerate(values)})
+                return Rows([list(row) for row in result]) if result.returns_rows else Rows((), max(result.rowcount, 0))
 
             yield Joined(connection.dialect.name, execute, session)
 

@@ -2,16 +2,27 @@
 
 import os
 import sqlite3
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from ritenta import _core
-from ritenta._classify.errors import transient
-from ritenta._clock import Ambient
 from ritenta._policy_options import Duration
-from ritenta._retrier import retry
-from ritenta.idempotency._store import Store
-from ritenta.idempotency._table import SQLITE, Ticket
+from ritenta.idempotency._driver import Rows, rows_of
+from ritenta.idempotency._pool import Pool
+from ritenta.idempotency._store import PooledBackend, Store
+
+
+class SqliteStore(Store):
+    """Keeps records in a SQLite file, for the processes of one machine. The file is put in WAL mode.
+
+    `timeout` is how long to wait for a lock or a connection.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, max_connections: int = 10, timeout: Duration = 10) -> None:
+        if os.fspath(path) in ("", ":memory:"):
+            raise ValueError("SqliteStore needs a file: each connection to memory would have its own records")
+        self._backend = _Backend(os.path.abspath(path), max_connections, timeout)
 
 
 class _Connection(sqlite3.Connection):
@@ -21,39 +32,19 @@ class _Connection(sqlite3.Connection):
         return False
 
 
-def _keep_open(action: int, *_: object) -> int:
-    """Denies COMMIT and ROLLBACK, after which writes would be committed without the record. Savepoints work."""
-    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else sqlite3.SQLITE_OK
+class _Backend(PooledBackend):
+    DATABASE = "sqlite"
 
-
-def _allow(*_: object) -> int:
-    return sqlite3.SQLITE_OK
-
-
-class SqliteStore(Store):
-    """Keeps records in a SQLite file, for the processes of one machine. The file is put in WAL mode.
-
-    `timeout` is how long to wait for a lock or a connection.
-    """
-
-    _DIALECT = SQLITE
-
-    def __init__(self, path: str | os.PathLike[str], *, max_connections: int = 10, timeout: Duration = 10) -> None:
-        if os.fspath(path) in ("", ":memory:"):
-            raise ValueError("SqliteStore needs a file: each connection to memory would have its own records")
-        self._path = os.path.abspath(path)
+    def __init__(self, path: str, max_connections: int, timeout: Duration) -> None:
+        self._path = path
         super().__init__(max_connections, timeout)
 
-    def _open(self) -> sqlite3.Connection:
+    def open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self._path, timeout=self._timeout, isolation_level=None, check_same_thread=False, factory=_Connection
+            self._path, timeout=self.timeout, isolation_level=None, check_same_thread=False, factory=_Connection
         )
         try:
-            # When processes race to switch to WAL, SQLite fails one at once, whatever its busy timeout.
-            setup = retry(
-                on=transient, max_attempts="unlimited", delays=["10ms"], deadline=self._timeout, clock=Ambient()
-            )
-            setup.call(connection.executescript, f"PRAGMA journal_mode = WAL; {_core.Receiver.SQLITE_SCHEMA}")
+            _switch_to_wal(connection, self.timeout)
             # Some builds do not sync each commit in WAL mode, and a power cut would then lose a record.
             connection.execute("PRAGMA synchronous = FULL")
         except BaseException:
@@ -61,22 +52,66 @@ class SqliteStore(Store):
             raise
         return connection
 
-    def _execute(self, connection: Any, statement: str, *parameters: object) -> Any:
-        cursor = connection.cursor()
-        cursor.row_factory = None  # The work may have set its own.
-        return cursor.execute(statement, parameters)
+    def execute(self, connection: Any, statement: str, values: Sequence[object]) -> Rows:
+        return _execute(connection, statement, values)
 
-    def _begin(self, connection: Any, ticket: Ticket, limit: float) -> None:
+    def transaction_on(self, connection: Any) -> "_Transaction":
+        return _Transaction(connection, self.pool)
+
+
+def _switch_to_wal(connection: sqlite3.Connection, timeout: float) -> None:
+    """When processes race to switch, SQLite fails one at once, whatever its busy timeout."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            connection.executescript("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() >= deadline:
+                raise
+        time.sleep(0.01)
+
+
+def _execute(connection: Any, statement: str, values: Sequence[object]) -> Rows:
+    cursor = connection.cursor()
+    cursor.row_factory = None  # The work may have set its own.
+    return rows_of(cursor.execute(statement, values))
+
+
+class _RolledBack(Exception):
+    sqlstate = "25P02"
+
+
+class _Transaction:
+    def __init__(self, connection: Any, pool: Pool) -> None:
+        self.connection, self._pool = connection, pool
         connection.execute("BEGIN IMMEDIATE")
         connection.set_authorizer(_keep_open)
 
-    def _state(self, connection: Any) -> Literal["open", "failed", "lost"]:
-        with suppress(sqlite3.ProgrammingError):  # The work has closed it.
-            if connection.in_transaction:
-                return "open"
-        return "failed"
+    def query(self, statement: str, values: Sequence[object]) -> Rows:
+        return _execute(self.connection, statement, values)
 
-    def _commit(self, connection: Any) -> None:
-        connection.set_authorizer(_allow)  # Python 3.10 cannot remove one.
-        connection.execute("COMMIT")
-        connection.row_factory = None
+    def probe(self, *, in_background: bool) -> None:
+        with suppress(sqlite3.ProgrammingError):  # The work has closed it.
+            if self.connection.in_transaction:
+                return
+        raise _RolledBack("one of the work's statements undid its transaction")
+
+    def commit(self, *, reuse: bool) -> None:
+        self.connection.set_authorizer(_allow)  # Python 3.10 cannot remove one.
+        self.connection.execute("COMMIT")
+        self.connection.row_factory = None
+        (self._pool.give_back if reuse else self._pool.discard)(self.connection)
+
+    def rollback(self) -> None:
+        """The connection is not reused, so that work which runs on in some thread can write no more."""
+        self._pool.discard(self.connection)
+
+
+def _keep_open(action: int, *_: object) -> int:
+    """Denies COMMIT and ROLLBACK, after which writes would be committed without the record. Savepoints work."""
+    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else sqlite3.SQLITE_OK
+
+
+def _allow(*_: object) -> int:
+    return sqlite3.SQLITE_OK

@@ -54,26 +54,14 @@ class Threads:
 
     async def run(self, lane: Lane, action: Callable[[], T]) -> T:
         """The action runs to its end even if the task is cancelled."""
-        library = _event_loop.library()
-        future = self.start(lane, action)
-        if library.__name__ == "asyncio":
-            await library.wrap_future(future)
-        else:
-            done, token = library.Event(), library.lowlevel.current_trio_token()
-
-            def wake(_: object) -> None:
-                with suppress(library.RunFinishedError):
-                    token.run_sync_soon(done.set)
-
-            future.add_done_callback(wake)
-            await done.wait()
-        return future.result()
+        return await result_of(self.start(lane, action))
 
     def later(self, delay: float, action: Callable[[], object]) -> None:
         """Runs an action, which must not raise, on the one thread of the timers. It ends with the process."""
         with self._changed:
-            heapq.heappush(self._timers, (time.monotonic() + delay, next(self._order), action))
-            self._changed.notify()
+            heapq.heappush(self._timers, timer := (time.monotonic() + delay, next(self._order), action))
+            if self._timers[0] is timer:
+                self._changed.notify()
             if not self._is_timing:
                 threading.Thread(target=self._keep_time, name="ritenta-timers", daemon=True).start()
                 self._is_timing = True
@@ -88,6 +76,22 @@ class Threads:
                 self._changed.wait(min(wait, threading.TIMEOUT_MAX))
             self._is_timing = bool(self._timers)
             return heapq.heappop(self._timers)[2] if self._timers else None
+
+
+async def result_of(future: Future[T]) -> T:
+    library = _event_loop.library()
+    if library.__name__ == "asyncio":
+        await library.wrap_future(future)
+    else:
+        done, token = library.Event(), library.lowlevel.current_trio_token()
+
+        def wake(_: object) -> None:
+            with suppress(library.RunFinishedError):
+                token.run_sync_soon(done.set)
+
+        future.add_done_callback(wake)
+        await done.wait()
+    return future.result()
 
 
 _all: weakref.WeakSet[Threads] = weakref.WeakSet()

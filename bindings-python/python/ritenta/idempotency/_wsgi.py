@@ -11,9 +11,10 @@ from ritenta import _core
 from ritenta._errors import refuse
 from ritenta._policy_options import Duration
 from ritenta.idempotency import _http
-from ritenta.idempotency._claim import Claim
+from ritenta.idempotency._claim import ActiveClaim, Request, take, terms_of
 from ritenta.idempotency._errors import LeaseLost, Refusal
-from ritenta.idempotency._store import Store, checked_store
+from ritenta.idempotency._results import Reply, Stored, stored_reply
+from ritenta.idempotency._store import Store, backend_of
 
 Environ: TypeAlias = dict[str, Any]
 StartResponse: TypeAlias = Callable[..., Any]
@@ -25,9 +26,10 @@ _RAISED = "ritenta.raised"
 class WsgiIdempotencyMiddleware:
     """Runs each request once for its `Idempotency-Key`, and answers repeats with the stored reply.
 
-    `scope` gets the WSGI environ and says whose key it is, such as the user's id. It returns `None` to let a
-    request pass untouched, as GET, HEAD and OPTIONS always do. The app finds its `Claim` at
-    `request.environ["ritenta.claim"]`, in Flask and in Django. The terms are those of `once`.
+    `scope` gets the WSGI environ and says whose key it is, such as the user's id. If it gives `None`, a request
+    with a key is refused, and one with no key passes untouched, as GET, HEAD and OPTIONS always do. `paths` guards
+    only those paths and what lies under them. The app finds its `Claim` at `request.environ["ritenta.claim"]`, in
+    Flask and in Django. The terms are those of `once`.
     """
 
     def __init__(
@@ -36,22 +38,26 @@ class WsgiIdempotencyMiddleware:
         *,
         store: Store,
         scope: Callable[[Environ], str | None],
+        paths: Iterable[str] | None = None,
         lease: Duration | None = None,
         retention: Duration | None = None,
         renew_for: Duration | None = None,
-        at_most_once: bool = False,
+        at_most_once: bool = True,
     ) -> None:
         if not callable(scope):
             raise refuse("scope", "must be a function that says whose request it is", scope)
-        self._app, self._store, self._scope_of = app, checked_store(store), scope
-        options = {"lease": lease, "retention": retention, "renew_for": renew_for, "at_most_once": at_most_once}
-        self._terms = _core.Terms(options)
+        self._app, self._backend, self._scope_of = app, backend_of(store), scope
+        self._guarded = _http.Guarded(paths)
+        self._terms = terms_of(lease, retention, renew_for, at_most_once)
         _hear_of_exceptions()
 
     def __call__(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
-        if _core.is_safe(environ["REQUEST_METHOD"]) or (owner := self._scope_of(environ)) is None:
+        method, given = environ["REQUEST_METHOD"], environ.get("HTTP_IDEMPOTENCY_KEY")
+        if not self._guarded.includes(method, _text(environ, "SCRIPT_NAME"), _text(environ, "PATH_INFO")):
             return self._app(environ, start_response)
-        if (given := environ.get("HTTP_IDEMPOTENCY_KEY")) is None:
+        if (owner := self._scope_of(environ)) is None:
+            return self._app(environ, start_response) if given is None else _send(start_response, _http.missing_scope())
+        if given is None:
             return _send(start_response, _http.problem("idempotency_key_missing"))
         if (key := _core.parse_key(given.encode("latin-1"))) is None:
             return _send(start_response, _http.problem("idempotency_key_invalid"))
@@ -59,14 +65,14 @@ class WsgiIdempotencyMiddleware:
             return _send(start_response, _http.problem("request_too_large"))
 
         content_type = environ.get("CONTENT_TYPE", "").encode("latin-1")
-        request = _http.Request(environ["REQUEST_METHOD"], _target(environ), content_type, body)
-        claim = Claim(self._store, self._terms, owner, key, next(request.fingerprints()))
         try:
-            stored = claim._take(request.fingerprints)
+            claim = take(
+                self._backend, Request(owner, key, self._terms, body, (method, _target(environ), content_type))
+            )
         except Refusal as error:
             return _send(start_response, _http.refusal(error))
-        if stored is not None:
-            return _send(start_response, _http.replay(stored))
+        if isinstance(claim, Stored):
+            return _send(start_response, _http.replay(claim))
 
         environ.update({"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body)), "ritenta.claim": claim})
         reply = _HeldReply()
@@ -93,7 +99,7 @@ class _HeldReply:
         self._rest: Iterator[bytes] = iter(())
         self._broke: Exception | None = None
 
-    def record(self, app: App, environ: Environ, claim: Claim) -> None:
+    def record(self, app: App, environ: Environ, claim: ActiveClaim) -> None:
         try:
             self._source = app(environ, self._start)
             is_whole = self._read()
@@ -106,7 +112,7 @@ class _HeldReply:
         if status == 500 and (raised := environ.get(_RAISED)) is not None:
             claim._fail(raised)
         else:
-            stored = _http.stored_from(status, self.headers, bytes(self._body) if is_whole else None)
+            stored = stored_reply(status, self.headers, bytes(self._body) if is_whole else None)
             claim._finish(stored, status, work_has_ended=is_whole)
 
     def _start(self, status: str, headers: list[tuple[str, str]], _exc_info: object = None) -> Callable[[bytes], None]:
@@ -176,6 +182,15 @@ def _read_body(environ: Environ) -> bytes | None:
     return bytes(body) if len(body) <= limit else None
 
 
+def _text(environ: Environ, name: str) -> str:
+    """WSGI gives a path's bytes as Latin-1, though some callers give text."""
+    given: str = environ.get(name, "")
+    try:
+        return given.encode("latin-1").decode()
+    except UnicodeError:
+        return given
+
+
 def _target(environ: Environ) -> bytes:
     sent: str = environ.get("RAW_URI") or environ.get("REQUEST_URI") or ""
     decoded = (environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")).encode("latin-1")
@@ -183,6 +198,6 @@ def _target(environ: Environ) -> bytes:
     return f"{path}?{environ.get('QUERY_STRING', '')}".encode("latin-1")
 
 
-def _send(start_response: StartResponse, reply: _http.Reply) -> list[bytes]:
-    start_response(f"{reply.status} {responses.get(reply.status, 'Unknown')}", reply.headers)
+def _send(start_response: StartResponse, reply: Reply) -> list[bytes]:
+    start_response(f"{reply.status} {responses.get(reply.status, 'Unknown')}", list(reply.headers))
     return [reply.body]

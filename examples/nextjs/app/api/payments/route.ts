@@ -5,21 +5,27 @@
 import { Pool } from "pg";
 import { claimOf, idempotent, postgresStore } from "ritenta/idempotency";
 
-const store = postgresStore(new Pool({ connectionString: process.env.DATABASE_URL, connectionTimeoutMillis: 5000 }));
+const store = postgresStore(new Pool({ connectionString: process.env.DATABASE_URL }));
 
 // A header stands in for a session here. Take the customer from something that a client cannot forge.
-const customerOf = (request: Request): string => request.headers.get("x-customer") ?? "guest";
+// A request that names no customer is refused, since guests who shared a scope would see each other's replies.
+const customerOf = (request: Request): string | null => request.headers.get("x-customer");
 
 async function pay(request: Request): Promise<Response> {
+  const claim = claimOf(request, store);
   const cents = (await request.json().catch(() => null))?.cents;
   if (!Number.isSafeInteger(cents) || cents <= 0) {
+    // Nothing was done, so the corrected request may use the same key.
+    claim.release();
     return Response.json({ error: "cents must be a whole number above zero." }, { status: 400 });
   }
   // The charge and the record of its reply are committed together.
-  const database = await claimOf(request, store).transaction();
+  const database = await claim.transaction();
   const insert = "INSERT INTO charges (customer, cents) VALUES ($1, $2) RETURNING id";
-  const { rows } = await database.query(insert, [customerOf(request), cents]);
+  const { rows } = await database.query(insert, [claim.scope, cents]);
   return Response.json({ id: rows[0].id, cents }, { status: 201 });
 }
 
-export const POST = idempotent(pay, { store, scope: customerOf, retention: "24h" });
+// All of the work is in the transaction, so it is safe to run again after a crash. Leave `atMostOnce` out as soon as
+// the route calls a payment provider.
+export const POST = idempotent(pay, { store, scope: customerOf, atMostOnce: false });

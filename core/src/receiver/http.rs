@@ -1,31 +1,12 @@
-//! The limits, answers and schema that the Node and Python receivers share. `docs/formats.md` describes the table.
-
-mod ending;
-mod request;
-
-pub use ending::{Ending, Settlement, begin_pause, finishing_time, store_pause, transaction_time};
-pub use request::{form_without_boundary, request_lines};
+//! The limits of a receiver over HTTP, and the answers that it gives for itself.
 
 use crate::time::{Micros, SECOND};
 
-/// The table's format, stored in each row.
-pub const FORMAT: u32 = 1;
-/// The statements that create the table in SQLite.
-pub const SQLITE_SCHEMA: &str = include_str!("../../../schema/sqlite.sql");
-/// The statements that create the table in PostgreSQL.
-pub const POSTGRES_SCHEMA: &str = include_str!("../../../schema/postgres.sql");
-
-/// The longest scope, in bytes of UTF-8.
-pub const MAX_SCOPE: usize = 1024;
 /// The longest request body that is accepted, in bytes.
 pub const MAX_REQUEST: usize = 1024 * 1024;
 /// The longest result or reply body that is stored, in bytes.
 pub const MAX_RESULT: usize = 1024 * 1024;
-/// The most expired records that one purge deletes.
-pub const PURGE_BATCH: u32 = 500;
-/// A store purges one batch on its first claim and after each this many, so it deletes faster than it adds.
-pub const PURGE_EVERY: u32 = 100;
-/// The wait to ask for when the store is down or a lease was lost.
+/// The wait to ask for when the store is down or a result was not recorded.
 pub const STORE_RETRY_AFTER: Micros = SECOND;
 
 named_enum! {
@@ -47,8 +28,10 @@ named_enum! {
         ResultNotStored = 7 "idempotency_result_not_stored",
         /// The work ran, but its record could not be completed.
         NotRecorded = 8 "idempotency_not_recorded",
-        /// The work began under `atMostOnce` and was not recorded, so it does not run again.
+        /// The work began and was not recorded, so it does not run again.
         OutcomeUnknown = 9 "idempotency_outcome_unknown",
+        /// The request has a key, and the application did not say whose it is.
+        MissingScope = 10 "idempotency_scope_missing",
     }
 }
 
@@ -61,6 +44,9 @@ impl Refusal {
                 (400, "An idempotency key is 1 to 255 printable ASCII characters, bare or in quotes.")
             }
             Self::RequestTooLarge => (413, "The request body is over the limit of 1 MiB."),
+            Self::MissingScope => {
+                (400, "The server cannot tell whose idempotency key this is, so nothing was done.")
+            }
             Self::InProgress => (409, "A request with this idempotency key is still in progress."),
             Self::Mismatch => (422, "This idempotency key was used for a different request."),
             Self::StoreUnavailable => (503, "The idempotency store is unavailable, so nothing was done."),

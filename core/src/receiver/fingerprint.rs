@@ -14,7 +14,7 @@ const ESCAPED: [[&[u8]; 2]; 2] = [[b"\"<>`{}", b"\"<>'"], [b"\"<>`{}^", b"\"<>'"
 ///
 /// A `Request` gives its target as a URL parser left it, and other servers give it as it was sent. So the others
 /// are the target as that parser escapes it, and the targets that it may have been before.
-pub fn request_lines(method: &str, target: &[u8]) -> Vec<Vec<u8>> {
+pub(super) fn request_lines(method: &str, target: &[u8]) -> Vec<Vec<u8>> {
     let (path, query) = target.split_at(target.iter().position(|byte| *byte == b'?').unwrap_or(target.len()));
     let query = if query == b"?" { &[] } else { query };
     let line = |path: &[u8], query: &[u8]| {
@@ -43,7 +43,7 @@ fn unescape(text: &[u8], set: &[u8]) -> Vec<u8> {
 
 /// A multipart body with each boundary replaced by the length of the piece after it, or `None` for any other
 /// body. A client picks a new boundary each time that it sends a form.
-pub fn form_without_boundary(content_type: &[u8], body: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn form_without_boundary(content_type: &[u8], body: &[u8]) -> Option<Vec<u8>> {
     let parameters = after(content_type.trim_ascii(), "multipart/")?.split(|byte| *byte == b';');
     let (_, boundary) =
         parameters.filter_map(|pair| split_once(pair, b'=')).find(|(name, _)| is(name, "boundary"))?;

@@ -1,0 +1,195 @@
+// The loop that carries out the actions of the core's receiver, and what it needs of a database.
+import type { Claim, Machine, Table } from "#receiver";
+import { KeyInProgress, KeyMismatch, LeaseLost, OutcomeUnknown, StoreUnavailable } from "./errors.js";
+
+export type Value = string | number | Uint8Array | null;
+
+export interface Rows {
+  readonly rows?: readonly object[];
+  readonly changed?: number;
+}
+
+export interface Session {
+  /** Runs SQL that has a `?` for each value. It gives rows only if it starts with `SELECT`. */
+  query(sql: string, values: Value[]): Promise<Rows>;
+}
+
+export interface Transaction<Connection> extends Session {
+  readonly connection: Connection;
+  /** Rejects unless it can still commit. A patient probe waits for as long as the work's own statement runs. */
+  probe(isPatient: boolean): Promise<void>;
+  commit(): Promise<void>;
+  /** Does nothing once the transaction has ended, and does not reject. */
+  rollback(): Promise<void>;
+}
+
+export interface Backend<Connection> extends Session {
+  /** What the core remembers about this store. */
+  table(): Table;
+  /** Opens a transaction, which may be ended if it goes for `idleLimit` milliseconds without a probe. */
+  begin(idleLimit: number): Promise<Transaction<Connection>>;
+}
+
+/** What completed work left. `result` is absent if it could not be kept. */
+export interface Result {
+  readonly head?: string | undefined;
+  readonly result?: Uint8Array | undefined;
+  /** Set for a reply. */
+  readonly status?: number | undefined;
+}
+
+/** A failure that a driver has found by itself, with the SQLSTATE that the core knows it by. */
+export class DriverFault {
+  readonly code: string;
+  readonly error: unknown;
+
+  constructor(kind: "unreachable" | "aborted", error: unknown) {
+    this.code = kind === "unreachable" ? "08001" : "25P02";
+    this.error = error;
+  }
+}
+
+type Refused = ["refused", code: string, retryAfter: number, detail: string | undefined];
+export type Outcome =
+  | ["done"]
+  | ["run", claim: Claim, providerKey: string, rerun: boolean]
+  | ["replay", head: string | undefined, result: Uint8Array | undefined]
+  | ["changed", count: number]
+  | ["unknown", page: [scope: string, key: string, providerKey: string, since: number][]];
+
+type Action =
+  | ["query" | "query-in-transaction", sql: string, values: Value[]]
+  | ["begin" | "sleep", milliseconds: number]
+  | ["probe" | "commit" | "rollback"]
+  | ["log-unknown", scope: string, key: string]
+  | ["detach" | "finish", outcome: Outcome | Refused];
+
+/** A longer timer fires at once. */
+export const LONGEST_TIMER = 2 ** 31 - 1;
+
+function errorFor([, code, retryAfter, detail]: Refused, last: unknown): Error {
+  if (code === "idempotency_key_in_use") return new KeyInProgress(retryAfter);
+  if (code === "idempotency_key_mismatch") return new KeyMismatch();
+  if (code === "idempotency_outcome_unknown") return new OutcomeUnknown();
+  const cause = detail === undefined ? last : new Error(detail, { cause: last });
+  return code === "idempotency_not_recorded" ? new LeaseLost({ cause }) : new StoreUnavailable({ cause });
+}
+
+/** Some drivers are set to give a `bigint`. Every number in the table fits in a `number`. */
+const columnsOf = (row: object): unknown[] =>
+  Object.values(row).map((value) => (typeof value === "bigint" ? Number(value) : value));
+
+/** Runs the machines of one claim, or of one call of a store. They share its transaction. */
+export class Driver<Connection> {
+  transaction: Transaction<Connection> | undefined;
+  readonly #backend: Backend<Connection>;
+  #lastError: unknown;
+
+  constructor(backend: Backend<Connection>) {
+    this.#backend = backend;
+  }
+
+  /** Gives the machine's outcome, or rejects with the error for its refusal. */
+  run(machine: Machine): Promise<Outcome> {
+    return new Promise((resolve, reject) => {
+      const give = (outcome: Outcome | Refused): void =>
+        outcome[0] === "refused" ? reject(errorFor(outcome, this.#lastError)) : resolve(outcome);
+      this.#loop(machine, { give, isStopped: false }).catch(reject);
+    });
+  }
+
+  /** Runs a machine that nobody waits for, and gives the function that stops it. */
+  start(machine: Machine): () => void {
+    const task: Task = { isStopped: false };
+    void this.#loop(machine, task);
+    return () => {
+      task.isStopped = true;
+      task.wake?.();
+    };
+  }
+
+  async #loop(machine: Machine, task: Task): Promise<void> {
+    const table = this.#backend.table();
+    let action: Action = machine.succeeded(table, [], 0, performance.now());
+    try {
+      while (action[0] !== "finish") {
+        const answer = await this.#perform(action, task).then(
+          (rows) => ({ rows }),
+          (thrown) => ({ thrown }),
+        );
+        if (task.isStopped) return;
+        if ("rows" in answer) {
+          const { rows = [], changed = 0 } = answer.rows ?? {};
+          action = machine.succeeded(table, rows.map(columnsOf), changed, performance.now());
+        } else {
+          const error = answer.thrown instanceof DriverFault ? answer.thrown.error : answer.thrown;
+          if (task.give) this.#lastError = error;
+          action = machine.failed(
+            table,
+            `${Object(answer.thrown).code}`,
+            `${Object(error).message}`,
+            performance.now(),
+          );
+        }
+      }
+      task.give?.(action[1]);
+    } finally {
+      machine.free();
+    }
+  }
+
+  async #perform(action: Action, task: Task): Promise<Rows | undefined> {
+    switch (action[0]) {
+      case "query":
+        return this.#backend.query(action[1], action[2]);
+      case "query-in-transaction":
+        return this.#open().query(action[1], action[2]);
+      case "begin":
+        this.transaction = await this.#backend.begin(action[1]);
+        break;
+      case "probe":
+        await this.#open().probe(task.give === undefined);
+        break;
+      case "commit":
+        await this.#open().commit();
+        break;
+      case "rollback":
+        await this.transaction?.rollback();
+        this.transaction = undefined;
+        break;
+      case "sleep":
+        await sleep(action[1], task);
+        break;
+      case "log-unknown":
+        console.error(
+          `ritenta event=outcome-unknown scope=${JSON.stringify(action[1])} key=${JSON.stringify(action[2])}`,
+        );
+        break;
+      case "detach":
+        task.give?.(action[1]);
+        task.give = undefined;
+    }
+    return undefined;
+  }
+
+  #open(): Transaction<Connection> {
+    if (this.transaction === undefined) throw new Error("the work has no transaction");
+    return this.transaction;
+  }
+}
+
+interface Task {
+  /** Set while a caller waits for the outcome. */
+  give?: ((outcome: Outcome | Refused) => void) | undefined;
+  isStopped: boolean;
+  wake?: () => void;
+}
+
+/** A sleep that no caller waits for does not keep Node from exiting. */
+function sleep(delay: number, task: Task): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, Math.min(delay, LONGEST_TIMER));
+    if (task.give === undefined) Object(timer).unref?.();
+    task.wake = () => resolve(clearTimeout(timer));
+  });
+}
