@@ -72,7 +72,7 @@ fn docs(sh: &Shell) -> Result<()> {
     blocks.retain(|(page, _)| page != example::TUTORIAL);
     let blocks = serde_json::to_string(&blocks)?;
     let folder = test_folder(sh)?.join("examples");
-    let tests = ["docs", "recipes", "types"].map(|name| folder.join(format!("{name}.test.mjs")));
+    let tests = ["docs", "receiving", "recipes", "types"].map(|name| folder.join(format!("{name}.test.mjs")));
     Ok(node_test(sh, node_24(sh)?.unwrap_or("node".into()))
         .args(tests)
         .env("RITENTA_BLOCKS", blocks)

@@ -7,6 +7,7 @@ import { after, test } from "node:test";
 import { withVirtualClock } from "ritenta/testing";
 import { startDatabase } from "../receiver/stores.mjs";
 import { startFaults, startService } from "../services.mjs";
+import { SHOP_AMBIENT } from "./shop.mjs";
 import { writeModules } from "./typescript.mjs";
 
 /** The names that a block may use without declaring them. */
@@ -14,7 +15,8 @@ const AMBIENT = `
   declare const REDIS_URL: string, rows: number[], upload: (row: number) => Promise<number>;
   declare const url: string, streamUrl: string, geminiUrl: string, body: string, text: string, apiKey: string, DATABASE_URL: string;
   declare function purge(signal?: AbortSignal): Promise<number>;
-  declare function userOf(request: Request): string;`;
+  declare function userOf(request: Request): string;
+  ${SHOP_AMBIENT}`;
 
 const blocks = JSON.parse(process.env.RITENTA_BLOCKS);
 const modules = writeModules(
