@@ -1,6 +1,7 @@
 """An effect outside the database happens once, whatever the store or the caller does."""
 
 import asyncio
+import gc
 import subprocess
 import sys
 import threading
@@ -286,6 +287,17 @@ def test_a_thousand_calls_share_a_few_threads(database):
     asyncio.run(main())
     assert len(counts) == 1000
     assert max(counts) - before <= 31
+
+
+def test_claims_that_have_ended_leave_nothing_behind_however_long_their_lease(store):
+    def objects_after(prefix):
+        for number in range(300):
+            once(store, f"{prefix}{number}", lambda _: None, lease="1h")
+        gc.collect()
+        return len(gc.get_objects())
+
+    before = objects_after("a")
+    assert objects_after("b") - before < 300
 
 
 def crowd(database, store, count, **terms):

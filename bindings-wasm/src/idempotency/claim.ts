@@ -61,14 +61,26 @@ export async function takeKey<Connection>(
   wait = 0,
 ): Promise<Result | ActiveClaim<Connection>> {
   checkAddress(request.scope, request.key);
-  const [driver, owner] = [new Driver(backend), crypto.getRandomValues(new Uint8Array(16))];
-  const outcome = await driver.run(
+  const owner = crypto.getRandomValues(new Uint8Array(16));
+  const outcome = await new Driver(backend).run(
     checked(() => core().wasm.Machine.take(backend.table(), request, terms, owner, wait)),
   );
   if (outcome[0] === "replay") return { head: outcome[1], result: outcome[2] };
   const [, held, key, rerun] = outcome as Extract<typeof outcome, { 0: "run" }>;
-  return new ActiveClaim(driver, held, { scope: request.scope, key, requestKey: request.key, rerun });
+  return new ActiveClaim(new Driver(backend), held, { scope: request.scope, key, requestKey: request.key, rerun });
 }
+
+/**
+ * A claim that is collected can never be ended, as when a handler drops a request whose client has left. Its lease
+ * would otherwise be renewed for as long as the process lives.
+ */
+const dropped =
+  typeof FinalizationRegistry === "undefined"
+    ? undefined
+    : new FinalizationRegistry<[Driver<unknown>, CoreClaim, () => void]>(([driver, held, stopRenewing]) => {
+        stopRenewing();
+        driver.start(held.end(undefined, false, true, driver.transaction !== undefined, false));
+      });
 
 /** @internal One worker's hold on a key, from the start of its work to the end. */
 export class ActiveClaim<Connection> {
@@ -94,6 +106,7 @@ export class ActiveClaim<Connection> {
   /** Renews the lease from now until the work ends. */
   keep(): void {
     this.#stopRenewing = this.#driver.start(this.#held.renew());
+    dropped?.register(this, [this.#driver, this.#held, this.#stopRenewing], this);
   }
 
   /** Says that the error or the reply to come is a framework's timeout, and that the work may still be going on. */
@@ -133,6 +146,7 @@ export class ActiveClaim<Connection> {
 
   async #end(result: Result | undefined): Promise<void> {
     this.#isOver = true;
+    dropped?.unregister(this);
     const storeFailed = await this.#opening?.then(
       () => false,
       () => true,

@@ -2,6 +2,8 @@
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import pg from "pg";
 import { retry, transient } from "ritenta";
 import { claimOf, idempotent, LeaseLost, OutcomeUnknown, once, postgresStore } from "ritenta/idempotency";
@@ -126,6 +128,23 @@ for (const kind of KINDS) {
         [await once(db.store, "resolved", assert.fail), await db.charges("resolved")],
         ["the operator's", 0],
       );
+    });
+
+    test("work that can never end is rolled back and left unknown, and work that only waits keeps its key", async (t) => {
+      t.mock.method(console, "error", () => {});
+      setFlagsFromString("--expose-gc");
+      const collecting = setInterval(runInNewContext("gc"), 20);
+      t.after(() => clearInterval(collecting));
+      assert.equal(await once(db.store, "waiting", () => sleep(200, "done")), "done");
+      await new Promise((began) => {
+        void once(db.store, "dropped", (claim) =>
+          charge(claim)
+            .then(began)
+            .then(() => new Promise(() => {})),
+        );
+      });
+      await assert.rejects(once(db.store, "dropped", assert.fail, { wait: "1m" }), OutcomeUnknown);
+      assert.equal(await db.charges("dropped"), 0);
     });
 
     if (kind === "SQLite") {

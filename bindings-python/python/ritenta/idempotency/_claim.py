@@ -141,6 +141,7 @@ class ActiveClaim(Claim):
                 return
             self._is_over = True
             self._renewal.stop()
+            self._threads.cancel(self._renewal.go_on)
             machine = self._lease.end(
                 stored,
                 status,

@@ -124,19 +124,20 @@ class Task:
     def start(self) -> None:
         """Goes on with nobody waiting for it."""
         self._in_background = True
-        self._driver.backend.later(0, self._go_on)
+        self._driver.backend.later(0, self.go_on)
 
     def start_asleep(self) -> None:
         """`start`, for a machine whose first action is to sleep. Most are stopped before they wake."""
         self._in_background = True
-        self._go_on()
+        self.go_on()
 
     def stop(self) -> None:
         self._is_stopped = True
 
-    def _go_on(self) -> None:
+    def go_on(self) -> None:
+        """This is the action that it gives to the backend's `later`."""
         if self._action[0] != "finish" and isinstance(delay := self.advance(), float):
-            self._driver.backend.later(delay, self._go_on)
+            self._driver.backend.later(delay, self.go_on)
 
     def _perform(self, name: str, *details: Any) -> Rows | None:
         driver = self._driver

@@ -6,6 +6,7 @@ for a lock could take every thread, and leave none for the call that would free 
 
 import heapq
 import itertools
+import math
 import os
 import threading
 import time
@@ -37,6 +38,7 @@ class Threads:
         self._order = itertools.count()
         self._changed = threading.Condition()
         self._is_timing = False
+        self._wakes_at = math.inf
 
     def start(self, lane: Lane, action: Callable[[], T]) -> Future[T]:
         """The future cannot be cancelled."""
@@ -59,12 +61,18 @@ class Threads:
     def later(self, delay: float, action: Callable[[], object]) -> None:
         """Runs an action, which must not raise, on the one thread of the timers. It ends with the process."""
         with self._changed:
-            heapq.heappush(self._timers, timer := (time.monotonic() + delay, next(self._order), action))
-            if self._timers[0] is timer:
+            heapq.heappush(self._timers, (due := time.monotonic() + delay, next(self._order), action))
+            if due < self._wakes_at:
                 self._changed.notify()
             if not self._is_timing:
                 threading.Thread(target=self._keep_time, name="ritenta-timers", daemon=True).start()
                 self._is_timing = True
+
+    def cancel(self, action: Callable[[], object]) -> None:
+        """The thread is left asleep, so a run of short claims does not wake it for each."""
+        with self._changed:
+            self._timers[:] = [timer for timer in self._timers if timer[2] != action]
+            heapq.heapify(self._timers)
 
     def _keep_time(self) -> None:
         while (action := self._next_due()) is not None:
@@ -73,6 +81,7 @@ class Threads:
     def _next_due(self) -> Callable[[], object] | None:
         with self._changed:
             while self._timers and (wait := self._timers[0][0] - time.monotonic()) > 0:
+                self._wakes_at = self._timers[0][0]
                 self._changed.wait(min(wait, threading.TIMEOUT_MAX))
             self._is_timing = bool(self._timers)
             return heapq.heappop(self._timers)[2] if self._timers else None
