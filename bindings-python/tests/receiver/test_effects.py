@@ -158,7 +158,8 @@ def test_work_that_raises_never_runs_again_until_its_key_is_released(store, capl
 
     with pytest.raises(LookupError):
         once(store, "k", work, scope="a\nb")
-    assert caplog.messages == ['ritenta event=outcome-unknown scope="a\\nb" key="k"']
+    [(line, fix)] = [message.split(" fix=") for message in caplog.messages]
+    assert (line, "at_most_once=False" in fix) == ('ritenta event=outcome-unknown scope="a\\nb" key="k"', True)
     for at_most_once in (True, False):
         with pytest.raises(OutcomeUnknown, match=r"claim\.release\(\).*at_most_once=False") as raised:
             once(store, "k", never, scope="a\nb", at_most_once=at_most_once)

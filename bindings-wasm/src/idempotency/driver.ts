@@ -1,6 +1,6 @@
 // The loop that carries out the actions of the core's receiver, and what it needs of a database.
 import type { Claim, Machine, Table } from "#receiver";
-import { KeyInProgress, KeyMismatch, LeaseLost, OutcomeUnknown, StoreUnavailable } from "./errors.js";
+import { KeyInProgress, KeyMismatch, LeaseLost, OutcomeUnknown, StoreUnavailable, UNKNOWN_FIX } from "./errors.js";
 
 export type Value = string | number | Uint8Array | null;
 
@@ -160,11 +160,11 @@ export class Driver<Connection> {
       case "sleep":
         await sleep(action[1], task);
         break;
-      case "log-unknown":
-        console.error(
-          `ritenta event=outcome-unknown scope=${JSON.stringify(action[1])} key=${JSON.stringify(action[2])}`,
-        );
+      case "log-unknown": {
+        const [scope, key, fix] = [action[1], action[2], UNKNOWN_FIX].map((text) => JSON.stringify(text));
+        console.error(`ritenta event=outcome-unknown scope=${scope} key=${key} fix=${fix}`);
         break;
+      }
       case "detach":
         task.give?.(action[1]);
         task.give = undefined;

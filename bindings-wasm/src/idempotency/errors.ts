@@ -28,14 +28,15 @@ export class LeaseLost extends Error {
 }
 brand(LeaseLost, "LeaseLost");
 
+/** @internal */
+export const UNKNOWN_FIX =
+  "Settle the key with store.resolve or store.release. Work that did nothing can call claim.release() before it " +
+  "throws, and work that is safe to repeat can set atMostOnce: false.";
+
 /** The work began and was not recorded. `store.resolve` or `store.release` settles the key. */
 export class OutcomeUnknown extends Error {
   constructor() {
-    super(
-      "the work for this idempotency key may have been done, so it does not run again. Settle the key with " +
-        "store.resolve or store.release. Work that did nothing can call claim.release() before it throws, and " +
-        "work that is safe to repeat can set atMostOnce: false",
-    );
+    super(`the work for this idempotency key may have been done, so it does not run again. ${UNKNOWN_FIX}`);
   }
 }
 brand(OutcomeUnknown, "OutcomeUnknown");

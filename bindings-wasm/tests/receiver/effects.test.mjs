@@ -78,7 +78,10 @@ for (const kind of KINDS) {
         throw new RangeError("declined");
       };
       await assert.rejects(once(db.store, 'a "b"', work), RangeError);
-      assert.deepEqual(logged.mock.calls[0].arguments, ['ritenta event=outcome-unknown scope="" key="a \\"b\\""']);
+      assert.match(
+        logged.mock.calls[0].arguments[0],
+        /^ritenta event=outcome-unknown scope="" key="a \\"b\\"" fix=.*atMostOnce/,
+      );
       for (const atMostOnce of [true, false]) {
         const error = await rejection(once(db.store, 'a "b"', assert.fail, { atMostOnce }));
         assert.deepEqual([error instanceof OutcomeUnknown, transient(error)], [true, false]);

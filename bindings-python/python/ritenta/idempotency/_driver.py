@@ -146,7 +146,7 @@ class Task:
         if name == "begin":
             driver.transaction = driver.backend.begin()
         elif name == "log-unknown":
-            log_error("outcome-unknown", scope=details[0], key=details[1])
+            log_error("outcome-unknown", scope=details[0], key=details[1], fix=OutcomeUnknown._fix)
         elif name in ("query-in-transaction", "probe", "commit", "rollback"):
             with driver.lock:
                 return self._in_transaction(name, *details)

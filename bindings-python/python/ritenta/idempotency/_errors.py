@@ -58,13 +58,13 @@ class OutcomeUnknown(Refusal):
     """The work began and was not recorded. `store.resolve` or `store.release` settles the key."""
 
     _code = "idempotency_outcome_unknown"
+    _fix = (
+        "Settle the key with store.resolve or store.release. Work that did nothing can call claim.release() before it "
+        "raises, and work that is safe to repeat can set at_most_once=False."
+    )
 
     def __str__(self) -> str:
-        return (
-            "The work for this key may have been done, so it does not run again. Settle the key with store.resolve or "
-            "store.release. Work that did nothing can call claim.release() before it raises, and work that is safe "
-            "to repeat can set at_most_once=False."
-        )
+        return f"The work for this key may have been done, so it does not run again. {self._fix}"
 
 
 class TableError(Exception):
