@@ -2,23 +2,12 @@
 // core/src/classify/javascript.rs. A thrown value may be anything, so no getter or proxy can make these throw.
 
 import { isOwn } from "../errors.js";
-import { builtin } from "../platform.js";
+import { timedAborts } from "../platform.js";
 import { isObject, reportOf } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
 
 /** More than any server sends, and few enough for a whole chain to cross into wasm. */
 const MAX_HEADERS = 256;
-
-/** The aborts of requests that had a timeout of Google's SDK. */
-const timedAborts = new WeakSet<object>();
-
-// That SDK reports its timeout as a plain abort, and the fetch of Node 24 empties the stack that would tell the two
-// apart. Only the request shows it, by the header in which the SDK tells the server of the timeout.
-tryTo(() =>
-  builtin<Anything>("node:diagnostics_channel").subscribe("undici:request:error", ({ request, error }: Anything) =>
-    tryTo(() => /x-server-timeout/i.test(`${request.headers}`) && timedAborts.add(error)),
-  ),
-);
 
 // biome-ignore lint/suspicious/noExplicitAny: the shapes are other libraries', and each field is checked as it is read.
 type Anything = any;
