@@ -5,7 +5,8 @@ use ritenta::call;
 use ritenta::classify::diagnosis;
 use ritenta::classify::protocols::{self, Protocol};
 use ritenta::classify::python::{self, Facts};
-use ritenta::{Domain, Failure, Kind};
+use ritenta::classify::sdk::{self, Sender};
+use ritenta::{Domain, Failure, Kind, Reason, SECOND};
 
 use crate::convert::{micros, seconds, unix_now, variant};
 use crate::guarded::Guarded;
@@ -44,6 +45,25 @@ impl Reply {
     fn header(&self, name: &[u8], value: &[u8]) {
         self.0.lock().header(name, value);
     }
+
+    /// What a request shows of the SDK that sent it: "plain", "first", "again" or "unmarked".
+    #[staticmethod]
+    fn sender_of(count: &str, user_agent: &str, url: &str) -> &'static str {
+        match Sender::of(count, user_agent, url) {
+            Sender::Plain => "plain",
+            Sender::First => "first",
+            Sender::Again => "again",
+            Sender::Unmarked => "unmarked",
+        }
+    }
+
+    #[staticmethod]
+    fn is_final_for_sdk(reason: &str) -> bool {
+        Reason::from_name(reason).is_some_and(sdk::is_final)
+    }
+
+    #[classattr]
+    const SDK_MEMORY: u64 = sdk::MEMORY / SECOND;
 
     fn wants_body(&self) -> bool {
         self.0.lock().wants_body()
@@ -93,6 +113,10 @@ impl Finding {
     /// The same, where an earlier request of the attempt may have been accepted.
     fn with_doubt(&self) -> Self {
         Self(call::Finding { doubt: true, ..self.0 })
+    }
+
+    fn judge_returned(&self, method: &str) -> Option<bool> {
+        self.0.judge_returned(method)
     }
 
     fn is_transient(&self) -> bool {

@@ -4,9 +4,12 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyList, PyString};
 use ritenta::host::Dialect;
-use ritenta::stream::{self, Signal, View};
+use ritenta::stream::{self, Handover, Head, Patience, Signal, View};
 
+use crate::convert::{micros, seconds, unix_now, variant};
+use crate::diagnosis::Finding;
 use crate::guarded::Guarded;
+use crate::policy::Policy;
 
 /// An item of a stream, or a part of one: a dictionary, or an object whose attributes are in snake case.
 struct Item<'py>(Bound<'py, PyAny>);
@@ -84,18 +87,31 @@ pub struct Scanner(Guarded<stream::Scanner>);
 
 #[pymethods]
 impl Scanner {
-    /// The most of a body other than an event stream that counts as part of an attempt.
-    #[classattr]
-    const BODY_LIMIT: usize = stream::BODY_LIMIT;
-
     #[new]
-    fn new() -> Self {
-        Self(Guarded::default())
+    fn new(content_type: &str, has_length: bool, is_encoded: bool, check_end: bool) -> Self {
+        Self(Guarded::new(stream::Scanner::new(Head { content_type, has_length, is_encoded }, check_end)))
     }
 
     #[staticmethod]
-    fn reads(content_type: &str) -> bool {
-        stream::is_event_stream(content_type)
+    fn handover_at_headers(content_type: &str, has_length: bool, asks_for_stream: bool) -> &'static str {
+        Head { content_type, has_length, is_encoded: false }.handover(asks_for_stream).name()
+    }
+
+    /// The seconds that one read may take, that all may take together, and that a stream may lie unread.
+    #[staticmethod]
+    fn patience(policy: &Policy, handover: &str, elapsed: f64) -> PyResult<(f64, f64, f64)> {
+        let handover = variant("handover", handover, Handover::ALL, Handover::name)?;
+        let Patience { silence, total, unread } =
+            Patience::of(&policy.0, handover, micros("elapsed", elapsed)?);
+        Ok((silence.map_or(f64::INFINITY, seconds), total.map_or(f64::INFINITY, seconds), seconds(unread)))
+    }
+
+    fn handover(&self) -> &'static str {
+        self.0.lock().handover().name()
+    }
+
+    fn failure(&self) -> Option<Finding> {
+        self.0.lock().failure(unix_now()).map(Finding)
     }
 
     /// This and `finish` say whether the stream is still sound.

@@ -19,12 +19,14 @@ from ritenta._call import nesting
 from ritenta._call.attempt import Attempt
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
+from ritenta._call.futures import is_future
 from ritenta._call.loops import Work, beginning_with, loop, loop_async, next_attempt
 from ritenta._call.nesting import Scope
 from ritenta._call.operations import is_async, likely_async_code, refuse_uncallable
 from ritenta._call.options import Fallback, On, RetryOptions, Until
 from ritenta._call.plan import Plan, checked_function
 from ritenta._call.verdicts import is_coroutine
+from ritenta._classify.responses import has_failed_status, is_response
 from ritenta._errors import PolicyError
 from ritenta._policy.checks import checked_key
 from ritenta._records import Report
@@ -64,14 +66,25 @@ def retry(
     **options: Unpack[RetryOptions],
 ) -> FallbackRetrier[F]: ...
 def retry(
-    *, on: On, until: Until | None = None, fallback: Fallback | None = None, **options: Unpack[RetryOptions]
+    *bare: object,
+    on: Any = ...,
+    until: Until | None = None,
+    fallback: Fallback | None = None,
+    **options: Unpack[RetryOptions],
 ) -> Retrier:
     """Retries a function, sync or async. Use the result as a decorator, or through its `call`, `run` or `stream`.
 
     `on` says which errors are retried: exception types, `ritenta.transient`, a predicate that returns a bool or a
     `Failure`, or a list of these in which `None` passes to the next. `until` retries until the result passes.
     `fallback(error, report)` gives the result of a run that stops. Without one, the last error is raised as it was.
+
+    A function that returns an HTTP response with a temporary failure has failed, and the last response is returned.
     """
+    if bare or on is ...:
+        raise TypeError(
+            "retry must be told which errors to retry: write @ritenta.retry(on=ritenta.transient), "
+            "or name their types, as in @ritenta.retry(on=ConnectionError)"
+        )
     return (Retrier if fallback is None else FallbackRetrier)(Plan(on, options, until, fallback))
 
 
@@ -84,7 +97,7 @@ class Retrier:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._is_plain = plan.objects is None and plan.until is None and plan.on_success is None
-        # The type of the last result that was not a coroutine. A result of the same type needs no check.
+        # The type of the last result that could not be a failure. A result of the same type needs no check.
         self._plain_type: type = type(None)
 
     def __reduce__(self) -> tuple[type[Retrier], tuple[Plan]]:
@@ -117,9 +130,11 @@ class Retrier:
             if type(result) is not self._plain_type:
                 if is_coroutine(result):
                     return self._go_on_async(function, beginning_with(result, _work(function, args, kwargs)))  # type: ignore[return-value]
+                if _needs_driver(result):
+                    return self._go_on(function, start, scope, beginning_with(result, _work(function, args, kwargs)))  # type: ignore[no-any-return]
                 if isinstance(result, GeneratorType | AsyncGeneratorType):
                     is_async(function)
-                else:
+                elif not is_response(result):
                     self._plain_type = type(result)
             scope.is_over = True
             if self._plan.name is not None:
@@ -186,6 +201,9 @@ class Retrier:
         driver = self._driver(function, key)
         return await loop_async(driver, work_of(driver))
 
+    def _go_on(self, function: object, start: float, scope: Scope, work: Work) -> Any:
+        return loop(Driver(self._plan, function, start, first=scope), work)
+
     async def _go_on_async(self, function: object, work: Work) -> Any:
         return await loop_async(Driver(self._plan, function), work)
 
@@ -211,7 +229,12 @@ class Retrier:
                 if type(result) is not plain_type:
                     if is_coroutine(result):
                         return self._go_on_async(function, beginning_with(result, _work(function, args, kwargs)))
-                    plain_type = type(result)
+                    if _needs_driver(result):
+                        return self._go_on(
+                            function, start, scope, beginning_with(result, _work(function, args, kwargs))
+                        )
+                    if not is_response(result):
+                        plain_type = type(result)
                 scope.is_over = True
                 if is_named:
                     self._log_success(function, start)
@@ -224,11 +247,13 @@ class Retrier:
 
     def _wrap_async(self, function: Callable[..., Any]) -> Callable[..., Any]:
         plan, clock, is_named = self._plan, self._plan.clock, self._plan.name is not None
+        plain_type: type = type(None)
 
         async def driven(*args: Any, **kwargs: Any) -> Any:
             return await loop_async(Driver(plan, function), _work(function, args, kwargs))
 
         async def plain(*args: Any, **kwargs: Any) -> Any:
+            nonlocal plain_type
             if nesting.current.get() is not None:
                 return await driven(*args, **kwargs)
             now = clock.now
@@ -239,10 +264,15 @@ class Retrier:
             except Exception as error:
                 driver, first = self._after_failure(function, start, scope, error)
             else:
-                scope.is_over = True
-                if is_named:
-                    self._log_success(function, start)
-                return result
+                if type(result) is not plain_type and not is_response(result):
+                    plain_type = type(result)
+                if type(result) is plain_type or not has_failed_status(result):
+                    scope.is_over = True
+                    if is_named:
+                        self._log_success(function, start)
+                    return result
+                driver, first = self._begun_at(function, start, scope)
+                first.result = result
             finally:
                 try:  # noqa: SIM105 - `suppress` would cost more than the rest of the call.
                     nesting.current.reset(token)
@@ -321,6 +351,11 @@ class FallbackRetrier(Retrier, Generic[F]):
         @overload
         def run(self, function: Callable[[Attempt], R], /, *, idempotency_key: str | None = None) -> R | F: ...
         def run(self, function: Any, /, *, idempotency_key: str | None = None) -> Any: ...
+
+
+def _needs_driver(result: object) -> bool:
+    """Whether a first result may yet turn out to be a failure."""
+    return is_future(result) or has_failed_status(result)
 
 
 def _work(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:

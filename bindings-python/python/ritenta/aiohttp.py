@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
+import math
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import aiohttp
 
-from ritenta import _core
+from ritenta import _core, _event_loop
 from ritenta._call.flight import Flight
-from ritenta._call.loops import loop_async
+from ritenta._call.loops import catch_up, loop_async
 from ritenta._call.operations import Place
 from ritenta._call.options import Fallback, On, RetryOptions, Until
 from ritenta._classify import notes
@@ -94,7 +97,13 @@ class _AiohttpExchange(Exchange):
         body = request.body
         # A stream has no size. Asking for the size of a file that cannot seek marks it as consumed.
         replayable = not isinstance(body, aiohttp.Payload) or (body.size is not None and not body.consumed)
-        super().__init__(call.plan, Place("aiohttp", request.url.raw_authority), request, replayable=replayable)
+        super().__init__(
+            call.plan,
+            Place("aiohttp", request.url.raw_authority),
+            request,
+            aiohttp_internals.body_of(request),
+            replayable=replayable,
+        )
         self.call.set_request(call.plan.idempotent, call.method, call.has_key)
 
     async def attempt(self, flight: Flight) -> aiohttp.ClientResponse:
@@ -109,7 +118,43 @@ class _AiohttpExchange(Exchange):
             self.read_body(flight, reply, await _read_ahead(response))
         if flight.outlives_release:
             flight.release = None  # A response that has all arrived has given its connection back already.
+        gate = self.gate_for(flight, self.request.method, response.headers, asks_for_stream=True)
+        if gate is not None and response.connection is not None:
+            self._follow(flight, response, gate.handover())
         return response
+
+    def _follow(self, flight: Flight, response: aiohttp.ClientResponse, handover: str) -> None:
+        """aiohttp reads the body by itself, so it is given the limit on silence, and tells us of the end."""
+        silence, _, unread = _core.Scanner.patience(self.plan.policy, handover, 0)
+        if silence != math.inf:
+            aiohttp_internals.limit_silence(response, silence)
+        if self.follows(handover):
+            flight.is_streaming = True
+            self._ending = _event_loop.spawn(partial(self._await_end, flight, response, unread))
+
+    async def _await_end(self, flight: Flight, response: aiohttp.ClientResponse, unread: float) -> None:
+        """Ends the call when the stream gives its connection back, or has lain unread for too long."""
+        released, seen = asyncio.Event(), -1
+        if response.connection is not None:
+            response.connection.add_callback(released.set)
+        while response.connection is not None and not released.is_set():
+            taken = aiohttp_internals.bytes_taken(response)
+            if taken == seen and not aiohttp_internals.is_being_read(response):
+                break
+            seen = taken
+            with suppress(TimeoutError), Timeout(unread):
+                await released.wait()
+        while self.ending is None:
+            await asyncio.sleep(0.01)  # A hook is still at work, so the stream has not been handed over.
+        if self.ending == "deliver":
+            flight.release = None
+            self.record(flight, True)
+            self.advance()
+            self.close()
+            await catch_up(self)
+
+    def add_headers(self, response: Any, headers: dict[str, str]) -> None:
+        """aiohttp's headers cannot be changed, so an SDK above makes its tries, of one attempt each."""
 
     def passes(self, result: Any) -> Any:
         # A redirect is on the way to the result, so `until` is not asked about it.

@@ -14,7 +14,7 @@ from ritenta._call.loops import loop, loop_async
 from ritenta._call.operations import Place
 from ritenta._call.options import Fallback, On, RetryOptions, Until
 from ritenta._http import httpx_internals
-from ritenta._http.decoding import decoded
+from ritenta._http.decoding import Decoding, decoded
 from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan
 from ritenta._http.httpx_streams import (
     AsyncDelivered,
@@ -22,10 +22,9 @@ from ritenta._http.httpx_streams import (
     Delivered,
     PutBack,
     as_stream,
-    decoding,
     file_positions,
 )
-from ritenta._stream.gates import gate_for
+from ritenta._stream.gates import BytesGate, Gate
 from ritenta._stream.sources import AsyncSource, Source
 from ritenta._stream.watchdog import severing
 
@@ -52,6 +51,7 @@ def with_retries(
     fallback: Fallback | None = None,
     idempotency_key: bool = False,
     wait_for: Literal["headers", "content"] = "headers",
+    check_end: bool = True,
     **options: Unpack[RetryOptions],
 ) -> _ClientT:
     """Makes a `Client` or an `AsyncClient` retry its requests, and returns it.
@@ -59,9 +59,10 @@ def with_retries(
     Each attempt goes through the client's own `send`, so its TLS context, limits, mounts, proxies, auth and event
     hooks all apply. A run that stops on a reply returns that response. Calling this again replaces the options.
 
-    With `wait_for="content"`, an attempt lasts until an event stream's first content, or the end of any other body.
+    With `wait_for="content"`, an attempt lasts until a stream's first content, or the end of any other body. With
+    `check_end=False` beside it, a stream may end anywhere.
     """
-    plan = HttpPlan(on, until, fallback, idempotency_key, options, wait_for)
+    plan = HttpPlan(on, until, fallback, idempotency_key, options, wait_for, check_end)
     library, is_async = _library_of(client)
     if not is_async:
         plan.refuse_hedger("use an httpx.AsyncClient")
@@ -117,7 +118,7 @@ class _HttpxExchange(Exchange):
             self.request.headers = request.headers.copy()
             self.request.headers[KEY_HEADER] = key
         self.positions = file_positions(library, request.stream)
-        super().__init__(plan, Place("httpx", request.url.netloc), request, replayable=self.positions is not None)
+        super().__init__(plan, Place("httpx", request.url.netloc), request, body, replayable=self.positions is not None)
         self.call.set_request(plan.idempotent, request.method, has_key or key is not None)
         # Two attempts at once would read one file from under each other.
         self.may_hedge = not self.positions
@@ -143,6 +144,14 @@ class _HttpxExchange(Exchange):
             return None
         return reply
 
+    def gate_of(self, flight: Flight, response: Any) -> Gate | None:
+        if response.is_stream_consumed:
+            return None
+        return self.gate_for(flight, self.request.method, response.headers, asks_for_stream=self.stream)
+
+    def decoding(self, response: Any, gate: Gate) -> Decoding:
+        return Decoding(response.headers, gate, partial(self.library.DecodingError, request=self.request))
+
     def reads_whole(self, flight: Flight) -> bool:
         """Whether to read the body as part of the attempt, for a caller who has not asked for a stream."""
         return not self.stream and not flight.is_streaming and (flight.reply is None or flight.outlives_release)
@@ -156,11 +165,8 @@ class _SyncExchange(_HttpxExchange):
             response = self._send_within(flight.timeout)
             flight.release = partial(_close, flight, response)
             reply = self.head_of(flight, response)
-            if self.awaits_content(flight, self.request.method) and not response.is_stream_consumed:
-                body, gate = decoding(self.library, response), gate_for(response.headers.get("content-type", ""))
-                source = Source(self, flight, gate, body.iter_bytes(), body.close, severing(response))
-                source.prime(began)
-                response.stream = as_stream(Delivered, self.library.SyncByteStream)(source)
+            if reply is None:
+                self._pass_body(flight, response, began)
         except Exception as error:
             self.note_error(flight, error)
             raise
@@ -168,10 +174,24 @@ class _SyncExchange(_HttpxExchange):
         if reply is not None:
             stream = response.stream = as_stream(PutBack, self.library.SyncByteStream)(response)
             self.read_body(flight, reply, decoded(stream.ahead.fetch(), response.headers.get("content-encoding", "")))
+            self._pass_body(flight, response, began)
         if self.reads_whole(flight):
             response.read()
             flight.outlives_release = True
         return response
+
+    def _pass_body(self, flight: Flight, response: Any, began: float) -> None:
+        """Reads as much of the body as belongs to the attempt, and puts the rest under its limits."""
+        if (gate := self.gate_of(flight, response)) is None:
+            return
+        sent, release = response.stream, flight.release
+        chunks = self.decoding(response, gate).chunks(sent) if isinstance(gate, BytesGate) else iter(sent)
+        source = Source(self, flight, gate, chunks, sent.close, severing(response))
+        source.prime(began)
+        response.stream = as_stream(Delivered, self.library.SyncByteStream)(source)
+        self.read_gate(flight, gate)
+        if not flight.is_streaming:
+            flight.release, source.stall_error = release, partial(self.library.ReadTimeout, request=self.request)
 
     def _send_within(self, timeout: float | None) -> Any:
         """Holds each phase up to the response's headers to the timeout. Sync code has no way to limit their sum."""
@@ -201,11 +221,8 @@ class _AsyncExchange(_HttpxExchange):
                 response = await self.send(self.request)
                 flight.release = partial(_close_async, flight, response)
                 reply = self.head_of(flight, response)
-                if self.awaits_content(flight, self.request.method) and not response.is_stream_consumed:
-                    body, gate = decoding(self.library, response), gate_for(response.headers.get("content-type", ""))
-                    source = AsyncSource(self, flight, gate, body.aiter_bytes(), body.aclose)
-                    await source.prime()
-                    response.stream = as_stream(AsyncDelivered, self.library.AsyncByteStream)(source)
+                if reply is None:
+                    await self._pass_body(flight, response)
         except Exception as error:
             self.note_error(flight, error)
             raise
@@ -214,10 +231,23 @@ class _AsyncExchange(_HttpxExchange):
             stream = response.stream = as_stream(AsyncPutBack, self.library.AsyncByteStream)(response)
             sent = await stream.ahead.fetch()
             self.read_body(flight, reply, decoded(sent, response.headers.get("content-encoding", "")))
+            await self._pass_body(flight, response)
         if self.reads_whole(flight):
             await response.aread()
             flight.outlives_release = True
         return response
+
+    async def _pass_body(self, flight: Flight, response: Any) -> None:
+        if (gate := self.gate_of(flight, response)) is None:
+            return
+        sent, release = response.stream, flight.release
+        chunks = self.decoding(response, gate).async_chunks(sent) if isinstance(gate, BytesGate) else aiter(sent)
+        source = AsyncSource(self, flight, gate, chunks, sent.aclose)
+        await source.prime()
+        response.stream = as_stream(AsyncDelivered, self.library.AsyncByteStream)(source)
+        self.read_gate(flight, gate)
+        if not flight.is_streaming:
+            flight.release, source.stall_error = release, partial(self.library.ReadTimeout, request=self.request)
 
 
 def _close(flight: Flight, response: Any) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import io
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -19,10 +19,10 @@ from ritenta._call.loops import loop
 from ritenta._call.operations import Place
 from ritenta._call.options import Fallback, On, RetryOptions, Until
 from ritenta._http import urllib3_internals
-from ritenta._http.decoding import decoded
+from ritenta._http.decoding import Decoding, decoded
 from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan
 from ritenta._http.prefetch import Prefetch
-from ritenta._stream.gates import gate_for
+from ritenta._stream.gates import BytesGate, Gate
 from ritenta._stream.sources import Source
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ def with_retries(
     fallback: Fallback | None = None,
     idempotency_key: bool = False,
     wait_for: Literal["headers", "content"] = "headers",
+    check_end: bool = True,
     **options: Unpack[RetryOptions],
 ) -> _SessionT:
     """Makes a session retry its requests, and returns it.
@@ -53,9 +54,10 @@ def with_retries(
     Each attempt goes through the session's own `send`, so its adapters, TLS settings, proxies and hooks all apply.
     A run that stops on a reply returns that response. Calling this again replaces the options.
 
-    With `wait_for="content"`, an attempt lasts until an event stream's first content, or the end of any other body.
+    With `wait_for="content"`, an attempt lasts until a stream's first content, or the end of any other body. With
+    `check_end=False` beside it, a stream may end anywhere.
     """
-    plan = HttpPlan(on, until, fallback, idempotency_key, options, wait_for)
+    plan = HttpPlan(on, until, fallback, idempotency_key, options, wait_for, check_end)
     plan.refuse_hedger("use an httpx.AsyncClient")
     if not isinstance(session, requests.Session):
         raise TypeError(f"with_retries needs a requests.Session (got {type(session).__name__})")
@@ -103,7 +105,7 @@ class _RequestsExchange(Exchange):
             with suppress(AttributeError, OSError):
                 self.position = body.tell() if body.seekable() else None
         place = Place("requests", urlsplit(request.url or "").netloc)
-        super().__init__(plan, place, request, replayable=replayable or self.position is not None)
+        super().__init__(plan, place, request, body, replayable=replayable or self.position is not None)
         self.call.set_request(plan.idempotent, method, KEY_HEADER in self.request.headers)
 
     def attempt(
@@ -126,26 +128,32 @@ class _RequestsExchange(Exchange):
             with suppress(OSError):
                 socket.settimeout(own[1])  # The attempt's timeout ends at the headers.
 
+        sever = getattr(response.raw, "shutdown", None)
         if (reply := self.read_head(flight, response.status_code, response.headers)) is not None:
             self.read_body(flight, reply, _read_ahead(response))
-        elif self.awaits_content(flight, self.request.method) and _is_unread(response):
-            self._await_content(flight, response, began)
+        gate = self.gate_for(flight, self.request.method, response.headers, asks_for_stream=self.stream)
+        if gate is not None and _is_unread(response):
+            self._pass_body(flight, response, gate, sever, began)
         if not self.stream and not flight.is_streaming and (flight.reply is None or flight.outlives_release):
             _ = response.content
             flight.outlives_release = True
         return response
 
-    def _await_content(self, flight: Flight, response: requests.Response, began: float) -> None:
-        raw, gate = response.raw, gate_for(response.headers.get("content-type", ""))
-        source = Source(self, flight, gate, _chunks(raw), partial(_close_raw, raw), raw.shutdown)
+    def _pass_body(self, flight: Flight, response: requests.Response, gate: Gate, sever: Any, began: float) -> None:
+        """Reads as much of the body as belongs to the attempt, and puts the rest under its limits."""
+        raw, release, chunks = response.raw, flight.release, _chunks(response.raw)
+        if isinstance(gate, BytesGate):
+            chunks = Decoding(response.headers, gate, requests.exceptions.ContentDecodingError).chunks(chunks)
+        source = Source(self, flight, gate, chunks, partial(_close_raw, raw), sever)
         try:
             source.prime(began)
         except TimeoutError as error:
             # Code that uses requests catches its timeouts, not the built-in one.
             raise requests.ReadTimeout(error, request=self.request) from error
-        if response.headers.pop("content-encoding", None) is not None:
-            response.headers.pop("content-length", None)
-        response.raw = _Body(source.deliver(), source.close)
+        response.raw = _with_body(raw, response.headers, _Body(source.deliver(), source.close))
+        self.read_gate(flight, gate)
+        if not flight.is_streaming:
+            flight.release, source.stall_error = release, partial(requests.ReadTimeout, request=self.request)
 
 
 def _close(flight: Flight, response: requests.Response) -> None:
@@ -165,11 +173,9 @@ def _is_unread(response: requests.Response) -> bool:
 
 
 def _chunks(raw: Any) -> Iterator[bytes]:
-    """The decoded body as it arrives, with the errors that `iter_content` would raise."""
+    """The body as it arrives, with the errors that `iter_content` would raise."""
     try:
-        yield from iter(lambda: raw.read1(_CHUNK, decode_content=True), b"")
-    except urllib3.exceptions.DecodeError as error:
-        raise requests.exceptions.ContentDecodingError(error) from error
+        yield from iter(lambda: raw.read1(_CHUNK, decode_content=False), b"")
     except urllib3.exceptions.ProtocolError as error:
         raise requests.exceptions.ChunkedEncodingError(error) from error
     except urllib3.exceptions.HTTPError as error:
@@ -192,9 +198,26 @@ def _read_ahead(response: requests.Response) -> bytes | None:
         return response.content
     raw: Any = response.raw
     ahead = Prefetch(iter(lambda: raw.read1(_CHUNK, decode_content=False), b""))
-    response.raw = urllib3.HTTPResponse(
-        _Body(iter(ahead), partial(_close_read_ahead, raw, ahead)),
-        headers=raw.headers,
+    response.raw = _with_body(raw, raw.headers, _Body(iter(ahead), partial(_close_read_ahead, raw, ahead)))
+    return decoded(ahead.fetch(), raw.headers.get("content-encoding", ""))
+
+
+class _Arriving(urllib3.HTTPResponse):
+    """urllib3 would wait to fill each chunk, and so hold the events of a stream back."""
+
+    def stream(self, amt: int | None = _CHUNK, decode_content: bool | None = None) -> Generator[bytes]:
+        yield from iter(lambda: self.read1(amt or _CHUNK, decode_content=decode_content), b"")
+
+    @contextmanager
+    def _error_catcher(self) -> Generator[None]:
+        """The errors of the body are already those that the caller expects, and urllib3 would wrap them again."""
+        yield
+
+
+def _with_body(raw: Any, headers: Any, body: _Body) -> urllib3.HTTPResponse:
+    return _Arriving(
+        body,
+        headers=headers,
         status=raw.status,
         version=raw.version,
         reason=raw.reason,
@@ -203,7 +226,6 @@ def _read_ahead(response: requests.Response) -> bytes | None:
         enforce_content_length=False,
         original_response=urllib3_internals.original_of(raw),
     )
-    return decoded(ahead.fetch(), raw.headers.get("content-encoding", ""))
 
 
 def _close_read_ahead(raw: Any, ahead: Prefetch) -> None:
@@ -228,6 +250,8 @@ class _Body(io.RawIOBase):
     def read(self, size: int | None = -1, /) -> bytes:
         # `iter_content(None)` asks for whatever comes next.
         return super().read(_CHUNK if size is None else size) or b""
+
+    read1 = read
 
     def readinto(self, buffer: Any) -> int:
         self._rest = self._rest or memoryview(next(self._chunks, b""))

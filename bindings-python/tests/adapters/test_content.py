@@ -3,10 +3,13 @@
 import asyncio
 import gc
 import gzip
+import json
 import threading
 import time
 import tracemalloc
+import zlib
 
+import aiohttp
 import brotli
 import httpx
 import pytest
@@ -185,3 +188,94 @@ def test_an_adapter_refuses_what_it_cannot_do():
         for option, value in (("hedger", ritenta.Hedger()), ("targets", ritenta.Targets(["a"]))):
             with pytest.raises(ritenta.PolicyError, match=option):
                 adapt(**{option: value})
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_200_that_is_only_an_error_is_retried_and_the_last_one_is_returned(waiting, faults, stream):
+    error = {"error": {"code": 429}}
+    script = faults.script({"json": error}, {"json": [{"candidates": []}, error]}, {"json": error})
+    answer = waiting(max_attempts=3).request("POST", script.url, stream=stream)
+    assert (json.loads(answer.read()), answer.report.kind, answer.report.attempts) == (error, "throttled", 3)
+
+
+def test_a_compressed_body_that_is_cut_short_has_failed(waiting):
+    cut = gzip.compress(bytes(range(256)) * 9)[:-30]
+    with answering(200, {"Content-Encoding": "gzip"}, cut) as url, pytest.raises(StreamError) as raised:
+        waiting(max_attempts=2).request("GET", url)
+    assert report_of(raised.value).attempts == 2
+
+
+@pytest.mark.parametrize("encoding", ["gzip, gzip", "br", "deflate"])
+def test_a_body_that_unpacks_to_a_huge_one_is_passed_on_in_pieces(waiting, encoding):
+    pack = {"gzip": gzip.compress, "br": lambda data: brotli.compress(data, quality=5), "deflate": zlib.compress}
+    body = bytes(60_000_000)
+    for name in encoding.split(", "):
+        body = pack[name](body)
+    with answering(200, {"Content-Encoding": encoding}, body) as url:
+        client = waiting()
+        tracemalloc.start()
+        answer = client.request("GET", url, stream=True)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert (len(answer.read()), peak < 20_000_000) == (60_000_000, True)
+
+
+@pytest.mark.parametrize("stream", ["chat", "ollama"])
+def test_a_stream_with_no_content_type_is_known_as_one(waiting, faults, stream):
+    reply = {"stream": stream, "headers": {"content-type": ""}}
+    script = faults.script(reply | {"fail": "error"}, reply | {"fail": "stall", "after": 1})
+    assert waiting().request("GET", script.url, stream=True).report.attempts == 2
+
+
+def test_with_check_end_off_a_stream_may_end_anywhere(waiting, faults):
+    script = faults.script({"stream": "chat", "fail": "end", "after": 1})
+    assert b"Hello" in waiting(check_end=False).request("GET", script.url).read()
+
+
+@pytest.mark.parametrize(
+    "reply", [{"fault": "stall"}, {"status": 404, "fault": "stall"}, {"status": 500, "fault": "stall"}]
+)
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_deadline_ends_a_body_that_stalls_with_the_clients_own_timeout(connect, faults, reply, stream):
+    client, script = connect(deadline=1.2, max_attempts=1), faults.script(reply)
+    with pytest.raises(Exception) as raised:  # noqa: PT011
+        client.request("GET", script.url, stream=stream).read()
+    assert "Timeout" in type(raised.value).__name__
+
+
+def test_a_deadline_ends_a_body_that_trickles(connect, faults):
+    if connect.kind == "Aiohttp":
+        pytest.skip("the session's own total timeout ends it")
+    with pytest.raises(Exception, match="longer than its call allows"):
+        connect(deadline=1).request("GET", faults.script({"size": 100, "trickleMs": 500}).url)
+
+
+def test_an_event_stream_holds_its_place_without_wait_for(connect, faults):
+    pacer = Pacer(concurrency=1)
+    answer = connect(pacer=pacer).request("GET", faults.script({"stream": "chat", "fail": "stall"}).url, stream=True)
+    assert answer.status == 200
+    with pytest.raises(ritenta.RetryError):
+        ritenta.retry(on=OSError, pacer=pacer, deadline=0.2).call(int)
+
+
+@pytest.mark.parametrize("wait_for", ["headers", "content"])
+def test_a_stream_that_nobody_reads_gives_its_place_back_and_can_still_be_read(connect, faults, wait_for):
+    options = {"pacer": Pacer(concurrency=1), "idle_timeout": 0.5}
+    if connect.kind == "Aiohttp":
+        pytest.skip("its event loop runs only during a request")
+    script = faults.script({"stream": "chat", "gapMs": 50})
+    unread = connect(wait_for=wait_for, **options).request("GET", script.url, stream=True)
+    assert connect(**options).request("GET", faults.script().url).read() == b"ok"
+    assert b"[DONE]" in unread.read()
+
+
+def test_aiohttp_gives_a_streams_place_back_when_it_is_read_closed_or_left_unread(faults):
+    async def main():
+        retrying = ritenta.aiohttp.middleware(pacer=Pacer(concurrency=1), idle_timeout=0.5)
+        async with aiohttp.ClientSession(middlewares=[retrying]) as session:
+            await (await session.get(faults.script({"stream": "chat", "gapMs": 20}).url)).read()
+            (await session.get(faults.script({"stream": "chat", "fail": "stall"}).url)).close()
+            async with session.get(faults.script({"stream": "chat", "repeat": 99_999}).url):
+                return await (await session.get(faults.script().url)).read()
+
+    assert asyncio.run(main()) == b"ok"

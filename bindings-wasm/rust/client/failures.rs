@@ -1,10 +1,12 @@
 //! Judging errors, replies and codes.
 
 use js_sys::{Array, Object, Reflect};
+use ritenta::Reason;
 use ritenta::call::route;
 use ritenta::classify::diagnosis::MAX_CAUSES;
 use ritenta::classify::javascript;
-use ritenta::{Domain, Kind, Reply, WaitSource, stream};
+use ritenta::classify::sdk::{self, Sender};
+use ritenta::{Domain, Kind, Reply, WaitSource};
 use wasm_bindgen::prelude::*;
 
 use crate::finding::{export, import, not_among};
@@ -22,7 +24,7 @@ pub fn constants() -> Result<Object, JsValue> {
         ("maxCauses", MAX_CAUSES.into()),
         ("bodyLimit", Reply::BODY_LIMIT.into()),
         ("bodyTimeout", millis(Some(Reply::BODY_TIMEOUT))),
-        ("wholeBodyLimit", stream::BODY_LIMIT.into()),
+        ("sdkMemory", millis(Some(sdk::MEMORY))),
         ("sources", sources.into()),
     ] {
         Reflect::set(&constants, &name.into(), &value)?;
@@ -60,6 +62,17 @@ pub fn classify_code(domain: &JsValue, code: &str) -> Result<JsValue, JsValue> {
 #[wasm_bindgen]
 pub fn status_fails(status: u16) -> bool {
     Reply::new(status).failure(0).is_some()
+}
+
+/// Gives the number of the `Sender`.
+#[wasm_bindgen]
+pub fn sender_of(count: &str, user_agent: &str, url: &str) -> u8 {
+    Sender::of(count, user_agent, url) as u8
+}
+
+#[wasm_bindgen]
+pub fn is_final_for_sdk(reason: &str) -> bool {
+    Reason::from_name(reason).is_some_and(sdk::is_final)
 }
 
 #[wasm_bindgen]

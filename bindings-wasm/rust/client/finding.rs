@@ -79,6 +79,11 @@ pub fn classification(found: &JsValue) -> JsValue {
 }
 
 #[wasm_bindgen]
+pub fn judge_returned(found: &JsValue, method: &str) -> Option<bool> {
+    import(found).judge_returned(method)
+}
+
+#[wasm_bindgen]
 pub fn is_transient(found: &JsValue) -> bool {
     import(found).is_transient()
 }

@@ -1,11 +1,11 @@
 //! Following a stream in the progress register, or in the scanner register.
 
 use js_sys::{Array, ArrayBuffer, Object, Reflect};
-use ritenta::stream::{self, Progress, Scanner, Signal, View};
+use ritenta::stream::{self, Handover, Head, Patience, Progress, Scanner, Signal, View};
 use wasm_bindgen::prelude::*;
 
 use crate::registers::{bytes_of, registers};
-use crate::values::{list, text};
+use crate::values::{list, millis};
 use crate::{finding, micros};
 
 /// An item of an SDK's stream. A getter that throws counts as an absent field.
@@ -63,26 +63,30 @@ pub fn reported_failure(event: &str, unix_now: f64) -> JsValue {
     finding::export(stream::reported_failure(event.as_bytes(), micros(unix_now)))
 }
 
+/// Gives the name of the `Handover` that a reply's headers alone show.
 #[wasm_bindgen]
-pub fn is_event_stream(content_type: &str) -> bool {
-    stream::is_event_stream(content_type)
+pub fn handover_at_headers(content_type: &str, has_length: bool) -> String {
+    Head { content_type, has_length, is_encoded: false }.handover(false).name().into()
+}
+
+/// Gives `[silence, total, unread]` under the policy in the register.
+#[wasm_bindgen]
+pub fn patience(handover: &str, elapsed: f64) -> JsValue {
+    let handover = Handover::from_name(handover).unwrap_or(Handover::Content);
+    let Patience { silence, total, unread } = Patience::of(&registers().policy, handover, micros(elapsed));
+    list(&[millis(silence), millis(total), millis(Some(unread))])
 }
 
 #[wasm_bindgen]
-pub fn scanner_reset() {
-    registers().scanner = Scanner::default();
+pub fn scanner_reset(content_type: &str, has_length: bool, is_encoded: bool, check_end: bool) {
+    registers().scanner = Scanner::new(Head { content_type, has_length, is_encoded }, check_end);
 }
 
-/// Says whether the stream has failed.
+/// Reads the next bytes, or with none, the end. Says whether the body has failed.
 #[wasm_bindgen]
-pub fn scanner_feed(bytes: &[u8]) -> bool {
-    registers().scanner.feed(bytes) == Signal::Error
-}
-
-/// Says whether the stream has failed.
-#[wasm_bindgen]
-pub fn scanner_finish() -> bool {
-    registers().scanner.finish() == Signal::Error
+pub fn scanner_feed(bytes: Option<Box<[u8]>>) -> bool {
+    let scanner = &mut registers().scanner;
+    Signal::Error == if let Some(bytes) = bytes { scanner.feed(&bytes) } else { scanner.finish() }
 }
 
 #[wasm_bindgen]
@@ -91,15 +95,16 @@ pub fn scanner_is_committed() -> bool {
 }
 
 #[wasm_bindgen]
+pub fn scanner_handover() -> String {
+    registers().scanner.handover().name().into()
+}
+
+#[wasm_bindgen]
 pub fn scanner_held() -> usize {
     registers().scanner.held()
 }
 
-/// Gives the finding, and the text of the error event if there was one.
 #[wasm_bindgen]
-pub fn scanner_failure(unix_now: f64) -> JsValue {
-    let scanner = &registers().scanner;
-    let body = scanner.error_body();
-    let found = finding::export(scanner.failure(micros(unix_now)).unwrap_or_default());
-    list(&[found, text(body.as_deref().map(String::from_utf8_lossy).as_deref())])
+pub fn scanner_error_body() -> Option<String> {
+    registers().scanner.error_body().map(|body| String::from_utf8_lossy(&body).into())
 }

@@ -1,16 +1,7 @@
 // What `createFetch` and `retryStream` add to the loop.
 import type { Examination } from "../classify/classify.js";
 import type { LazyAttempt } from "./attempt.js";
-
-/** How a stream that has been handed to the caller stays in touch with its call. */
-export interface Lifeline {
-  /** Settles as one read from the source does. If that fails, stalls or is cancelled, the call ends, and this rejects. */
-  read<T>(reading: () => PromiseLike<T>): Promise<T>;
-  /** Ends the call with an error that the stream reported, and rejects with it. */
-  fail(error: unknown): Promise<never>;
-  /** Ends the call because the stream is whole, or its consumer has left. */
-  end(isWhole: boolean): Promise<void>;
-}
+import type { Delivery } from "./delivery.js";
 
 export interface Adapter<Result> {
   /** The operation's name in events, unless the caller gave one. */
@@ -21,10 +12,10 @@ export interface Adapter<Result> {
   discard(result: Result): unknown;
   /** Whether any of its results can be a stream. */
   readonly streams: boolean;
-  /** Whether this result is a stream that has just given its first content. */
+  /** Whether this result is a stream that the call must follow to its end. */
   isStream(result: Result): boolean;
   /** Connects such a result to its call, before the caller gets it. */
-  deliver(result: Result, lifeline: Lifeline): void;
+  deliver(result: Result, delivery: Delivery): void;
   readonly http?: HttpAdapter<Result>;
 }
 

@@ -2,6 +2,7 @@
 import { choose } from "../classify/choose.js";
 import { type Examination, examineWithBody } from "../classify/classify.js";
 import { headerPairs } from "../classify/describe.js";
+import { examineResponse, isFailedResponse, type Returned } from "../classify/responses.js";
 import { RetryError } from "../errors.js";
 import { core } from "../wasm/instance.js";
 import { orAbort, throwIfAborted } from "./abort.js";
@@ -14,6 +15,10 @@ import type { Last, Witness } from "./witness.js";
 
 export class Judge<Result> {
   last: Last | undefined;
+  /** Whether the function returned a response whose request must not be repeated. */
+  isUnsafe = false;
+  /** The failed response that the function returned last, which stays readable until another attempt has ended. */
+  #returned: Returned | undefined;
   readonly #machine: Machine;
   readonly #witness: Witness;
   readonly #options: LoopOptions<Result, unknown>;
@@ -37,17 +42,18 @@ export class Judge<Result> {
   /** Gives a promise only if there is something to wait for, since a success should cost little. */
   result(flight: Flight<Result>, result: Result, hasRival: boolean): Promise<void> | undefined {
     const [http, { until, pacer }, number] = [this.#adapter?.http, this.#options, flight.attempt.attempt];
-    this.last = { value: result, threw: false };
+    this.#keep({ value: result, threw: false });
     LazyAttempt.keepSignalWith(flight.attempt, result);
     if (http && pacer) this.#machine.reported(number, headerPairs(http.headers(result)));
     if (http?.isFailure(result)) return this.#reply(flight, http, result, hasRival);
     const isStream = this.#adapter?.isStream(result);
     if (until && !isStream) return this.#poll(number, result, until);
+    if (!this.#adapter && isFailedResponse(result)) return this.#response(flight, result);
     return void this.#machine.handle(isStream ? Event.Content : Event.Succeeded, number);
   }
 
   async error(flight: Flight<Result>, error: unknown): Promise<void> {
-    this.last = { value: error, threw: true };
+    this.#keep({ value: error, threw: true });
     throwIfAborted(this.#signal);
     if (!flight.timedOut) {
       const examined = examineWithBody(error);
@@ -62,7 +68,7 @@ export class Judge<Result> {
   /** Puts the report on the last error or reply of a call that gives up. A call that has neither gets an error of its own. */
   sign(): void {
     const http = this.#adapter?.http;
-    if (this.last === undefined || !(this.last.threw || http)) {
+    if (this.last === undefined || !(this.last.threw || http || this.#returned)) {
       const { attempts, reason = "cancelled" } = this.#machine.report();
       const what = attempts > 0 ? `until turned down ${attempts} results` : "no attempt was made";
       const value = new RetryError(reason, `${what}, and the run stopped (${reason})`, this.last?.value);
@@ -74,6 +80,28 @@ export class Judge<Result> {
 
   get #signal(): AbortSignal | undefined {
     return this.#options.signal ?? undefined;
+  }
+
+  #keep(last: Last): void {
+    if (this.#returned !== last.value) this.#returned?.body?.cancel?.().catch(() => {});
+    this.#returned = undefined;
+    this.last = last;
+  }
+
+  async #response(flight: Flight<Result>, response: Returned): Promise<void> {
+    const failed = await orAbort(examineResponse(response), this.#signal);
+    if (!failed) return this.#machine.handle(Event.Succeeded, flight.attempt.attempt);
+    this.#returned = response;
+    this.isUnsafe ||= failed[1];
+    await this.#fail(flight, failed[0], async (rule) => {
+      try {
+        return await rule(response);
+      } catch (error) {
+        // A rule that was written for errors may trip over a response, and so has no answer for it.
+        if (error instanceof TypeError) return undefined;
+        throw error;
+      }
+    });
   }
 
   async #poll(

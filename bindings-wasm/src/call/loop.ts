@@ -125,17 +125,18 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   #describe(seed: bigint | undefined): void {
     const [http, first] = [this.#adapter?.http, this.#first];
     const hasKey = http?.hasKey ?? (first !== undefined && LazyAttempt.hasKey(first));
-    const hasUnsafeInner = this.#flights.some(({ scope }) => scope.hasUnsafeInner(http === undefined));
+    const hasUnsafeInner =
+      this.#judge.isUnsafe || this.#flights.some(({ scope }) => scope.hasUnsafeInner(http === undefined));
     const declared = this.#options.idempotent ?? undefined;
     this.#machine.prepare(declared, http?.isIdempotentByMethod, hasKey, this.#nesting.isMarked, hasUnsafeInner, seed);
   }
 
-  /** Takes over from a first attempt that was made without the loop, and threw. */
-  runAfter(first: LazyAttempt, scope: AttemptScope, error: unknown): Promise<Result | Fallback> {
+  /** Takes over from a first attempt that was made without the loop, and failed. */
+  runAfter(first: LazyAttempt, scope: AttemptScope, outcome: Promise<Result>): Promise<Result | Fallback> {
     this.#machine.poll();
     this.#first = first;
     const flight = new Flight<Result>(this, scope, 1, first, undefined, false);
-    flight.outcome = Promise.reject(error);
+    flight.outcome = outcome;
     this.#flights = [flight];
     return this.run();
   }
@@ -324,10 +325,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
       return result;
     }
     const close = (reason: unknown): void => flight.abort(reason, (each) => this.#adapter?.discard(each));
-    this.#adapter?.deliver(
-      result,
-      new Delivery(this.#machine.time, this.signal, close, (ending) => this.#endStream(flight, ending)),
-    );
+    this.#adapter?.deliver(result, new Delivery(close, this.signal, (ending) => this.#endStream(flight, ending)));
     return result;
   }
 

@@ -1,3 +1,4 @@
+import { isFailedResponse } from "../classify/responses.js";
 import type { Target, TargetOf } from "../limits/targets.js";
 import type { Rules } from "../policy/rules.js";
 import { registry } from "../registry.js";
@@ -25,7 +26,8 @@ function isPlain(options: LoopOptions<never, unknown>, rules: Rules): boolean {
 
 /**
  * Calls `operation` until it succeeds or the policy stops the run. The last error is then rethrown itself, and
- * `reportOf(error)` says why. Bad options reject before the first call.
+ * `reportOf(error)` says why. An HTTP response with a temporary failure counts as one, and the last is returned.
+ * Bad options reject before the first call.
  */
 export function retry<Result, Fallback = never, Entry extends string | Target = never, Text extends string = string>(
   operation: (attempt: FullAttempt<TargetOf<Entry>>) => Result | PromiseLike<Result>,
@@ -47,17 +49,18 @@ export function retry<Result, Fallback = never, Entry extends string | Target = 
   const first = new LazyAttempt(1, options.idempotencyKey);
   const doubts = registry.unseenDoubts;
   const scope = registry.scope && new AttemptScope(newRun(undefined, options.idempotent));
-  const goOn = (error: unknown): Promise<Result | Fallback> => {
+  const goOn = (outcome: Promise<Result>): Promise<Result | Fallback> => {
     const own = scope ?? new AttemptScope(newRun(undefined, options.idempotent), doubts);
-    return new Loop(call, settings, rules, undefined, start, own).runAfter(first, own, error);
+    return new Loop(call, settings, rules, undefined, start, own).runAfter(first, own, outcome);
   };
+  const fail = (error: unknown): Promise<Result | Fallback> => goOn(Promise.reject(error));
   try {
-    if (scope === undefined) return Promise.resolve(call(first)).then(undefined, goOn);
-    return Promise.resolve(scope.enter(() => call(first))).then((result) => {
-      scope.run.isOver = true;
+    return Promise.resolve(scope ? scope.enter(() => call(first)) : call(first)).then((result) => {
+      if (isFailedResponse(result)) return goOn(Promise.resolve(result));
+      if (scope) scope.run.isOver = true;
       return result;
-    }, goOn);
+    }, fail);
   } catch (error) {
-    return goOn(error);
+    return fail(error);
   }
 }

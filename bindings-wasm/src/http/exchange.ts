@@ -1,14 +1,26 @@
 // The attempts of one request: sending each, and reading what its response says about another.
 
 import { keepWith } from "../call/abort.js";
-import type { Adapter, HttpAdapter, Lifeline } from "../call/adapter.js";
+import type { Adapter, HttpAdapter } from "../call/adapter.js";
 import { LazyAttempt } from "../call/attempt.js";
+import { Delivery, type Patience, patienceFor } from "../call/delivery.js";
 import { type Examination, examineReply } from "../classify/classify.js";
+import type { Rules } from "../policy/rules.js";
+import { holdsPlace } from "../stream/retry-stream.js";
 import { core } from "../wasm/instance.js";
-import { EventStream } from "./content.js";
+import { Incoming } from "./incoming.js";
 import type { Outgoing } from "./outgoing.js";
 import { cloneOf, close, peek, showAsFetched } from "./peek.js";
 import { canSeeRedirects, isRedirect, redirectOf } from "./redirect.js";
+
+/** The options of `createFetch` that bear on one exchange. */
+interface Options {
+  readonly idempotent?: boolean | undefined;
+  readonly waitFor?: string | undefined;
+  readonly checkEnd?: boolean | undefined;
+  readonly pacer?: unknown;
+  readonly until?: unknown;
+}
 
 export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   readonly name = "fetch";
@@ -23,14 +35,22 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   readonly #redirected = new Set<LazyAttempt>();
   /** The bodies of failed responses that have been looked for. */
   readonly #bodies = new WeakMap<Response, Promise<Uint8Array | undefined>>();
-  readonly #eventStreams = new WeakMap<Response, EventStream>();
+  /** The streams whose call lasts until they end. */
+  readonly #followed = new Map<Response, [Incoming, Patience]>();
+  /** The bodies that hold nothing but an error, under a good status. */
+  readonly #onlyErrors = new Map<Response, string>();
+  readonly #options: Options;
+  readonly #rules: Rules;
+  readonly #began = performance.now();
 
-  constructor(send: typeof fetch, request: Outgoing, idempotent: boolean | undefined, waitsForContent: boolean) {
+  constructor(send: typeof fetch, request: Outgoing, options: Options, rules: Rules) {
+    this.#options = options;
+    this.#rules = rules;
     this.#fetch = send;
     this.#request = request;
-    this.streams = waitsForContent;
+    this.streams = options.waitFor === "content";
     this.isIdempotentByMethod = request.isIdempotentByMethod;
-    const isRepeatable = idempotent ?? (this.isIdempotentByMethod || request.hasKey);
+    const isRepeatable = options.idempotent ?? (this.isIdempotentByMethod || request.hasKey);
     if (isRepeatable || !request.followsRedirects) this.#redirects = "harmless";
     else this.#redirects = canSeeRedirects(request) ? "watched" : "unseen";
     if (this.#redirects === "watched") request.stopAtRedirects();
@@ -58,7 +78,8 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
     const response = await this.#exchange(attempt, isRetry);
     // A signal that follows two others must live for as long as the body that it can abort.
     if (response.body && LazyAttempt.isAbortable(attempt)) keepWith(response.body, attempt.signal);
-    return this.streams && !this.isFailure(response) ? this.#content(response) : response;
+    // The body of node-fetch is no web stream, and is left alone.
+    return typeof response.body?.getReader === "function" ? this.#receive(response) : response;
   }
 
   async #exchange(attempt: LazyAttempt, isRetry: boolean): Promise<Response> {
@@ -79,17 +100,23 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
     });
   }
 
-  /** Reads as much of the body as belongs to the attempt. */
-  async #content(response: Response): Promise<Response> {
-    const { wasm, wholeBodyLimit } = core();
-    if (response.body && wasm.is_event_stream(response.headers.get("content-type") ?? "")) {
-      const stream = new EventStream(response.body);
-      const shown = await stream.begin(response);
-      this.#eventStreams.set(shown, stream);
-      return shown;
-    }
-    await peek(response, wholeBodyLimit);
-    return response;
+  /** Reads as much of the body as belongs to the attempt, and puts the rest under its limits. */
+  async #receive(response: Response): Promise<Response> {
+    const { waitFor, checkEnd, pacer, until } = this.#options;
+    const [incoming, isFailure] = [new Incoming(response), this.isFailure(response)];
+    const awaitsContent = waitFor === "content" && !isFailure;
+    if (awaitsContent) await incoming.awaitContent(checkEnd !== false);
+    const { handover } = incoming;
+    const patience = patienceFor(this.#rules, handover, performance.now() - this.#began);
+    const isFollowed = awaitsContent ? handover !== "body" : handover === "stream" && !isFailure && pacer && !until;
+    if (!awaitsContent && !isFollowed && (patience[0] ?? patience[1]) === undefined) return response;
+
+    const shown = incoming.shown();
+    // Until the call hands a stream over, or for good if it is no stream, the body has only its own limits.
+    incoming.delivery = new Delivery(() => incoming.close()).limit(patience, false);
+    if (isFollowed) this.#followed.set(shown, [incoming, patience]);
+    if (incoming.onlyError !== undefined) this.#onlyErrors.set(shown, incoming.onlyError);
+    return shown;
   }
 
   wasRedirected(attempt: LazyAttempt): boolean {
@@ -97,21 +124,22 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   }
 
   isStream(response: Response): boolean {
-    return this.#eventStreams.has(response);
+    return this.#followed.has(response);
   }
 
-  deliver(response: Response, lifeline: Lifeline): void {
-    (this.#eventStreams.get(response) as EventStream).lifeline = lifeline;
+  deliver(response: Response, delivery: Delivery): void {
+    const [incoming, patience] = this.#followed.get(response) as [Incoming, Patience];
+    incoming.delivery = delivery.limit(patience, holdsPlace(this.#options));
   }
 
   discard(response: Response): void {
-    const stream = this.#eventStreams.get(response);
-    if (stream) stream.close();
+    const [incoming] = this.#followed.get(response) ?? [];
+    if (incoming) incoming.close();
     else close(response.body);
   }
 
-  isFailure({ status }: Response): boolean {
-    return core().wasm.status_fails(status);
+  isFailure(response: Response): boolean {
+    return core().wasm.status_fails(response.status) || this.#onlyErrors.has(response);
   }
 
   headers(response: Response): object {
@@ -119,7 +147,8 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   }
 
   async examine(response: Response): Promise<Examination> {
-    const { status, headers } = response;
+    const [{ status, headers }, onlyError] = [response, this.#onlyErrors.get(response)];
+    if (onlyError) return { found: core().wasm.reported_failure(onlyError, Date.now()), status, chain: [response] };
     const body = core().wasm.wants_body(status) ? await this.#peek(response) : undefined;
     return { found: examineReply(status, headers, body) ?? core().wasm.unanswered(), status, chain: [response] };
   }

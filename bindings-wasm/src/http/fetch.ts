@@ -1,12 +1,13 @@
 import { either } from "../call/abort.js";
 import type { Cost } from "../call/attempt.js";
-import { type Check, FUNCTION, isFunction, RETRY_CHECKS, readOptions } from "../call/checks.js";
+import { BOOLEAN, type Check, FUNCTION, isFunction, RETRY_CHECKS, readOptions } from "../call/checks.js";
 import { Loop } from "../call/loop.js";
 import { useScopes } from "../call/nesting.js";
 import type { Durations, RunOptions } from "../call/options.js";
 import { compileRules, withRules } from "../policy/rules.js";
 import { Exchange } from "./exchange.js";
 import { Outgoing } from "./outgoing.js";
+import { SdkTries } from "./sdk.js";
 
 /**
  * `on`, `fallback` and the hooks are given a failed `Response` where there is no error. `until` sees the others.
@@ -18,8 +19,10 @@ export interface FetchOptions<Thrown = unknown>
   idempotencyKey?: boolean | undefined;
   /** The fetch to call, such as undici's. By default, whatever the global one is at the time of each request. */
   fetch?: typeof fetch | ((url: string, init: never) => PromiseLike<{ readonly status: number }>) | undefined;
-  /** Where an attempt ends. With `"content"`, at an event stream's first content, or when any other body is whole. */
+  /** Where an attempt ends. With `"content"`, at a stream's first content, or when any other body is whole. */
   waitFor?: "headers" | "content" | undefined;
+  /** With `false`, a stream under `waitFor: "content"` may end anywhere, even before its closing event. */
+  checkEnd?: boolean | undefined;
   /** What each attempt uses of the pacer's `limits`. A function is given a copy of the request, which it may read. */
   cost?: Cost | ((request: Request) => Cost | PromiseLike<Cost>) | undefined;
 }
@@ -29,6 +32,7 @@ const [isCost] = RETRY_CHECKS.get("cost") as Check;
 const FETCH_CHECKS = new Map<string, Check>([
   ...RETRY_CHECKS,
   ["fetch", FUNCTION],
+  ["checkEnd", BOOLEAN],
   ["waitFor", [(value) => value === "headers" || value === "content", 'must be "headers" or "content"']],
   [
     "cost",
@@ -51,7 +55,7 @@ export function createFetch<Thrown = unknown, Text extends string = string>(
   const rules = readOptions(options, FETCH_CHECKS);
   const { cost, ...settings } = options as FetchOptions;
   useScopes();
-  const original = globalThis.fetch;
+  const [original, sdkTries] = [globalThis.fetch, new SdkTries()];
 
   async function retryingFetch(input: RequestInfo | URL, init?: RequestInit): Promise<Response> {
     // It may itself have been made the global fetch.
@@ -59,14 +63,17 @@ export function createFetch<Thrown = unknown, Text extends string = string>(
       (settings.fetch as typeof fetch | undefined) ??
       (globalThis.fetch === retryingFetch ? original : globalThis.fetch);
     const request = new Outgoing(input, init, settings.idempotencyKey === true);
-    const exchange = new Exchange(send, request, settings.idempotent ?? undefined, settings.waitFor === "content");
+    const exchange = new Exchange(send, request, settings, rules);
     const run = {
       ...settings,
       signal: either(settings.signal ?? undefined, request.signal),
       cost: typeof cost === "function" ? await cost(await request.copy()) : cost,
     };
-    const own = request.isReplayable ? rules : compileRules(() => withRules(rules).policy_with_one_attempt());
-    return await new Loop((attempt) => exchange.send(attempt), run, own, exchange).run();
+    return await sdkTries.send(request, (isAgain) => {
+      const own =
+        request.isReplayable && !isAgain ? rules : compileRules(() => withRules(rules).policy_with_one_attempt());
+      return new Loop((attempt) => exchange.send(attempt), run, own, exchange).run();
+    });
   }
   return retryingFetch;
 }

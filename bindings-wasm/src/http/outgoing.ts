@@ -110,16 +110,28 @@ export class Outgoing {
     return new Headers(this.#init?.headers ?? this.#request?.headers);
   }
 
+  /** One header, whose name is given in lower case, or an empty text. */
+  header(wanted: string): string {
+    const headers = this.#init?.headers ?? this.#request?.headers ?? {};
+    if (typeof (headers as Headers).get === "function") return (headers as Headers).get(wanted) ?? "";
+    for (const name in headers) {
+      if (name.length === wanted.length && name.toLowerCase() === wanted) return `${Reflect.get(headers, name)}`;
+    }
+    return "";
+  }
+
+  /** Equal for two tries of one request. */
+  summary(): string {
+    const body = this.#init?.body;
+    return `${core().wasm.digest(`${this.method} ${this.url}`, new TextEncoder().encode(typeof body === "string" ? body : ""))}`;
+  }
+
   get hasKey(): boolean {
     return this.addsKey || this.#hasOwnKey;
   }
 
   get #hasOwnKey(): boolean {
-    const headers = this.#init?.headers ?? this.#request?.headers;
-    if (!headers) return false;
-    if (typeof (headers as Headers).has === "function") return (headers as Headers).has(KEY_HEADER);
-    for (const name in headers) if (name.length === KEY_HEADER.length && name.toLowerCase() === KEY_HEADER) return true;
-    return false;
+    return this.header(KEY_HEADER) !== "";
   }
 
   /** Does what must be done once, before the first attempt. Gives a promise only if there is a body to read. */

@@ -53,10 +53,18 @@ export function joined(chunks: readonly Uint8Array[]): Uint8Array<ArrayBuffer> {
   return bytes;
 }
 
+/** A response like this one, with another body, and headers that can be changed. */
+export function withBody(response: Response, body: BodyInit | null): Response {
+  const { url, redirected, type, status, statusText, headers } = response;
+  // Fetch accepts a status or a reason that the constructor does not.
+  const made = new Response(body, { status: Math.min(status, 599), headers });
+  return showAsFetched(made, { url, redirected, type, status, statusText });
+}
+
 /** Gives a response, and its clones, the read-only fields that fetch would have set. */
 export function showAsFetched(
   response: Response,
-  fields: Partial<Pick<Response, "url" | "redirected" | "type">>,
+  fields: Partial<Pick<Response, "url" | "redirected" | "type" | "status" | "statusText">>,
 ): Response {
   const clone = response.clone.bind(response);
   const all = Object.entries({ ...fields, clone: () => showAsFetched(clone(), fields) });

@@ -1,9 +1,10 @@
 // `retryStream`: an attempt lasts until the stream's first content, and nothing after that is ever repeated.
 
 import { onAbort } from "../call/abort.js";
-import type { Adapter, Lifeline } from "../call/adapter.js";
+import type { Adapter } from "../call/adapter.js";
 import type { Attempt, FullAttempt } from "../call/attempt.js";
 import { BOOLEAN, type Check, FUNCTION, RETRY_CHECKS, readOptions } from "../call/checks.js";
+import { type Delivery, patienceFor } from "../call/delivery.js";
 import { Loop } from "../call/loop.js";
 import type { Durations, LoopOptions, RetryOptions } from "../call/options.js";
 import { foundAs } from "../classify/classify.js";
@@ -63,9 +64,16 @@ export const reportedError = (body: string): StreamError =>
 export const endedEarly = (): StreamError =>
   foundAs(new StreamError("The stream ended before its closing event"), core().wasm.unanswered());
 
+/** @internal Whether a stream keeps other calls waiting for as long as its call lasts. */
+export const holdsPlace = ({
+  pacer,
+  breaker,
+  targets,
+}: { [Name in "pacer" | "breaker" | "targets"]?: unknown }): boolean => (pacer ?? breaker ?? targets) != null;
+
 /** One attempt's stream. It is read up to its first content, and is then the caller's iterator. */
 class Items<Item> implements AsyncIterableIterator<Item> {
-  lifeline: Lifeline | undefined;
+  delivery: Delivery | undefined;
   readonly #source: Source<Item>;
   readonly #iterator: AsyncIterator<Item>;
   readonly #isContent: StreamOptions<Item>["isContent"];
@@ -118,7 +126,7 @@ class Items<Item> implements AsyncIterableIterator<Item> {
 
   async return(): Promise<IteratorResult<Item>> {
     this.#isOver = true;
-    await this.lifeline?.end(false);
+    await this.delivery?.end(false);
     return { done: true, value: undefined };
   }
 
@@ -127,20 +135,20 @@ class Items<Item> implements AsyncIterableIterator<Item> {
   }
 
   async #step(): Promise<IteratorResult<Item>> {
-    const lifeline = this.lifeline;
-    if (this.#isOver || !lifeline) return { done: true, value: undefined };
+    const delivery = this.delivery;
+    if (this.#isOver || !delivery) return { done: true, value: undefined };
     if (this.#held.length > 0) return { done: false, value: this.#held.shift() as Item };
     try {
-      const step = await lifeline.read(() => Promise.resolve(this.#iterator.next()));
+      const step = await delivery.read(() => Promise.resolve(this.#iterator.next()));
       if (!step.done) this.#read(step.value, undefined);
-      else if (this.#loaded().progress_finish()) await lifeline.end(true);
+      else if (this.#loaded().progress_finish()) await delivery.end(true);
       else throw endedEarly();
       this.#isOver ||= step.done === true;
       return step;
     } catch (error) {
       if (this.#isOver) return { done: true, value: undefined };
       this.#isOver = true;
-      return lifeline.fail(error);
+      return delivery.fail(error);
     }
   }
 
@@ -173,8 +181,8 @@ export async function retryStream<Item, Entry extends string | Target = never, T
     identity: () => Function.prototype.toString.call(open),
     discard: (items) => items.close(),
     isStream: () => true,
-    deliver(items, lifeline) {
-      items.lifeline = lifeline;
+    deliver(items, delivery) {
+      items.delivery = delivery.limit(patienceFor(rules, "content"), holdsPlace(options));
     },
   };
   const operation = async (attempt: Attempt): Promise<Items<Item>> =>

@@ -1,6 +1,7 @@
 // The wasm module, instantiated on first use.
 import * as wasm from "#client";
 import { compile, loader } from "#loader";
+import { watchTimedAborts } from "../platform.js";
 import type { WaitSource } from "../policy/option-types.js";
 import { registry } from "../registry.js";
 import { Register } from "./register.js";
@@ -10,8 +11,8 @@ interface Constants {
   /** How much of an error's body is read, and for how long. */
   readonly bodyLimit: number;
   readonly bodyTimeout: number;
-  /** How much of a body is part of its attempt under `waitFor: "content"`. */
-  readonly wholeBodyLimit: number;
+  /** How long a request that was given up on is remembered, in case an SDK sends it again. */
+  readonly sdkMemory: number;
   /** The sources of waits, by their numbers. */
   readonly sources: readonly WaitSource[];
 }
@@ -22,6 +23,7 @@ type Name =
 function instantiate() {
   wasm.initSync({ module: compile() });
   registry.loader = loader;
+  if (loader === "inline") watchTimedAborts();
   const [memory, outputAddress, places]: [WebAssembly.Memory, number, [Name, number, number][]] = wasm.layout();
   const entries = places.map(([name, address, size]) => [name, new Register(memory, address, size)]);
   let numbers = new Float64Array(0);

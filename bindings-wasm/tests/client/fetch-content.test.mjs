@@ -1,9 +1,11 @@
 // `createFetch` over real sockets: waiting for content, hedging, costs, and what a route answers.
 import assert from "node:assert/strict";
+import { createServer } from "node:http";
 import { after, test } from "node:test";
+import { gzipSync } from "node:zlib";
 import { createFetch, Hedger, Pacer, reportOf, toResponse } from "ritenta";
 import { eventually, rejection } from "../operations.mjs";
-import { startFaults } from "../services.mjs";
+import { listen, startFaults } from "../services.mjs";
 
 const faults = await startFaults();
 after(faults.stop);
@@ -103,3 +105,83 @@ test("toResponse gives a status and a wait, and nothing of the upstream's body",
     assert.deepEqual(Object.keys(await answer.json()), ["status", "title"]);
   }
 });
+
+test("a 200 that is only an error is retried, and the last one is returned with its report", async () => {
+  const json = { error: { code: 429, message: "Slow down." } };
+  const script = await faults.replies({ json }, { json: [{ candidates: [] }, json] }, { json });
+  const response = await waiting({ maxAttempts: 3 })(script.url, { method: "POST" });
+  assert.deepEqual(
+    [await response.json(), reportOf(response).kind, reportOf(response).attempts],
+    [json, "throttled", 3],
+  );
+});
+
+test("compressed JSON that is cut short is fetched again", async (t) => {
+  const [rows, lengths] = [Array.from({ length: 999 }, (_, row) => row), [500, undefined]];
+  const headers = { "content-type": "application/json", "content-encoding": "gzip" };
+  const server = createServer((_, out) =>
+    out.writeHead(200, headers).end(gzipSync(JSON.stringify(rows)).subarray(0, lengths.shift())),
+  );
+  assert.deepEqual(await (await waiting()(`http://127.0.0.1:${await listen(t, server)}`)).json(), rows);
+});
+
+for (const stream of ["chat", "ollama"]) {
+  test(`${stream} with no Content-Type is known as a stream`, async () => {
+    const reply = { stream, headers: { "content-type": "" } };
+    const script = await faults.replies({ ...reply, fail: "error" }, { ...reply, fail: "stall", after: 1 });
+    const reader = (await waiting()(script.url)).body.getReader();
+    assert.match(`${Buffer.from((await reader.read()).value)}`, /Hello/);
+    await reader.cancel();
+    await isAbandoned(script, 1);
+  });
+}
+
+test("with checkEnd off a stream may end anywhere", async () => {
+  const script = await faults.replies({ stream: "chat", fail: "end", after: 1 });
+  assert.match(await (await waiting({ checkEnd: false })(script.url)).text(), /Hello/);
+});
+
+test("a time limit ends a body that stalls or trickles after its headers, and leaves a stream alone", async () => {
+  for (const [reply, options] of [
+    [{ fault: "stall" }, { attemptTimeout: 500, maxAttempts: 99 }],
+    [{ fault: "stall" }, { deadline: 1000 }],
+    [{ trickleMs: 500, size: 100 }, { deadline: 1000 }],
+  ]) {
+    const script = await faults.replies(reply);
+    assert.equal((await rejection((await createFetch(options)(script.url)).text())).name, "TimeoutError");
+    await isAbandoned(script, 0);
+  }
+  const slow = await faults.replies({ stream: "chat", firstMs: 1200 });
+  assert.match(await (await createFetch({ deadline: 1000 })(slow.url)).text(), /\[DONE]/);
+});
+
+test("a time limit ends keep-alive comments that go on past the limit of a preamble", async (t) => {
+  const server = createServer((_, out) => {
+    out.writeHead(200, { "content-type": "text/event-stream" }).write(": waiting\n\n".repeat(100_000));
+    const timer = setInterval(() => out.write(": waiting\n\n"), 10);
+    out.on("close", () => clearInterval(timer));
+  });
+  const url = `http://127.0.0.1:${await listen(t, server)}`;
+  const error = await rejection(waiting({ deadline: 1500 })(url).then((response) => response.text()));
+  assert.equal(error.name, "TimeoutError");
+});
+
+for (const waitFor of ["headers", "content"]) {
+  test(`under waitFor ${waitFor}, an event stream holds its place until it ends`, async () => {
+    const [script, pacer] = [
+      await faults.replies({ stream: "chat", fail: "stall", after: 1 }),
+      new Pacer({ concurrency: 1 }),
+    ];
+    const send = createFetch({ pacer, waitFor });
+    const [first, second] = [await send(script.url), send(script.url)];
+    await eventually(() => pacer.waiting === 1);
+    await first.body.cancel();
+    await (await second).body.cancel();
+  });
+
+  test(`under waitFor ${waitFor}, a stream that nobody reads gives its place back, and can still be read`, async () => {
+    const send = createFetch({ pacer: new Pacer({ concurrency: 1 }), waitFor, idleTimeout: 500 });
+    const { url } = await faults.replies({ stream: "chat" });
+    for (const response of [await send(url), await send(url)]) assert.match(await response.text(), /\[DONE]/);
+  });
+}

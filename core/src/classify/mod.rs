@@ -11,3 +11,5 @@ pub mod javascript;
 pub mod protocols;
 #[cfg(feature = "host")]
 pub mod python;
+#[cfg(feature = "host")]
+pub mod sdk;

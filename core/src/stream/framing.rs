@@ -1,5 +1,6 @@
 //! Telling how a body is cut into events, by its headers and by its first bytes.
 
+use super::Handover;
 use crate::text::{after, contains, listed, take_while};
 
 /// How a body is cut into events.
@@ -46,13 +47,17 @@ pub fn is_event_stream(content_type: &str) -> bool {
     listed("text/event-stream", media_type(content_type))
 }
 
-/// Whether the `Content-Type` alone shows a body to be a stream, which may fall silent for as long as it likes.
-pub fn is_stream(content_type: &str) -> bool {
-    [LINES, OPAQUE].iter().any(|types| listed(types, media_type(content_type)))
-        || is_event_stream(content_type)
-}
-
 impl Head<'_> {
+    /// What the headers alone show. A reader who `asks_for_stream` leaves even a body of known length in doubt.
+    pub fn handover(&self, asks_for_stream: bool) -> Handover {
+        match self.framing() {
+            Framing::Events | Framing::Lines | Framing::Opaque => Handover::Stream,
+            Framing::Undecided if !self.has_length && !self.is_json() => Handover::Doubtful,
+            _ if asks_for_stream => Handover::Doubtful,
+            _ => Handover::Body,
+        }
+    }
+
     pub(super) fn framing(&self) -> Framing {
         match media_type(self.content_type) {
             _ if is_event_stream(self.content_type) => Framing::Events,

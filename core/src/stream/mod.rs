@@ -8,11 +8,13 @@
 mod events;
 mod excerpt;
 mod framing;
+mod patience;
 mod scanner;
 mod view;
 
 pub use events::Signal;
-pub use framing::{Head, is_event_stream, is_stream};
+pub use framing::{Head, is_event_stream};
+pub use patience::{Handover, Patience};
 pub use scanner::Scanner;
 pub use view::View;
 
@@ -20,9 +22,8 @@ use crate::Reply;
 use crate::facts::{Finding, Interruption};
 use crate::json::Node;
 use crate::outcome::{Failure, Kind};
-use crate::policy::Policy;
 use crate::text::contains;
-use crate::time::{Micros, SECOND};
+use crate::time::Micros;
 use events::{Format, Reading};
 
 /// The most items that are held back before a stream is handed over without content.
@@ -48,32 +49,6 @@ pub fn reported_failure(event: &[u8], unix_now: Micros) -> Finding {
     let mut reply = Reply::new(0);
     reply.body(event);
     reply.finding(unix_now).unwrap_or_else(ended_early)
-}
-
-/// How long a body that is in its reader's hands may keep that reader waiting, and how long the reader may keep it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Patience {
-    /// The longest silence of a stream that was handed over at its headers.
-    pub idle: Option<Micros>,
-    /// The longest silence of a body that is no stream. It also bounds the whole wait for the first content of a stream
-    /// that was handed over without any.
-    pub stall: Option<Micros>,
-    /// The call's deadline. Waiting for a body that is no stream counts against it.
-    pub deadline: Option<Micros>,
-    /// How long a stream that nobody reads keeps its place among the shared objects.
-    pub unread: Micros,
-}
-
-impl Patience {
-    /// The limits that follow from this policy.
-    pub fn of(policy: &Policy) -> Self {
-        Self {
-            idle: policy.idle_timeout,
-            stall: policy.idle_timeout.or(policy.timeout_at(0)),
-            deadline: policy.deadline,
-            unread: policy.idle_timeout.unwrap_or(10 * SECOND),
-        }
-    }
 }
 
 /// How far a stream has come.

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use super::events::{self, Reading, Signal};
 use super::excerpt::{Excerpt, parse};
 use super::framing::{Framing, Head, begins_events};
-use super::{BODY_LIMIT, PREAMBLE_LIMIT, Progress, ended_early, reported_failure};
+use super::{BODY_LIMIT, Handover, PREAMBLE_LIMIT, Progress, ended_early, reported_failure};
 use crate::facts::Finding;
 use crate::text::is;
 use crate::time::Micros;
@@ -120,9 +120,13 @@ impl Scanner {
         self.progress.committed
     }
 
-    /// Whether a stream has given any content. One with a long preamble is committed before that.
-    pub const fn has_content(&self) -> bool {
-        self.progress.has_content
+    /// What is known of the body so far.
+    pub const fn handover(&self) -> Handover {
+        match (self.is_stream(), self.progress.has_content) {
+            (true, true) => Handover::Content,
+            (true, false) => Handover::Preamble,
+            (false, _) => Handover::Body,
+        }
     }
 
     /// How many of the last bytes that were fed must not be passed on. An event past 16 KiB is not held back.

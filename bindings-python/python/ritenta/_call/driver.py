@@ -19,6 +19,7 @@ from ritenta._call.plan import Plan
 from ritenta._call.verdicts import Pending, is_coroutine
 from ritenta._classify import notes
 from ritenta._classify.errors import Findings, examine
+from ritenta._classify.responses import examine_response
 from ritenta._errors import RetryError
 from ritenta._limits.line import Waiter
 from ritenta._policy import caps
@@ -61,7 +62,6 @@ class Driver:
     earlier: Exception | None = None
     """The last error that was not a timeout."""
     ending: Literal["succeeded", "gave-up", "raise", "deliver"] | None = None
-    idle_timeout: float | None = None
 
     waiter: Waiter | None = None
     key_outlives_call = False
@@ -153,8 +153,8 @@ class Driver:
                 case ("sleep", _, line):
                     self._stand_in(line)
                     return action
-                case ("deliver", idle_timeout):
-                    self.ending, self.idle_timeout = "deliver", idle_timeout
+                case ("deliver", _):
+                    self.ending = "deliver"
                     return action
                 case ("wake", target):
                     if self.waiter is not None and self.waiter.line is objects.lines[target]:
@@ -201,7 +201,19 @@ class Driver:
         if flight.reply is not None:
             flight.findings = Findings(flight.reply, flight.status)
             return plan.rules.of_reply(flight.result, flight.reply)
+        if flight.status is None and plan.until is None and (failed := examine_response(flight.result)):
+            flight.findings, flight.release = (
+                Findings(failed.finding, failed.status, self._inner_layers()),
+                failed.close,
+            )
+            if failed.is_unsafe:
+                self.call.note_unsafe_inner(plan.idempotent)
+            return plan.rules.of_returned(flight.result, failed.finding)
         return self.passes(flight.result)
+
+    def follows(self, handover: str) -> bool:
+        """Whether the call lasts for as long as a body of this kind does."""
+        return True
 
     def passes(self, result: Any) -> Any:
         if self.plan.until is None:
@@ -320,6 +332,9 @@ class Driver:
             return self.last.result
         if self.ending == "gave-up" and self.plan.fallback is not None:
             return self.plan.fallback(self.final_error(), Report(*self.report()))
+        if self.last is not None and self.last.error is None and self.last.findings is not None:
+            notes.leave(self.last.result, self.report(), self.given_up_layers())
+            return self.last.result  # The last response that the function returned.
         return _reraise(self.final_error())
 
     def final_error(self) -> Exception:

@@ -12,6 +12,7 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any, TypeAlias
 
+from ritenta._call import futures
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
 from ritenta._call.race import Race
@@ -39,6 +40,9 @@ def loop(driver: Driver, work: Work, ended: Flight | None = None) -> Any:
             if is_coroutine(flight.result):
                 goes_on = True
                 return loop_async(driver, beginning_with(flight.result, work))
+            if futures.is_future(flight.result):
+                goes_on, first, flight.result = True, flight.result, None
+                return _after_future(driver, first, work)
             driver.record(flight, settled(driver.ask(flight, sys.exc_info()[1])))
         if is_coroutine(result := driver.conclude()):
             refuse_coroutine(result)
@@ -50,6 +54,13 @@ def loop(driver: Driver, work: Work, ended: Flight | None = None) -> Any:
     finally:
         if not goes_on:
             driver.close()
+
+
+def _after_future(driver: Driver, first: Any, work: Work) -> Any:
+    rest = beginning_with(first, work)
+    if hasattr(first, "get_loop"):
+        return first.get_loop().create_task(loop_async(driver, rest))
+    return futures.after(first, lambda: loop(driver, lambda flight: rest(flight).result()))
 
 
 def next_attempt(driver: Driver) -> Flight | None:

@@ -45,6 +45,13 @@ class Rules:
     def of_reply(self, response: object, finding: _core.Finding) -> Any:
         return _ask(iter(self._functions), response, finding, "stop" if self.has_predicate else "transient")
 
+    def of_returned(self, response: object, finding: _core.Finding) -> Any:
+        """The verdict on a failed response that a function returned."""
+        try:
+            return self.of_reply(response, finding)
+        except (AttributeError, TypeError):
+            return "stop"  # A predicate that was written for errors may trip over a response.
+
 
 def _ask(functions: Iterator[Callable[[Any], Any]], failed: object, finding: _core.Finding, default: str) -> Any:
     for function in functions:

@@ -18,3 +18,19 @@ def peek(response: Any) -> bytes:
 def body_of(request: Any) -> object:
     """The bytes of a body that is in memory. Any other body gives some other object."""
     return getattr(request.body, "_value", None)
+
+
+def limit_silence(response: Any, seconds: float) -> None:
+    """Shortens `sock_read` for the rest of this response. aiohttp sets it anew for each request."""
+    protocol = response.connection.protocol
+    protocol.read_timeout = min(protocol.read_timeout or seconds, seconds)
+    protocol.start_timeout()
+
+
+def bytes_taken(response: Any) -> int:
+    """How much of the body its reader has had."""
+    return int(response.content.total_bytes - response.content._size)
+
+
+def is_being_read(response: Any) -> bool:
+    return response.content._waiter is not None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
@@ -17,6 +18,8 @@ from ritenta._classify import notes
 from ritenta._classify.errors import transient
 from ritenta._classify.fields import read_head
 from ritenta._errors import refuse
+from ritenta._http.sdk import SdkTry, Stopped
+from ritenta._stream.gates import BytesGate, Gate, OpenGate, checked_check_end
 
 KEY_HEADER = "Idempotency-Key"
 
@@ -30,6 +33,7 @@ class HttpPlan(Plan):
         idempotency_key: bool,
         options: Mapping[str, Any],
         wait_for: str = "headers",
+        check_end: bool = True,
     ) -> None:
         self.cost_of: Callable[[Any], object] | None = options["cost"] if callable(options.get("cost")) else None
         if self.cost_of is not None:
@@ -44,6 +48,9 @@ class HttpPlan(Plan):
             raise refuse("wait_for", 'must be "headers" or "content"', wait_for)
         self.sends_key = idempotency_key
         self.waits_for_content = wait_for == "content"
+        self.check_end = checked_check_end(check_end)
+        self.has_time_limit = math.inf > min(_core.Scanner.patience(self.policy, "body", 0)[:2])
+        self.stopped: dict[int, Stopped] = {}
         self.has_pacer = options.get("pacer") is not None
 
     def key_for(self, method: str, url: object, body: object, has_key: bool) -> str | None:
@@ -64,7 +71,9 @@ class Exchange(Driver):
     returns_own = False
     """Whether the call's result is one of its own responses, and not a fallback's."""
 
-    def __init__(self, plan: HttpPlan, place: Place, request: Any, *, replayable: bool) -> None:
+    def __init__(self, plan: HttpPlan, place: Place, request: Any, body: object, *, replayable: bool) -> None:
+        self._sdk_try = SdkTry.of(plan.stopped, request.method, str(request.url), request.headers, body)
+        replayable = replayable and not (self._sdk_try and self._sdk_try.is_again)
         cost = None if plan.cost_of is None else _core.Cost("cost", plan.cost_of(request))
         super().__init__(plan, place, policy=plan.policy if replayable else plan.policy.one_attempt(), cost=cost)
 
@@ -91,16 +100,47 @@ class Exchange(Driver):
             reply.body(body)
             flight.reply, flight.outlives_release = reply.finding(), True
 
-    def awaits_content(self, flight: Flight, method: str | None) -> bool:
-        """Whether the attempt goes on into the body of its reply."""
-        has_body = method != "HEAD" and flight.status not in (101, 204, 304)
-        return self.plan.waits_for_content and has_body and flight.reply is None
+    def gate_for(self, flight: Flight, method: str | None, headers: Any, *, asks_for_stream: bool) -> Gate | None:
+        """What the body of a reply must pass through, if anything."""
+        plan = self.plan
+        awaits_content = plan.waits_for_content and flight.reply is None
+        if method == "HEAD" or flight.status in (101, 204, 304) or flight.outlives_release:
+            return None
+        if not (awaits_content or plan.has_time_limit or plan.has_pacer):
+            return None
+        head = headers.get("content-type", ""), "content-length" in headers
+        if awaits_content:
+            return BytesGate(_core.Scanner(*head, "content-encoding" in headers, plan.check_end))
+        handover = _core.Scanner.handover_at_headers(*head, asks_for_stream)
+        # A reply that failed or is read whole is part of its attempt, whatever its type.
+        if handover == "stream" and (flight.reply is not None or not asks_for_stream):
+            handover = "doubtful"
+        is_timed = math.inf > min(_core.Scanner.patience(plan.policy, handover, 0)[:2])
+        return OpenGate(handover) if is_timed or self.follows(handover) else None
+
+    def follows(self, handover: str) -> bool:
+        if handover == "stream":
+            return self.plan.has_pacer and self.plan.until is None
+        return handover in ("content", "preamble")
+
+    def read_gate(self, flight: Flight, gate: Gate) -> None:
+        """Notes a body that holds nothing but an error, under a good status."""
+        if isinstance(gate, BytesGate) and gate.only_error is not None:
+            flight.reply, flight.outlives_release = gate.only_error, True
+
+    def add_headers(self, response: Any, headers: dict[str, str]) -> None:
+        response.headers.update(headers)
 
     def note(self, response: Any, report: notes.Fields, layers: tuple[int, ...]) -> None:
         notes.leave(response, report, layers)
 
     def conclude(self) -> Any:
         last = self.last
+        if self._sdk_try is not None:
+            reason, is_answered = self.report()[0], last is not None and last.result is not None
+            headers = self._sdk_try.note(reason, None if is_answered or reason is None else self.final_error())
+            if headers and last is not None and is_answered:
+                self.add_headers(last.result, headers)
         if last is None or last.result is None:
             return super().conclude()
         self.note(last.result, self.report(), self.given_up_layers())

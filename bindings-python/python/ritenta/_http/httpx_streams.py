@@ -27,15 +27,6 @@ def file_positions(library: Any, stream: Any) -> list[tuple[Any, int]] | None:
     return positions if len(positions) == len(files) else None
 
 
-def decoding(library: Any, response: Any) -> Any:
-    """A response that reads this one's body without its content encoding, which this one then no longer claims."""
-    headers = {}
-    if "content-encoding" in response.headers:
-        headers["content-encoding"] = response.headers.pop("content-encoding")
-        response.headers.pop("content-length", None)
-    return library.Response(response.status_code, headers=headers, stream=response.stream, request=response.request)
-
-
 class Delivered:
     def __init__(self, source: Source) -> None:
         self._source = source

@@ -20,6 +20,10 @@ class Gate:
         self.failure: Exception | None = None
         """It is raised once `ready` is empty."""
 
+    def handover(self) -> str:
+        """The name of the core's `Handover`."""
+        return "content"
+
     def feed(self, item: Any) -> None:
         raise NotImplementedError
 
@@ -47,61 +51,68 @@ class ItemGate(Gate):
             self.failure = _reported(json.dumps(item, default=_fields_of, skipkeys=True))
 
     def finish(self, broken: Exception | None) -> None:
-        self.failure = broken or (None if self._progress.finish() else _ended_early())
+        self.failure = broken or (None if self._progress.finish() else ended_early())
 
     def is_committed(self) -> bool:
         return self._progress.is_committed()
 
 
-class EventGate(Gate):
-    """For the bytes of an event stream. It passes on whole events only, and never the one that reports an error."""
+class BytesGate(Gate):
+    """For a body. Of a stream it passes on whole events only, and never the one that reports an error."""
 
-    def __init__(self) -> None:
+    def __init__(self, scanner: _core.Scanner) -> None:
         super().__init__()
-        self._scanner = _core.Scanner()
+        self.only_error: _core.Finding | None = None
+        """What a body shows that is no stream, and holds nothing but an error."""
+        self._scanner = scanner
         self._held = b""
+        self._is_committed = False
 
     def feed(self, item: bytes) -> None:
         self._held += item
         self._pass_on(self._scanner.feed(item), None)
 
     def finish(self, broken: Exception | None) -> None:
-        self._pass_on(self._scanner.finish(), broken)
+        is_sound = self._scanner.finish()
+        if broken is None and self.handover() == "body" and self._scanner.error_body() is not None:
+            self.only_error, is_sound = self._scanner.failure(), True
+        self._pass_on(is_sound, broken)
         self.failure = self.failure or broken
 
     def _pass_on(self, is_sound: bool, broken: Exception | None) -> None:
+        self._is_committed |= broken is None and (self._scanner.is_committed() or self.only_error is not None)
         if (free := len(self._held) - self._scanner.held()) > 0:
             self.ready.append(self._held[:free])
             self._held = self._held[free:]
         if not is_sound:
             said = self._scanner.error_body()
-            self.failure = (broken or _ended_early()) if said is None else _reported(said.decode(errors="replace"))
+            self.failure = (broken or ended_early()) if said is None else _reported(said.decode(errors="replace"))
 
     def is_committed(self) -> bool:
-        return self._scanner.is_committed()
+        return self._is_committed
+
+    def handover(self) -> str:
+        return self._scanner.handover()
 
 
-class BodyGate(Gate):
-    """For any other body, which is held until it is whole or passes the limit."""
+class OpenGate(Gate):
+    """For a body that is handed over at its headers, and passes unseen."""
 
-    def __init__(self) -> None:
+    def __init__(self, handover: str) -> None:
         super().__init__()
-        self._size = 0
-        self._is_whole = False
+        self._handover = handover
 
     def feed(self, item: bytes) -> None:
-        self._size += len(item)
         self.ready.append(item)
 
     def finish(self, broken: Exception | None) -> None:
-        self.failure, self._is_whole = broken, broken is None
+        self.failure = broken
 
     def is_committed(self) -> bool:
-        return self._is_whole or self._size > _core.Scanner.BODY_LIMIT
+        return True
 
-
-def gate_for(content_type: str) -> Gate:
-    return EventGate() if _core.Scanner.reads(content_type) else BodyGate()
+    def handover(self) -> str:
+        return self._handover
 
 
 def checked_check_end(given: object) -> bool:
@@ -114,7 +125,7 @@ def _fields_of(value: Any) -> object:
     return value.model_dump(warnings=False) if hasattr(value, "model_dump") else getattr(value, "__dict__", str(value))
 
 
-def _ended_early() -> StreamError:
+def ended_early() -> StreamError:
     return StreamError("the stream ended before its answer was complete")
 
 

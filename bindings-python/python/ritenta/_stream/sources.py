@@ -6,23 +6,31 @@ Only a read from the source is ever timed, so a consumer may take as long as it 
 from __future__ import annotations
 
 import math
+import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from typing import Any
 
+from ritenta import _core
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
 from ritenta._call.loops import catch_up, next_attempt, next_attempt_async
 from ritenta._errors import StreamError
 from ritenta._event_loop import Timeout
 from ritenta._stream.gates import Gate
+from ritenta._stream.unread import UnreadWatch
 from ritenta._stream.watchdog import Watchdog
 
 
 class _Source:
+    stall_error: Callable[[str], Exception] = StreamError
+    """An adapter sets this for a plain body, whose reader catches the errors of its own client."""
+
     def __init__(self, driver: Driver, flight: Flight, gate: Gate) -> None:
         self._driver, self._flight, self._gate = driver, flight, gate
         self._has_ended = False
+        self._silence = self._total = math.inf
+        self._watch = UnreadWatch()
 
     def _can_read(self) -> bool:
         return not self._has_ended and self._gate.failure is None
@@ -34,25 +42,48 @@ class _Source:
         self._has_ended = True
         self._gate.finish(broken)
 
-    def _begin(self) -> None:
-        """Ends the attempt, with its failure or with a stream for the consumer."""
-        if not self._gate.is_committed():
+    def _begin(self) -> float | None:
+        """Ends the attempt. Gives the time for which the stream may lie unread, if it keeps other calls waiting."""
+        driver, gate = self._driver, self._gate
+        if not gate.is_committed():
             try:
-                raise self._gate.failure or StreamError("the stream ended with no content")
+                raise gate.failure or StreamError("the stream ended with no content")
             finally:
-                self._gate.failure = None
-        # A body that has all arrived is a plain result, which the call need not follow any further.
-        self._flight.is_streaming = not self._has_ended or self._gate.failure is not None
+                gate.failure = None
+        handover = gate.handover()
+        elapsed = driver.report()[3] if handover != "content" else 0
+        self._silence, self._total, unread = _core.Scanner.patience(driver.plan.policy, handover, elapsed)
+        # A stream that has all arrived is a plain result, which the call need not follow any further.
+        is_open = not self._has_ended or gate.failure is not None
+        self._flight.is_streaming = is_open and driver.follows(handover)
+        return unread if self._flight.is_streaming and driver.plan.objects is not None else None
 
-    def _stall(self) -> None:
-        self._gate.failure = StreamError(f"the stream was silent for more than {self._driver.idle_timeout:g} s")
+    def _limit(self) -> float:
+        """How long the next read may take."""
+        if self._total != math.inf and self._gate.handover() == "content":
+            self._total = math.inf
+        return max(min(self._silence, self._total), 0)
 
-    def _report_end(self) -> None:
+    def _stall(self, limit: float) -> None:
+        late = "the body took longer than its call allows"
+        silent = f"the stream was silent for more than {limit:g} s"
+        self._gate.failure = self.stall_error(silent if limit == self._silence else late)
+        if self._is_delivering():
+            self._flight.timer = _Expired()
+
+    def _report_end(self, failure: Exception | None) -> None:
         """Tells the machine how the stream ended. With no failure, it was whole or its consumer has left."""
         driver, flight = self._driver, self._flight
-        flight.error, self._gate.failure = self._gate.failure, None
-        driver.earlier = None
-        driver.record(flight, True if flight.error is None else driver.examine_broken_stream(flight))
+        flight.error, driver.earlier = failure, None
+        driver.record(flight, True if failure is None else driver.examine_broken_stream(flight))
+
+    def _leave_call(self) -> None:
+        """Ends the call as a success, and leaves the source open."""
+        if self._is_delivering():
+            self._flight.release = None
+            self._report_end(None)
+            self._driver.advance()
+            self._driver.close()
 
 
 class Source(_Source):
@@ -70,17 +101,24 @@ class Source(_Source):
         super().__init__(driver, flight, gate)
         self._items, self._close, self._sever = items, close, sever
         self._watchdog: Watchdog | None = None
-        flight.release = self._release
+        self._lock = threading.RLock()
+        """It keeps the consumer and the watch for an unread stream from ending the call at once."""
 
     def prime(self, began: float) -> None:
         """Reads up to the first content. `began` is the `time.monotonic` at which the attempt did."""
         timeout = self._flight.timeout
         due = math.inf if timeout is None else began + timeout
+        self._flight.release = self._release
         while not self._gate.is_committed() and self._can_read():
             if time.monotonic() >= due or not self._read(due):
                 self._flight.timer = _Expired()
                 raise TimeoutError(f"the attempt took more than {timeout:g} s")
-        self._begin()
+        if (unread := self._begin()) is not None:
+            self._watch.start_thread(unread, self._leave_unread)
+
+    def _leave_unread(self) -> None:
+        with self._lock:
+            self._leave_call()
 
     def _read(self, due: float) -> bool:
         """Says whether the read ended in time."""
@@ -104,23 +142,31 @@ class Source(_Source):
         return watchdog is None or not watchdog.expired
 
     def deliver(self) -> Generator[Any, None, None]:
-        driver, ready = self._driver, self._gate.ready
-        idle_timeout = math.inf if driver.idle_timeout is None else driver.idle_timeout
+        driver, gate, watch = self._driver, self._gate, self._watch
         try:
-            while ready or self._can_read():
-                if ready:
-                    yield ready.popleft()
-                elif not self._read(time.monotonic() + idle_timeout):
-                    self._flight.timer = _Expired()
-                    self._stall()
-            if self._gate.failure is not None:
-                self._report_end()
-                next_attempt(driver)
-                driver.conclude()
+            while gate.ready or self._can_read():
+                if gate.ready:
+                    watch.rest()
+                    yield gate.ready.popleft()
+                    continue
+                watch.is_reading = True
+                limit, began = self._limit(), time.monotonic()
+                if not self._read(began + limit):
+                    self._stall(limit)
+                self._total -= time.monotonic() - began
+            if gate.failure is not None:
+                with self._lock:
+                    if not self._is_delivering():
+                        raise gate.failure
+                    self._report_end(gate.failure)
+                    next_attempt(driver)
+                    driver.conclude()
         except GeneratorExit:
             raise
         except BaseException as error:
-            driver.abandon(error)
+            with self._lock:
+                if self._is_delivering():
+                    driver.abandon(error)
             raise
         finally:
             self.close()
@@ -129,15 +175,15 @@ class Source(_Source):
         """For the consumer, who may do this at any time and more than once."""
         self._has_ended, self._gate.failure = True, None
         try:
-            if self._is_delivering():
-                self._report_end()
-                next_attempt(self._driver)
+            with self._lock:
+                self._leave_call()
+                if self._flight.is_streaming and self._driver.ending is not None:
+                    self._driver.close()
         finally:
-            if self._flight.is_streaming:
-                self._driver.close()
             self._release()
 
     def _release(self) -> None:
+        self._watch.stop()
         if self._watchdog is not None:
             self._watchdog.close()
         close, self._close = self._close, lambda: None
@@ -160,12 +206,17 @@ class AsyncSource(_Source):
         super().__init__(driver, flight, gate)
         self._items = items
         self._close: Callable[[], Awaitable[object]] | None = close
-        flight.release = self._release
 
     async def prime(self) -> None:
+        self._flight.release = self._release
         while not self._gate.is_committed() and self._can_read():
             await self._read()
-        self._begin()
+        if (unread := self._begin()) is not None:
+            self._watch.start_task(unread, self._leave_unread)
+
+    async def _leave_unread(self) -> None:
+        self._leave_call()
+        await catch_up(self._driver)
 
     async def _read(self) -> None:
         try:
@@ -177,45 +228,52 @@ class AsyncSource(_Source):
         else:
             self._gate.feed(item)
 
-    async def _read_within(self, seconds: float) -> None:
-        timer = self._flight.timer = Timeout(seconds)
+    async def _read_within(self, limit: float) -> None:
+        began = time.monotonic()
         try:
-            with timer:
+            with Timeout(limit):
                 await self._read()
         except TimeoutError:
-            self._stall()
+            self._stall(limit)
+        self._total -= time.monotonic() - began
 
     async def deliver(self) -> AsyncGenerator[Any, None]:
-        driver, ready = self._driver, self._gate.ready
+        driver, gate, watch = self._driver, self._gate, self._watch
         try:
-            while ready or self._can_read():
-                if ready:
-                    yield ready.popleft()
-                else:
-                    await (self._read() if driver.idle_timeout is None else self._read_within(driver.idle_timeout))
-            if self._gate.failure is not None:
-                self._report_end()
+            while gate.ready or self._can_read():
+                if gate.ready:
+                    watch.rest()
+                    yield gate.ready.popleft()
+                    continue
+                watch.is_reading = True
+                await (self._read() if (limit := self._limit()) == math.inf else self._read_within(limit))
+            if gate.failure is not None:
+                if not self._is_delivering():
+                    raise gate.failure
+                self._report_end(gate.failure)
                 await next_attempt_async(driver)
                 driver.conclude()
         except GeneratorExit:
             raise
         except BaseException as error:
-            driver.abandon(error)
+            if self._is_delivering():
+                driver.abandon(error)
             raise
         finally:
             await self.aclose()
 
     async def aclose(self) -> None:
         self._has_ended, self._gate.failure = True, None
-        if self._is_delivering():
-            self._report_end()
-            self._driver.advance()
-        if self._flight.is_streaming:
-            self._driver.close()
-            await catch_up(self._driver)
-        await self._release()
+        self._leave_call()
+        try:
+            if self._flight.is_streaming and self._driver.ending is not None:
+                self._driver.close()
+                await catch_up(self._driver)
+        finally:
+            await self._release()
 
     async def _release(self) -> None:
+        self._watch.stop()
         close, self._close = self._close, None
         if close is not None:
             await close()

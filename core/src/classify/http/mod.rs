@@ -22,6 +22,17 @@ pub fn is_idempotent(method: &str, has_key: bool) -> bool {
     has_key || listed("GET HEAD OPTIONS TRACE PUT DELETE QUERY", method.as_bytes())
 }
 
+impl Finding {
+    /// Judges a response that a function returned. `None` means that it is the function's answer, and otherwise it is
+    /// a failure, whose request must not be repeated if this is true. `method` is empty if it is not known.
+    #[doc(hidden)]
+    pub fn judge_returned(&self, method: &str) -> Option<bool> {
+        let kind = self.failure?.kind;
+        let may_have_run = self.doubt || kind == Kind::Unknown;
+        (kind != Kind::Permanent).then(|| may_have_run && !is_idempotent(method, false))
+    }
+}
+
 /// What the status alone means. An unlisted status counts as the first of its hundred.
 ///
 /// RFC 9110 says that a 421 may be sent again by any method, and RFC 8470 that a 425 was not processed. Cloudflare's
@@ -146,6 +157,16 @@ impl Reply {
     #[doc(hidden)]
     pub const fn kept_by_sdk(self) -> Self {
         Self { headless: true, ..self }
+    }
+
+    /// Says that a client has dropped both the headers and the body. A rate limit has then most likely named a wait
+    /// that we cannot see, so a cautious one stands in for it.
+    #[doc(hidden)]
+    pub const fn without_headers(mut self) -> Self {
+        if self.status == 429 {
+            self.findings.mentioned = Some(2 * SECOND);
+        }
+        self
     }
 
     /// Says that one of Google's daily quotas is spent, where that is known from something other than the body.

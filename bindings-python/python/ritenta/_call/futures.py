@@ -1,0 +1,47 @@
+"""A function that returns a future. Its call gives a future of the same kind, which ends when the call does."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from contextvars import copy_context
+from functools import lru_cache
+from typing import Any
+
+
+def is_future(result: object) -> bool:
+    kind: Any = type(result)
+    return _is_future_type(kind)
+
+
+@lru_cache(512)
+def _is_future_type(kind: type) -> bool:
+    asyncio = sys.modules.get("asyncio")
+    return issubclass(kind, Future) or (asyncio is not None and issubclass(kind, asyncio.Future))
+
+
+def after(first: Future[Any], call: Callable[[], object]) -> Future[Any]:
+    """Goes on with a call when its first future is done, on a thread, since a worker of the pool must not wait."""
+    outcome: Future[Any] = Future()
+    context = copy_context()
+
+    def finish() -> None:
+        with suppress(InvalidStateError):  # The caller has cancelled.
+            try:
+                result = context.run(call)
+            except BaseException as error:
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(result)
+
+    def go_on(_: object) -> None:
+        if first.cancelled():
+            outcome.cancel()
+        threading.Thread(target=finish, name="ritenta-future").start()
+
+    first.add_done_callback(go_on)
+    outcome.add_done_callback(lambda _: first.cancel())
+    return outcome
