@@ -56,6 +56,16 @@ impl Verdict {
         self.describe(None, Some(wait), None)
     }
 
+    /// Says that this target cannot serve this request, so that the call moves on to another and blames nobody.
+    #[must_use]
+    pub fn failover(self) -> Self {
+        let mut verdict = self.describe(None, None, None);
+        if let Choice::Described { failover, .. } = &mut verdict.choice {
+            *failover = Some(true);
+        }
+        verdict
+    }
+
     /// Retries the error under one of the policy's classes.
     #[must_use]
     pub fn class(self, class: &'static str) -> Self {
@@ -68,9 +78,9 @@ impl Verdict {
         wait: Option<Duration>,
         new_class: Option<&'static str>,
     ) -> Self {
-        let (kind, retry_after, class) = match self.choice {
-            Choice::Described { kind, retry_after, class, .. } => (kind, retry_after, class),
-            _ => (None, None, None),
+        let (kind, retry_after, class, failover) = match self.choice {
+            Choice::Described { kind, retry_after, class, failover } => (kind, retry_after, class, failover),
+            _ => (None, None, None, None),
         };
         let retry_after = wait.map(clock::micros).or(retry_after);
         Self {
@@ -78,7 +88,7 @@ impl Verdict {
                 kind: new_kind.or(kind),
                 retry_after,
                 class: new_class.or(class),
-                failover: None,
+                failover,
             },
             ..self
         }

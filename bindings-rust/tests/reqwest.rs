@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
-use ritenta_tokio::{Error, Hedger, Kind, Pacer, Policy, Reason, Report, RetryMiddleware, retry};
+use ritenta_tokio::{Error, Hedger, HttpError, Kind, Pacer, Policy, Reason, Report, RetryMiddleware, retry};
 use serde_json::{Value, json};
 
 struct Faults(Child, String);
@@ -77,6 +77,27 @@ async fn a_wait_in_the_body_is_obeyed_and_the_request_is_sent_again_whole() {
     assert_eq!(client().post(url).body("abc").send().await.unwrap().text().await.unwrap(), "hi");
     let sent: Vec<_> = requests(&log).await.iter().map(|each| json!([each["body"], each["early"]])).collect();
     assert_eq!(sent, [json!(["YWJj", false]), json!(["YWJj", false])]);
+}
+
+#[tokio::test]
+async fn a_body_that_is_cut_off_is_fetched_again_only_if_that_is_safe() {
+    let (faults, replies) = (Faults::start(), json!([{"fault": "cut", "size": 9999}, {"size": 9999}]));
+    let (url, _) = faults.script(replies.clone()).await;
+    assert_eq!(client().get(url).send().await.unwrap().bytes().await.unwrap().len(), 9999);
+    let (url, log) = faults.script(replies).await;
+    assert!(client().post(url).send().await.unwrap().bytes().await.is_err());
+    assert_eq!(requests(&log).await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_closure_that_checks_its_response_does_not_come_back_early() {
+    let (faults, policy) = (Faults::start(), policy());
+    let (url, log) = faults.script(json!([{"status": 429, "headers": {"retry-after": "1"}}, {}, {"gemini": "minute", "waitMs": 300}, {}])).await;
+    retry(&policy, |_| async { plain().get(&url).send().await?.error_for_status() }).await.unwrap();
+    retry(&policy, |_| async { HttpError::check_response(plain().get(&url).send().await.unwrap()).await })
+        .await
+        .unwrap();
+    assert_eq!(requests(&log).await.iter().map(|each| each["early"] == true).collect::<Vec<_>>(), [false; 4]);
 }
 
 #[tokio::test]

@@ -7,8 +7,9 @@ use std::sync::Mutex;
 use http::Extensions;
 use reqwest::{Request, Response, redirect};
 use reqwest_middleware::{ClientWithMiddleware, Middleware, Next};
-use ritenta::Policy;
 use ritenta::call::{Finding, Idempotence};
+use ritenta::stream::{self, Handover, Head};
+use ritenta::{Policy, Reply};
 
 use super::{HttpError, peek::peek, read_head, transport};
 use crate::limits::{Objects, lock};
@@ -26,6 +27,9 @@ type Hook = Box<dyn Fn(&Event<'_, dyn StdError>) + Send + Sync>;
 /// When a call stops, its last reply is returned with a [`Report`](crate::Report) in its extensions. If there is
 /// none, the error is a middleware error that downcasts to `ritenta_tokio::Error<reqwest_middleware::Error>`. A
 /// [`Cost`] in a request's extensions is its cost. A body that is a stream is sent only once.
+///
+/// The reply to an idempotent request is read ahead for up to a second, unless it may be a stream. One that is cut off
+/// in that time is fetched again.
 pub struct RetryMiddleware {
     policy: Policy,
     idempotent: Option<bool>,
@@ -124,6 +128,7 @@ impl RetryMiddleware {
         request: Request,
         extensions: &Mutex<&mut Extensions>,
         next: Next<'_>,
+        is_repeatable: bool,
     ) -> Result<Response, Failed> {
         let mut own = lock(extensions).clone();
         let sending = async { (next.run(request, &mut own).await, REDIRECTED.with(Cell::get)) };
@@ -143,15 +148,21 @@ impl RetryMiddleware {
             reqwest_middleware::Error::Middleware(_) => failed(error, None, None),
         })?;
         attempt.report_limits(response.headers());
-        let wants_body = read_head(response.status(), response.headers()).wants_body();
-        let (response, body) = if wants_body { peek(response).await } else { (response, Vec::new()) };
-        match HttpError::check(response.status(), response.headers(), &body) {
-            Ok(()) => Ok(response),
-            Err(error) => {
-                let finding = error.finding;
-                Err(failed(reqwest_middleware::Error::middleware(error), Some(response), Some(finding)))
-            }
-        }
+        let is_success = HttpError::check(response.status(), response.headers(), &[]).is_ok();
+        let (response, body, is_cut) = if is_success && is_repeatable && is_plain_body(&response) {
+            peek(response, stream::BODY_LIMIT).await
+        } else if read_head(response.status(), response.headers()).wants_body() {
+            peek(response, Reply::BODY_LIMIT).await
+        } else {
+            (response, Vec::new(), false)
+        };
+        let error = match HttpError::check(response.status(), response.headers(), &body) {
+            Ok(()) if !is_cut => return Ok(response),
+            Ok(()) => HttpError { status: response.status(), finding: stream::ended_early() },
+            Err(error) => error,
+        };
+        let finding = error.finding;
+        Err(failed(reqwest_middleware::Error::middleware(error), Some(response), Some(finding)))
     }
 }
 
@@ -165,6 +176,7 @@ impl Middleware for RetryMiddleware {
     ) -> reqwest_middleware::Result<Response> {
         let by_method = ritenta::is_idempotent(request.method().as_str(), false);
         let has_key = request.headers().contains_key("idempotency-key");
+        let idempotence = Idempotence::of_request(self.idempotent, by_method, has_key);
         let is_stream = request.body().is_some_and(|body| body.as_bytes().is_none());
         let single = is_stream.then(|| Box::new(ritenta::host::one_attempt(&self.policy)));
         let cost = extensions.get::<Cost>().copied().unwrap_or_default();
@@ -172,9 +184,15 @@ impl Middleware for RetryMiddleware {
 
         let mut call = retry(single.as_deref().unwrap_or(&self.policy), |attempt| {
             let copy = request.as_ref().and_then(Request::try_clone).or_else(|| request.take());
-            self.send(attempt, copy.expect("a stream gets one attempt"), &extensions, next.clone())
+            self.send(
+                attempt,
+                copy.expect("a stream gets one attempt"),
+                &extensions,
+                next.clone(),
+                idempotence != Idempotence::No,
+            )
         });
-        call.options.idempotence = Idempotence::of_request(self.idempotent, by_method, has_key);
+        call.options.idempotence = idempotence;
         call.options.objects = Objects {
             budget: self.budget.as_ref(),
             breaker: self.breaker.as_ref(),
@@ -195,6 +213,14 @@ impl Middleware for RetryMiddleware {
         });
         call.run().await.or_else(last_reply)
     }
+}
+
+/// Whether the body is certainly no stream, so that reading it ahead holds nothing back from its reader.
+fn is_plain_body(response: &Response) -> bool {
+    let content_type =
+        response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or("");
+    let head = Head { content_type, has_length: response.content_length().is_some(), is_encoded: false };
+    head.handover(false) == Handover::Body
 }
 
 fn last_reply(stopped: Error<Failed>) -> reqwest_middleware::Result<Response> {

@@ -35,6 +35,17 @@ impl HttpError {
         reply.finding(unix_now()).map_or(Ok(()), |finding| Err(Self { status, finding }))
     }
 
+    /// [`check`](Self::check) for a response of reqwest. Use it in place of `error_for_status`, which drops the headers
+    /// and the body, and with them the server's wait.
+    #[cfg(feature = "reqwest")]
+    pub async fn check_response(response: reqwest::Response) -> Result<reqwest::Response, Self> {
+        if !read_head(response.status(), response.headers()).wants_body() {
+            return Self::check(response.status(), response.headers(), &[]).map(|()| response);
+        }
+        let (response, body, _) = peek::peek(response, Reply::BODY_LIMIT).await;
+        Self::check(response.status(), response.headers(), &body).map(|()| response)
+    }
+
     /// The reply's status.
     pub const fn status(&self) -> StatusCode {
         self.status

@@ -1,4 +1,4 @@
-//! Reading the start of an error's body, and leaving the whole of it for the caller.
+//! Reading the start of a body, and leaving the whole of it for the caller.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -36,15 +36,16 @@ impl Body for Rejoined {
     }
 }
 
-/// Gives the response back as it was, with as much of its body as came within the core's limits.
-pub(super) async fn peek(response: Response) -> (Response, Vec<u8>) {
+/// Gives the response back as it was, with as much of its body as came within `limit` bytes and the core's time. The
+/// flag says that the body broke off.
+pub(super) async fn peek(response: Response, limit: usize) -> (Response, Vec<u8>, bool) {
     let address = http::Response::builder().url(response.url().clone());
     let (mut head, mut body) = http::Response::<reqwest::Body>::from(response).into_parts();
     head.extensions.extend(address.extensions_ref().cloned().unwrap_or_default());
 
     let (mut read, mut start, size) = (VecDeque::new(), Vec::new(), body.size_hint());
     let reading = async {
-        while start.len() <= Reply::BODY_LIMIT {
+        while start.len() <= limit {
             let Some(piece) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await else {
                 return true;
             };
@@ -59,6 +60,7 @@ pub(super) async fn peek(response: Response) -> (Response, Vec<u8>) {
     };
     let has_ended =
         tokio::time::timeout(Duration::from_micros(Reply::BODY_TIMEOUT), reading).await == Ok(true);
+    let is_cut = read.back().is_some_and(Result::is_err);
     let body = reqwest::Body::wrap(Rejoined { read, rest: (!has_ended).then_some(body), size });
-    (http::Response::from_parts(head, body).into(), start)
+    (http::Response::from_parts(head, body).into(), start, is_cut)
 }

@@ -29,7 +29,7 @@ pub(super) fn finding(error: &reqwest::Error) -> Option<Finding> {
     // The TLS libraries have no type in common, but each names the certificate when it rejects one.
     let rejects_certificate = || chain(error).skip(1).any(|cause| cause.to_string().contains("certificate"));
     match error.status() {
-        Some(status) => Reply::new(status.as_u16()).finding(0),
+        Some(status) => Reply::new(status.as_u16()).without_headers().finding(0),
         None if error.is_builder() => Some(Finding { local: true, ..Failure::new(Kind::Permanent).into() }),
         None if error.is_redirect() => Some(Failure::new(Kind::Permanent).into()),
         None if error.is_connect() && rejects_certificate() => {
