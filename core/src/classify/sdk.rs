@@ -1,7 +1,7 @@
 //! An SDK that retries above an HTTP adapter. Its tries must add to the adapter's attempts, and not multiply them.
 
 use crate::step::Reason;
-use crate::text::{contains, whole};
+use crate::text::{after, contains, whole};
 use crate::time::{MINUTE, Micros};
 
 /// How long an adapter remembers a request that it gave up on. The SDKs wait for a minute at most between two tries.
@@ -24,7 +24,7 @@ impl Sender {
     /// `count` is the request's `x-stainless-retry-count`, in which the SDKs of OpenAI and Anthropic number their
     /// tries, or an empty text.
     pub fn of(count: &str, user_agent: &str, url: &str) -> Self {
-        let is_from = |name| contains(user_agent.as_bytes(), name);
+        let is_from = |name| user_agent.split(' ').any(|product| after(product.as_bytes(), name).is_some());
         match whole(count.as_bytes()) {
             Some(0) => Self::First,
             Some(_) => Self::Again,
