@@ -243,6 +243,12 @@ def test_a_deadline_ends_a_body_that_stalls_with_the_clients_own_timeout(connect
     assert "Timeout" in type(raised.value).__name__
 
 
+@pytest.mark.parametrize("status", [200, 404, 500])
+def test_a_compressed_body_is_whole_under_a_time_limit(connect, status):
+    with answering(status, {"Content-Encoding": "gzip"}, gzip.compress(b"x" * 999_999)) as url:
+        assert connect(deadline=30, max_attempts=1).request("GET", url).read() == b"x" * 999_999
+
+
 def test_a_deadline_ends_a_body_that_trickles(connect, faults):
     if connect.kind == "Aiohttp":
         pytest.skip("the session's own total timeout ends it")

@@ -10,6 +10,7 @@ import httpx2
 import openai
 import pytest
 import requests
+import urllib3
 from test_sdk_streams import NO_TRUST
 
 import ritenta
@@ -55,6 +56,12 @@ def test_a_returned_response_with_a_temporary_failure_has_failed(faults, send, m
     response = send(ritenta.retry(**{"on": OSError, "initial_delay": 0} | options), method, script.url)
     status, report = getattr(response, "status_code", None) or response.status, report_of(response)
     assert (status, report and report.reason, script.count) == expected
+
+
+def test_a_response_of_urllib3_does_not_show_its_method(faults):
+    script, retrier = faults.script({"status": 429}, {"status": 500}), ritenta.retry(on=OSError, initial_delay=0)
+    response = retrier.call(urllib3.request, "GET", script.url, retries=False)
+    assert (response.data, report_of(response).reason, script.count) == (b"ok", "unsafe", 2)
 
 
 def flaky():

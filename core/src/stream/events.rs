@@ -184,6 +184,8 @@ pub(super) fn is_only_error(event: &impl View) -> bool {
     };
     event.field("error").as_ref().is_some_and(explains)
         && text_in(event, "type event_type").is_none_or(|kind| kind.ends_with("error"))
+        // A status such as "failed" belongs to a job that the body describes, and not to the request.
+        && text_in(event, "status").is_none_or(|status| status == "error")
         && holds_only(event, ERROR_FIELDS)
 }
 
@@ -197,7 +199,6 @@ fn reports_error(event: &impl View, kind: Option<&str>, known: Option<Format>, h
                 && holds_only(event, ERROR_FIELDS)
         }
         Some("abort") => !has_content && holds_only(event, "type reason"),
-        None if known.is_some() => is_filled(event.field("error")),
         _ => is_only_error(event),
     }
 }

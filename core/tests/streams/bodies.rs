@@ -56,6 +56,7 @@ fn a_body_that_holds_more_than_an_error_is_passed_on() {
         r#"{"error": null}"#,
         r#"{"error": false, "message": "Saved."}"#,
         r#"{"id": 7, "status": "failed", "error": {"code": 429}}"#,
+        r#"{"status": "failed", "error": "The disk is full."}"#,
         r#"[{"row": 1}, {"error": {"code": 429}}]"#,
         r#"{"cut": "#,
     ] {

@@ -52,6 +52,12 @@ for (const [name, call] of Object.entries(HTTP)) {
   });
 }
 
+test("got: a failed response that it returns is retried only as its method allows", async () => {
+  const script = await faults.replies({ status: 429 }, { status: 500 });
+  const response = await retry(() => got.post(script.url, { throwHttpErrors: false }), { initialDelay: 1 });
+  assert.deepEqual([reportOf(response).reason, (await script.requests()).length], ["unsafe", 2]);
+});
+
 test("ky: the body is still there for its owner", async () => {
   const { response } = await fails(async () => HTTP.ky(await urlOf({ gemini: "daily" })), "quota");
   assert.equal((await response.json()).error.code, 429);
