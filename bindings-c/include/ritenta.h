@@ -144,6 +144,8 @@
 
 #define RITENTA_MOMENT_SUCCESS 4
 
+#define RITENTA_MOMENT_WAIT 5
+
 // RITENTA_IDEMPOTENCE_*: Whether a call can be repeated. By key, only on one target.
 #define RITENTA_IDEMPOTENCE_NO 1
 
@@ -304,7 +306,7 @@ typedef struct ritenta_error {
 
 // One operation under a policy. Pass the same policy to each of its calls.
 typedef struct ritenta_run {
-  uint64_t opaque[32];
+  uint64_t opaque[40];
 } ritenta_run;
 
 // How long a claim and a result last.
@@ -359,7 +361,6 @@ typedef struct ritenta_bounds {
   uint64_t max_wait;
   // The longest run, with the slowest attempts and the longest server waits that it obeys.
   uint64_t max_elapsed;
-  uint64_t reserved[4];
 } ritenta_bounds;
 
 // Reads an HTTP reply piece by piece: the status, each header, then the body of a failure. It keeps no text.
@@ -394,7 +395,6 @@ typedef struct ritenta_step {
   uint64_t delay;
   // Stop: when to come back, or RITENTA_NONE.
   uint64_t retry_after;
-  uint64_t reserved[3];
 } ritenta_step;
 
 // Holds retries to a share of successes.
@@ -409,7 +409,7 @@ typedef struct ritenta_breaker {
 
 // Spaces calls under a rate limit that it learns.
 typedef struct ritenta_pacer {
-  uint64_t opaque[48];
+  uint64_t opaque[64];
 } ritenta_pacer;
 
 // The shared objects that a run uses. Any may be NULL. They do not lock: threads need a mutex around each call
@@ -431,7 +431,6 @@ typedef struct ritenta_report {
   uint64_t elapsed;
   // When to come back, or RITENTA_NONE.
   uint64_t retry_after;
-  uint64_t reserved[4];
 } ritenta_report;
 
 // A budget's state, for metrics.
@@ -440,7 +439,6 @@ typedef struct ritenta_budget_state {
   uint64_t tokens;
   // When time alone will pay for a retry, or RITENTA_NONE if it can now.
   uint64_t retry_after;
-  uint64_t reserved[4];
 } ritenta_budget_state;
 
 // A breaker's state. It changes at most once in each call of a run, so reading it after each shows every change.
@@ -451,7 +449,6 @@ typedef struct ritenta_breaker_state {
   uint32_t failures;
   // How long it will refuse calls at most, or RITENTA_NONE if it does not.
   uint64_t retry_after;
-  uint64_t reserved[4];
 } ritenta_breaker_state;
 
 // A pacer's state, for metrics.
@@ -462,7 +459,6 @@ typedef struct ritenta_pacer_state {
   uint64_t waiting;
   // What is left of the server's wait, or RITENTA_NONE.
   uint64_t retry_after;
-  uint64_t reserved[4];
 } ritenta_pacer_state;
 
 // One operation, for an event loop. It does all that a ritenta_run does, and adds limits, targets, hedging and
@@ -472,7 +468,7 @@ typedef struct ritenta_pacer_state {
 // poll again. The call is over once it says stop or done. Cancel it before you abandon it, or the places that it
 // holds under a concurrency limit are lost.
 typedef struct ritenta_call {
-  uint64_t opaque[256];
+  uint64_t opaque[320];
 } ritenta_call;
 
 // One part of a cost, such as 1200 of "tokens". An attempt costs one of "requests" unless a part says otherwise.
@@ -485,7 +481,7 @@ typedef struct ritenta_cost {
 // The known limits of one pacer: those that you state, and those that replies report. Only a ritenta_call
 // obeys them.
 typedef struct ritenta_limits {
-  uint64_t opaque[768];
+  uint64_t opaque[896];
 } ritenta_limits;
 
 // Gives a slow attempt a second one beside it, which is called a hedge. Keep one for each service.
@@ -544,9 +540,9 @@ typedef struct ritenta_action {
   uint32_t in_line;
   // Attempt: how long it may take. Deliver: how long the stream may stay silent. Either may be RITENTA_NONE.
   uint64_t timeout;
-  // Wait, await, and notify of a retry: for how long, counted from the last event. An await may have none.
+  // Wait, await, and notify of a retry or a wait: for how long, counted from the last event. An await may have
+  // none, and so may the notice of a wait whose end nobody can tell.
   uint64_t delay;
-  uint64_t reserved[3];
 } ritenta_action;
 
 // The rate limits that the headers of a reply report. All zeros stand for none.
@@ -575,6 +571,8 @@ typedef struct ritenta_event {
   uint32_t failover;
   // Failed: not 0 if the service works and this request alone failed, as when a content filter refused it.
   uint32_t blameless;
+  // Failed: not 0 if the service said that it is unavailable, as with a 503.
+  uint32_t unavailable;
   struct ritenta_allowance allowance;
 } ritenta_event;
 
@@ -582,7 +580,6 @@ typedef struct ritenta_event {
 typedef struct ritenta_hedger_state {
   // How long an attempt runs before it is hedged, or RITENTA_NONE until enough attempts have been timed.
   uint64_t delay;
-  uint64_t reserved[4];
 } ritenta_hedger_state;
 
 #if defined(RITENTA_HOSTED)
@@ -603,7 +600,6 @@ typedef struct ritenta_scan {
   uint32_t committed;
   // How many of the last bytes that were fed must not be passed on yet. They are part of an event, or the error.
   uint64_t held;
-  uint64_t reserved[4];
 } ritenta_scan;
 #endif
 
@@ -611,7 +607,6 @@ typedef struct ritenta_scan {
 typedef struct ritenta_target_state {
   // How much longer it is benched, or RITENTA_NONE if it is not.
   uint64_t retry_after;
-  uint64_t reserved[4];
 } ritenta_target_state;
 
 #define RITENTA_OK 0

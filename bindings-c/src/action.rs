@@ -35,9 +35,9 @@ pub struct ritenta_action {
     pub in_line: u32,
     /// Attempt: how long it may take. Deliver: how long the stream may stay silent. Either may be RITENTA_NONE.
     pub timeout: u64,
-    /// Wait, await, and notify of a retry: for how long, counted from the last event. An await may have none.
+    /// Wait, await, and notify of a retry or a wait: for how long, counted from the last event. An await may have
+    /// none, and so may the notice of a wait whose end nobody can tell.
     pub delay: u64,
-    reserved: [u64; 3],
 }
 
 impl ritenta_action {
@@ -52,7 +52,6 @@ impl ritenta_action {
             in_line: 0,
             timeout: RITENTA_NONE,
             delay: RITENTA_NONE,
-            reserved: [0; 3],
         };
         Some(match action {
             Action::Start { attempt, target, timeout } => Self {
@@ -69,11 +68,11 @@ impl ritenta_action {
                 ..blank(RITENTA_ACTION_NOTIFY)
             },
             Action::Wake { target } => Self { target: target as u32, ..blank(RITENTA_ACTION_WAKE) },
-            Action::Sleep { delay, source, line } => Self {
+            Action::Sleep { delay, source, queue } => Self {
                 delay,
                 source: source as u32,
-                in_line: line.is_some().into(),
-                target: line.or(call.target()).unwrap_or(0) as u32,
+                in_line: queue.is_some().into(),
+                target: queue.or(call.target()).unwrap_or(0) as u32,
                 ..blank(RITENTA_ACTION_WAIT)
             },
             Action::Await { timer } => Self { delay: or_none(timer), ..blank(RITENTA_ACTION_AWAIT) },

@@ -2,7 +2,7 @@
 
 use core::mem::MaybeUninit;
 
-use ritenta::call::{Call, Event, Idempotence};
+use ritenta::call::{Idempotence, LimitedCall};
 
 use crate::action::ritenta_action;
 use crate::context::ritenta_context;
@@ -20,18 +20,18 @@ use crate::status::{RITENTA_ERROR_NUMBER, explained, ritenta_error, ritenta_stat
 /// holds under a concurrency limit are lost.
 #[repr(C)]
 pub struct ritenta_call {
-    opaque: [MaybeUninit<u64>; 256],
+    opaque: [MaybeUninit<u64>; 320],
 }
 
 impl Opaque for ritenta_call {
-    type Value = Call;
+    type Value = LimitedCall;
     const TAG: [u8; 8] = *b"\xf7Ritcall";
 }
 
 /// Starts a call of an idempotent operation.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_call_init(call: Option<&mut ritenta_call>, seed: u64, now: u64) -> ritenta_status {
-    status(|| init(call, Call::new(seed, now)))
+    status(|| init(call, LimitedCall::new(seed, now)))
 }
 
 /// Replaces the seed. It is first read when an attempt fails, so finding one can wait until then.
@@ -76,7 +76,11 @@ pub unsafe extern "C" fn ritenta_call_poll(
     status(|| {
         let (call, action) = (open_mut(call)?, given(action)?);
         let (policy, mut objects) = unsafe { ritenta_context::open(context) }?;
-        action.write(ritenta_action::of(call.poll(policy, &mut objects), call).ok_or(RITENTA_ERROR_NUMBER)?);
+        // A driver that has let time pass since its last event says so with RITENTA_EVENT_SLEPT.
+        let now = call.last_reading();
+        action.write(
+            ritenta_action::of(call.poll(policy, &mut objects, now), call).ok_or(RITENTA_ERROR_NUMBER)?,
+        );
         Ok(())
     })
 }
@@ -92,9 +96,9 @@ pub unsafe extern "C" fn ritenta_call_handle(
     status(|| {
         let (call, event) = (open_mut(call)?, given(event)?);
         let (policy, mut objects) = unsafe { ritenta_context::open(context) }?;
-        for event in event.reported().into_iter().chain([unsafe { event.read() }?]) {
-            call.handle(policy, &mut objects, event, now);
-        }
+        let read = unsafe { event.read() }?;
+        event.reported().inspect(|headers| call.report_limits(&mut objects, event.attempt, *headers, now));
+        call.handle(policy, &mut objects, read, now);
         Ok(())
     })
 }
@@ -111,9 +115,8 @@ pub unsafe extern "C" fn ritenta_call_settle(
     error: Option<&mut MaybeUninit<ritenta_error>>,
 ) -> ritenta_status {
     explained(error, || {
-        let ((policy, mut objects), cost) =
-            unsafe { (ritenta_context::open(context)?, read_cost(parts, count)?) };
-        open_mut(call)?.handle(policy, &mut objects, Event::Settled { attempt, cost }, now);
+        let ((_, mut objects), cost) = unsafe { (ritenta_context::open(context)?, read_cost(parts, count)?) };
+        open_mut(call)?.settle(&mut objects, attempt, &cost, now);
         Ok(())
     })
 }

@@ -90,6 +90,7 @@ pub const RITENTA_MOMENT_RETRY: u32 = 1;
 pub const RITENTA_MOMENT_GIVE_UP: u32 = 2;
 pub const RITENTA_MOMENT_RECOVERY: u32 = 3;
 pub const RITENTA_MOMENT_SUCCESS: u32 = 4;
+pub const RITENTA_MOMENT_WAIT: u32 = 5;
 
 /// RITENTA_IDEMPOTENCE_*: Whether a call can be repeated. By key, only on one target.
 pub const RITENTA_IDEMPOTENCE_NO: u32 = 1;

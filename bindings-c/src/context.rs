@@ -1,7 +1,7 @@
 //! The policy and the shared objects of a call, checked and lent to the call machine.
 
 use ritenta::Policy;
-use ritenta::call::{Guards, Objects};
+use ritenta::limits::{Limiter, Objects};
 
 use crate::crossing::{Opaque, given, items, open, open_mut};
 use crate::hedger::ritenta_hedger;
@@ -77,26 +77,26 @@ impl Objects for Checked<'_> {
         self.targets.len()
     }
 
-    fn lend<T>(&mut self, index: usize, visit: impl FnOnce(&mut Guards<'_>) -> T) -> T {
+    fn lend(&mut self, index: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
         let (context, target) = (self.context, self.targets.get(index));
         let own_breaker = target.map(|target| target.breaker).filter(|breaker| !breaker.is_null());
         let own_pacer =
             target.map(|target| (target.pacer, target.limits)).filter(|(pacer, _)| !pacer.is_null());
         let (pacer, limits) = own_pacer.unwrap_or((context.pacer, context.limits));
         // SAFETY: `open` checked the pointers. One object of each type is lent at a time, so none is lent twice.
-        let mut guards = unsafe {
-            Guards {
+        let mut limiter = unsafe {
+            Limiter {
                 budget: open_mut(context.budget.as_mut()).ok(),
                 breaker: open_mut(own_breaker.unwrap_or(context.breaker).as_mut()).ok(),
                 pacer: open_mut(pacer.as_mut()).ok(),
-                limits: open_mut(limits.as_mut()).ok(),
+                limits: open_mut(limits.as_mut()).ok().map(|limits| limits as _),
                 bench: open_mut(context.bench.as_mut()).ok().and_then(|benches| benches.each.get_mut(index)),
                 hedger: open_mut(context.hedger.as_mut()).ok(),
                 own_breaker: own_breaker.is_some(),
                 shares_pacer: target.is_some() && own_pacer.is_none(),
-                ..Guards::default()
+                ..Limiter::default()
             }
         };
-        visit(&mut guards)
+        visit(&mut limiter)
     }
 }

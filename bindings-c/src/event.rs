@@ -2,7 +2,8 @@
 
 use core::mem::MaybeUninit;
 
-use ritenta::call::{Allowance, Choice, Event, Finding};
+use ritenta::call::{Choice, Event, Finding};
+use ritenta::limits::LimitHeaders;
 use ritenta::{Failure, Outcome};
 
 use crate::crossing::{Opaque, given, init, open};
@@ -34,7 +35,7 @@ pub struct ritenta_allowance {
 }
 
 impl Opaque for ritenta_allowance {
-    type Value = Allowance;
+    type Value = LimitHeaders;
     const TAG: [u8; 8] = *b"\xf7R-allow";
 }
 
@@ -60,6 +61,8 @@ pub struct ritenta_event {
     pub failover: u32,
     /// Failed: not 0 if the service works and this request alone failed, as when a content filter refused it.
     pub blameless: u32,
+    /// Failed: not 0 if the service said that it is unavailable, as with a 503.
+    pub unavailable: u32,
     pub allowance: ritenta_allowance,
 }
 
@@ -77,13 +80,14 @@ impl ritenta_event {
             declined: 0,
             failover: found.failover.into(),
             blameless: found.blameless.into(),
+            unavailable: found.unavailable.into(),
             allowance: ritenta_allowance { opaque: [0; 16] },
         }
     }
 
     /// The limits that came with the event, which the machine must hear of first.
-    pub(crate) fn reported(&self) -> Option<Event<'static>> {
-        Some(Event::Reported { attempt: self.attempt, allowance: *open(Some(&self.allowance)).ok()? })
+    pub(crate) fn reported(&self) -> Option<LimitHeaders> {
+        open(Some(&self.allowance)).ok().copied()
     }
 
     pub(crate) unsafe fn read(&self) -> Result<Event<'_>, ritenta_status> {
@@ -97,7 +101,7 @@ impl ritenta_event {
             RITENTA_EVENT_SUCCEEDED => Event::Succeeded { attempt },
             RITENTA_EVENT_FAILED => unsafe { self.read_failure() }?,
             RITENTA_EVENT_TIMED_OUT => Event::TimedOut { attempt },
-            RITENTA_EVENT_NOT_YET => Event::NotYet { attempt },
+            RITENTA_EVENT_NOT_YET => Event::NotYet { attempt, choice: Choice::Absent },
             RITENTA_EVENT_CONTENT => Event::Content { attempt },
             _ => return Err(RITENTA_ERROR_NUMBER),
         })
@@ -123,6 +127,7 @@ impl ritenta_event {
             local: self.local != 0,
             failover: self.failover != 0,
             blameless: self.blameless != 0,
+            unavailable: self.unavailable != 0,
             interruption: None,
         };
         Ok(Event::Failed { attempt: self.attempt, finding, choice })

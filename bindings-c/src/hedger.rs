@@ -3,7 +3,7 @@
 use core::ffi::c_char;
 use core::mem::MaybeUninit;
 
-use ritenta::call::Hedger;
+use ritenta::limits::Hedger;
 
 use crate::crossing::{Opaque, given, init, open, open_mut, or_none, text};
 use crate::shared::RITENTA_SETTING_RATIO;
@@ -28,7 +28,6 @@ impl Opaque for ritenta_hedger {
 pub struct ritenta_hedger_state {
     /// How long an attempt runs before it is hedged, or RITENTA_NONE until enough attempts have been timed.
     pub delay: u64,
-    reserved: [u64; 4],
 }
 
 /// Prepares a hedger with the default settings.
@@ -84,7 +83,7 @@ pub extern "C" fn ritenta_hedger_read(
 ) -> ritenta_status {
     status(|| {
         let delay = or_none(open(hedger)?.delay());
-        given(state)?.write(ritenta_hedger_state { delay, reserved: [0; 4] });
+        given(state)?.write(ritenta_hedger_state { delay });
         Ok(())
     })
 }

@@ -3,7 +3,7 @@
 use core::ffi::c_char;
 use core::mem::MaybeUninit;
 
-use ritenta::call::{Cost, Limits};
+use ritenta::limits::{Cost, Limits};
 
 use crate::crossing::{Opaque, init, items, open_mut, text};
 use crate::status::{Fault, RITENTA_ERROR_NUMBER, explained, ritenta_error, ritenta_status, status};
@@ -15,7 +15,7 @@ pub const RITENTA_SETTING_CONCURRENCY: u32 = 601;
 /// obeys them.
 #[repr(C)]
 pub struct ritenta_limits {
-    opaque: [MaybeUninit<u64>; 768],
+    opaque: [MaybeUninit<u64>; 896],
 }
 
 impl Opaque for ritenta_limits {

@@ -39,7 +39,6 @@ pub struct ritenta_bounds {
     pub max_wait: u64,
     /// The longest run, with the slowest attempts and the longest server waits that it obeys.
     pub max_elapsed: u64,
-    reserved: [u64; 4],
 }
 
 /// Starts from the defaults.
@@ -209,7 +208,6 @@ pub extern "C" fn ritenta_policy_bounds(
             min_wait: or_none(found.min_wait),
             max_wait: or_none(found.max_wait),
             max_elapsed: or_none(found.max_elapsed),
-            reserved: [0; 4],
         });
         Ok(())
     })

@@ -27,7 +27,7 @@ pub const RITENTA_OUTCOME_CANCELLED: u32 = 257;
 /// One operation under a policy. Pass the same policy to each of its calls.
 #[repr(C)]
 pub struct ritenta_run {
-    opaque: [MaybeUninit<u64>; 32],
+    opaque: [MaybeUninit<u64>; 40],
 }
 
 impl Opaque for ritenta_run {
@@ -92,7 +92,6 @@ pub struct ritenta_step {
     pub delay: u64,
     /// Stop: when to come back, or RITENTA_NONE.
     pub retry_after: u64,
-    reserved: [u64; 3],
 }
 
 impl From<Step> for ritenta_step {
@@ -106,7 +105,6 @@ impl From<Step> for ritenta_step {
             timeout: RITENTA_NONE,
             delay: RITENTA_NONE,
             retry_after: RITENTA_NONE,
-            reserved: [0; 3],
         };
         match step {
             Step::Attempt { number, timeout, .. } => {
@@ -137,7 +135,6 @@ pub struct ritenta_report {
     pub elapsed: u64,
     /// When to come back, or RITENTA_NONE.
     pub retry_after: u64,
-    reserved: [u64; 4],
 }
 
 impl From<Report> for ritenta_report {
@@ -148,7 +145,6 @@ impl From<Report> for ritenta_report {
             attempts: report.attempts.into(),
             elapsed: report.elapsed,
             retry_after: or_none(report.retry_after),
-            reserved: [0; 4],
         }
     }
 }

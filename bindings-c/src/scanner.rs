@@ -31,13 +31,12 @@ pub struct ritenta_scan {
     pub committed: u32,
     /// How many of the last bytes that were fed must not be passed on yet. They are part of an event, or the error.
     pub held: u64,
-    reserved: [u64; 4],
 }
 
 impl ritenta_scan {
     fn of(signal: Signal, scanner: &Scanner) -> Self {
         let (committed, held) = (scanner.is_committed().into(), scanner.held() as u64);
-        Self { signal: signal as u32, committed, held, reserved: [0; 4] }
+        Self { signal: signal as u32, committed, held }
     }
 }
 

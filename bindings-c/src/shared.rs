@@ -49,7 +49,7 @@ impl Opaque for ritenta_breaker {
 /// Spaces calls under a rate limit that it learns.
 #[repr(C)]
 pub struct ritenta_pacer {
-    opaque: [MaybeUninit<u64>; 48],
+    opaque: [MaybeUninit<u64>; 64],
 }
 
 impl Opaque for ritenta_pacer {
@@ -86,7 +86,6 @@ pub struct ritenta_budget_state {
     pub tokens: u64,
     /// When time alone will pay for a retry, or RITENTA_NONE if it can now.
     pub retry_after: u64,
-    reserved: [u64; 4],
 }
 
 /// A breaker's state. It changes at most once in each call of a run, so reading it after each shows every change.
@@ -98,7 +97,6 @@ pub struct ritenta_breaker_state {
     pub failures: u32,
     /// How long it will refuse calls at most, or RITENTA_NONE if it does not.
     pub retry_after: u64,
-    reserved: [u64; 4],
 }
 
 /// A pacer's state, for metrics.
@@ -110,7 +108,6 @@ pub struct ritenta_pacer_state {
     pub waiting: u64,
     /// What is left of the server's wait, or RITENTA_NONE.
     pub retry_after: u64,
-    reserved: [u64; 4],
 }
 
 /// Prepares a full budget with the default settings.
@@ -149,7 +146,7 @@ pub extern "C" fn ritenta_budget_read(
     status(|| {
         let budget = open(budget)?;
         let (tokens, retry_after) = (budget.tokens(now).into(), or_none(budget.retry_after(now)));
-        given(state)?.write(ritenta_budget_state { tokens, retry_after, reserved: [0; 4] });
+        given(state)?.write(ritenta_budget_state { tokens, retry_after });
         Ok(())
     })
 }
@@ -193,7 +190,6 @@ pub extern "C" fn ritenta_breaker_read(
             state: breaker.state() as u32,
             failures: breaker.failures(),
             retry_after: or_none(breaker.retry_after(now)),
-            reserved: [0; 4],
         });
         Ok(())
     })
@@ -237,7 +233,6 @@ pub extern "C" fn ritenta_pacer_read(
             interval: or_none(pacer.interval(now)),
             waiting: pacer.waiting().into(),
             retry_after: or_none(pacer.retry_after(now)),
-            reserved: [0; 4],
         });
         Ok(())
     })

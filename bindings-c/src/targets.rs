@@ -3,7 +3,7 @@
 use core::ffi::c_char;
 use core::mem::MaybeUninit;
 
-use ritenta::call::Bench;
+use ritenta::limits::Bench;
 
 use crate::crossing::{Opaque, given, init, items, open, or_none, text};
 use crate::limits::ritenta_limits;
@@ -45,7 +45,6 @@ impl Opaque for ritenta_bench {
 pub struct ritenta_target_state {
     /// How much longer it is benched, or RITENTA_NONE if it is not.
     pub retry_after: u64,
-    reserved: [u64; 4],
 }
 
 /// Checks a list of 1 to 32 targets, each with a name of its own, and starts with none of them benched.
@@ -79,8 +78,7 @@ pub extern "C" fn ritenta_bench_read(
     status(|| {
         let benches = open(bench)?;
         let bench = benches.each.iter().take(benches.count).nth(target).ok_or(RITENTA_ERROR_NUMBER)?;
-        given(state)?
-            .write(ritenta_target_state { retry_after: or_none(bench.retry_after(now)), reserved: [0; 4] });
+        given(state)?.write(ritenta_target_state { retry_after: or_none(bench.retry_after(now)) });
         Ok(())
     })
 }

@@ -10,5 +10,5 @@ int main(int count, char **arguments) {
   return ritenta_builder_init(&builder) || ritenta_builder_set(&builder, (uint32_t)count, 3, NULL) ||
          ritenta_builder_build(&builder, &policy, NULL) || ritenta_run_init(&run, 7) ||
          ritenta_run_next(&run, &policy, 0, &step) || ritenta_run_record(&run, &policy, &outcome, 0, &step) ||
-         step.action != RITENTA_ACTION_WAIT || sizeof run > 256;
+         step.action != RITENTA_ACTION_WAIT || sizeof run > 320;
 }

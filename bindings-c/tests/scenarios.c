@@ -101,6 +101,7 @@ static void drive(player *self) {
         flight_of(self, action.attempt)->attempt = 0;
         break;
       case RITENTA_ACTION_NOTIFY:
+        if (action.moment == RITENTA_MOMENT_WAIT) break;
         saw_event(&self->seen, moments[action.moment], report.attempts, action.delay,
                   ritenta_source_name(action.source));
         self->hook_ends_at = now + or_zero(ms(field(scenario, "hookMs")));

@@ -1,25 +1,33 @@
 //! The call machine, with its policy and its shared objects. Each event is a method, and an action is a tuple that
 //! starts with its name.
 
+use std::cmp::Reverse;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit};
 use ritenta::Micros;
-use ritenta::call::{self, Action, Choice, Conclusion, Event, Idempotence};
+use ritenta::call::{Action, Choice, Conclusion, Event, Idempotence, LimitedCall};
+use ritenta::host::settings;
 
 use crate::convert::{ReportFields, micros, report_fields, seconds, unix_now, value_error};
 use crate::diagnosis::{Finding, Reply, kind_named};
-use crate::fleet::Answer;
+use crate::fleet::FleetReply;
 use crate::guarded::Guarded;
-use crate::objects::{Lender, Objects};
+use crate::objects::{Lender, Objects, Position};
 use crate::policy::Policy;
 use crate::seed::random_seed;
 use crate::shared::Cost;
 
+/// It numbers the calls, so that those of one priority take turns in the order that they began.
+static CALLS: AtomicU64 = AtomicU64::new(0);
+
 struct State {
-    call: call::Call,
-    /// The last reading of the clock.
-    now: Micros,
+    call: LimitedCall,
+    position: Position,
+    /// The target in whose pacer's queue the call is.
+    queue: Option<usize>,
     seeded: bool,
 }
 
@@ -34,19 +42,56 @@ impl Call {
     fn step<T>(
         &self,
         py: Python<'_>,
-        step: impl FnOnce(&mut State, &ritenta::Policy, &mut Lender<'_>) -> T,
+        step: impl FnOnce(&mut LimitedCall, &ritenta::Policy, &mut Lender<'_>) -> T,
     ) -> PyResult<T> {
-        let mut lender = Lender::new(self.objects.as_ref());
-        let answer = step(&mut self.state.lock(), &self.policy.get().0, &mut lender);
+        let mut state = self.state.lock();
+        let mut lender = Lender::new(self.objects.as_ref(), state.position);
+        let answer = step(&mut state.call, &self.policy.get().0, &mut lender);
+        drop(state);
         lender.announce(py).map(|()| answer)
     }
 
     fn handle(&self, py: Python<'_>, event: Event<'_>, now: f64) -> PyResult<()> {
         let now = micros("now", now)?;
-        self.step(py, |state, policy, objects| {
-            state.now = now;
-            state.call.handle(policy, objects, event, now);
-        })
+        self.step(py, |call, policy, objects| call.handle(policy, objects, event, now))
+    }
+
+    /// Takes the call out of this target's queue, and gives what it had there to be woken by.
+    fn leave(&self, target: usize) -> Option<Py<PyAny>> {
+        let (state, pacer) = (&mut *self.state.lock(), self.objects.as_ref()?.get().pacer_of(target)?);
+        let waiter = pacer.0.lock().queue.leave(state.position.queue_key?)?;
+        state.queue = None;
+        Some(waiter)
+    }
+
+    fn export<'py>(&self, py: Python<'py>, action: Action) -> PyResult<Bound<'py, PyTuple>> {
+        match action {
+            Action::Start { attempt, target, timeout } => {
+                ("start", attempt, target, timeout.map(seconds)).into_pyobject(py)
+            }
+            Action::Abort { attempt } => ("abort", attempt).into_pyobject(py),
+            Action::Notify { moment, wait } => {
+                let (delay, source) = wait.unzip();
+                let delay = delay.filter(|delay| *delay < Micros::MAX).map(seconds);
+                ("notify", moment.name(), delay, source.map(|source| source.name())).into_pyobject(py)
+            }
+            Action::Wake { target } => {
+                self.leave(target);
+                let pacer = self.objects.as_ref().and_then(|objects| objects.get().pacer_of(target));
+                let first = pacer.and_then(|pacer| Some(pacer.0.lock().queue.first()?.clone_ref(py)));
+                ("wake", first).into_pyobject(py)
+            }
+            Action::Tell { target } => ("tell", target).into_pyobject(py),
+            Action::Ask { target, role, within } => {
+                ("ask", target, role as u8, within.map(seconds)).into_pyobject(py)
+            }
+            Action::Sleep { delay, queue, .. } => ("sleep", seconds(delay), queue).into_pyobject(py),
+            Action::Await { timer } => ("await", timer.map(seconds)).into_pyobject(py),
+            Action::Deliver { idle_timeout, .. } => ("deliver", idle_timeout.map(seconds)).into_pyobject(py),
+            Action::Finish(Conclusion::Succeeded(_)) => ("finish", "succeeded").into_pyobject(py),
+            Action::Finish(Conclusion::GaveUp) => ("finish", "gave-up").into_pyobject(py),
+            Action::Finish(Conclusion::Raise) => ("finish", "raise").into_pyobject(py),
+        }
     }
 
     /// A call that never fails needs no seed.
@@ -70,15 +115,55 @@ impl Call {
         cost: Option<&Cost>,
         seed: Option<u64>,
         declared: Option<bool>,
+        priority: i32,
         now: f64,
     ) -> PyResult<Self> {
-        let now = micros("now", now)?;
-        let mut call = call::Call::new(seed.unwrap_or(0), now);
+        let mut call = LimitedCall::new(seed.unwrap_or(0), micros("now", now)?);
+        call.set_priority(priority);
         call.set_idempotence(Idempotence::of_function(declared, false));
         if let Some(cost) = cost {
             call.set_cost(cost.0);
         }
-        Ok(Self { policy, objects, state: Guarded::new(State { call, now, seeded: seed.is_some() }) })
+        let queue_key = Some((Reverse(priority), CALLS.fetch_add(1, Ordering::Relaxed)));
+        let state = State {
+            call,
+            position: Position { queue_key, ..Position::default() },
+            queue: None,
+            seeded: seed.is_some(),
+        };
+        Ok(Self { policy, objects, state: Guarded::new(state) })
+    }
+
+    /// The masks are those of `Position`.
+    fn share(&self, places: u32, probes: u32, cost: Option<&Cost>, prepaid: Option<&Cost>) {
+        let State { call, position, .. } = &mut *self.state.lock();
+        (position.shared_places, position.shared_probes) = (places, probes);
+        cost.inspect(|cost| call.set_cost(cost.0));
+        prepaid.inspect(|paid| call.set_prepaid(paid.0));
+    }
+
+    fn delegate(&self, attempt: u32) {
+        self.state.lock().call.delegate(attempt);
+    }
+
+    fn start_at_turn(&self) {
+        self.state.lock().call.start_at_turn();
+    }
+
+    /// Gives the refusal of a cost that leaves out a limit.
+    fn unpriced(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        self.step(py, |call, _, objects| call.unpriced(objects).map(settings::unpriced))
+    }
+
+    /// Says whether the call is new to the queue and first in it. The queue may then have moved since the call was
+    /// told to wait, while there was nobody in it to wake.
+    fn join(&self, target: usize, waiter: Py<PyAny>) -> bool {
+        let (state, mut waiter) = (&mut *self.state.lock(), Some(waiter));
+        let pacer = self.objects.as_ref().and_then(|objects| objects.get().pacer_of(target));
+        let (Some(pacer), Some(key)) = (pacer, state.position.queue_key) else { return false };
+        state.queue = Some(target);
+        let queue = &mut pacer.0.lock().queue;
+        queue.join(key, || waiter.take().expect("a call joins once")) && queue.standing(key).ahead == 0
     }
 
     fn use_key(&self, declared: Option<bool>) {
@@ -106,28 +191,20 @@ impl Call {
         self.state.lock().call.set_nested(true);
     }
 
-    fn poll<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let action = self.step(py, |state, policy, objects| state.call.poll(policy, objects))?;
-        let question = || self.step(py, |state, policy, objects| state.call.question(policy, objects));
-        match action {
-            Action::Start { attempt, target, timeout } => {
-                ("start", attempt, target, timeout.map(seconds)).into_pyobject(py)
-            }
-            Action::Abort { attempt } => ("abort", attempt).into_pyobject(py),
-            Action::Notify { moment, wait } => {
-                let (delay, source) = wait.map(|(delay, source)| (seconds(delay), source.name())).unzip();
-                ("notify", moment.name(), delay, source).into_pyobject(py)
-            }
-            Action::Wake { target } => ("wake", target).into_pyobject(py),
-            Action::Tell { fleet } => ("tell", fleet, question()?).into_pyobject(py),
-            Action::Ask { fleet } => ("ask", fleet, question()?).into_pyobject(py),
-            Action::Sleep { delay, line, .. } => ("sleep", seconds(delay), line).into_pyobject(py),
-            Action::Await { timer } => ("await", timer.map(seconds)).into_pyobject(py),
-            Action::Deliver { idle_timeout, .. } => ("deliver", idle_timeout.map(seconds)).into_pyobject(py),
-            Action::Finish(Conclusion::Succeeded(_)) => ("finish", "succeeded").into_pyobject(py),
-            Action::Finish(Conclusion::GaveUp) => ("finish", "gave-up").into_pyobject(py),
-            Action::Finish(Conclusion::Raise) => ("finish", "raise").into_pyobject(py),
-        }
+    /// Without a time, none has passed since the last event.
+    #[pyo3(signature = (now=None))]
+    fn poll<'py>(&self, py: Python<'py>, now: Option<f64>) -> PyResult<Bound<'py, PyTuple>> {
+        let now = now.map(|now| micros("now", now)).transpose()?;
+        let action = self.step(py, |call, policy, objects| {
+            let now = now.unwrap_or(call.last_reading());
+            call.poll(policy, objects, now)
+        })?;
+        self.export(py, action)
+    }
+
+    fn pending_action<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        let action = self.state.lock().call.pending_action();
+        action.map(|action| self.export(py, action)).transpose()
     }
 
     /// A sleep or a timer is over, or another call has cut it short.
@@ -143,8 +220,9 @@ impl Call {
         self.handle(py, Event::Content { attempt }, now)
     }
 
-    fn not_yet(&self, py: Python<'_>, attempt: u32, now: f64) -> PyResult<()> {
-        self.fail(py, Event::NotYet { attempt }, now)
+    fn not_yet(&self, py: Python<'_>, attempt: u32, described: Option<Described>, now: f64) -> PyResult<()> {
+        let choice = described.as_ref().map_or(Ok(Choice::Absent), Described::choice)?;
+        self.fail(py, Event::NotYet { attempt, choice }, now)
     }
 
     fn timed_out(&self, py: Python<'_>, attempt: u32, now: f64) -> PyResult<()> {
@@ -181,16 +259,24 @@ impl Call {
     }
 
     fn settled(&self, py: Python<'_>, attempt: u32, cost: &Cost, now: f64) -> PyResult<()> {
-        self.handle(py, Event::Settled { attempt, cost: cost.0 }, now)
+        let now = micros("now", now)?;
+        self.step(py, |call, _, objects| call.settle(objects, attempt, &cost.0, now))
     }
 
     fn reported(&self, py: Python<'_>, attempt: u32, reply: &Reply, now: f64) -> PyResult<()> {
-        let allowance = reply.0.lock().allowance(unix_now());
-        allowance.map_or(Ok(()), |allowance| self.handle(py, Event::Reported { attempt, allowance }, now))
+        let (headers, now) = (reply.0.lock().allowance(unix_now()), micros("now", now)?);
+        self.step(py, |call, _, objects| {
+            _ = headers.inspect(|headers| call.report_limits(objects, attempt, *headers, now))
+        })
     }
 
-    fn answered(&self, py: Python<'_>, answer: Option<&Answer>, now: f64) -> PyResult<()> {
-        self.handle(py, Event::Answered(answer.map(|answer| answer.0)), now)
+    fn question(&self, py: Python<'_>) -> PyResult<String> {
+        self.step(py, |call, policy, objects| call.question(policy, objects).unwrap_or_default())
+    }
+
+    fn replied(&self, py: Python<'_>, reply: Option<&FleetReply>, now: f64) -> PyResult<()> {
+        let now = micros("now", now)?;
+        self.step(py, |call, policy, objects| call.replied(policy, objects, reply.map(|reply| &reply.0), now))
     }
 
     fn cancelled(&self, py: Python<'_>, timed_out: bool, now: f64) -> PyResult<()> {
@@ -203,6 +289,10 @@ impl Call {
 
     fn target(&self) -> Option<usize> {
         self.state.lock().call.target()
+    }
+
+    fn limit(&self) -> Option<String> {
+        self.state.lock().call.limit().map(String::from)
     }
 
     fn gave_up_retrying(&self) -> bool {
@@ -218,9 +308,11 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         if self.objects.is_some() {
-            let State { call, now, .. } = &mut *self.state.lock();
-            let mut objects = Lender::new(self.objects.as_ref());
-            call.handle(&self.policy.get().0, &mut objects, Event::Cancelled { timed_out: false }, *now);
+            let queue = self.state.lock().queue;
+            queue.and_then(|target| self.leave(target));
+            let State { call, position, .. } = &mut *self.state.lock();
+            let (mut objects, now) = (Lender::new(self.objects.as_ref(), *position), call.last_reading());
+            call.handle(&self.policy.get().0, &mut objects, Event::Cancelled { timed_out: false }, now);
         }
     }
 }

@@ -1,28 +1,25 @@
 //! What a fleet's client needs from the core.
 
 use pyo3::prelude::*;
+use ritenta::host::{Dialect, settings};
 use ritenta::limits::fleet;
 
-use crate::convert::{micros, option_error, seconds};
+use crate::convert::{micros, node, option_error, policy_error, seconds};
 use crate::guarded::Guarded;
 
 #[pyclass(frozen, module = "ritenta._core")]
-pub struct Answer(pub fleet::Answer);
+pub struct FleetReply(pub fleet::Reply);
 
 #[pymethods]
-impl Answer {
+impl FleetReply {
     #[staticmethod]
     fn parse(text: &str) -> Option<Self> {
-        fleet::Answer::parse(text).map(Self)
+        fleet::Reply::parse(text).map(Self)
     }
 }
 
 #[pyclass(frozen, module = "ritenta._core")]
-pub struct Link {
-    #[pyo3(get)]
-    key: String,
-    state: Guarded<fleet::Link>,
-}
+pub struct Link(Guarded<fleet::Link>);
 
 #[pymethods]
 impl Link {
@@ -32,17 +29,32 @@ impl Link {
     const TIMEOUT: f64 = seconds(fleet::Link::TIMEOUT);
 
     #[new]
-    fn new(name: &str) -> PyResult<Self> {
-        fleet::check_name(name).map_err(option_error)?;
-        Ok(Self { key: format!("{}{name}", fleet::KEY_PREFIX), state: Guarded::default() })
+    fn new() -> Self {
+        Self(Guarded::default())
     }
 
-    fn may_send(&self, now: f64) -> PyResult<bool> {
-        micros("now", now).map(|now| self.state.lock().may_send(now))
+    /// Gives a fleet's key and its timeout.
+    #[staticmethod]
+    fn settings(name: &str, timeout: &Bound<'_, PyAny>) -> PyResult<(String, f64)> {
+        fleet::check_name(name).map_err(option_error)?;
+        let timeout = settings::fleet_timeout(&node(timeout)?, Dialect::Python).map_err(policy_error)?;
+        Ok((format!("{}{name}", fleet::KEY_PREFIX), seconds(timeout)))
+    }
+
+    #[staticmethod]
+    fn key_of(parent: &str, key: &str) -> String {
+        fleet::key_of(parent, key)
+    }
+
+    /// Gives the time to wait for the reply.
+    fn may_send(&self, timeout: f64, now: f64) -> PyResult<Option<f64>> {
+        let (timeout, now) = (micros("timeout", timeout)?, micros("now", now)?);
+        Ok(self.0.lock().may_send(timeout, now).map(seconds))
     }
 
     /// Gives the event to log, if the store has just been lost or found.
-    fn record(&self, answered: bool, now: f64) -> PyResult<Option<&'static str>> {
-        micros("now", now).map(|now| self.state.lock().record(answered, now).map(fleet::LinkChange::name))
+    fn record(&self, answered: bool, sent: f64, now: f64) -> PyResult<Option<&'static str>> {
+        let (sent, now) = (micros("sent", sent)?, micros("now", now)?);
+        Ok(self.0.lock().record(answered, sent, now).map(fleet::LinkChange::name))
     }
 }

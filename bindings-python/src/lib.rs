@@ -25,7 +25,7 @@ mod _core {
     #[pymodule_export]
     use crate::diagnosis::{Diagnosis, Family, Finding, Reply, check_kind, classify_code, is_idempotent};
     #[pymodule_export]
-    use crate::fleet::{Answer, Link};
+    use crate::fleet::{FleetReply, Link};
     #[pymodule_export]
     use crate::objects::Objects;
     #[pymodule_export]
@@ -38,7 +38,7 @@ mod _core {
     #[pymodule_export]
     use crate::run::Run;
     #[pymodule_export]
-    use crate::shared::{Bench, Breaker, Budget, Cost, Hedger, Pacer};
+    use crate::shared::{Cost, Shared, priority};
     #[pymodule_export]
     use crate::stream::{Progress, Scanner};
 

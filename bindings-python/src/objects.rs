@@ -3,36 +3,33 @@
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 use ritenta::BreakerState;
-use ritenta::call::{self, Guards};
-use ritenta::limits::fleet::Fleets;
+use ritenta::limits::{self, Limiter, QueueKey};
 
-use crate::shared::{Bench, Breaker, Budget, Hedger, Pacer};
+use crate::shared::Shared;
 
 /// What an attempt on one target uses. A call with no targets has one lane, with no bench.
 #[derive(FromPyObject)]
 struct Lane {
-    bench: Option<Py<Bench>>,
-    breaker: Option<Py<Breaker>>,
-    pacer: Option<Py<Pacer>>,
+    bench: Option<Py<Shared>>,
+    breaker: Option<Py<Shared>>,
+    pacer: Option<Py<Shared>>,
     /// It is called with the breaker's new state and the one before.
     on_change: Option<Py<PyAny>>,
     own_breaker: bool,
     shares_pacer: bool,
-    /// The fleets of the bench, the breaker, the budget and the pacer.
-    fleets: (u8, u8, u8, u8),
 }
 
 #[pyclass(frozen, module = "ritenta._core")]
 pub struct Objects {
-    budget: Option<Py<Budget>>,
-    hedger: Option<Py<Hedger>>,
+    budget: Option<Py<Shared>>,
+    hedger: Option<Py<Shared>>,
     lanes: Vec<Lane>,
 }
 
 #[pymethods]
 impl Objects {
     #[new]
-    const fn new(budget: Option<Py<Budget>>, hedger: Option<Py<Hedger>>, lanes: Vec<Lane>) -> Self {
+    const fn new(budget: Option<Py<Shared>>, hedger: Option<Py<Shared>>, lanes: Vec<Lane>) -> Self {
         Self { budget, hedger, lanes }
     }
 
@@ -41,15 +38,32 @@ impl Objects {
     }
 }
 
+impl Objects {
+    pub fn pacer_of(&self, target: usize) -> Option<&Shared> {
+        self.lanes.get(target)?.pacer.as_ref().map(Py::get)
+    }
+}
+
+/// What one call has of its own among those objects. Each mask has one bit for each target.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    /// Absent for a run, whose pacer keeps the queue for it.
+    pub queue_key: Option<QueueKey>,
+    /// The targets at whose pacers an outer attempt holds a place, and at whose breakers it is the probe.
+    pub shared_places: u32,
+    pub shared_probes: u32,
+}
+
 /// The objects during one step. It notes each change of a breaker, whose hook must wait until nothing is locked.
 pub struct Lender<'a> {
     objects: Option<&'a Objects>,
+    position: Position,
     changes: Vec<(&'a Py<PyAny>, BreakerState, BreakerState)>,
 }
 
 impl<'a> Lender<'a> {
-    pub fn new(objects: Option<&'a Py<Objects>>) -> Self {
-        Self { objects: objects.map(Py::get), changes: Vec::new() }
+    pub fn new(objects: Option<&'a Py<Objects>>, position: Position) -> Self {
+        Self { objects: objects.map(Py::get), position, changes: Vec::new() }
     }
 
     pub fn announce(self, py: Python<'_>) -> PyResult<()> {
@@ -60,44 +74,40 @@ impl<'a> Lender<'a> {
     }
 }
 
-impl call::Objects for Lender<'_> {
+impl limits::Objects for Lender<'_> {
     fn targets(&self) -> usize {
         self.objects.map_or(0, |objects| objects.lanes.iter().filter(|lane| lane.bench.is_some()).count())
     }
 
-    fn lend<T>(&mut self, target: usize, visit: impl FnOnce(&mut Guards<'_>) -> T) -> T {
+    fn lend(&mut self, target: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
         let Some((objects, lane)) = self.objects.and_then(|all| Some((all, all.lanes.get(target)?))) else {
-            return visit(&mut Guards::default());
+            return visit(&mut Limiter::default());
         };
-        let mut budget = objects.budget.as_ref().map(|budget| budget.get().0.lock());
-        let mut hedger = objects.hedger.as_ref().map(|hedger| hedger.get().0.lock());
-        let mut bench = lane.bench.as_ref().map(|bench| bench.get().0.lock());
-        let mut breaker = lane.breaker.as_ref().map(|breaker| breaker.get().0.lock());
-        let mut paced = lane.pacer.as_ref().map(|pacer| pacer.get().0.lock());
-        let (pacer, limits) = paced.as_deref_mut().map(|(pacer, limits)| (pacer, limits)).unzip();
-        let before = breaker.as_ref().map(|breaker| breaker.state());
-
-        let answer = visit(&mut Guards {
-            budget: budget.as_deref_mut(),
-            breaker: breaker.as_deref_mut(),
-            pacer,
-            limits,
-            bench: bench.as_deref_mut(),
-            hedger: hedger.as_deref_mut(),
+        let Position { queue_key, shared_places, shared_probes } = self.position;
+        let breaker = lane.breaker.as_ref().filter(|_| shared_probes >> target & 1 == 0);
+        let all = [
+            lane.pacer.as_ref(),
+            breaker,
+            lane.bench.as_ref(),
+            objects.budget.as_ref(),
+            objects.hedger.as_ref(),
+        ];
+        let mut locked = all.map(|shared| shared.map(|shared| shared.get().0.lock()));
+        let mut limiter = Limiter {
             own_breaker: lane.own_breaker,
             shares_pacer: lane.shares_pacer,
-            fleets: Fleets {
-                bench: lane.fleets.0,
-                breaker: lane.fleets.1,
-                budget: lane.fleets.2,
-                pacer: lane.fleets.3,
-            },
-        });
-        if let (Some(hook), Some(breaker), Some(before)) = (&lane.on_change, breaker, before)
-            && breaker.state() != before
+            shares_place: shared_places >> target & 1 == 1,
+            standing: locked[0].as_ref().zip(queue_key).map(|(pacer, key)| pacer.queue.standing(key)),
+            ..Limiter::default()
+        };
+        locked.iter_mut().flatten().for_each(|state| state.lend_to(&mut limiter));
+        let state_of = |limiter: &Limiter<'_>| limiter.breaker.as_ref().map(|breaker| breaker.state());
+        let before = state_of(&limiter);
+        visit(&mut limiter);
+        if let (Some(hook), Some(state), Some(before)) = (&lane.on_change, state_of(&limiter), before)
+            && state != before
         {
-            self.changes.push((hook, breaker.state(), before));
+            self.changes.push((hook, state, before));
         }
-        answer
     }
 }

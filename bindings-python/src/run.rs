@@ -3,13 +3,14 @@
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
-use ritenta::call::{Finding, Guards, Objects as _};
-use ritenta::{Micros, OutOfOrder, Outcome, Step, host};
+use ritenta::call::Finding;
+use ritenta::limits::{Limiter, Objects as _};
+use ritenta::{OutOfOrder, Outcome, Step, host};
 
 use crate::call::Described;
 use crate::convert::{ReportFields, micros, report_fields, seconds, unix_now, value_error};
 use crate::guarded::Guarded;
-use crate::objects::{Lender, Objects};
+use crate::objects::{Lender, Objects, Position};
 use crate::policy::Policy;
 use crate::seed::random_seed;
 
@@ -27,12 +28,12 @@ impl Run {
     fn step(
         &self,
         py: Python<'_>,
-        step: impl FnOnce(&mut ritenta::Run, &ritenta::Policy, &mut Guards<'_>) -> Result<Step, OutOfOrder>,
+        step: impl Fn(&mut ritenta::Run, &ritenta::Policy, &mut Limiter<'_>) -> Result<Step, OutOfOrder>,
     ) -> PyResult<StepFields> {
-        let mut lender = Lender::new(self.objects.as_ref());
-        let step = lender.lend(0, |guards| step(&mut self.run.lock(), &self.policy.get().0, guards));
+        let (mut lender, mut given) = (Lender::new(self.objects.as_ref(), Position::default()), None);
+        lender.lend(0, &mut |limiter| given = step(&mut self.run.lock(), &self.policy.get().0, limiter).ok());
         lender.announce(py)?;
-        Ok(match step.map_err(|_| PyRuntimeError::new_err(OutOfOrder::MESSAGE))? {
+        Ok(match given.ok_or_else(|| PyRuntimeError::new_err(OutOfOrder::MESSAGE))? {
             Step::Attempt { number, timeout, .. } => ("attempt", number, timeout.map(seconds), None),
             Step::Wait { delay, source, .. } => ("wait", 0, Some(seconds(delay)), Some(source.name())),
             Step::Stop { reason, retry_after, .. } => {
@@ -44,7 +45,7 @@ impl Run {
 
     fn record(&self, py: Python<'_>, outcome: Outcome<'_>, now: f64) -> PyResult<StepFields> {
         let now = micros("now", now)?;
-        self.step(py, |run, policy, guards| run.record_guarded(policy, guards, outcome, now))
+        self.step(py, |run, policy, limiter| run.record_limited(policy, limiter, outcome, now))
     }
 }
 
@@ -88,7 +89,7 @@ impl Run {
 
     fn next(&self, py: Python<'_>, now: f64) -> PyResult<StepFields> {
         let now = micros("now", now)?;
-        self.step(py, |run, policy, guards| Ok(run.next_guarded(policy, guards, now)))
+        self.step(py, |run, policy, limiter| Ok(run.next_limited(policy, limiter, now)))
     }
 
     fn succeed(&self, py: Python<'_>, now: f64) -> PyResult<StepFields> {
@@ -112,13 +113,14 @@ impl Run {
     }
 }
 
-/// A run that is dropped half way gives back its token, its probe and its place in line.
+/// A run that is dropped half way gives back its token, its probe and its place.
 impl Drop for Run {
     fn drop(&mut self) {
-        // Giving back reads no clock, and a cancellation is never out of order.
-        const ANY_TIME: Micros = 0;
-        let _ = Lender::new(self.objects.as_ref()).lend(0, |guards| {
-            self.run.lock().record_guarded(&self.policy.get().0, guards, Outcome::Cancelled, ANY_TIME)
+        Lender::new(self.objects.as_ref(), Position::default()).lend(0, &mut |limiter| {
+            // Nothing can read the run's clock here, and a cancellation is never out of order.
+            let run = &mut self.run.lock();
+            let now = host::last_reading(run);
+            let _ = run.record_limited(&self.policy.get().0, limiter, Outcome::Cancelled, now);
         });
     }
 }

@@ -1,119 +1,186 @@
-//! The shared objects. Calls change them; these classes only build and show them.
+//! One shared object: a budget, a breaker, a pacer, a hedger or a target's bench. Calls change it; this class builds
+//! it, shows it, and gives its news for a fleet.
 
 use pyo3::prelude::*;
-use ritenta::call::{self, Limits};
-use ritenta::host::{Dialect, settings};
+use ritenta::host::{self, Dialect, settings};
+use ritenta::limits::fleet::Replica;
+use ritenta::limits::{self, Bench, Hedger, Limiter, Limits, WaitQueue, Window};
+use ritenta::{Breaker, Budget, Micros, Pacer};
 
-use crate::convert::{micros, node, option_error, policy_error, seconds};
+use crate::convert::{micros, node, option_error, policy_error, seconds, value_error};
+use crate::fleet::FleetReply;
 use crate::guarded::Guarded;
+use crate::seed::random_seed;
 
-#[pyclass(frozen, module = "ritenta._core")]
-pub struct Budget(pub Guarded<ritenta::Budget>);
+pub enum Object {
+    Budget(Budget),
+    Breaker(Breaker),
+    Pacer(Box<Pacer>, Box<Limits<[Window]>>),
+    Bench(Bench),
+    Hedger(Box<Hedger>),
+}
 
-#[pymethods]
-impl Budget {
-    #[new]
-    fn new(options: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(Guarded::new(settings::budget(&node(options)?, Dialect::Python).map_err(policy_error)?)))
-    }
+pub struct State {
+    pub object: Object,
+    replica: Option<Box<Replica>>,
+    /// For a pacer, what wakes each call that waits for it.
+    pub queue: WaitQueue<Py<PyAny>>,
+}
 
-    fn tokens(&self, now: f64) -> PyResult<u32> {
-        micros("now", now).map(|now| self.0.lock().tokens(now))
-    }
-
-    fn retry_after(&self, now: f64) -> PyResult<Option<f64>> {
-        micros("now", now).map(|now| self.0.lock().retry_after(now).map(seconds))
+impl State {
+    pub fn lend_to<'a>(&'a mut self, limiter: &mut Limiter<'a>) {
+        let (replica, replicas) = (self.replica.as_deref_mut(), &mut limiter.replicas);
+        match &mut self.object {
+            Object::Budget(budget) => (limiter.budget, replicas.budget) = (Some(budget), replica),
+            Object::Breaker(breaker) => (limiter.breaker, replicas.breaker) = (Some(breaker), replica),
+            Object::Bench(bench) => (limiter.bench, replicas.bench) = (Some(bench), replica),
+            Object::Hedger(hedger) => limiter.hedger = Some(hedger),
+            Object::Pacer(pacer, limits) => {
+                (limiter.pacer, limiter.limits, replicas.pacer) =
+                    (Some(&mut **pacer), Some(&mut **limits), replica);
+            }
+        }
     }
 }
 
 #[pyclass(frozen, module = "ritenta._core")]
-pub struct Breaker(pub Guarded<ritenta::Breaker>);
+pub struct Shared(pub Guarded<State>);
 
-#[pymethods]
-impl Breaker {
-    #[new]
-    fn new(options: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(Guarded::new(settings::breaker(&node(options)?, Dialect::Python).map_err(policy_error)?)))
+impl Shared {
+    fn of(object: Object) -> Self {
+        Self(Guarded::new(State { object, replica: None, queue: WaitQueue::default() }))
     }
 
-    fn state(&self) -> &'static str {
-        self.0.lock().state().name()
-    }
-
-    fn failures(&self) -> u32 {
-        self.0.lock().failures()
-    }
-
-    fn retry_after(&self, now: f64) -> PyResult<Option<f64>> {
-        micros("now", now).map(|now| self.0.lock().retry_after(now).map(seconds))
+    fn with<T>(&self, now: f64, visit: impl FnOnce(&mut Limiter<'_>, Micros) -> T) -> PyResult<T> {
+        let (now, mut state) = (micros("now", now)?, self.0.lock());
+        let mut limiter = Limiter::default();
+        state.lend_to(&mut limiter);
+        Ok(visit(&mut limiter, now))
     }
 }
 
-#[pyclass(frozen, module = "ritenta._core")]
-pub struct Pacer(pub Guarded<(ritenta::Pacer, Limits)>);
-
 #[pymethods]
-impl Pacer {
+impl Shared {
     #[new]
-    fn new(options: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(Guarded::new(settings::pacer(&node(options)?, Dialect::Python).map_err(policy_error)?)))
+    fn new(role: &str, options: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (options, dialect) = (&node(options)?, Dialect::Python);
+        let object = match role {
+            "budget" => settings::budget(options, dialect).map(Object::Budget),
+            "breaker" => settings::breaker(options, dialect).map(Object::Breaker),
+            "hedger" => settings::hedger(options, dialect).map(|hedger| Object::Hedger(hedger.into())),
+            "pacer" => settings::pacer(options, dialect)
+                .map(|(pacer, limits)| Object::Pacer(pacer.into(), limits.boxed())),
+            _ => return Err(value_error("no such role")),
+        };
+        object.map(Self::of).map_err(policy_error)
     }
 
-    fn interval(&self, now: f64) -> PyResult<Option<f64>> {
-        micros("now", now).map(|now| self.0.lock().0.interval(now).map(seconds))
+    #[staticmethod]
+    fn benches(names: Vec<String>) -> PyResult<Vec<Self>> {
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        Bench::check_names(&names).map_err(option_error)?;
+        Ok(names.into_iter().map(|name| Self::of(Object::Bench(Bench::new(name)))).collect())
     }
 
-    fn waiting(&self) -> u32 {
-        self.0.lock().0.waiting()
-    }
-
-    fn retry_after(&self, now: f64) -> PyResult<Option<f64>> {
-        micros("now", now).map(|now| self.0.lock().0.retry_after(now).map(seconds))
+    /// `client` tells the fleet's client from every other.
+    fn join_fleet(&self, client: u64, key: &str) -> PyResult<()> {
+        let replica = Replica::new(host::digest(key, &client.to_le_bytes()), random_seed()?);
+        self.0.lock().replica = Some(replica.into());
+        Ok(())
     }
 
     /// For the child of a fork, in which the parent's calls neither wait nor fly.
-    fn forget_calls(&self) {
-        let (pacer, limits) = &mut *self.0.lock();
-        pacer.forget_line();
-        limits.forget_flights();
-    }
-}
-
-#[pyclass(frozen, module = "ritenta._core")]
-pub struct Hedger(pub Guarded<call::Hedger>);
-
-#[pymethods]
-impl Hedger {
-    #[new]
-    fn new(options: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(Guarded::new(settings::hedger(&node(options)?, Dialect::Python).map_err(policy_error)?)))
+    fn forget_calls(&self) -> PyResult<()> {
+        let (sender, mut state) = (random_seed()?, self.0.lock());
+        if let Object::Pacer(pacer, limits) = &mut state.object {
+            pacer.forget_queue();
+            limits.forget_flights();
+        }
+        state.replica.iter_mut().for_each(|replica| **replica = replica.forked(sender));
+        let waiters = std::mem::take(&mut state.queue);
+        drop(state);
+        drop(waiters);
+        Ok(())
     }
 
-    fn delay(&self) -> Option<f64> {
-        self.0.lock().delay().map(seconds)
-    }
-}
-
-/// What is remembered of one target.
-#[pyclass(frozen, module = "ritenta._core")]
-pub struct Bench(pub Guarded<call::Bench>);
-
-#[pymethods]
-impl Bench {
-    #[staticmethod]
-    fn for_each(names: Vec<String>) -> PyResult<Vec<Self>> {
-        let names: Vec<&str> = names.iter().map(String::as_str).collect();
-        call::Bench::check_names(&names).map_err(option_error)?;
-        Ok(names.into_iter().map(|name| Self(Guarded::new(call::Bench::new(name)))).collect())
+    fn first_waiter(&self, py: Python<'_>) -> Option<Py<PyAny>> {
+        Some(self.0.lock().queue.first()?.clone_ref(py))
     }
 
     fn retry_after(&self, now: f64) -> PyResult<Option<f64>> {
-        micros("now", now).map(|now| self.0.lock().retry_after(now).map(seconds))
+        let now = micros("now", now)?;
+        let wait = match &self.0.lock().object {
+            Object::Budget(budget) => budget.retry_after(now),
+            Object::Breaker(breaker) => breaker.retry_after(now),
+            Object::Pacer(pacer, _) => pacer.retry_after(now),
+            Object::Bench(bench) => bench.retry_after(now),
+            Object::Hedger(_) => None,
+        };
+        Ok(wait.map(seconds))
+    }
+
+    /// A budget's tokens, a breaker's failures, or the calls that wait for a pacer.
+    fn count(&self, now: f64) -> PyResult<u32> {
+        let (now, state) = (micros("now", now)?, self.0.lock());
+        Ok(match &state.object {
+            Object::Budget(budget) => budget.tokens(now),
+            Object::Breaker(breaker) => breaker.failures(),
+            Object::Pacer(pacer, _) => pacer.waiting() + state.queue.waiting(),
+            _ => 0,
+        })
+    }
+
+    /// A pacer's interval, or a hedger's delay.
+    fn interval(&self, now: f64) -> PyResult<Option<f64>> {
+        self.with(now, |limiter, now| {
+            let delay = limiter.hedger.as_ref().and_then(|hedger| hedger.delay());
+            delay.or(limiter.pacer.as_ref().and_then(|pacer| pacer.interval(now))).map(seconds)
+        })
+    }
+
+    pub fn state(&self) -> Option<&'static str> {
+        if let Object::Breaker(breaker) = &self.0.lock().object { Some(breaker.state().name()) } else { None }
+    }
+
+    fn in_flight(&self, now: f64) -> PyResult<u32> {
+        self.with(now, |limiter, now| limiter.in_flight(now))
+    }
+
+    fn usage(&self, now: f64) -> PyResult<Vec<(String, u64, f64, u64)>> {
+        let row = |usage: limits::Usage| {
+            (usage.name.text().unwrap_or_default().into(), usage.limit, seconds(usage.span), usage.used)
+        };
+        self.with(now, |limiter, now| limiter.usage(now).map(row).collect())
+    }
+
+    fn reset(&self) -> PyResult<()> {
+        self.with(0.0, |limiter, _| limiter.reset())
+    }
+
+    fn is_idle(&self, now: f64) -> PyResult<bool> {
+        self.with(now, |limiter, now| limiter.is_idle(now))
+    }
+
+    fn next_message(&self, now: f64) -> PyResult<Option<f64>> {
+        self.with(now, |limiter, now| limiter.next_message(now).map(seconds))
+    }
+
+    fn message(&self, reset: bool, now: f64) -> PyResult<String> {
+        self.with(now, |limiter, now| limiter.message(reset, now))
+    }
+
+    fn postpone_message(&self, now: f64) -> PyResult<()> {
+        self.with(now, |limiter, now| limiter.postpone_message(now))
+    }
+
+    fn absorb(&self, reply: &FleetReply, took: f64, now: f64) -> PyResult<()> {
+        let took = micros("took", took)?;
+        self.with(now, |limiter, now| limiter.absorb(&reply.0, took, now))
     }
 }
 
 #[pyclass(frozen, module = "ritenta._core")]
-pub struct Cost(pub call::Cost);
+pub struct Cost(pub limits::Cost);
 
 #[pymethods]
 impl Cost {
@@ -122,4 +189,14 @@ impl Cost {
     fn new(option: &str, amounts: &Bound<'_, PyAny>) -> PyResult<Self> {
         settings::cost(option, &node(amounts)?, Dialect::Python).map(Self).map_err(policy_error)
     }
+
+    /// This cost, with the amounts that the other names put in their place.
+    fn with_amounts(&self, other: &Self) -> Self {
+        Self(self.0.settled(&other.0))
+    }
+}
+
+#[pyfunction]
+pub fn priority(value: f64) -> PyResult<i32> {
+    settings::priority(value).map_err(option_error)
 }

@@ -4,9 +4,17 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ritenta::Micros;
-use ritenta::call::Event;
+use ritenta::limits::LimitHeaders;
 
 use crate::limits::{Cost, Objects, lock};
+
+/// What the work says for the pacer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Note {
+    Settled(Cost),
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
+    Reported(LimitHeaders),
+}
 
 /// One attempt of a call.
 #[derive(Clone, Debug)]
@@ -15,7 +23,7 @@ pub struct Attempt {
     timeout: Option<Micros>,
     target: Option<(usize, Arc<str>)>,
     /// What the work has said for the pacer, which hears it when the attempt ends. `None` with no pacer.
-    notes: Option<Arc<Mutex<Vec<Event<'static>>>>>,
+    notes: Option<Arc<Mutex<Vec<Note>>>>,
 }
 
 impl Attempt {
@@ -46,16 +54,16 @@ impl Attempt {
 
     /// Says what the attempt really cost. The pacer corrects its count when the attempt ends.
     pub fn settle(&self, cost: Cost) {
-        self.note(Event::Settled { attempt: self.number, cost: cost.0 });
+        self.note(Note::Settled(cost));
     }
 
-    pub(crate) fn note(&self, event: Event<'static>) {
+    pub(crate) fn note(&self, note: Note) {
         if let Some(notes) = &self.notes {
-            lock(notes).push(event);
+            lock(notes).push(note);
         }
     }
 
-    pub(crate) fn take_notes(&self) -> impl Iterator<Item = Event<'static>> + use<> {
+    pub(crate) fn take_notes(&self) -> impl Iterator<Item = Note> + use<> {
         self.notes.as_ref().map(|notes| std::mem::take(&mut *lock(notes))).into_iter().flatten()
     }
 }

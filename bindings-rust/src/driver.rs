@@ -2,14 +2,14 @@
 
 use std::future::pending;
 
-use ritenta::call::{Action, Call, Conclusion, Event, Moment};
+use ritenta::call::{Action, Choice, Conclusion, Event, LimitedCall, Moment};
 use ritenta::{Micros, Policy, WaitSource};
 use tokio::time::{Instant, sleep_until};
 
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, Note};
 use crate::error::{Error, Report};
 use crate::flights::{Ending, Flights};
-use crate::limits::Place;
+use crate::limits::Waiter;
 use crate::retry::Options;
 use crate::verdict::Verdict;
 use crate::{clock, event};
@@ -17,11 +17,11 @@ use crate::{clock, event};
 pub(crate) struct Driver<'a, T, E, Fut> {
     policy: &'a Policy,
     options: Options<'a, T, E>,
-    call: Call,
+    call: LimitedCall,
     /// When the machine last heard of an event. Its waits count from then, so a slow hook does not add to them.
     heard_at: Instant,
     flights: Flights<'a, Fut>,
-    place: Option<Place>,
+    waiter: Option<Waiter>,
     last_error: Option<E>,
     timed_out: bool,
     is_over: bool,
@@ -38,9 +38,16 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
                     self.flights.start(attempt.clone(), work(attempt), limit);
                 }
                 Action::Abort { attempt } => self.flights.abort(attempt),
-                Action::Notify { moment, wait } => self.notify(moment, wait),
+                Action::Notify { moment, wait } => {
+                    self.notify(moment, wait);
+                    // No sleep follows on the way to another target, so the hook's time is counted here.
+                    if matches!((moment, wait), (Moment::Retry, Some((0, _)))) {
+                        self.flights.finish_hooks().await;
+                        self.heard_at = Instant::now();
+                    }
+                }
                 Action::Wake { target } => self.wake(target),
-                Action::Sleep { delay, line, .. } => self.sleep(delay, line).await,
+                Action::Sleep { delay, queue, .. } => self.sleep(delay, queue).await,
                 Action::Await { timer } => {
                     let timer = timer.map(|timer| clock::after(self.heard_at, timer));
                     match self.flights.first_to_end(timer).await {
@@ -75,7 +82,7 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
                     self.handle(Event::Succeeded { attempt });
                     return Some(result);
                 }
-                self.fail(Event::NotYet { attempt });
+                self.fail(Event::NotYet { attempt, choice: Choice::Absent });
             }
             Ending::Returned(Err(error)) => {
                 let verdict = self.options.on.as_mut().map_or_else(Verdict::default, |on| on(&error));
@@ -97,12 +104,14 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
         self.handle(event);
     }
 
-    async fn sleep(&mut self, delay: Micros, line: Option<usize>) {
-        if let Some(pacer) = line.and_then(|target| self.options.objects.pacer_of(target)) {
-            pacer.keep_place(&mut self.place);
+    async fn sleep(&mut self, delay: Micros, queue: Option<usize>) {
+        if let Some(pacer) = queue.and_then(|target| self.options.objects.pacer_of(target))
+            && self.waiter.is_none()
+        {
+            self.waiter = Some(pacer.join(self.options.objects.queue_key));
         }
-        let place = &self.place;
-        let woken = async { if let Some(place) = place { place.woken().await } else { pending().await } };
+        let waiter = &self.waiter;
+        let woken = async { if let Some(waiter) = waiter { waiter.woken().await } else { pending().await } };
         let end = clock::after(self.heard_at, delay);
         self.flights.finish_hooks().await;
         let event = tokio::select! {
@@ -129,9 +138,10 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
 }
 
 impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
-    pub(crate) fn new(policy: &'a Policy, options: Options<'a, T, E>) -> Self {
+    pub(crate) fn new(policy: &'a Policy, mut options: Options<'a, T, E>) -> Self {
+        options.objects.take_number();
         let heard_at = Instant::now();
-        let mut call = Call::new(0, clock::reading(heard_at));
+        let mut call = LimitedCall::new(0, clock::reading(heard_at));
         call.set_idempotence(options.idempotence);
         call.set_cost(options.cost.0);
         let flights = Flights::new();
@@ -141,7 +151,7 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
             call,
             heard_at,
             flights,
-            place: None,
+            waiter: None,
             last_error: None,
             timed_out: false,
             is_over: false,
@@ -149,7 +159,7 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
     }
 
     fn poll(&mut self) -> Action {
-        self.call.poll(self.policy, &mut self.options.objects)
+        self.call.poll(self.policy, &mut self.options.objects, clock::reading(self.heard_at))
     }
 
     fn handle(&mut self, event: Event<'_>) {
@@ -158,12 +168,16 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
     }
 
     fn pass_on_notes(&mut self, attempt: &Attempt) {
-        attempt.take_notes().for_each(|note| self.handle(note));
+        let (number, objects) = (attempt.number(), &mut self.options.objects);
+        attempt.take_notes().for_each(|note| match note {
+            Note::Settled(cost) => self.call.settle(objects, number, &cost.0, clock::now()),
+            Note::Reported(headers) => self.call.report_limits(objects, number, headers, clock::now()),
+        });
     }
 
     fn wake(&mut self, target: usize) {
-        self.place = None;
         if let Some(pacer) = self.options.objects.pacer_of(target) {
+            self.waiter.take_if(|waiter| waiter.waits_for(pacer));
             pacer.wake_first();
         }
     }

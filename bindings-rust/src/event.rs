@@ -73,6 +73,7 @@ impl<'a, E> Hooks<'a, E> {
         let hook = match moment {
             Moment::Retry => &mut self.on_retry,
             Moment::GiveUp => &mut self.on_give_up,
+            Moment::Wait => return None,
             _ => &mut self.on_success,
         };
         hook.as_mut()?(event)

@@ -5,7 +5,7 @@ function createInstruments(provider: MeterProvider) {
   const meter = provider.getMeter("ritenta");
   return {
     attempts: meter.createCounter("ritenta.attempts", { unit: "{attempt}", description: "Calls made" }),
-    waits: meter.createCounter("ritenta.waits", { unit: "{wait}", description: "Waits before a retry" }),
+    waits: meter.createCounter("ritenta.waits", { unit: "{wait}", description: "Waits before an attempt" }),
     duration: meter.createHistogram("ritenta.wait.duration", {
       unit: "s",
       description: "The length of each wait",
@@ -37,6 +37,7 @@ const labels = (event: RetryEvent): Attributes =>
     "ritenta.target": event.target,
     "ritenta.failure.kind": event.kind,
     "ritenta.wait.source": event.waitSource,
+    "ritenta.limit": event.limit,
     "ritenta.stop.reason": event.reason,
   });
 
@@ -70,6 +71,12 @@ export function withTelemetry<const Options extends object = Hooks>(options?: Op
       instruments().waits.add(1, labels(event));
       instruments().duration.record(seconds(event.wait) ?? 0, labels(event));
       return options?.onRetry?.(event);
+    },
+    onWait(event) {
+      addSpanEvent("ritenta.wait", event);
+      instruments().waits.add(1, labels(event));
+      if (event.wait !== undefined) instruments().duration.record(seconds(event.wait) ?? 0, labels(event));
+      return options?.onWait?.(event);
     },
     onGiveUp(event) {
       addSpanEvent("ritenta.give_up", event);

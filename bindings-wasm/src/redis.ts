@@ -10,9 +10,12 @@ export interface RedisClient {
 }
 
 export interface FleetOptions {
-  /** How long an attempt waits for Redis before it goes on with local state. By default 250 ms. */
+  /** How long an attempt waits for Redis before it goes on with its share of the limits. By default 250 ms. */
   timeout?: Duration | undefined;
 }
+
+/** A client's first message carries the script, so that a new process needs no second round trip to load it. */
+const loaded = new WeakSet<object>();
 
 type Command = (...parts: unknown[]) => PromiseLike<unknown>;
 
@@ -40,19 +43,18 @@ export function redisFleet(client: RedisClient, name: string, options: FleetOpti
   for (const option in unknown)
     throw new PolicyError(`${option} is not an option; the only one here is timeout`, option);
   const call = callerFor(client);
-  // The first question carries the script, so that a new process needs no second round trip to load it.
-  let isLoaded = false;
   return {
     name,
     timeout,
-    async run(key, question) {
+    client,
+    async run(key, message) {
       try {
-        if (isLoaded) return await call("evalsha", FLEET_SCRIPT_SHA, key, question);
+        if (loaded.has(client)) return await call("evalsha", FLEET_SCRIPT_SHA, key, message);
       } catch (error) {
         if (!String(error).includes("NOSCRIPT")) throw error;
       }
-      const answer = await call("eval", FLEET_SCRIPT, key, question);
-      isLoaded = true;
+      const answer = await call("eval", FLEET_SCRIPT, key, message);
+      loaded.add(client);
       return answer;
     },
   };

@@ -16,11 +16,21 @@ export interface OuterRun {
   keys?: Map<bigint, string[]> | undefined;
 }
 
+export interface Holdings {
+  readonly pacer: object | undefined;
+  readonly probe: object | undefined;
+  readonly cost: Readonly<Record<string, number | undefined>> | undefined;
+  /** Lets one inner call use what the attempt has paid to that pacer. It is absent once one has. */
+  delegate: (() => void) | undefined;
+}
+
 /** One attempt, as the runs inside it see it. */
 export interface Scope {
   readonly run: OuterRun;
   /** The runs inside it that are under way, or that have left an effect in doubt. */
   inner?: Set<{ forbidsRepeat(): boolean }>;
+  /** The pacer at which it holds a place, and the breaker whose probe it is, for as long as it does. */
+  holds?: Holdings | undefined;
   /** How many keys it has taken for each request. */
   keysTaken?: Map<bigint, number>;
 }
@@ -30,6 +40,8 @@ interface Registry {
   readonly endings: WeakMap<object, Ending>;
   /** By the request that `idempotent` is handling. */
   readonly claims: WeakMap<object, unknown>;
+  /** How many calls have begun, which gives each its order in a pacer's queue. */
+  calls: number;
   /** How many runs that no scope could see have left an effect in doubt. */
   unseenDoubts: number;
   /** Made once the program has something that needs scopes. Until then an attempt pays nothing for them. */
@@ -44,6 +56,6 @@ interface Registry {
 
 const globals = globalThis as { [key: symbol]: Registry | undefined };
 const KEY = Symbol.for("ritenta.registry.2");
-globals[KEY] ??= { endings: new WeakMap(), claims: new WeakMap(), unseenDoubts: 0 };
+globals[KEY] ??= { endings: new WeakMap(), claims: new WeakMap(), calls: 0, unseenDoubts: 0 };
 
 export const registry: Registry = globals[KEY];

@@ -1,6 +1,6 @@
 import { onAbort } from "./call/abort.js";
 import { newAmbient } from "./platform.js";
-import type { Clock } from "./policy/clock.js";
+import { type Clock, VIRTUAL } from "./policy/clock.js";
 import type { Duration } from "./policy/option-types.js";
 import { registry } from "./registry.js";
 
@@ -16,6 +16,8 @@ interface Sleeper {
 export class VirtualClock implements Clock {
   /** Every wait that began on this clock, in order, in milliseconds. */
   readonly waits: number[] = [];
+  /** @internal */
+  readonly [VIRTUAL] = true;
   #now = 0;
   /** The last to wake comes first. */
   readonly #sleepers: Sleeper[] = [];

@@ -11,7 +11,7 @@ use crate::time::{FOREVER, Micros};
 
 named_enum! {
     /// What the service did with an attempt. This is all that a shared object hears.
-    Heard {
+    ServiceResponse {
         /// It served the call.
         Served = 1 "served",
         /// It began a stream, which may still fail.
@@ -55,6 +55,8 @@ pub struct Finding {
     pub failover: bool,
     /// The service works, and what failed is this request alone: it was filtered, or its reply did not parse.
     pub blameless: bool,
+    /// The service said that it is unavailable, as with a 503, so the request is not what failed.
+    pub unavailable: bool,
     /// Set if the error is no failure at all.
     pub interruption: Option<Interruption>,
 }
@@ -87,7 +89,7 @@ pub enum Choice<'a> {
 
 /// What the caller wants after a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Wish {
+pub(crate) enum RetryIntent {
     Retry,
     /// The call worked, and its result is not yet the wanted one.
     Poll,
@@ -99,28 +101,37 @@ pub(crate) enum Wish {
 /// A judged failure.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Facts<'a> {
-    pub(crate) heard: Heard,
+    pub(crate) response: ServiceResponse,
+    /// The request itself may have caused the failure, as with a 500 and unlike a refused connection.
+    pub(crate) may_be_own_fault: bool,
     pub(crate) effect_possible: bool,
-    pub(crate) wish: Wish,
+    pub(crate) intent: RetryIntent,
     /// The summary, with the server's wait and the class.
     pub(crate) failure: Failure<'a>,
 }
 
-impl Facts<'_> {
-    /// A result that `until` turned down. Asking again is what the caller wants, even of an operation that is
-    /// not idempotent.
-    pub(crate) const NOT_YET: Self = Self {
-        heard: Heard::Served,
-        effect_possible: false,
-        wish: Wish::Poll,
-        failure: Failure::new(Kind::Refused),
-    };
+impl<'a> Facts<'a> {
+    /// A result that `until` turned down, so the service works. Asking again is what the caller wants, even of an
+    /// operation that is not idempotent, unless it describes a failure that says otherwise.
+    pub(crate) fn of_result(choice: Choice<'a>) -> Self {
+        let not_yet = Finding::from(Failure::new(Kind::Refused));
+        let failure = not_yet.summary(choice);
+        let intent = match choice {
+            Choice::Described { failover: Some(true), .. } => RetryIntent::Elsewhere,
+            Choice::Described { kind: Some(_), .. } => {
+                return not_yet.judge(choice, true).unwrap_or(Self::from(failure));
+            }
+            _ => RetryIntent::Poll,
+        };
+        Self { response: ServiceResponse::Served, effect_possible: false, intent, ..Self::from(failure) }
+    }
 
     /// An attempt that ran out of time.
     pub(crate) const TIMED_OUT: Self = Self {
-        heard: Heard::Down,
+        response: ServiceResponse::Down,
+        may_be_own_fault: true,
         effect_possible: true,
-        wish: Wish::Retry,
+        intent: RetryIntent::Retry,
         failure: Failure::new(Kind::Unknown),
     };
 }
@@ -130,20 +141,21 @@ impl<'a> From<Failure<'a>> for Facts<'a> {
     #[inline]
     fn from(failure: Failure<'a>) -> Self {
         Self {
-            heard: heard_of(failure.kind),
+            response: response_of(failure.kind),
+            may_be_own_fault: failure.kind != Kind::Refused,
             effect_possible: failure.kind == Kind::Unknown,
-            wish: if failure.kind.is_transient() { Wish::Retry } else { Wish::Stop },
+            intent: if failure.kind.is_transient() { RetryIntent::Retry } else { RetryIntent::Stop },
             failure: failure.with_retry_after(failure.retry_after.map(|wait| wait.min(FOREVER))),
         }
     }
 }
 
-const fn heard_of(kind: Kind) -> Heard {
+const fn response_of(kind: Kind) -> ServiceResponse {
     match kind {
-        Kind::Refused | Kind::Unknown => Heard::Down,
-        Kind::Throttled => Heard::Throttled,
-        Kind::Quota => Heard::Spent,
-        Kind::Permanent => Heard::Declined,
+        Kind::Refused | Kind::Unknown => ServiceResponse::Down,
+        Kind::Throttled => ServiceResponse::Throttled,
+        Kind::Quota => ServiceResponse::Spent,
+        Kind::Permanent => ServiceResponse::Declined,
     }
 }
 
@@ -178,21 +190,32 @@ impl Finding {
         let found = self.failure.map(|failure| failure.kind);
         let mut facts = Facts::from(self.summary(choice));
         let stated = matches!(choice, Choice::Described { kind: Some(kind), .. } if kind != Kind::Permanent);
-        if !stated {
-            facts.heard = match found {
-                _ if self.local || self.interruption.is_some() => Heard::Nothing,
-                _ if self.rejected => Heard::Rejected,
-                Some(kind) => heard_of(kind),
+        let failover = match choice {
+            Choice::Described { failover: Some(failover), .. } => failover,
+            // A caller who asks for a retry of its own accord wants one on any target.
+            _ => self.failover && !insists,
+        };
+        if failover {
+            facts.response = ServiceResponse::Declined;
+        } else if !stated {
+            facts.response = match found {
+                _ if self.local || self.interruption.is_some() => ServiceResponse::Nothing,
+                _ if self.blameless || self.failover => ServiceResponse::Declined,
+                _ if self.rejected => ServiceResponse::Rejected,
+                Some(kind) => response_of(kind),
                 // An error that nobody knows counts against the service only if the caller retries it.
-                None if facts.wish == Wish::Retry => Heard::Down,
-                None => Heard::Nothing,
+                None if facts.intent == RetryIntent::Retry => ServiceResponse::Down,
+                None => ServiceResponse::Nothing,
             };
         }
-        let movable = matches!(facts.heard, Heard::Spent | Heard::Rejected);
-        if facts.wish == Wish::Stop && movable && !matches!(choice, Choice::Forbid) {
-            facts.wish = Wish::Elsewhere;
+        let is_movable = matches!(facts.response, ServiceResponse::Spent | ServiceResponse::Rejected);
+        if (failover || (is_movable && facts.intent == RetryIntent::Stop))
+            && !matches!(choice, Choice::Forbid)
+        {
+            facts.intent = RetryIntent::Elsewhere;
         }
         facts.effect_possible |= self.doubt;
+        facts.may_be_own_fault &= !self.unavailable;
         if self.doubt && !idempotent {
             facts.failure = facts.failure.after_redirect();
         }
@@ -214,6 +237,9 @@ impl Finding {
             Choice::Retry => (retried, wait, None),
             Choice::Stop | Choice::Forbid => {
                 (found.filter(|kind| !kind.is_transient()).unwrap_or(Kind::Permanent), wait, None)
+            }
+            Choice::Described { kind: None, retry_after, class, failover: Some(true) } => {
+                (found.unwrap_or(Kind::Permanent), retry_after.or(wait), class)
             }
             Choice::Described { kind, retry_after, class, .. } => {
                 (kind.unwrap_or(retried), retry_after.or(wait), class)

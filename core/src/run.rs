@@ -7,15 +7,15 @@
 //!      |    <------------------------------     |
 //!      |        record(failure): retry          | record(failure): a stop rule applies
 //!      +---------------> Stopped <--------------+
-//!   next: a limit has passed, or the breaker refuses.    From either state: record(cancelled).
+//!   next: a time limit has passed.                      From either state: record(cancelled).
 //! ```
 //!
 //! A new run is waiting, with nothing left to wait. All of its times count from its start, so it can move to
 //! another clock. Jitter is a function of the seed and the attempt's number, so there is no generator to keep.
 
 use crate::error::OutOfOrder;
-use crate::facts::{Facts, Heard, Wish};
-use crate::limits::{Guards, Holds, News, Protection, Refusal, Request, Shared, Token};
+use crate::facts::{Facts, RetryIntent};
+use crate::limits::{Grants, Ticket};
 use crate::outcome::{Failure, Kind, Outcome};
 use crate::policy::{Dice, Policy, TRACKS, Track, longest_spread};
 use crate::step::{Reason, Report, Step, WaitSource};
@@ -48,13 +48,14 @@ pub struct Run {
     pub(crate) idempotent: bool,
     pub(crate) nested: bool,
     started: bool,
-    last_reading: Micros,
+    pub(crate) last_reading: Micros,
     /// When the sleep that was last handed out ends.
     wake_at: Micros,
     /// Time slept while the clock stood still, as under a mocked sleep. Shared objects see the clock plus this.
     unseen: Micros,
-    token: Token,
-    holds: Holds,
+    /// What it holds of shared objects, which only `call/own_loop.rs` reads.
+    pub(crate) ticket: Ticket,
+    pub(crate) grants: Grants,
 }
 
 impl Run {
@@ -76,8 +77,8 @@ impl Run {
             last_reading: 0,
             wake_at: 0,
             unseen: 0,
-            token: Token::None,
-            holds: Holds::NONE,
+            ticket: Ticket::NEW,
+            grants: Grants::NONE,
         }
     }
 
@@ -99,62 +100,29 @@ impl Run {
     /// Says what to do now. Asked again during an attempt, it gives that attempt again.
     #[inline]
     pub fn next(&mut self, policy: &Policy, now: Micros) -> Step {
-        self.proceed(policy, &mut (), now)
+        self.observe(now);
+        self.before_attempt(policy).unwrap_or_else(|| self.begin(policy))
     }
 
-    /// [`next`](Self::next) for a run that uses shared objects. Pass the same ones to every call.
+    /// The step, unless it is time for another attempt.
     #[inline]
-    pub fn next_with(&mut self, policy: &Policy, shared: &mut Shared<'_>, now: Micros) -> Step {
-        self.proceed(policy, &mut shared.guards(), now)
-    }
-
-    /// [`next_with`](Self::next_with) for a binding, whose pacers have limits.
-    #[doc(hidden)]
-    pub fn next_guarded(&mut self, policy: &Policy, guards: &mut Guards<'_>, now: Micros) -> Step {
-        self.proceed(policy, guards, now)
-    }
-
-    #[inline]
-    fn proceed(&mut self, policy: &Policy, shared: &mut impl Protection, now: Micros) -> Step {
-        let now = self.observe(now);
-        if let Phase::Waiting(source) = self.phase {
-            let left = self.ready_at.saturating_sub(self.elapsed);
-            if let Some(reason) = policy.overrun(self.elapsed.saturating_add(left)) {
-                return self.give_up(shared, reason, None, now);
-            }
-            if left > 0 {
-                return self.wait(left, source);
-            }
-            if let Err(refusal) = shared.admit(&mut self.token, &mut self.holds, &Request::plain(policy), now)
-            {
-                return match self.endure(policy, &refusal) {
-                    Ok(nap) => self.wait(nap, refusal.source),
-                    Err(reason) => self.give_up(shared, reason, refusal.due, now),
-                };
-            }
-            self.begin(policy);
+    pub(crate) fn before_attempt(&mut self, policy: &Policy) -> Option<Step> {
+        let Phase::Waiting(source) = self.phase else { return Some(self.step(policy)) };
+        let left = self.ready_at.saturating_sub(self.elapsed);
+        match policy.overrun(self.elapsed.saturating_add(left)) {
+            Some(reason) => Some(self.stop(reason, None)),
+            None => (left > 0).then(|| self.wait(left, source)),
         }
-        self.step(policy)
     }
 
     #[inline]
-    pub(crate) fn begin(&mut self, policy: &Policy) {
+    pub(crate) fn begin(&mut self, policy: &Policy) -> Step {
         self.attempts = self.attempts.saturating_add(1);
         self.phase = Phase::Attempting;
         if policy.reset_after.is_some() {
             self.ready_at = self.elapsed;
         }
-    }
-
-    /// How long to sleep before asking a shared object again, or why its refusal ends the run.
-    pub(crate) fn endure(&self, policy: &Policy, refusal: &Refusal) -> Result<Micros, Reason> {
-        if let Some(reason) = refusal.stop.filter(|reason| !policy.waits_out(*reason)) {
-            return Err(reason);
-        }
-        if let Some(reason) = policy.overrun(self.elapsed.saturating_add(refusal.least)) {
-            return Err(reason);
-        }
-        Ok(refusal.nap.min(policy.time_limit().saturating_sub(self.elapsed)))
+        self.step(policy)
     }
 
     /// Records how the attempt ended, and says what follows: the whole wait (even of zero), a stop, or done.
@@ -163,61 +131,26 @@ impl Run {
     /// If no attempt is under way. [`Outcome::Cancelled`] is always accepted, and leaves a finished run alone.
     #[cfg_attr(not(target_family = "wasm"), inline(always))]
     pub fn record(&mut self, policy: &Policy, outcome: Outcome<'_>, now: Micros) -> Result<Step, OutOfOrder> {
-        self.conclude(policy, &mut (), outcome, now)
-    }
-
-    /// [`record`](Self::record) for a run that uses shared objects. Record [`Outcome::Cancelled`] before
-    /// abandoning such a run: that gives back at once what it holds, which otherwise comes back with time.
-    ///
-    /// # Errors
-    /// As for [`record`](Self::record).
-    #[inline]
-    pub fn record_with(
-        &mut self,
-        policy: &Policy,
-        shared: &mut Shared<'_>,
-        outcome: Outcome<'_>,
-        now: Micros,
-    ) -> Result<Step, OutOfOrder> {
-        self.conclude(policy, &mut shared.guards(), outcome, now)
-    }
-
-    /// [`record_with`](Self::record_with) for a binding, whose pacers have limits.
-    #[doc(hidden)]
-    pub fn record_guarded(
-        &mut self,
-        policy: &Policy,
-        guards: &mut Guards<'_>,
-        outcome: Outcome<'_>,
-        now: Micros,
-    ) -> Result<Step, OutOfOrder> {
-        self.conclude(policy, guards, outcome, now)
-    }
-
-    // Inlining the whole decision keeps outcomes and steps in registers. In wasm, size matters more.
-    #[cfg_attr(not(target_family = "wasm"), inline(always))]
-    fn conclude(
-        &mut self,
-        policy: &Policy,
-        shared: &mut impl Protection,
-        outcome: Outcome<'_>,
-        now: Micros,
-    ) -> Result<Step, OutOfOrder> {
         match (self.phase, outcome) {
             (Phase::Stopped(_) | Phase::Done, Outcome::Cancelled) => Ok(self.step(policy)),
             (_, Outcome::Cancelled) => {
-                let now = self.observe(now);
-                Ok(self.give_up(shared, Reason::Cancelled, None, now))
+                self.observe(now);
+                Ok(self.stop(Reason::Cancelled, None))
             }
             (Phase::Attempting, Outcome::Success) => {
-                let now = self.observe(now);
-                shared.hear(&mut self.holds, News::of(policy, Heard::Served, None), now);
+                self.observe(now);
                 self.succeed();
                 Ok(Step::Done)
             }
             (Phase::Attempting, Outcome::Failure(failure)) => {
-                let now = self.observe(now);
-                Ok(self.fail(policy, shared, failure.into(), now))
+                self.observe(now);
+                self.reset_if_healthy(policy);
+                let facts = Facts::from(failure);
+                (self.kind, self.retry_after) = (Some(facts.failure.kind), facts.failure.retry_after);
+                Ok(match self.plan_retry(policy, facts) {
+                    Ok((delay, source)) => self.back_off(delay, source),
+                    Err(reason) => self.stop(reason, None),
+                })
             }
             _ => Err(OutOfOrder),
         }
@@ -251,37 +184,26 @@ impl Run {
         }
         self.started = true;
         self.last_reading = now;
-        now.saturating_add(self.unseen)
+        self.shared_time()
+    }
+
+    #[inline]
+    pub(crate) const fn shared_time(&self) -> Micros {
+        self.last_reading.saturating_add(self.unseen)
+    }
+
+    pub(crate) const fn restart_clock(&mut self) {
+        (self.elapsed, self.ready_at, self.wake_at) = (0, 0, 0);
+    }
+
+    pub(crate) fn time_left(&self, policy: &Policy) -> Micros {
+        policy.time_limit().saturating_sub(self.elapsed)
     }
 
     #[inline]
     pub(crate) fn succeed(&mut self) {
         self.retry_after = None;
         self.phase = Phase::Done;
-    }
-
-    #[cfg_attr(not(target_family = "wasm"), inline(always))]
-    fn fail(&mut self, policy: &Policy, shared: &mut impl Protection, facts: Facts<'_>, now: Micros) -> Step {
-        let heard = if self.reset_if_healthy(policy) { Heard::Served } else { facts.heard };
-        let news = self.note(policy, heard, facts.failure);
-        shared.hear(&mut self.holds, news, now);
-
-        let (delay, source) = match self.plan_retry(policy, facts) {
-            Ok(wait) => wait,
-            Err(reason) => return self.give_up(shared, reason, None, now),
-        };
-        if let Err((reason, due)) = shared.allow_retry(&mut self.token, policy, heard, delay, now) {
-            return self.give_up(shared, reason, Some(due), now);
-        }
-        self.back_off(delay, source)
-    }
-
-    /// Keeps a failure for the report, and gives what the shared objects are told of it.
-    #[inline]
-    pub(crate) fn note(&mut self, policy: &Policy, heard: Heard, failure: Failure<'_>) -> News {
-        let repeated = self.kind.replace(failure.kind) == Some(Kind::Throttled);
-        self.retry_after = failure.retry_after;
-        News { repeated, ..News::of(policy, heard, failure.retry_after) }
     }
 
     /// Starts the run again if the attempt under way has lasted for `resetAfter`. It is then the first attempt.
@@ -291,7 +213,7 @@ impl Run {
         let healthy = policy.reset_after.is_some_and(|enough| lasted >= enough);
         if healthy {
             (self.attempts, self.tracks) = (1, [Track::NEW; TRACKS]);
-            (self.elapsed, self.ready_at, self.wake_at) = (0, 0, 0);
+            self.restart_clock();
         }
         healthy
     }
@@ -328,14 +250,10 @@ impl Run {
         self.may_wait(policy, facts, wait)
     }
 
-    /// The same for a retry on another target, which needs no wait and leaves the schedule where it is.
-    pub(crate) fn plan_move(
-        &self,
-        policy: &Policy,
-        facts: Facts<'_>,
-    ) -> Result<(Micros, WaitSource), Reason> {
-        self.may_retry(policy, facts)?;
-        self.may_wait(policy, facts, (0, WaitSource::Backoff))
+    /// Whether they allow a retry on another target, which needs no wait and leaves the schedule where it is.
+    pub(crate) fn may_move(&self, policy: &Policy, facts: Facts<'_>) -> bool {
+        self.may_retry(policy, facts).is_ok()
+            && self.may_wait(policy, facts, (0, WaitSource::Backoff)).is_ok()
     }
 
     /// A wait like the schedule's first.
@@ -345,7 +263,7 @@ impl Run {
 
     #[inline]
     fn may_retry(&self, policy: &Policy, facts: Facts<'_>) -> Result<(), Reason> {
-        if matches!(facts.wish, Wish::Stop | Wish::Elsewhere) {
+        if matches!(facts.intent, RetryIntent::Stop | RetryIntent::Elsewhere) {
             return Err(if facts.failure.kind == Kind::Quota { Reason::Quota } else { Reason::Permanent });
         }
         if facts.effect_possible && !self.idempotent {
@@ -363,7 +281,7 @@ impl Run {
     ) -> Result<(Micros, WaitSource), Reason> {
         match policy.overrun(self.elapsed.saturating_add(wait.0)) {
             Some(reason) => Err(reason),
-            None if self.nested && facts.wish != Wish::Poll => Err(Reason::Nested),
+            None if self.nested && facts.intent != RetryIntent::Poll => Err(Reason::Nested),
             None => Ok(wait),
         }
     }
@@ -381,28 +299,20 @@ impl Run {
         Step::Wait { delay, source }
     }
 
-    fn give_up(
-        &mut self,
-        shared: &mut impl Protection,
-        reason: Reason,
-        refused_for: Option<Micros>,
-        now: Micros,
-    ) -> Step {
-        shared.give_back(&mut self.token, &mut self.holds, now);
-        self.stop(reason, refused_for)
-    }
-
     /// `refused_for` is how long a shared object will go on refusing.
     pub(crate) fn stop(&mut self, reason: Reason, refused_for: Option<Micros>) -> Step {
         if let Some(refused_for) = refused_for {
             // A run that has slept has already obeyed the server's wait, so that is no longer reported.
             let asked = self.retry_after.filter(|_| self.phase == Phase::Attempting).unwrap_or(0);
-            let wait = refused_for.max(asked).min(FOREVER);
-            self.retry_after = Some(wait);
-            self.ready_at = self.elapsed.saturating_add(wait);
+            self.come_back_after(refused_for.max(asked));
         }
         self.phase = Phase::Stopped(reason);
         Step::Stop { reason, retry_after: self.retry_after }
+    }
+
+    pub(crate) fn come_back_after(&mut self, wait: Micros) {
+        self.retry_after = Some(wait.min(FOREVER));
+        self.ready_at = self.elapsed.saturating_add(wait.min(FOREVER));
     }
 
     /// The step of a run that is not waiting.
@@ -413,5 +323,28 @@ impl Run {
             Phase::Done => Step::Done,
             _ => Step::Attempt { number: self.attempts, timeout: policy.timeout_at(self.elapsed) },
         }
+    }
+}
+
+impl Policy {
+    /// The waits of a run in which every attempt is refused at once. Endless if the policy is.
+    ///
+    /// ```
+    /// use ritenta::{Policy, PolicyOption::*};
+    ///
+    /// let policy = Policy::builder().set(InitialDelay, "1s")?.set(Multiplier, "1.5")?.set(Jitter, "none")?.build()?;
+    /// assert!(policy.schedule(0).take(3).eq([1_000_000, 1_500_000, 2_250_000]));
+    /// # Ok::<(), ritenta::OptionError>(())
+    /// ```
+    pub fn schedule(&self, seed: u64) -> impl Iterator<Item = Micros> + '_ {
+        let mut run = Run::new(seed);
+        core::iter::from_fn(move || {
+            run.slept(0);
+            run.next(self, 0);
+            match run.record(self, Outcome::Failure(Failure::new(Kind::Refused)), 0) {
+                Ok(Step::Wait { delay, .. }) => Some(delay),
+                _ => None,
+            }
+        })
     }
 }

@@ -15,7 +15,7 @@ from ritenta._classify.errors import classify_code, classify_error, classify_rep
 from ritenta._classify.notes import report_of
 from ritenta._clock import Clock
 from ritenta._errors import PolicyError, RetryError, StreamError
-from ritenta._limits.shared import Breaker, Budget, Pacer
+from ritenta._limits.protection import Breaker, Budget, Pacer
 from ritenta._limits.targets import Hedger, Target, Targets
 from ritenta._policy.policy import Policy
 from ritenta._policy.run import Run
@@ -29,7 +29,7 @@ from ritenta._policy_options import (
     Reason,
     WaitSource,
 )
-from ritenta._records import Bounds, Failure, Report, RetryEvent, Step
+from ritenta._records import Bounds, Failure, Report, RetryEvent, Step, TargetFailure
 from ritenta._retrier import Retrier, retry
 from ritenta._stream.streams import Stream
 
@@ -64,6 +64,7 @@ __all__ = [
     "Stream",
     "StreamError",
     "Target",
+    "TargetFailure",
     "Targets",
     "WaitSource",
     "attempts",

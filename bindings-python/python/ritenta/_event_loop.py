@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from types import TracebackType
 from typing import Any
 
@@ -74,18 +74,6 @@ async def wait_until_done(future: Future[Any], seconds: float) -> None:
         with suppress(TimeoutError), Timeout(seconds / SLICES):
             await done.wait()
             return
-
-
-def cancellation() -> type[BaseException]:
-    module = library()
-    kind: type[BaseException] = module.Cancelled if module.__name__ == "trio" else module.CancelledError
-    return kind
-
-
-def shield() -> AbstractContextManager[object]:
-    """Lets a task that has been cancelled wait once more. asyncio allows that by itself."""
-    module = library()
-    return module.CancelScope(shield=True) if module.__name__ == "trio" else nullcontext()
 
 
 def is_deadline(error: BaseException | None) -> bool:

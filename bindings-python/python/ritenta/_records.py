@@ -6,7 +6,7 @@ Pickles name this module, so it stays where it is.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from ritenta import _core
 from ritenta._errors import refuse
@@ -46,6 +46,15 @@ class Failure:
         vars(self).update(kind=kind, retry_after=retry_after, class_=class_, failover=failover)
 
 
+class TargetFailure(NamedTuple):
+    """The last failure of one target in a run."""
+
+    target: str
+    kind: Kind | None
+    status: int | None
+    error_type: str | None
+
+
 @dataclass(frozen=True)
 class Report:
     """How a run ended, or where it stands."""
@@ -60,6 +69,9 @@ class Report:
     """When to come back, if the server or a shared object said."""
     target: str | None = None
     """The name of the last attempt's target."""
+    limit: str | None = None
+    """The name of the pacer's limit that refused the run."""
+    failures: tuple[TargetFailure, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,6 +107,8 @@ class RetryEvent:
     retry_after: float | None
     target: str | None = None
     """The name of the last attempt's target."""
+    limit: str | None = None
+    """The name of the pacer's limit that makes the run wait, or that refused it."""
 
 
 @dataclass(frozen=True)

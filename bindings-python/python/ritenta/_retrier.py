@@ -146,11 +146,20 @@ class Retrier:
 
     def run(self, function: Callable[[Attempt], R], /, *, idempotency_key: str | None = None) -> R:
         """As `call`, for a function that takes the attempt: its number, timeout, target and idempotency key."""
+        return self._drive(function, partial(_attempt_work, function), checked_key(idempotency_key))  # type: ignore[no-any-return]
 
-        def work_of(driver: Driver) -> Work:
-            return lambda flight: function(Attempt(driver, flight))
+    async def call_async(self, function: Callable[P, Awaitable[R]], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """As `call`, for a function that returns an awaitable and is not declared async, such as a lambda."""
+        refuse_uncallable(function)
+        self._plan.refuse_targets("a function that is given to call_async")
+        return await self._drive_async(function, lambda _: _work(function, args, kwargs), None)  # type: ignore[no-any-return]
 
-        return self._drive(function, work_of, checked_key(idempotency_key))  # type: ignore[no-any-return]
+    async def run_async(
+        self, function: Callable[[Attempt], Awaitable[R]], /, *, idempotency_key: str | None = None
+    ) -> R:
+        """As `run`, for such a function."""
+        refuse_uncallable(function)
+        return await self._drive_async(function, partial(_attempt_work, function), checked_key(idempotency_key))  # type: ignore[no-any-return]
 
     def stream(
         self,
@@ -360,3 +369,7 @@ def _needs_driver(result: object) -> bool:
 
 def _work(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
     return lambda _: function(*args, **kwargs)
+
+
+def _attempt_work(function: Callable[[Attempt], Any], driver: Driver) -> Work:
+    return lambda flight: function(Attempt(driver, flight))

@@ -29,6 +29,7 @@ def with_telemetry(**options: Unpack[RetryOptions]) -> RetryOptions:
     return {
         **options,
         "on_retry": _before(_retried, options.get("on_retry")),
+        "on_wait": _before(_waited, options.get("on_wait")),
         "on_give_up": _before(_gave_up, options.get("on_give_up")),
         "on_success": _before(_succeeded, options.get("on_success")),
     }
@@ -46,7 +47,7 @@ class _Instruments:
     def __init__(self, provider: metrics.MeterProvider) -> None:
         meter = provider.get_meter("ritenta", __version__)
         self.attempts = meter.create_counter("ritenta.attempts", "{attempt}", "Calls made")
-        self.waits = meter.create_counter("ritenta.waits", "{wait}", "Waits before a retry")
+        self.waits = meter.create_counter("ritenta.waits", "{wait}", "Waits before an attempt")
         self.duration = meter.create_histogram(
             "ritenta.wait.duration", "s", "The length of each wait", explicit_bucket_boundaries_advisory=_WAIT_BUCKETS
         )
@@ -65,6 +66,13 @@ def _retried(event: RetryEvent) -> None:
     _add_span_event("ritenta.retry", event)
     _instruments().waits.add(1, _labels(event))
     _instruments().duration.record(event.wait or 0, _labels(event))
+
+
+def _waited(event: RetryEvent) -> None:
+    _add_span_event("ritenta.wait", event)
+    _instruments().waits.add(1, _labels(event))
+    if event.wait is not None:
+        _instruments().duration.record(event.wait, _labels(event))
 
 
 def _gave_up(event: RetryEvent) -> None:
@@ -91,6 +99,7 @@ def _labels(event: RetryEvent) -> dict[str, str]:
         "ritenta.target": event.target,
         "ritenta.failure.kind": event.kind,
         "ritenta.wait.source": event.wait_source,
+        "ritenta.limit": event.limit,
         "ritenta.stop.reason": event.reason,
     }
     return {label: value for label, value in labels.items() if value is not None}

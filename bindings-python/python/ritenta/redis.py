@@ -18,37 +18,36 @@ class RedisFleet(Fleet):
     """Give it as `fleet`. Objects with one fleet name are one object, in any process or language.
 
     `client` is a `Redis` or `RedisCluster` of redis-py, and stays yours to close. A sync client serves all code,
-    and one from `redis.asyncio` serves asyncio only. If Redis does not answer within `timeout`, calls go on with
-    the objects' local state until it does.
+    and one from `redis.asyncio` serves asyncio only. If Redis does not answer within `timeout`, this process keeps
+    to its share of each limit until it does.
     """
 
     def __init__(self, client: Any, name: str, timeout: Duration = _core.Link.TIMEOUT) -> None:
         if not all(callable(getattr(client, method, None)) for method in ("eval", "evalsha")):
             raise TypeError(f"RedisFleet needs a client of redis-py (got {type(client).__name__})")
-        super().__init__(name, timeout, is_async=hasattr(client, "__aenter__"))
+        super().__init__(client, name, timeout, is_async=hasattr(client, "__aenter__"))
         self._client = client
-        self._is_loaded = False
 
-    def _run(self, question: str) -> object:
-        if self._is_loaded:
+    def _run(self, key: str, message: str) -> object:
+        if self._link.has_script:
             try:
-                return self._client.evalsha(_DIGEST, 1, self._link.key, question)
+                return self._client.evalsha(_DIGEST, 1, key, message)
             except Exception as error:
                 if not _lacks_script(error):
                     raise
-        reply = self._client.eval(_core.Link.SCRIPT, 1, self._link.key, question)
-        self._is_loaded = True
+        reply = self._client.eval(_core.Link.SCRIPT, 1, key, message)
+        self._link.has_script = True
         return reply
 
-    async def _run_async(self, question: str) -> object:
-        if self._is_loaded:
+    async def _run_async(self, key: str, message: str) -> object:
+        if self._link.has_script:
             try:
-                return await self._client.evalsha(_DIGEST, 1, self._link.key, question)
+                return await self._client.evalsha(_DIGEST, 1, key, message)
             except Exception as error:
                 if not _lacks_script(error):
                     raise
-        reply = await self._client.eval(_core.Link.SCRIPT, 1, self._link.key, question)
-        self._is_loaded = True
+        reply = await self._client.eval(_core.Link.SCRIPT, 1, key, message)
+        self._link.has_script = True
         return reply
 
 

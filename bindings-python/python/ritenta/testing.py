@@ -26,6 +26,7 @@ class VirtualClock:
     that option. Attempt timeouts stay on real time, as the attempts do.
     """
 
+    _is_virtual = True
     waits: list[float]
     """The seconds of each wait, in the order that they began."""
 

@@ -198,7 +198,7 @@ impl Middleware for RetryMiddleware {
             breaker: self.breaker.as_ref(),
             pacer: self.pacer.as_ref(),
             hedger: self.hedger.as_ref(),
-            targets: None,
+            ..Objects::default()
         };
         let call = call.cost(cost).on(|failed: &Failed| failed.verdict).on_retry(|event| {
             if let Some(hook) = &self.on_retry {

@@ -13,7 +13,7 @@ use std::fmt;
 use std::time::UNIX_EPOCH;
 
 use http::{HeaderMap, StatusCode};
-use ritenta::call::{Event, Finding};
+use ritenta::call::Finding;
 use ritenta::{Micros, Reply};
 
 use crate::{Attempt, clock};
@@ -63,8 +63,8 @@ impl Error for HttpError {}
 impl Attempt {
     /// Shows the pacer the rate limits that a reply's headers report.
     pub fn report_limits(&self, headers: &HeaderMap) {
-        if let Some(allowance) = read_head(StatusCode::OK, headers).allowance(unix_now()) {
-            self.note(Event::Reported { attempt: self.number(), allowance });
+        if let Some(reported) = read_head(StatusCode::OK, headers).allowance(unix_now()) {
+            self.note(crate::attempt::Note::Reported(reported));
         }
     }
 }

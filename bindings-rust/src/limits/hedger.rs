@@ -10,7 +10,7 @@ use crate::clock;
 
 /// Gives a slow attempt a second one beside it. By default that is after the 95th percentile, for 5% of calls.
 #[derive(Clone, Debug, Default)]
-pub struct Hedger(pub(super) Arc<Mutex<ritenta::call::Hedger>>);
+pub struct Hedger(pub(super) Arc<Mutex<ritenta::limits::Hedger>>);
 
 impl Hedger {
     /// Hedges after a percentile of recent times such as `"p99"`, or after a duration such as `"2s"`.

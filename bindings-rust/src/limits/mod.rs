@@ -6,15 +6,16 @@ mod hedger;
 mod pacer;
 mod targets;
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ritenta::OptionError;
-use ritenta::call::Guards;
+use ritenta::limits::{Limiter, QueueKey};
 
 pub use breaker::Breaker;
 pub use budget::Budget;
 pub use hedger::Hedger;
-pub(crate) use pacer::Place;
+pub(crate) use pacer::Waiter;
 pub use pacer::{Cost, Pacer};
 pub use targets::{Target, Targets};
 
@@ -45,11 +46,21 @@ pub(crate) struct Objects<'a> {
     pub(crate) pacer: Option<&'a Pacer>,
     pub(crate) targets: Option<&'a Targets>,
     pub(crate) hedger: Option<&'a Hedger>,
+    /// The call's position in any pacer's queue.
+    pub(crate) queue_key: QueueKey,
 }
 
 impl<'a> Objects<'a> {
     fn target(&self, index: usize) -> Option<&'a Target> {
         self.targets?.0.get(index)
+    }
+
+    /// Puts the call behind all those of its priority that began before it.
+    pub(crate) fn take_number(&mut self) {
+        static CALLS: AtomicU64 = AtomicU64::new(0);
+        if self.pacer.is_some() || self.targets.is_some() {
+            self.queue_key.1 = CALLS.fetch_add(1, Ordering::Relaxed);
+        }
     }
 
     pub(crate) fn name_of(&self, target: usize) -> Option<Arc<str>> {
@@ -61,13 +72,13 @@ impl<'a> Objects<'a> {
     }
 }
 
-impl ritenta::call::Objects for Objects<'_> {
+impl ritenta::limits::Objects for Objects<'_> {
     fn targets(&self) -> usize {
         self.targets.map_or(0, |targets| targets.0.len())
     }
 
     /// Every call takes at most one lock of each type, in this order, so none can deadlock.
-    fn lend<T>(&mut self, index: usize, visit: impl FnOnce(&mut Guards<'_>) -> T) -> T {
+    fn lend(&mut self, index: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
         let target = self.target(index);
         let own_breaker = target.and_then(|target| target.breaker.as_ref());
         let mut budget = self.budget.map(|budget| lock(&budget.0));
@@ -75,17 +86,20 @@ impl ritenta::call::Objects for Objects<'_> {
         let mut paced = self.pacer_of(index).map(|pacer| lock(&pacer.0));
         let mut bench = target.map(|target| lock(&target.bench));
         let mut hedger = self.hedger.map(|hedger| lock(&hedger.0));
-        let (pacer, limits) = paced.as_deref_mut().map(|paced| (&mut paced.pacer, &mut paced.limits)).unzip();
-        visit(&mut Guards {
+        let standing = paced.as_ref().map(|paced| paced.queue.standing(self.queue_key));
+        let (pacer, limits) =
+            paced.as_deref_mut().map(|paced| (&mut paced.pacer, &mut paced.limits as _)).unzip();
+        visit(&mut Limiter {
             budget: budget.as_deref_mut(),
             breaker: breaker.as_deref_mut(),
             pacer,
             limits,
             bench: bench.as_deref_mut(),
             hedger: hedger.as_deref_mut(),
+            standing,
             own_breaker: own_breaker.is_some(),
             shares_pacer: target.is_some_and(|target| target.pacer.is_none()),
-            ..Guards::default()
+            ..Limiter::default()
         })
     }
 }

@@ -1,11 +1,10 @@
-//! The pacer, what an attempt costs under its limits, and the calls that sleep in its line.
+//! The pacer, what an attempt costs under its limits, and the calls that sleep in its queue.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ritenta::OptionError;
-use ritenta::call::Limits;
+use ritenta::limits::{Limits, QueueKey, WaitQueue};
 use tokio::sync::Notify;
 
 use super::lock;
@@ -19,8 +18,7 @@ pub struct Pacer(pub(super) Arc<Mutex<Paced>>);
 pub(super) struct Paced {
     pub(super) pacer: ritenta::Pacer,
     pub(super) limits: Limits,
-    /// The calls in the line, by the order in which they came.
-    sleepers: BTreeMap<u64, Arc<Notify>>,
+    pub(super) queue: WaitQueue<Arc<Notify>>,
 }
 
 impl Pacer {
@@ -53,7 +51,7 @@ impl Pacer {
 
     /// How many calls are waiting for their turn.
     pub fn waiting(&self) -> u32 {
-        lock(&self.0).pacer.waiting()
+        lock(&self.0).queue.waiting()
     }
 
     /// What is left of the server's wait, if it asked for one.
@@ -66,46 +64,48 @@ impl Pacer {
         Ok(self)
     }
 
-    /// Joins the back of the line, unless the call already has a place in it.
-    pub(crate) fn keep_place(&self, place: &mut Option<Place>) {
-        if place.as_ref().is_some_and(|place| Arc::ptr_eq(&place.pacer.0, &self.0)) {
-            return;
+    pub(crate) fn join(&self, key: QueueKey) -> Waiter {
+        let (queue, bell) = (&mut lock(&self.0).queue, Arc::new(Notify::new()));
+        queue.join(key, || Arc::clone(&bell));
+        // The queue may have moved since the call was told to wait, while there was nobody in it to wake.
+        if queue.standing(key).ahead == 0 {
+            bell.notify_one();
         }
-        *place = None;
-        let (sleepers, bell) = (&mut lock(&self.0).sleepers, Arc::new(Notify::new()));
-        let number = sleepers.last_key_value().map_or(0, |(last, _)| last + 1);
-        sleepers.insert(number, Arc::clone(&bell));
-        *place = Some(Place { pacer: self.clone(), number, bell });
+        Waiter { pacer: self.clone(), key, bell }
     }
 
     pub(crate) fn wake_first(&self) {
-        let first = lock(&self.0).sleepers.values().next().cloned();
+        let first = lock(&self.0).queue.first().cloned();
         first.inspect(|bell| bell.notify_one());
     }
 }
 
-/// A call's place in a pacer's line, which it keeps from one sleep to the next.
-pub(crate) struct Place {
+/// A call in a pacer's queue, where it stays from one sleep to the next.
+pub(crate) struct Waiter {
     pacer: Pacer,
-    number: u64,
+    key: QueueKey,
     bell: Arc<Notify>,
 }
 
-impl Place {
+impl Waiter {
+    pub(crate) fn waits_for(&self, pacer: &Pacer) -> bool {
+        Arc::ptr_eq(&self.pacer.0, &pacer.0)
+    }
+
     pub(crate) async fn woken(&self) {
         self.bell.notified().await;
     }
 }
 
-impl Drop for Place {
+impl Drop for Waiter {
     fn drop(&mut self) {
-        lock(&self.pacer.0).sleepers.remove(&self.number);
+        lock(&self.pacer.0).queue.leave(self.key);
     }
 }
 
 /// Up to four named amounts. An attempt costs one of `requests` unless this says otherwise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cost(pub(crate) ritenta::call::Cost);
+pub struct Cost(pub(crate) ritenta::limits::Cost);
 
 impl Cost {
     /// A cost of one amount, such as 1,200 of `"tokens"`.

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ritenta::OptionError;
-use ritenta::call::Bench;
+use ritenta::limits::Bench;
 
 use super::{Breaker, Pacer, lock};
 use crate::clock;

@@ -2,10 +2,11 @@
 //! those of src/call/machine.ts.
 
 use js_sys::Function;
-use ritenta::call::{Action, Call, Choice, Conclusion, Cost, Event, Idempotence};
+use ritenta::call::{Action, Choice, Conclusion, Event, Idempotence, LimitedCall};
 use ritenta::classify::javascript;
 use ritenta::host::{Dialect, settings};
-use ritenta::limits::fleet::Answer;
+use ritenta::limits::Cost;
+use ritenta::limits::fleet::Reply;
 use ritenta::{Micros, WaitSource};
 use wasm_bindgen::prelude::*;
 
@@ -13,7 +14,7 @@ use crate::finding::{self, item, kind_named};
 use crate::micros;
 use crate::registers::{Lender, Registers, registers};
 use crate::run::report_fields;
-use crate::values::{list, node, refuse};
+use crate::values::{list, node, refusal, refuse, text};
 
 fn cost(option: &str, amounts: &JsValue) -> Result<Cost, JsValue> {
     settings::cost(option, &node(amounts)?, Dialect::JavaScript).map_err(refuse)
@@ -29,15 +30,39 @@ pub fn check_cost(amounts: &JsValue) -> Result<(), JsValue> {
     cost("cost", amounts).map(drop)
 }
 
-/// `amounts` must be plain data, since a getter could put another call in the register.
+/// Both costs must be plain data, since a getter could put another call in the register.
 #[wasm_bindgen]
-pub fn call_new(now: f64, amounts: Option<js_sys::Object>) -> Result<(), JsValue> {
-    let mut call = Call::new(0, micros(now));
+pub fn call_new(
+    now: f64,
+    amounts: Option<js_sys::Object>,
+    prepaid: Option<js_sys::Object>,
+    priority: i32,
+    starts_at_turn: bool,
+) -> Result<(), JsValue> {
+    let mut call = LimitedCall::new(0, micros(now));
     if let Some(amounts) = amounts {
         call.set_cost(cost("cost", &amounts)?);
     }
+    if let Some(prepaid) = prepaid {
+        call.set_prepaid(cost("cost", &prepaid)?);
+    }
+    call.set_priority(priority);
+    if starts_at_turn {
+        call.start_at_turn();
+    }
     registers().call = call;
     Ok(())
+}
+
+#[wasm_bindgen]
+pub fn call_check_cost(uses: u32, lend: Option<Function>) -> Result<(), JsValue> {
+    let unpriced = registers().call.unpriced(&mut Lender { uses, lend });
+    unpriced.map_or(Ok(()), |name| Err(refusal(&settings::unpriced(name), Some("cost"))))
+}
+
+#[wasm_bindgen]
+pub fn call_delegate(attempt: u32) {
+    registers().call.delegate(attempt);
 }
 
 /// `by_method` is absent for a function, and given for an HTTP request.
@@ -64,28 +89,41 @@ pub fn call_prepare(
 
 /// Gives the action's number, and writes its subject, its detail and its time to the output.
 #[wasm_bindgen]
-pub fn call_poll(uses: u32, lend: Option<Function>) -> u8 {
+pub fn call_poll(uses: u32, lend: Option<Function>, now: f64) -> u8 {
     let Registers { call, policy, output, .. } = &mut *registers();
+    export(call.poll(policy, &mut Lender { uses, lend }, micros(now)), output)
+}
+
+/// The same for what a settled cost leaves to do, if anything.
+#[wasm_bindgen]
+pub fn call_pending() -> Option<u8> {
+    let Registers { call, output, .. } = &mut *registers();
+    call.pending_action().map(|action| export(action, output))
+}
+
+fn export(action: Action, output: &mut [f64; 3]) -> u8 {
     let source = |source: WaitSource| source as usize;
-    let (number, subject, detail, time): (u8, f64, usize, Option<Micros>) =
-        match call.poll(policy, &mut Lender { uses, lend }) {
-            Action::Start { attempt, target, timeout } => (0, attempt.into(), target, timeout),
-            Action::Abort { attempt } => (1, attempt.into(), 0, None),
-            Action::Notify { moment, wait } => {
-                (2, (moment as u8).into(), wait.map_or(0, |(_, by)| source(by)), wait.map(|(delay, _)| delay))
-            }
-            Action::Wake { target } => (3, 0.0, target, None),
-            Action::Tell { fleet } => (4, fleet.into(), 0, None),
-            Action::Ask { fleet } => (5, fleet.into(), 0, None),
-            Action::Sleep { delay, source: by, line } => {
-                (6, line.map_or(-1.0, |line| line as f64), source(by), Some(delay))
-            }
-            Action::Await { timer } => (7, 0.0, 0, timer),
-            Action::Deliver { attempt, idle_timeout } => (8, attempt.into(), 0, idle_timeout),
-            Action::Finish(Conclusion::Succeeded(attempt)) => (9, attempt.into(), 0, None),
-            Action::Finish(Conclusion::GaveUp) => (10, 0.0, 0, None),
-            Action::Finish(Conclusion::Raise) => (11, 0.0, 0, None),
-        };
+    let (number, subject, detail, time): (u8, f64, usize, Option<Micros>) = match action {
+        Action::Start { attempt, target, timeout } => (0, attempt.into(), target, timeout),
+        Action::Abort { attempt } => (1, attempt.into(), 0, None),
+        Action::Notify { moment, wait } => (
+            2,
+            (moment as u8).into(),
+            wait.map_or(0, |(_, by)| source(by)),
+            wait.map(|(delay, _)| delay).filter(|delay| *delay < Micros::MAX),
+        ),
+        Action::Wake { target } => (3, 0.0, target, None),
+        Action::Tell { target } => (4, 0.0, target, None),
+        Action::Ask { target, role, within } => (5, (role as u8).into(), target, within),
+        Action::Sleep { delay, source: by, queue } => {
+            (6, queue.map_or(-1.0, |target| target as f64), source(by), Some(delay))
+        }
+        Action::Await { timer } => (7, 0.0, 0, timer),
+        Action::Deliver { attempt, idle_timeout } => (8, attempt.into(), 0, idle_timeout),
+        Action::Finish(Conclusion::Succeeded(attempt)) => (9, attempt.into(), 0, None),
+        Action::Finish(Conclusion::GaveUp) => (10, 0.0, 0, None),
+        Action::Finish(Conclusion::Raise) => (11, 0.0, 0, None),
+    };
     *output = [subject, detail as f64, time.map_or(-1.0, |time| time as f64 / 1e3)];
     number
 }
@@ -98,14 +136,14 @@ pub fn call_handle(uses: u32, lend: Option<Function>, event: u8, attempt: u32, n
         1 => Event::Woken,
         2 => Event::Succeeded { attempt },
         3 => Event::Content { attempt },
-        4 => Event::NotYet { attempt },
         5 => Event::TimedOut { attempt },
         _ => Event::Cancelled { timed_out: event == 7 },
     };
     handle(uses, lend, event, now);
 }
 
-/// `choice` is a name, or the `[kind, retryAfter, class]` that the caller described.
+/// `choice` is a name, or the `[kind, retryAfter, class]` that the caller described. `found` is absent
+/// for a result that `until` turned down.
 #[wasm_bindgen]
 pub fn call_failed(
     uses: u32,
@@ -134,7 +172,12 @@ pub fn call_failed(
             }
         }
     };
-    handle(uses, lend, Event::Failed { attempt, finding: finding::import(found), choice }, now);
+    let event = if found.is_undefined() {
+        Event::NotYet { attempt, choice }
+    } else {
+        Event::Failed { attempt, finding: finding::import(found), choice }
+    };
+    handle(uses, lend, event, now);
     Ok(())
 }
 
@@ -147,7 +190,8 @@ pub fn call_settled(
     amounts: &JsValue,
     now: f64,
 ) -> Result<(), JsValue> {
-    handle(uses, lend, Event::Settled { attempt, cost: cost("settle", amounts)? }, now);
+    let real = cost("settle", amounts)?;
+    registers().call.settle(&mut Lender { uses, lend }, attempt, &real, micros(now));
     Ok(())
 }
 
@@ -161,28 +205,34 @@ pub fn call_reported(
     unix_now: f64,
 ) -> Result<(), JsValue> {
     if let Some(allowance) = javascript::read_reply(&node(reply)?).allowance(micros(unix_now)) {
-        handle(uses, lend, Event::Reported { attempt, allowance }, now);
+        registers().call.report_limits(&mut Lender { uses, lend }, attempt, allowance, micros(now));
     }
     Ok(())
 }
 
 #[wasm_bindgen]
 pub fn call_question(uses: u32, lend: Option<Function>) -> String {
-    let Registers { call, policy, .. } = &*registers();
+    let Registers { call, policy, .. } = &mut *registers();
     call.question(policy, &mut Lender { uses, lend }).unwrap_or_default()
 }
 
 #[wasm_bindgen]
-pub fn call_answered(uses: u32, lend: Option<Function>, answer: Option<String>, now: f64) {
-    handle(uses, lend, Event::Answered(answer.as_deref().and_then(Answer::parse)), now);
+pub fn call_replied(uses: u32, lend: Option<Function>, reply: Option<String>, now: f64) {
+    let Registers { call, policy, .. } = &mut *registers();
+    call.replied(
+        policy,
+        &mut Lender { uses, lend },
+        reply.as_deref().and_then(Reply::parse).as_ref(),
+        micros(now),
+    );
 }
 
-/// Gives the fields of the report, and then the index of its target.
+/// Gives the fields of the report, and then the index of its target and the name of its limit.
 #[wasm_bindgen]
 pub fn call_report() -> JsValue {
     let call = &registers().call;
     let mut fields = report_fields(call.report()).to_vec();
-    fields.push(call.target().into());
+    fields.extend([call.target().into(), text(call.limit())]);
     list(&fields)
 }
 

@@ -14,7 +14,7 @@ pub fn item(list: &JsValue, index: u32) -> JsValue {
 }
 
 pub fn export(finding: Finding) -> JsValue {
-    let Finding { failure, doubt, rejected, local, failover, blameless, interruption } = finding;
+    let Finding { failure, doubt, rejected, local, failover, blameless, unavailable, interruption } = finding;
     let flags = [
         doubt,
         rejected,
@@ -23,6 +23,7 @@ pub fn export(finding: Finding) -> JsValue {
         interruption == Some(Interruption::ControlFlow),
         failover,
         blameless,
+        unavailable,
     ];
     let bits = flags.into_iter().rev().fold(0, |bits, flag| bits << 1 | u32::from(flag));
     list(&[
@@ -44,6 +45,7 @@ pub fn import(found: &JsValue) -> Finding {
         interruption: flag(3).then_some(Interruption::Abort).or(flag(4).then_some(Interruption::ControlFlow)),
         failover: flag(5),
         blameless: flag(6),
+        unavailable: flag(7),
     }
 }
 

@@ -3,6 +3,7 @@
 mod call;
 mod failures;
 mod finding;
+mod fleet;
 mod policy;
 mod registers;
 mod run;

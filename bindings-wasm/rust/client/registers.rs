@@ -6,27 +6,37 @@
 use std::cell::{RefCell, RefMut};
 
 use js_sys::{Uint8Array, WebAssembly};
-use ritenta::call::{Bench, Call, Guards, Hedger, Limits, Objects};
-use ritenta::limits::fleet::{Fleets, Link};
+use ritenta::call::LimitedCall;
+use ritenta::limits::fleet::{Link, Replica, Replicas};
+use ritenta::limits::{Bench, Hedger, Limiter, Limits, Objects, Standing};
 use ritenta::stream::{Progress, Scanner};
 use ritenta::{Breaker, Budget, Pacer, Policy, Run};
 use wasm_bindgen::prelude::*;
 
 use crate::values::list;
 
+/// The limits come last, so that JavaScript keeps no room for those that a pacer does not have.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Paced(pub Pacer, pub Limits);
+
 /// These are borrowed apart from the others, since JavaScript fills them in the middle of a step.
 pub struct Shared {
     pub budget: Budget,
     pub breaker: Breaker,
-    pub pacer: (Pacer, Limits),
+    pub pacer: Paced,
     pub bench: Bench,
     pub hedger: Hedger,
+    /// Those of the bench, the breaker, the budget and the pacer.
+    pub replicas: [Replica; 4],
+    /// How many calls are ahead of this one in the pacer's queue, and how many others there are.
+    pub standing: [f64; 2],
 }
 
 pub struct Registers {
     pub policy: Policy,
     pub run: Run,
-    pub call: Call,
+    pub call: LimitedCall,
     pub link: Link,
     pub progress: Progress,
     pub scanner: Scanner,
@@ -38,7 +48,7 @@ thread_local! {
     static REGISTERS: &'static RefCell<Registers> = Box::leak(Box::new(RefCell::new(Registers {
         policy: Policy::default(),
         run: Run::new(0),
-        call: Call::new(0, 0),
+        call: LimitedCall::new(0, 0),
         link: Link::default(),
         progress: Progress::default(),
         scanner: Scanner::default(),
@@ -50,6 +60,8 @@ thread_local! {
         pacer: Default::default(),
         bench: Bench::new(""),
         hedger: Hedger::default(),
+        replicas: [Replica::new(0, 0); 4],
+        standing: [0.0; 2],
     })));
 }
 
@@ -74,9 +86,9 @@ impl Objects for Lender {
         if self.lend.is_some() { self.uses as usize } else { 0 }
     }
 
-    fn lend<T>(&mut self, target: usize, visit: impl FnOnce(&mut Guards<'_>) -> T) -> T {
+    fn lend(&mut self, target: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
         let uses = self.uses_for(target);
-        visit(&mut guards(&mut shared(), uses))
+        visit(&mut limiter(&mut shared(), uses));
     }
 }
 
@@ -88,20 +100,27 @@ impl Lender {
     }
 }
 
-/// `uses` has the bits of src/limits/guards.ts.
-#[inline(never)] // Every step of the machine lends, and a copy in each would add kilobytes to the package.
-pub fn guards(shared: &mut Shared, uses: u32) -> Guards<'_> {
-    let (has, fleet) = (|bit: u32| uses & bit != 0, |shift: u32| (uses >> shift & 63) as u8);
-    Guards {
-        budget: has(1).then_some(&mut shared.budget),
-        breaker: has(2).then_some(&mut shared.breaker),
-        pacer: has(4).then_some(&mut shared.pacer.0),
-        limits: has(4).then_some(&mut shared.pacer.1),
-        bench: has(8).then_some(&mut shared.bench),
-        hedger: has(16).then_some(&mut shared.hedger),
-        own_breaker: has(32),
-        shares_pacer: has(64),
-        fleets: Fleets { bench: fleet(7), breaker: fleet(13), budget: fleet(19), pacer: fleet(25) },
+/// `uses` has the bits of src/limits/member.ts.
+pub fn limiter(shared: &mut Shared, uses: u32) -> Limiter<'_> {
+    let has = |bit: u32| uses & 1 << bit != 0;
+    let ([bench, breaker, budget, pacer], [ahead, others]) = (&mut shared.replicas, shared.standing);
+    Limiter {
+        bench: has(0).then_some(&mut shared.bench),
+        breaker: has(1).then_some(&mut shared.breaker),
+        budget: has(2).then_some(&mut shared.budget),
+        pacer: has(3).then_some(&mut shared.pacer.0),
+        limits: has(3).then_some(&mut shared.pacer.1),
+        hedger: has(4).then_some(&mut shared.hedger),
+        replicas: Replicas {
+            bench: has(5).then_some(bench),
+            breaker: has(6).then_some(breaker),
+            budget: has(7).then_some(budget),
+            pacer: has(8).then_some(pacer),
+        },
+        own_breaker: has(9),
+        shares_pacer: has(10),
+        shares_place: has(11),
+        standing: has(12).then_some(Standing { ahead: ahead as u32, others: others as u32 }),
     }
 }
 
@@ -110,13 +129,17 @@ fn address<T>(value: &mut T) -> u32 {
 }
 
 /// A copy of a new value's bytes, for JavaScript to keep.
-pub fn bytes_of<T: Copy>(mut value: T) -> JsValue {
+pub fn bytes_of<T: Copy>(value: T) -> JsValue {
+    first_bytes_of(value, size_of::<T>())
+}
+
+pub fn first_bytes_of<T: Copy>(mut value: T, size: usize) -> JsValue {
     let buffer = wasm_bindgen::memory().unchecked_into::<WebAssembly::Memory>().buffer();
-    let size = size_of::<T>() as u32;
+    let size = size as u32;
     Uint8Array::new_with_byte_offset_and_length(&buffer, address(&mut value), size).slice(0, size).into()
 }
 
-/// Gives the memory, the address of the output, and `[name, address, size]` for each register.
+/// Gives the memory, the addresses of the output and of the standing, and `[name, address, size]` for each register.
 #[wasm_bindgen]
 pub fn layout() -> JsValue {
     fn place<T: Copy>(name: &str, value: &mut T) -> JsValue {
@@ -135,6 +158,15 @@ pub fn layout() -> JsValue {
         place("pacer", &mut shared.pacer),
         place("bench", &mut shared.bench),
         place("hedger", &mut shared.hedger),
+        place("benchReplica", &mut shared.replicas[0]),
+        place("breakerReplica", &mut shared.replicas[1]),
+        place("budgetReplica", &mut shared.replicas[2]),
+        place("pacerReplica", &mut shared.replicas[3]),
     ];
-    list(&[wasm_bindgen::memory(), address(&mut own.output).into(), list(&places)])
+    list(&[
+        wasm_bindgen::memory(),
+        address(&mut own.output).into(),
+        address(&mut shared.standing).into(),
+        list(&places),
+    ])
 }

@@ -9,7 +9,7 @@ use wasm_bindgen::prelude::*;
 
 use crate::finding::kind_named;
 use crate::micros;
-use crate::registers::{Registers, bytes_of, guards, registers, shared};
+use crate::registers::{Registers, bytes_of, limiter, registers, shared};
 use crate::values::{list, millis, refusal, refuse, text};
 
 fn export(step: Step) -> JsValue {
@@ -25,7 +25,7 @@ fn export(step: Step) -> JsValue {
 
 fn record(uses: u32, outcome: Outcome<'_>, now: f64) -> Result<JsValue, JsValue> {
     let Registers { run, policy, .. } = &mut *registers();
-    let step = run.record_guarded(policy, &mut guards(&mut shared(), uses), outcome, micros(now));
+    let step = run.record_limited(policy, &mut limiter(&mut shared(), uses), outcome, micros(now));
     step.map(export).map_err(|_| js_sys::Error::new(OutOfOrder::MESSAGE).into())
 }
 
@@ -47,7 +47,7 @@ pub fn run_new(seed: u64, idempotent: bool, now: Option<f64>) -> JsValue {
 #[wasm_bindgen]
 pub fn run_next(uses: u32, now: f64) -> JsValue {
     let Registers { run, policy, .. } = &mut *registers();
-    export(run.next_guarded(policy, &mut guards(&mut shared(), uses), micros(now)))
+    export(run.next_limited(policy, &mut limiter(&mut shared(), uses), micros(now)))
 }
 
 #[wasm_bindgen]

@@ -2,16 +2,15 @@
 
 use js_sys::Array;
 use ritenta::OptionError;
-use ritenta::call::Bench;
 use ritenta::host::{Dialect, settings};
-use ritenta::limits::fleet::{self, Answer, Link};
+use ritenta::limits::Bench;
 use wasm_bindgen::prelude::*;
 
 use crate::micros;
-use crate::registers::{bytes_of, registers, shared};
+use crate::registers::{Paced, bytes_of, first_bytes_of, limiter, shared};
 use crate::values::{list, millis, node, refusal, refuse, text};
 
-fn refuse_option(error: OptionError) -> JsValue {
+pub fn refuse_option(error: OptionError) -> JsValue {
     refusal(&error.to_string(), Some(error.option))
 }
 
@@ -27,7 +26,8 @@ pub fn breaker_new(options: &JsValue) -> Result<JsValue, JsValue> {
 
 #[wasm_bindgen]
 pub fn pacer_new(options: &JsValue) -> Result<JsValue, JsValue> {
-    settings::pacer(&node(options)?, Dialect::JavaScript).map(bytes_of).map_err(refuse)
+    let (pacer, limits) = settings::pacer(&node(options)?, Dialect::JavaScript).map_err(refuse)?;
+    Ok(first_bytes_of(Paced(pacer, limits), size_of::<Paced>() - limits.unused_bytes()))
 }
 
 #[wasm_bindgen]
@@ -85,26 +85,28 @@ pub fn hedger_view(_now: f64) -> JsValue {
     list(&[millis(shared().hedger.delay())])
 }
 
-/// Gives the link, the fleet's key and its timeout.
+/// Gives the attempts in flight, and then `[name, limit, span, used]` for each stated limit.
 #[wasm_bindgen]
-pub fn link_new(name: &str, timeout: &JsValue) -> Result<JsValue, JsValue> {
-    fleet::check_name(name).map_err(refuse_option)?;
-    let timeout = settings::fleet_timeout(&node(timeout)?, Dialect::JavaScript).map_err(refuse)?;
-    Ok(list(&[bytes_of(Link::default()), [fleet::KEY_PREFIX, name].concat().into(), millis(Some(timeout))]))
+pub fn pacer_usage(uses: u32, now: f64) -> JsValue {
+    let shared = &mut *shared();
+    let limiter = limiter(shared, uses);
+    let stated = limiter.usage(micros(now)).map(|usage| {
+        list(&[
+            text(usage.name.text()),
+            (usage.limit as f64).into(),
+            millis(Some(usage.span)),
+            (usage.used as f64).into(),
+        ])
+    });
+    [limiter.in_flight(micros(now)).into()].into_iter().chain(stated).collect::<Array>().into()
 }
 
 #[wasm_bindgen]
-pub fn link_may_send(now: f64) -> bool {
-    registers().link.may_send(micros(now))
-}
-
-/// Gives the event to log, if there is one.
-#[wasm_bindgen]
-pub fn link_record(answered: bool, now: f64) -> JsValue {
-    text(registers().link.record(answered, micros(now)).map(|change| change.name()))
+pub fn object_reset(uses: u32) {
+    limiter(&mut shared(), uses).reset();
 }
 
 #[wasm_bindgen]
-pub fn is_answer(text: &str) -> bool {
-    Answer::parse(text).is_some()
+pub fn object_is_idle(uses: u32, now: f64) -> bool {
+    limiter(&mut shared(), uses).is_idle(micros(now))
 }

@@ -4,22 +4,24 @@ import { follow, keepWith } from "./abort.js";
 export type Cost = Readonly<Record<string, number | undefined>>;
 
 /** What the operation is given on each call. Read the fields that you need: a spread copies only `attempt`. */
-export interface Attempt {
+export interface Attempt<Target = unknown> {
   /** 1 for the first call. */
   readonly attempt: number;
   /** Aborts when this attempt times out, loses to its hedge, or the caller cancels. */
   readonly signal: AbortSignal;
   /** The same on every attempt of the run. */
   readonly idempotencyKey: string;
-}
-
-/** An attempt with the two fields that only failover and known limits need. A test that makes an `Attempt` can leave them out. */
-export interface FullAttempt<Target = unknown> extends Attempt {
+  /** What the attempt before this one threw, or else the result that was turned down. */
+  readonly lastError: unknown;
+  readonly lastResult: unknown;
   /** Where to send this attempt, in a run that has `targets`. */
   readonly target: Target;
   /** Tells the pacer what the attempt really cost, in place of the run's `cost`. */
   readonly settle: (cost: Cost) => void;
 }
+
+/** Another name for `Attempt`. */
+export type FullAttempt<Target = unknown> = Attempt<Target>;
 
 /** @internal What an attempt of a run that is not plain shares with its loop. */
 export interface Control {
@@ -28,13 +30,15 @@ export interface Control {
   readonly signal: AbortSignal | undefined;
   /** Whether the loop itself may abort the attempt. */
   readonly isAbortable: boolean;
+  /** How the attempt before it ended. */
+  readonly previous: { readonly value: unknown; readonly threw: boolean } | undefined;
   settle(cost: Cost): void;
 }
 
 const ignore = (): void => {};
 
 /** @internal Makes its signal and its key only when they are asked for. */
-export class LazyAttempt implements FullAttempt {
+export class LazyAttempt implements Attempt {
   readonly attempt: number;
   /** The key, or the first attempt of the run, which has or will make it. */
   #key: string | LazyAttempt | undefined;
@@ -66,6 +70,14 @@ export class LazyAttempt implements FullAttempt {
 
   get target(): unknown {
     return this.#control?.target;
+  }
+
+  get lastError(): unknown {
+    return this.#control?.previous?.threw ? this.#control.previous.value : undefined;
+  }
+
+  get lastResult(): unknown {
+    return this.#control?.previous?.threw === false ? this.#control.previous.value : undefined;
   }
 
   get settle(): (cost: Cost) => void {

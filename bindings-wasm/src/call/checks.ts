@@ -53,6 +53,8 @@ export const RETRY_CHECKS: Checks = new Map<string, Check>([
   ["onRetry", FUNCTION],
   ["onGiveUp", FUNCTION],
   ["onSuccess", FUNCTION],
+  ["onWait", FUNCTION],
+  ["priority", [(value) => value === (value | 0), "must be a whole number, such as 1 or -1"]],
   ["logger", [({ info, warn, error }) => [info, warn, error].every(isFunction), "must have info, warn and error"]],
   ["name", [(value) => typeof value === "string", "must be text"]],
   ["clock", [({ now, sleep }) => isFunction(now) && isFunction(sleep), "must have now and sleep"]],

@@ -27,6 +27,7 @@ export class Flight<Result> implements Control {
   readonly isAbortable: boolean;
   outcome!: Result | PromiseLike<Result>;
   timedOut = false;
+  previous: Control["previous"];
   readonly #owner: Owner;
   #work: Promise<Result> | undefined;
   #reject: ((reason: unknown) => void) | undefined;

@@ -1,5 +1,5 @@
 // Turns what an attempt returned or threw into an event for the call machine, asking the caller's predicates on the way.
-import { choose } from "../classify/choose.js";
+import { choose, describedFailure } from "../classify/choose.js";
 import { type Examination, examineWithBody } from "../classify/classify.js";
 import { headerPairs } from "../classify/describe.js";
 import { examineResponse, isFailedResponse, type Returned } from "../classify/responses.js";
@@ -8,10 +8,10 @@ import { core } from "../wasm/instance.js";
 import { orAbort, throwIfAborted } from "./abort.js";
 import type { Adapter, HttpAdapter } from "./adapter.js";
 import { LazyAttempt } from "./attempt.js";
+import type { CallEvents, Last } from "./call-events.js";
 import type { Flight } from "./flight.js";
 import { Event, type Machine } from "./machine.js";
 import type { LoopOptions } from "./options.js";
-import type { Last, Witness } from "./witness.js";
 
 export class Judge<Result> {
   last: Last | undefined;
@@ -20,21 +20,21 @@ export class Judge<Result> {
   /** The failed response that the function returned last, which stays readable until another attempt has ended. */
   #returned: Returned | undefined;
   readonly #machine: Machine;
-  readonly #witness: Witness;
+  readonly #events: CallEvents;
   readonly #options: LoopOptions<Result, unknown>;
   readonly #adapter: Adapter<Result> | undefined;
   readonly #prepare: () => void;
 
   constructor(
     machine: Machine,
-    witness: Witness,
+    events: CallEvents,
     options: LoopOptions<Result, unknown>,
     adapter: Adapter<Result> | undefined,
     prepare: () => void,
   ) {
     this.#prepare = prepare;
     this.#machine = machine;
-    this.#witness = witness;
+    this.#events = events;
     this.#options = options;
     this.#adapter = adapter;
   }
@@ -66,7 +66,7 @@ export class Judge<Result> {
   }
 
   /** Puts the report on the last error or reply of a call that gives up. A call that has neither gets an error of its own. */
-  sign(): void {
+  attachReport(): void {
     const http = this.#adapter?.http;
     if (this.last === undefined || !(this.last.threw || http || this.#returned)) {
       const { attempts, reason = "cancelled" } = this.#machine.report();
@@ -75,7 +75,7 @@ export class Judge<Result> {
       this.last = { ...this.last, value, threw: true };
     }
     // An SDK that turns a reply into an error of its own usually keeps the headers.
-    this.#witness.sign(this.#machine, this.last, this.last.threw || http?.headers(this.last.value as Result));
+    this.#events.attachReport(this.#machine, this.last, this.last.threw || http?.headers(this.last.value as Result));
   }
 
   get #signal(): AbortSignal | undefined {
@@ -104,18 +104,14 @@ export class Judge<Result> {
     });
   }
 
-  async #poll(
-    number: number,
-    result: Result,
-    until: (result: Result) => boolean | PromiseLike<boolean>,
-  ): Promise<void> {
+  async #poll(number: number, result: Result, until: (result: Result) => unknown): Promise<void> {
     const http = this.#adapter?.http;
-    const passes = await orAbort(http ? http.lend(result, until) : until(result), this.#signal);
-    if (!passes) {
-      this.last = { value: result, threw: false, chain: [result] };
-      this.#prepare();
-    }
-    this.#machine.handle(passes ? Event.Succeeded : Event.NotYet, number);
+    const verdict = await orAbort(http ? http.lend(result, until) : until(result), this.#signal);
+    const failure = describedFailure(verdict);
+    if (verdict && !failure) return this.#machine.handle(Event.Succeeded, number);
+    this.last = { value: result, threw: false, chain: [result] };
+    this.#prepare();
+    this.#machine.failed(number, undefined, failure ?? "absent");
   }
 
   async #reply(flight: Flight<Result>, http: HttpAdapter<Result>, reply: Result, hasRival: boolean): Promise<void> {

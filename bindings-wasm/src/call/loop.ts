@@ -1,24 +1,24 @@
 // The one driver of the core's call machine. It carries out each action, and reports what came of it. `retry`,
 // `retryStream` and `createFetch` are its users.
 import { examine } from "../classify/classify.js";
-import { Guards } from "../limits/guards.js";
+import { Objects } from "../limits/objects.js";
 import type { Clock } from "../policy/clock.js";
 import { compileRules, type Rules, withRules } from "../policy/rules.js";
-import { registry } from "../registry.js";
+import { type OuterRun, registry } from "../registry.js";
 import type { Caps } from "../testing.js";
 import { afterAbort, orAbort, throwIfAborted } from "./abort.js";
 import type { Adapter } from "./adapter.js";
 import { type Cost, LazyAttempt } from "./attempt.js";
+import { CallEvents, type Last, type Subject } from "./call-events.js";
 import { seedOf } from "./checks.js";
 import { Delivery } from "./delivery.js";
 import { Flight, type Owner } from "./flight.js";
 import { Judge } from "./judge.js";
-import { Action, Event, Machine } from "./machine.js";
-import { AttemptScope, currentScope, Nesting, newRun, useScopes } from "./nesting.js";
+import { Action, Event, Machine, type Terms } from "./machine.js";
+import { AttemptScope, currentScope, heldOutside, Nesting, newRun, useScopes } from "./nesting.js";
 import type { LoopOptions } from "./options.js";
 import { defaultClock, systemClock } from "./timers.js";
-import { firstToEnd, Place } from "./waiting.js";
-import { type Last, type Subject, Witness } from "./witness.js";
+import { firstToEnd, QueuedCall, sleepUnless } from "./waiting.js";
 
 /** Node's timers count whole milliseconds and can fire up to one early, which a server's wait must not. */
 const TIMER_ERROR = 1;
@@ -38,19 +38,20 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   readonly #rules: Rules;
   readonly #adapter: Adapter<Result> | undefined;
   readonly #clock: Clock;
-  readonly #guards: Guards;
+  readonly #objects: Objects;
   readonly #machine: Machine;
-  readonly #witness: Witness;
+  readonly #events: CallEvents;
   readonly #judge: Judge<Result>;
   readonly #nesting: Nesting;
+  readonly #terms: Terms;
   /** The call's first attempt, which holds its key. */
   #first: LazyAttempt | undefined;
   #isSeeded = false;
   #hasSucceeded = false;
   #flights: Flight<Result>[] = [];
-  #place: Place | undefined;
+  readonly #waiter: QueuedCall;
   /** Hooks, and responses that are being freed, which run beside the next wait. */
-  #chores: unknown[] = [];
+  #background: unknown[] = [];
   /** What the caller's signal or the caller's own code threw. */
   #cancellation: Last | undefined;
 
@@ -69,24 +70,49 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     this.#rules = rules;
     this.#adapter = adapter;
     this.#clock = options.clock ?? defaultClock();
-    this.#guards = new Guards(options, this.#clock);
-    this.#machine = new Machine(
-      underCaps(rules),
-      this.#guards,
-      this.#clock,
-      start ?? this.#clock.now(),
-      options.cost ?? undefined,
-    );
-    this.#witness = new Witness(options, this);
-    this.#judge = new Judge(this.#machine, this.#witness, options, adapter, () => this.#prepare());
-    if (options.idempotent === false) useScopes();
+    this.#objects = new Objects(options, this.#clock);
+    this.#waiter = new QueuedCall(options.priority ?? 0);
+    this.#objects.waiter = this.#waiter;
     const run = scope?.run ?? newRun(currentScope(), options.idempotent);
+    this.#terms = this.#termsInside(run);
+    this.#machine = new Machine(underCaps(rules), this.#objects, this.#clock, start ?? this.#clock.now(), this.#terms);
+    this.#events = new CallEvents(options, this);
+    this.#judge = new Judge(this.#machine, this.#events, options, adapter, () => this.#prepare());
+    if (options.idempotent === false) useScopes();
     this.#nesting = new Nesting(
       run,
       options.nested != null,
       () => this.layer,
       () => this.forbidsRepeat(run.outer !== undefined),
     );
+  }
+
+  /** Inside an attempt that holds a place at the same pacer, a call shares that place, and its request is paid once. */
+  #termsInside(run: OuterRun): Terms {
+    const { cost, priority, startsAtTurn } = this.#options;
+    const terms = {
+      cost: cost ? { ...cost } : undefined,
+      prepaid: undefined,
+      priority: priority ?? 0,
+      startsAtTurn: startsAtTurn === true,
+    };
+    if (run.outer === undefined) return terms;
+    this.#objects.isHeldOutside = (member) => heldOutside(run, member) !== undefined;
+    const outer = heldOutside(run, this.#objects.pacerOf(0));
+    if (outer === undefined) return terms;
+    const prepaid = outer.delegate && { ...outer.cost };
+    outer.delegate?.();
+    outer.delegate = undefined;
+    return { ...terms, cost: { ...outer.cost, ...cost }, prepaid };
+  }
+
+  /** Shows the runs inside an attempt what it holds, until it ends. */
+  #showHoldings(scope: AttemptScope, number: number, target: number): void {
+    const [pacer, breaker] = [this.#objects.pacerOf(target), this.#objects.breakerOf(target)];
+    const probe = breaker?.view()[2] === "half-open" ? breaker : undefined;
+    if (pacer === undefined && probe === undefined) return;
+    useScopes();
+    scope.holds = { pacer, probe, cost: this.#terms.cost, delegate: () => this.#machine.delegate(number) };
   }
 
   get name(): string | undefined {
@@ -150,12 +176,13 @@ export class Loop<Result, Fallback> implements Owner, Subject {
       for (;;) {
         const action = this.#nextWait();
         if (action === Action.Return || action === Action.Deliver)
-          return this.#chores.length > 0 ? await this.#handOverLater(action) : this.#handOver(action);
+          return this.#background.length > 0 ? await this.#handOverLater(action) : this.#handOver(action);
         if (action === Action.GiveUp) return await this.#giveUp();
         if (action === Action.Raise) throw this.#raised();
         try {
           if (action === Action.Sleep) await this.#sleep();
-          else if (action === Action.Ask) await this.#consult();
+          else if (action === Action.Ask) await this.#ask();
+          else if (action === Action.Notify) await orAbort(Promise.all(this.#background.splice(0)), signal);
           else {
             const alone = this.#flights.length === 1 && machine.time === undefined;
             const flight = alone ? this.#flights[0] : await firstToEnd(this.#flights, this.#clock, machine.time);
@@ -195,13 +222,15 @@ export class Loop<Result, Fallback> implements Owner, Subject {
       const action = machine.poll();
       if (action === Action.Start) this.#start(machine.subject, machine.detail, machine.time);
       else if (action === Action.Abort) this.#abort(machine.subject);
-      else if (action === Action.Notify) this.#notify();
-      else if (action === Action.Tell) this.#ask();
-      else if (action === Action.Wake) {
-        this.#place?.leave();
-        this.#guards.lineOf(machine.detail)?.wakeFirst();
-      } else return action;
+      else if (action === Action.Tell || action === Action.Wake) this.#passOn(action);
+      else if (action !== Action.Notify || this.#notify()) return action;
     }
+  }
+
+  #passOn(action: number): void {
+    const target = this.#machine.detail;
+    if (action === Action.Tell) this.#objects.tell(target);
+    else this.#objects.pacerOf(target)?.queue?.moveUp(this.#waiter);
   }
 
   #start(number: number, target: number, timeout: number | undefined): void {
@@ -215,10 +244,12 @@ export class Loop<Result, Fallback> implements Owner, Subject {
       new AttemptScope(run),
       number,
       key,
-      this.#guards.seats[target]?.target,
+      this.#objects.entries[target]?.target,
       isAbortable,
     );
     this.#first ??= flight.attempt;
+    flight.previous = this.#judge.last;
+    if (this.#adapter?.http === undefined) this.#showHoldings(flight.scope, number, target);
     this.#flights.push(flight);
     flight.start((attempt) => this.#operation.call(undefined, attempt), timeout);
   }
@@ -230,54 +261,62 @@ export class Loop<Result, Fallback> implements Owner, Subject {
 
   #take(number: number): Flight<Result> | undefined {
     const index = this.#flights.findIndex(({ attempt }) => attempt.attempt === number);
-    return index < 0 ? undefined : this.#flights.splice(index, 1)[0];
+    const [flight] = index < 0 ? [] : this.#flights.splice(index, 1);
+    if (flight) flight.scope.holds = undefined;
+    return flight;
   }
 
-  #notify(): void {
+  /** Says whether the hook must be awaited now, since no sleep follows on the way to another target. */
+  #notify(): boolean {
     const [machine, http] = [this.#machine, this.#adapter?.http];
-    if (machine.moment === "give-up") this.#judge.sign();
+    const { moment, time } = machine;
+    if (moment === "retry" || moment === "give-up") this.#events.noteFailure(machine, this.#judge.last);
+    if (moment === "give-up") this.#judge.attachReport();
     const last = this.#judge.last;
-    if (machine.moment === "retry") this.#nesting.mark(last?.chain ?? []);
-    else if (machine.moment !== "give-up") this.#nesting.unmark();
-    const frees = machine.moment === "retry" && last?.threw === false;
-    const hook = this.#witness.notify(machine, last);
-    if (hook) this.#chores.push(hook);
-    if (frees && http) this.#chores.push(http.release(last.value as Result));
+    if (moment === "retry") this.#nesting.mark(last?.chain ?? []);
+    else if (moment === "success" || moment === "recovery") this.#nesting.unmark();
+    const frees = moment === "retry" && last?.threw === false;
+    const hook = this.#events.notify(machine, last);
+    if (hook) this.#background.push(hook);
+    if (frees && http) this.#background.push(http.release(last.value as Result));
+    return moment === "retry" && time === 0 && this.#background.length > 0;
   }
 
-  #ask(): Promise<string | undefined> | undefined {
-    return this.#guards.fleets[this.#machine.subject - 1]?.ask(
-      this.#machine.question(),
-      this.#options.logger ?? undefined,
-    );
-  }
-
-  /** A cancelled call still waits for the answer, which may bring a place that it must give back. */
-  async #consult(): Promise<void> {
-    this.#machine.answered(await this.#ask());
+  /** The reply takes real time whatever the call's clock is. If the call stops waiting, the core takes its question back. */
+  async #ask(): Promise<void> {
+    const machine = this.#machine;
+    const { time, detail: target, subject: role } = machine;
+    const fleet = this.#objects.member(target, role)?.fleet;
+    const sending = fleet?.send(() => machine.question(), this.#options.logger ?? undefined);
+    const replied = sending?.then((reply) => ({ reply }));
+    const came = replied
+      ? await sleepUnless(systemClock, time, Promise.resolve(orAbort(replied, this.signal)))
+      : { reply: undefined };
     throwIfAborted(this.signal);
+    if (came) machine.replied(came.reply);
+    else machine.handle(Event.Slept);
   }
 
   async #sleep(): Promise<void> {
     const [machine, clock, signal] = [this.#machine, this.#clock, this.signal];
     const delay = (machine.time ?? 0) + (clock === systemClock && machine.source === "server" ? TIMER_ERROR : 0);
-    const line = machine.subject < 0 ? undefined : this.#guards.lineOf(machine.subject);
+    const pacer = machine.subject < 0 ? undefined : this.#objects.pacerOf(machine.subject);
     throwIfAborted(this.signal);
-    this.#place ??= line && new Place();
-    const sleep = line ? this.#place?.sleep(line, clock, delay, signal) : clock.sleep(delay, signal);
-    const chores = this.#chores.splice(0);
+    const sleep = pacer ? this.#waiter.sleep(pacer, clock, delay, signal) : clock.sleep(delay, signal);
+    const background = this.#background.splice(0);
     const woken = await orAbort<unknown>(
-      chores.length > 0 ? Promise.all([sleep, ...chores]).then(([first]) => first) : sleep,
+      background.length > 0 ? Promise.all([sleep, ...background]).then(([first]) => first) : sleep,
       signal,
     );
     throwIfAborted(this.signal);
-    machine.handle(line && woken === true ? Event.Woken : Event.Slept);
+    machine.handle(pacer && woken === true ? Event.Woken : Event.Slept);
   }
 
   settle(attempt: number, cost: Cost): void {
     if (!this.#flights.some((flight) => flight.attempt.attempt === attempt)) return;
     this.#machine.settled(attempt, cost);
-    this.#guards.wakeLines();
+    for (let action = this.#machine.pendingAction(); action; action = this.#machine.pendingAction())
+      this.#passOn(action);
   }
 
   /** Ends the call after an abort, or after the caller's own predicate threw. */
@@ -294,14 +333,14 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     // A predicate's error is not the call's, and gets no report.
     if (cancellation?.threw) return cancellation.value;
     const last = cancellation ?? this.#judge.last ?? { value: undefined, threw: true };
-    this.#witness.sign(this.#machine, last);
+    this.#events.attachReport(this.#machine, last);
     return last.value;
   }
 
   async #giveUp(): Promise<Result | Fallback> {
-    const [{ fallback }, last, report] = [this.#options, this.#judge.last, this.#machine.report()];
+    const [{ fallback }, last, report] = [this.#options, this.#judge.last, this.#events.report(this.#machine)];
     try {
-      if (this.#chores.length > 0) await orAbort(Promise.all(this.#chores), this.signal);
+      if (this.#background.length > 0) await orAbort(Promise.all(this.#background), this.signal);
     } catch (reason) {
       this.#cancel(reason);
       throw this.#raised();
@@ -313,7 +352,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
 
   /** An abort while `onSuccess` is at work keeps the result. */
   async #handOverLater(action: number): Promise<Result> {
-    await Promise.allSettled([orAbort(Promise.all(this.#chores.splice(0)), this.signal)]);
+    await Promise.allSettled([orAbort(Promise.all(this.#background.splice(0)), this.signal)]);
     return this.#handOver(action);
   }
 
@@ -339,6 +378,6 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     else if (ending.stalled) machine.handle(Event.TimedOut, number);
     else machine.failed(number, examine(ending.error).found, "absent");
     if (this.#nextWait() === Action.Raise) this.#raised();
-    await Promise.all(this.#chores.splice(0));
+    await Promise.all(this.#background.splice(0));
   }
 }

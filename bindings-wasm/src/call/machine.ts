@@ -3,7 +3,7 @@
 import type { Choice } from "../classify/choose.js";
 import type { Found } from "../classify/classify.js";
 import { checked } from "../errors.js";
-import type { Guards } from "../limits/guards.js";
+import type { Lent, Objects } from "../limits/objects.js";
 import type { Clock } from "../policy/clock.js";
 import type { WaitSource } from "../policy/option-types.js";
 import type { Rules } from "../policy/rules.js";
@@ -32,15 +32,25 @@ export const Event = {
   Woken: 1,
   Succeeded: 2,
   Content: 3,
-  NotYet: 4,
   TimedOut: 5,
   Cancelled: 6,
   Expired: 7,
 } as const;
-const MOMENTS = [undefined, "retry", "give-up", "recovery", "success"] as const;
+const MOMENTS = [undefined, "retry", "give-up", "recovery", "success", "wait"] as const;
+
+/** Both costs must be plain data. */
+export interface Terms {
+  readonly cost: Cost | undefined;
+  /** What an outer attempt has paid to the pacer for this call's first request. */
+  readonly prepaid: Cost | undefined;
+  readonly priority: number;
+  readonly startsAtTurn: boolean;
+}
+
+type ActionNumber = (typeof Action)[keyof typeof Action];
 
 export class Machine {
-  /** What the last action is about: an attempt, a fleet or a moment. */
+  /** What the last action is about: an attempt, an object's role, a queue's target or a moment. */
   subject = 0;
   /** Its target, or the source of its wait. */
   detail = 0;
@@ -49,29 +59,58 @@ export class Machine {
   readonly #core: Core = core();
   readonly #cell = new Cell();
   readonly #rules: Rules;
-  readonly #guards: Guards;
+  readonly #objects: Objects;
   readonly #clock: Pick<Clock, "now">;
+  /** The last reading of the clock, or nothing once the caller's code may have taken time. */
+  #now: number | undefined;
+  #lent: readonly Lent[] = [];
   /** The core calls this for each target that it looks at. Without targets the objects are lent once, beforehand. */
   readonly #lend: ((target: number) => number) | undefined;
 
-  constructor(rules: Rules, guards: Guards, clock: Pick<Clock, "now">, start: number, cost: Cost | undefined) {
+  constructor(rules: Rules, objects: Objects, clock: Pick<Clock, "now">, start: number, terms: Terms) {
     this.#rules = rules;
-    this.#guards = guards;
+    this.#objects = objects;
     this.#clock = clock;
-    this.#lend = guards.seats.length > 0 ? (target) => guards.lend(target) : undefined;
-    const amounts = cost && { ...cost };
+    this.#lend = objects.entries.length > 0 ? (target) => objects.lend(this.#lent[target] as Lent) : undefined;
+    this.#now = start;
+    const { cost, prepaid, priority, startsAtTurn } = terms;
     this.#core.call.load(this.#cell);
-    checked(() => this.#core.wasm.call_new(start, amounts));
+    checked(() => {
+      this.#core.wasm.call_new(start, cost, prepaid, priority, startsAtTurn);
+      if (objects.hasPacer) this.#core.wasm.call_check_cost(this.#load(), this.#lend);
+    });
   }
 
-  poll(): (typeof Action)[keyof typeof Action] {
-    const action = this.#core.wasm.call_poll(this.#load(), this.#lend);
+  poll(): ActionNumber {
+    const now = this.#now ?? this.#read();
+    const action = this.#take(this.#core.wasm.call_poll(this.#load(), this.#lend, now));
+    if (action === Action.Notify) this.#now = undefined;
+    this.#objects.announceChanges();
+    return action;
+  }
+
+  /** What a settled cost leaves to do, if anything. */
+  pendingAction(): ActionNumber | undefined {
+    this.#core.call.load(this.#cell);
+    const action = this.#core.wasm.call_pending();
+    return action === undefined ? undefined : this.#take(action);
+  }
+
+  #take(action: number): ActionNumber {
     const { output } = this.#core;
     this.subject = output(0);
     this.detail = output(1);
     this.time = output(2) < 0 ? undefined : output(2);
-    this.#guards.announceChanges();
-    return action as (typeof Action)[keyof typeof Action];
+    return action as ActionNumber;
+  }
+
+  #read(): number {
+    this.#now = this.#clock.now();
+    return this.#now;
+  }
+
+  get hasTargets(): boolean {
+    return this.#lend !== undefined;
   }
 
   get moment(): NonNullable<(typeof MOMENTS)[number]> {
@@ -84,30 +123,32 @@ export class Machine {
 
   // The clock is the caller's code, so each event reads it before anything is put in the registers.
   handle(event: (typeof Event)[keyof typeof Event], attempt = 0): void {
-    const now = this.#clock.now();
+    const now = this.#read();
     this.#core.wasm.call_handle(this.#load(), this.#lend, event, attempt, now);
-    this.#guards.announceChanges();
+    this.#objects.announceChanges();
   }
 
-  failed(attempt: number, found: Found, choice: Choice): void {
-    const now = this.#clock.now();
+  /** `found` is absent for a result that `until` turned down. */
+  failed(attempt: number, found: Found | undefined, choice: Choice): void {
+    const now = this.#read();
     checked(() => this.#core.wasm.call_failed(this.#load(), this.#lend, attempt, found, choice, now));
-    this.#guards.announceChanges();
+    this.#objects.announceChanges();
   }
 
   settled(attempt: number, cost: Cost): void {
-    const [amounts, now] = [typeof cost === "object" ? { ...cost } : cost, this.#clock.now()];
+    const [amounts, now] = [typeof cost === "object" ? { ...cost } : cost, this.#read()];
     checked(() => this.#core.wasm.call_settled(this.#load(), this.#lend, attempt, amounts, now));
   }
 
   reported(attempt: number, headers: [string, string][]): void {
-    const now = this.#clock.now();
+    const now = this.#read();
     this.#core.wasm.call_reported(this.#load(), this.#lend, attempt, { headers }, now, Date.now());
   }
 
-  answered(answer: string | undefined): void {
-    const now = this.#clock.now();
-    this.#core.wasm.call_answered(this.#load(), this.#lend, answer, now);
+  replied(reply: string | undefined): void {
+    const now = this.#read();
+    this.#core.wasm.call_replied(this.#load(), this.#lend, reply, now);
+    this.#objects.announceChanges();
   }
 
   question(): string {
@@ -123,29 +164,34 @@ export class Machine {
     hasUnsafeInner: boolean,
     seed?: bigint,
   ): void {
-    this.#load();
+    this.#core.call.load(this.#cell);
     this.#core.wasm.call_prepare(declared, byMethod, hasKey, nested, hasUnsafeInner, seed);
   }
 
   report(): Report {
-    this.#load();
-    const [reason, kind, attempts, elapsed, retryAfter, index] = this.#core.wasm.call_report();
-    const report = { reason, kind, attempts, elapsed, retryAfter };
-    return this.#lend ? { ...report, target: this.#guards.seats[index]?.name } : report;
+    this.#core.call.load(this.#cell);
+    const [reason, kind, attempts, elapsed, retryAfter, index, limit] = this.#core.wasm.call_report();
+    const report = { reason, kind, attempts, elapsed, retryAfter, ...(limit !== undefined && { limit }) };
+    return this.#lend ? { ...report, target: this.#objects.entries[index]?.name } : report;
+  }
+
+  delegate(attempt: number): void {
+    this.#core.call.load(this.#cell);
+    this.#core.wasm.call_delegate(attempt);
   }
 
   gaveUpRetrying(): boolean {
-    this.#load();
+    this.#core.call.load(this.#cell);
     return this.#core.wasm.call_gave_up_retrying();
   }
 
   forbidsRepeat(keyOutlivesCall: boolean): boolean {
-    this.#load();
+    this.#core.call.load(this.#cell);
     return this.#core.wasm.call_forbids_repeat(keyOutlivesCall);
   }
 
   isNewWork(): boolean {
-    this.#load();
+    this.#core.call.load(this.#cell);
     return this.#core.wasm.call_is_new_work();
   }
 
@@ -156,8 +202,9 @@ export class Machine {
 
   /** Gives the number of targets, or without any, which objects have been lent. */
   #load(): number {
+    this.#lent = this.#objects.resolve();
     this.#core.policy.load(this.#rules.cell);
     this.#core.call.load(this.#cell);
-    return this.#lend ? this.#guards.seats.length : this.#guards.lend(0);
+    return this.#lend ? this.#lent.length : this.#objects.lend(this.#lent[0] as Lent);
   }
 }

@@ -1,11 +1,12 @@
-// What runs inside runs know of each other. Each attempt runs in a scope, through which three rules hold:
+// What runs inside runs know of each other. Each attempt runs in a scope, through which four rules hold:
 //
 // - Retries add, and do not multiply. An outer run that retries an error marks the layers that gave up on it, and a
 //   run of a marked layer gets one attempt until it succeeds.
 // - An inner run that must not be repeated keeps the outer attempt from being repeated.
 // - A key that an adapter generates is the same on each outer attempt.
+// - An inner run shares the place that an outer attempt holds at its pacer, and the probe of its breaker.
 import { newAmbient } from "../platform.js";
-import { type OuterRun, registry, type Scope } from "../registry.js";
+import { type Holdings, type OuterRun, registry, type Scope } from "../registry.js";
 import { endingOf } from "../telemetry/report.js";
 
 /** Bounds the list on an error object that is thrown again and again under changing policies. */
@@ -29,8 +30,15 @@ export const newRun = (outer: Scope | undefined, idempotent: boolean | undefined
   isOver: false,
 });
 
-export function* enclosing(run: OuterRun): Generator<Scope> {
+function* enclosing(run: OuterRun): Generator<Scope> {
   for (let scope = run.outer; scope; scope = scope.run.outer) yield scope;
+}
+
+/** What the nearest attempt around this run holds of this pacer or breaker. */
+export function heldOutside(run: OuterRun, object: object | undefined): Holdings | undefined {
+  for (const { holds } of enclosing(run))
+    if (object && (holds?.pacer === object || holds?.probe === object)) return holds;
+  return undefined;
 }
 
 /** The layers that gave up on any of these errors or responses. */
@@ -109,6 +117,7 @@ export class Nesting {
 export class AttemptScope implements Scope {
   readonly run: OuterRun;
   inner?: Set<{ forbidsRepeat(): boolean }>;
+  holds?: Holdings | undefined;
   /** Where inner runs cannot find this scope, any run that leaves a doubt meanwhile may have been one of them. */
   readonly #doubtsBefore: number | undefined;
 

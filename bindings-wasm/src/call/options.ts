@@ -1,6 +1,6 @@
 import type { Failure } from "../classify/classify.js";
-import type { SharedOptions } from "../limits/guards.js";
 import type { Hedger } from "../limits/hedger.js";
+import type { SharedOptions } from "../limits/objects.js";
 import type { Target, Targets } from "../limits/targets.js";
 import type { Clock } from "../policy/clock.js";
 import type { Duration, PolicyOptions } from "../policy/option-types.js";
@@ -34,14 +34,16 @@ export interface RunOptions<Result, Fallback, Failed = unknown> extends PolicyOp
   policy?: Policy | undefined;
   /** May this error be retried? Without it, all are but cancellation, bugs, and what is known to be futile. */
   on?: Rule<Failed> | readonly Rule<Failed>[] | undefined;
-  /** Retries until a result passes. */
-  until?: ((result: Result) => boolean | PromiseLike<boolean>) | undefined;
+  /** Retries until a result passes. In place of `false` it may give a failure, such as `{ failover: true }`. */
+  until?: ((result: Result) => boolean | Partial<Failure> | PromiseLike<boolean | Partial<Failure>>) | undefined;
   /** Gives the result when the run stops for any reason but cancellation. */
   fallback?: ((error: unknown, report: Report) => Fallback | PromiseLike<Fallback>) | undefined;
   /** Cancels the run, which rejects with the signal's reason. */
   signal?: AbortSignal | undefined;
   /** Whether the call may be repeated after a failure that may have taken effect. */
   idempotent?: boolean | undefined;
+  /** A call of higher priority goes first in a pacer's queue. It is a whole number, 0 by default. */
+  priority?: number | undefined;
   /** Sends a second attempt beside a slow one. */
   hedger?: Hedger | undefined;
   /** Gets one line for each retry, recovery and give-up. */
@@ -68,4 +70,6 @@ export interface RetryOptions<Result = unknown, Fallback = never, Entry extends 
 /** @internal What the loop reads, from any of its users. */
 export type LoopOptions<Result, Fallback> = Omit<RetryOptions<Result, Fallback, string | Target>, "idempotencyKey"> & {
   idempotencyKey?: string | boolean | undefined;
+  /** Has the call's time count from its first attempt, however long it waits for that. */
+  startsAtTurn?: boolean;
 };

@@ -2,7 +2,7 @@ import { isFailedResponse } from "../classify/responses.js";
 import type { Target, TargetOf } from "../limits/targets.js";
 import type { Rules } from "../policy/rules.js";
 import { registry } from "../registry.js";
-import { type Attempt, type FullAttempt, LazyAttempt } from "./attempt.js";
+import { type Attempt, LazyAttempt } from "./attempt.js";
 import { RETRY_CHECKS, readOptions } from "./checks.js";
 import { Loop } from "./loop.js";
 import { AttemptScope, currentScope, newRun } from "./nesting.js";
@@ -30,7 +30,7 @@ function isPlain(options: LoopOptions<never, unknown>, rules: Rules): boolean {
  * Bad options reject before the first call.
  */
 export function retry<Result, Fallback = never, Entry extends string | Target = never, Text extends string = string>(
-  operation: (attempt: FullAttempt<TargetOf<Entry>>) => Result | PromiseLike<Result>,
+  operation: (attempt: Attempt<TargetOf<Entry>>) => Result | PromiseLike<Result>,
   options: RetryOptions<Result, Fallback, Entry> & Durations<Text> = NO_OPTIONS,
 ): Promise<Result | Fallback> {
   const [call, settings] = [operation as (attempt: Attempt) => Result, options as LoopOptions<Result, Fallback>];

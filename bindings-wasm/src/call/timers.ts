@@ -16,6 +16,16 @@ export function startTimer(delay: number, action: () => void): () => void {
   return () => (cancelRest ? cancelRest() : clearTimeout(timer));
 }
 
+// Taken at import, so that a test which runs all of its fake timers does not run these for ever.
+const [setRealTimeout, clearRealTimeout] = [setTimeout, clearTimeout];
+
+/** A timer for upkeep, which does not keep the process alive. */
+export function startBackgroundTimer(delay: number, action: () => void): () => void {
+  const timer = setRealTimeout(action, Math.ceil(delay));
+  Object(timer).unref?.();
+  return () => clearRealTimeout(timer);
+}
+
 /** Lets timers and I/O run. A timer of zero takes a millisecond, and edge runtimes have nothing better. */
 function yieldTurn(resolve: () => void): void {
   const immediate = loader === "inline" ? Reflect.get(globalThis, "setImmediate") : undefined;

@@ -1,12 +1,18 @@
 // The waits of a call that something other than their time can end.
 
-import type { Line } from "../limits/member.js";
+import type { Member } from "../limits/member.js";
+import { type Waiter, WaitQueue } from "../limits/queue.js";
 import type { Clock } from "../policy/clock.js";
+import { registry } from "../registry.js";
 import { orAbort } from "./abort.js";
 import type { Flight } from "./flight.js";
 
 /** Sleeps until the time is over or `other` gives something, and leaves no timer behind. */
-async function sleepUnless<T>(clock: Clock, delay: number | undefined, other: PromiseLike<T>): Promise<T | undefined> {
+export async function sleepUnless<T>(
+  clock: Clock,
+  delay: number | undefined,
+  other: PromiseLike<T>,
+): Promise<T | undefined> {
   if (delay === undefined) return other;
   const timer = new AbortController();
   try {
@@ -26,15 +32,20 @@ export function firstToEnd<Result>(
   return sleepUnless(clock, timer, Promise.race(ended));
 }
 
-/** A call's place in a pacer's line, which it keeps from one sleep to the next. */
-export class Place {
-  #line: Line | undefined;
+/** A call as the queues of its pacers know it. */
+export class QueuedCall implements Waiter {
+  readonly priority: number;
+  readonly number = registry.calls++;
   #wake: ((woken: true) => void) | undefined;
 
-  /** Sleeps in this line, and says whether the call was woken as the first in it. */
-  async sleep(line: Line, clock: Clock, delay: number, signal: AbortSignal | undefined): Promise<boolean> {
-    if (line !== this.#line) this.leave();
-    this.#line = line.add(this);
+  constructor(priority: number) {
+    this.priority = priority;
+  }
+
+  /** Sleeps in this pacer's queue, and says whether the call was woken as the first in it. */
+  async sleep(pacer: Member, clock: Clock, delay: number, signal: AbortSignal | undefined): Promise<boolean> {
+    pacer.queue ??= new WaitQueue();
+    pacer.queue.join(this);
     const woken = new Promise<true>((resolve) => {
       this.#wake = resolve;
     });
@@ -45,10 +56,5 @@ export class Place {
 
   wake(): void {
     this.#wake?.(true);
-  }
-
-  leave(): void {
-    this.#line?.delete(this);
-    this.#line = undefined;
   }
 }

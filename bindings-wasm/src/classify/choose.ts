@@ -25,3 +25,12 @@ export async function choose(on: Rule | readonly Rule[], found: Found, ask: (rul
   }
   return "stop";
 }
+
+const FAILURE_FIELDS = ["kind", "retryAfter", "class", "failover"];
+
+/** The failure that `until` gave. Any other object that it returns only says that the result passes. */
+export function describedFailure(verdict: unknown): Choice | undefined {
+  const fields = isObject(verdict) ? Object.keys(verdict) : [];
+  if (fields.length === 0 || !fields.every((field) => FAILURE_FIELDS.includes(field))) return undefined;
+  return [(verdict as Partial<Failure>).kind, ...readFailure(verdict as object)];
+}

@@ -1,8 +1,8 @@
 import { showAs } from "../inspect.js";
 import type { Duration } from "../policy/option-types.js";
-import { STATE } from "../wasm/register.js";
 import type { Fleet } from "./fleet-type.js";
 import { Member } from "./member.js";
+import { Shared } from "./shared.js";
 
 export interface BudgetOptions {
   /** The share of a token that a success earns, from 0 to 1. */
@@ -15,23 +15,30 @@ export interface BudgetOptions {
   fleet?: Fleet | undefined;
 }
 
-/** Holds retries to a share of successes. Pass one to every call that goes to one service. */
-export class Budget {
-  /** @internal */
-  readonly [STATE]: Member;
+export type BudgetSnapshot = { readonly tokens: number; readonly retryAfter: number | undefined };
 
+/** Holds retries to a share of successes. Pass one to every call that goes to one service. */
+export class Budget extends Shared<BudgetSnapshot> {
   constructor(options: BudgetOptions = {}) {
-    this[STATE] = Member.of("budget", options);
+    super();
+    const member = Member.of("budget", options);
+    this.source = () => member;
   }
 
   /** How many retries it can pay for now. */
   get tokens(): number {
-    return this[STATE].view()[1];
+    return (this.source() as Member).view()[1];
   }
 
   /** Milliseconds until it can pay for one, if it cannot now. */
   get retryAfter(): number | undefined {
-    return this[STATE].view()[0];
+    return (this.source() as Member).view()[0];
+  }
+
+  /** @internal */
+  protected view(): BudgetSnapshot {
+    const { tokens, retryAfter } = this;
+    return { tokens, retryAfter };
   }
 }
 

@@ -1,4 +1,4 @@
-// Carrying the call machine's questions to a fleet, without ever waiting for it longer than its timeout.
+// Carrying messages to a fleet, without ever waiting for it longer than its timeout.
 import { typeNameOf } from "../classify/describe.js";
 import { badOption, checked } from "../errors.js";
 import { callHook, type Logger, write } from "../telemetry/events.js";
@@ -9,56 +9,92 @@ import type { Fleet } from "./fleet-type.js";
 /** The timeout passes in slices. A blocked event loop then uses up only one, and is not taken for a silent store. */
 const SLICES = 5;
 
+/** What is known of the store behind one client, which all of its fleets share. */
+class Link extends Cell {
+  readonly id = core().wasm.random();
+  /** Where the start of an outage was logged, so that its end is logged there too. */
+  logger: Logger = console;
+}
+
 const links = new WeakMap<object, Link>();
 
-export class Link {
+/** Redis's own word for an error, such as WRONGPASS, or the system's. The rest of a message may hold a password. */
+function causeOf(error: unknown): string {
+  const { code, message } = Object(error);
+  return [code, message].map((text) => /^[A-Z_]{3,}\b/.exec(String(text))?.[0]).find(Boolean) ?? `${typeNameOf(error)}`;
+}
+
+/** One key in Redis, and the way to it. */
+export class FleetKey {
   readonly #fleet: Fleet;
+  readonly #link: Link;
   readonly #key: string;
   readonly #timeout: number;
-  readonly #cell: Cell;
 
-  private constructor(fleet: Fleet) {
-    const [bytes, key, timeout] = checked(() => core().wasm.link_new(fleet.name, fleet.timeout));
-    [this.#fleet, this.#key, this.#timeout, this.#cell] = [fleet, key, timeout, new Cell(bytes)];
+  private constructor(fleet: Fleet, key: string, timeout: number) {
+    const link = links.get(fleet.client) ?? new Link(core().wasm.link_new());
+    links.set(fleet.client, link);
+    [this.#fleet, this.#link, this.#key, this.#timeout] = [fleet, link, key, timeout];
   }
 
-  static of(fleet: Fleet | null | undefined): Link | undefined {
+  static of(fleet: Fleet | null | undefined): FleetKey | undefined {
     if (fleet == null) return undefined;
     if (typeof fleet.run !== "function")
       throw badOption("fleet", 'must come from redisFleet of "ritenta/redis"', fleet);
-    const link = links.get(fleet) ?? new Link(fleet);
-    links.set(fleet, link);
-    return link;
+    const [key, timeout] = checked(() => core().wasm.fleet_settings(fleet.name, fleet.timeout));
+    return new FleetKey(fleet, key, timeout);
   }
 
-  /** The fleet's answer, or `undefined` if it gave none that can be used. It never rejects. */
-  async ask(question: string, logger: Logger | undefined): Promise<string | undefined> {
-    const { wasm, link } = core();
-    link.load(this.#cell);
-    if (!wasm.link_may_send(performance.now())) return undefined;
-    let answer: string | undefined;
-    let trouble: string | undefined;
+  under(key: string): FleetKey {
+    return new FleetKey(this.#fleet, core().wasm.fleet_key_of(this.#key, key), this.#timeout);
+  }
+
+  newReplica(): Uint8Array {
+    return core().wasm.replica_new(this.#link.id, this.#key);
+  }
+
+  /**
+   * Gives nothing if the store is away, and then does not ask for the message. Otherwise it gives the reply, or
+   * `undefined` if none comes that can be used. A message in the background may fail only because the program has
+   * closed its client, so that is no sign of trouble.
+   */
+  send(message: () => string, logger: Logger | "background" | undefined): Promise<string | undefined> | undefined {
+    const [{ wasm, link }, sent] = [core(), performance.now()];
+    link.load(this.#link);
+    const timeout: number | undefined = wasm.link_may_send(this.#timeout, sent);
+    if (timeout === undefined) return undefined;
+    return this.#run(message(), timeout, logger === "background").then(([reply, cause]) => {
+      if (cause !== undefined && logger === "background") return undefined;
+      link.load(this.#link);
+      const event = wasm.link_record(cause === undefined, sent, performance.now());
+      const [log, fields] = [typeof logger === "object" ? logger : this.#link.logger, { event, fleet: this.#fleet.name, cause }];
+      if (event) this.#link.logger = log;
+      if (event) callHook("logger", () => write(log, cause ? "warn" : "info", fields));
+      return reply;
+    });
+  }
+
+  async #run(
+    message: string,
+    timeout: number,
+    isBackground: boolean,
+  ): Promise<[reply?: string | undefined, cause?: string]> {
     let timer: ReturnType<typeof setTimeout> | undefined;
+    const late = new Promise<undefined>((resolve) => {
+      const wait = (slices: number): void => {
+        timer = slices > 0 ? setTimeout(wait, timeout / SLICES, slices - 1) : void resolve(undefined);
+        if (isBackground) Object(timer).unref?.();
+      };
+      wait(SLICES);
+    });
     try {
-      const late = new Promise<never>((_, reject) => {
-        const wait = (slices: number): void => {
-          if (slices > 0) timer = setTimeout(wait, this.#timeout / SLICES, slices - 1);
-          else reject(new DOMException("The fleet did not answer", "TimeoutError"));
-        };
-        wait(SLICES);
-      });
-      const reply = String(await Promise.race([this.#fleet.run(this.#key, question), late]));
-      if (wasm.is_answer(reply)) answer = reply;
-      else trouble = "UnreadableState";
+      const reply = await Promise.race([this.#fleet.run(this.#key, message), late]);
+      if (reply === undefined) return [undefined, "timeout"];
+      return core().wasm.is_reply(String(reply)) ? [String(reply)] : [undefined, "unreadable"];
     } catch (error) {
-      trouble = typeNameOf(error);
+      return [undefined, causeOf(error)];
     } finally {
       clearTimeout(timer);
     }
-    link.load(this.#cell);
-    const event = wasm.link_record(answer !== undefined, performance.now());
-    const fields = { event, fleet: this.#fleet.name, error_type: trouble };
-    if (event) callHook("logger", () => write(logger ?? console, trouble ? "warn" : "info", fields));
-    return answer;
   }
 }

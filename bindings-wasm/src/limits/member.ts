@@ -1,34 +1,43 @@
 // The state behind a budget, a breaker, a pacer, a hedger or one target's bench.
 import { defaultClock } from "../call/timers.js";
 import { badOption, checked } from "../errors.js";
-import type { Clock } from "../policy/clock.js";
-import { core } from "../wasm/instance.js";
+import { type Clock, VIRTUAL } from "../policy/clock.js";
+import { type Core, core } from "../wasm/instance.js";
 import { Cell, STATE } from "../wasm/register.js";
 import type { Fleet } from "./fleet-type.js";
-import { Link } from "./link.js";
+import type { Copies, Copyable } from "./keys.js";
+import { FleetKey } from "./link.js";
+import type { WaitQueue } from "./queue.js";
 
-export type Role = "budget" | "breaker" | "pacer" | "hedger" | "bench";
+/** In the order of the bits of `uses` in the wasm module. Five bits above each is that of its replica. */
+export const ROLES = ["bench", "breaker", "budget", "pacer", "hedger"] as const;
+export type Role = (typeof ROLES)[number];
 
-/** The calls that sleep in a pacer's line, in the order that they joined it. */
-export class Line extends Set<{ wake(): void }> {
-  wakeFirst(): void {
-    this.values().next().value?.wake();
-  }
-}
-
-export class Member extends Cell {
+export class Member extends Cell implements Copyable<Member> {
   readonly role: Role;
-  readonly link: Link | undefined;
-  readonly line = new Line();
+  readonly fleet: FleetKey | undefined;
+  /** For a pacer, the calls that wait for it. */
+  queue: WaitQueue | undefined;
+  copies: Copies<Member> | undefined;
   /** The clock of the last run that used it, on which its state is shown. */
   clock: Pick<Clock, "now"> | undefined;
+  /** Makes `changed` for this object and for its copies. */
+  watch: ((member: Member, key: string | undefined) => () => void) | undefined;
   /** Called after each use. */
   changed: (() => void) | undefined;
+  /** The timer of its next message to its fleet. */
+  timer: { readonly due: number; cancel(): void } | undefined;
+  readonly #bit: number;
+  readonly #blank: Uint8Array;
+  readonly #replica: Cell | undefined;
 
-  constructor(role: Role, bytes: Uint8Array, link?: Link) {
-    super(bytes);
+  constructor(role: Role, blank: Uint8Array, fleet?: FleetKey) {
+    super(blank.slice());
     this.role = role;
-    this.link = link;
+    this.fleet = fleet;
+    this.#bit = 1 << ROLES.indexOf(role);
+    this.#blank = blank;
+    this.#replica = fleet && new Cell(fleet.newReplica());
   }
 
   static of(role: "budget" | "breaker" | "pacer", options: { fleet?: Fleet | undefined }): Member {
@@ -36,17 +45,48 @@ export class Member extends Cell {
       throw badOption("the options", "must be an object", options);
     }
     const { fleet, ...settings } = options;
-    return new Member(
-      role,
-      checked(() => core().wasm[`${role}_new`](settings)),
-      Link.of(fleet),
-    );
+    const blank = checked(() => core().wasm[`${role}_new`](settings));
+    return new Member(role, blank, FleetKey.of(fleet));
+  }
+
+  get members(): readonly Member[] {
+    return [this];
+  }
+
+  copy(key: string): Member {
+    const copy = new Member(this.role, this.#blank, this.fleet?.under(key));
+    copy.watch = this.watch;
+    copy.changed = this.watch?.(copy, key);
+    return copy;
+  }
+
+  now(): number {
+    return (this.clock ?? defaultClock()).now();
+  }
+
+  /** Puts it in the registers of the caller's copy of the package, and gives their bits. */
+  load(registers: Core): number {
+    registers[this.role].load(this);
+    if (this.#replica === undefined) return this.#bit;
+    registers[`${this.role as Exclude<Role, "hedger">}Replica`].load(this.#replica);
+    return this.#bit | (this.#bit << 5);
+  }
+
+  useClock(clock: Pick<Clock, "now"> | undefined): void {
+    if (clock === this.clock) return;
+    if (this.clock && VIRTUAL in this.clock) core().wasm.object_reset(this.load(core()));
+    this.clock = clock;
   }
 
   view<Last>(): [retryAfter: number | undefined, count: number, last: Last] {
-    const now = (this.clock ?? defaultClock()).now();
-    core()[this.role].load(this);
+    const now = this.now();
+    this.load(core());
     return core().wasm[`${this.role}_view`](now);
+  }
+
+  isIdle(): boolean {
+    const now = this.now();
+    return !this.queue?.size && core().wasm.object_is_idle(this.load(core()), now);
   }
 }
 

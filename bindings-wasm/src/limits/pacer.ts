@@ -1,8 +1,9 @@
 import { showAs } from "../inspect.js";
 import type { Duration } from "../policy/option-types.js";
-import { STATE } from "../wasm/register.js";
+import { core } from "../wasm/instance.js";
 import type { Fleet } from "./fleet-type.js";
 import { Member } from "./member.js";
+import { Shared } from "./shared.js";
 
 export interface PacerOptions {
   /** At most so much in any span, as in `{ requests: ["15/m", "1500/d"], tokens: "250000/m" }`. A run's `cost` names the rest. */
@@ -17,28 +18,55 @@ export interface PacerOptions {
   fleet?: Fleet | undefined;
 }
 
-/** Keeps calls under the limits that it is told or that replies report, and learns from a 429 what else the server allows. */
-export class Pacer {
-  /** @internal */
-  readonly [STATE]: Member;
+/** Times are in milliseconds. `waiting` counts the calls of this process alone. */
+export interface PacerSnapshot {
+  readonly interval: number | undefined;
+  readonly waiting: number;
+  readonly retryAfter: number | undefined;
+  /** The attempts in flight. Those of a whole fleet are counted only under `concurrency`. */
+  readonly inFlight: number;
+  readonly limits: readonly {
+    readonly name: string;
+    readonly limit: number;
+    readonly span: number;
+    readonly used: number;
+  }[];
+}
 
+/** Keeps calls under the limits that it is told or that replies report, and learns from a 429 what else the server allows. */
+export class Pacer extends Shared<PacerSnapshot> {
   constructor(options: PacerOptions = {}) {
-    this[STATE] = Member.of("pacer", options);
+    super();
+    const member = Member.of("pacer", options);
+    this.source = () => member;
   }
 
   /** Milliseconds between attempts, or `undefined` while it does nothing. */
   get interval(): number | undefined {
-    return this[STATE].view<number | undefined>()[2];
+    return (this.source() as Member).view<number | undefined>()[2];
   }
 
   /** How many runs are waiting for their turn. */
   get waiting(): number {
-    return this[STATE].view()[1];
+    const member = this.source() as Member;
+    return member.view()[1] + (member.queue?.size ?? 0);
   }
 
   /** Milliseconds left of the server's wait. */
   get retryAfter(): number | undefined {
-    return this[STATE].view()[0];
+    return (this.source() as Member).view()[0];
+  }
+
+  /** @internal */
+  protected view(): PacerSnapshot {
+    const [member, { interval, waiting, retryAfter }] = [this.source() as Member, this];
+    const now = member.now();
+    const [inFlight, ...stated]: [number, ...[string, number, number, number][]] = core().wasm.pacer_usage(
+      member.load(core()),
+      now,
+    );
+    const limits = stated.map(([name, limit, span, used]) => ({ name, limit, span, used }));
+    return { interval, waiting, retryAfter, inFlight, limits };
   }
 }
 

@@ -1,12 +1,13 @@
 import { badOption, checked, PolicyError } from "../errors.js";
 import { showAs } from "../inspect.js";
 import { core } from "../wasm/instance.js";
-import { STATE } from "../wasm/register.js";
 import type { Breaker } from "./breaker.js";
 import type { Fleet } from "./fleet-type.js";
-import { Link } from "./link.js";
+import type { Copies, Copyable } from "./keys.js";
+import { FleetKey } from "./link.js";
 import { Member, stateOf } from "./member.js";
 import type { Pacer } from "./pacer.js";
+import { Shared } from "./shared.js";
 
 /** A model, a key or a provider. Any other field is yours, and is never logged. */
 export interface Target {
@@ -30,50 +31,85 @@ export interface TargetsOptions {
 }
 
 /** @internal */
-export interface Seat {
+export interface TargetEntry {
   readonly name: string;
   readonly target: Target;
   readonly bench: Member;
-  readonly pacer: Member | undefined;
-  readonly breaker: Member | undefined;
+  readonly pacer: Pacer | undefined;
+  readonly breaker: Breaker | undefined;
 }
 
-function own(target: Target, role: "pacer" | "breaker"): Member | undefined {
-  const state = stateOf(target[role], role);
-  if (!state && target[role] != null)
-    throw badOption(role, "of a target must be from this version of ritenta", target[role]);
-  return state;
+/** @internal */
+export class TargetList implements Copyable<TargetList> {
+  readonly role = "targets";
+  readonly entries: readonly TargetEntry[];
+  readonly all: readonly Target[];
+  copies: Copies<TargetList> | undefined;
+
+  constructor(entries: readonly TargetEntry[], all: readonly Target[]) {
+    this.entries = entries;
+    this.all = all;
+  }
+
+  get members(): readonly Member[] {
+    return this.entries.map(({ bench }) => bench);
+  }
+
+  copy(key: string): TargetList {
+    const copyOf = ({ bench, pacer, breaker, ...entry }: TargetEntry): TargetEntry => ({
+      ...entry,
+      bench: bench.copy(key),
+      pacer: pacer?.of(key),
+      breaker: breaker?.of(key),
+    });
+    return new TargetList(this.entries.map(copyOf), this.all);
+  }
 }
+
+function own<Role extends "pacer" | "breaker">(target: Target, role: Role): Target[Role] | undefined {
+  if (target[role] != null && !stateOf(target[role], role))
+    throw badOption(role, "of a target must be from this version of ritenta", target[role]);
+  return target[role] ?? undefined;
+}
+
+export type TargetsSnapshot = { readonly benched: Record<string, number> };
 
 /** Places that can serve a call, in order of preference. Make one for the app: it remembers which are benched. */
-export class Targets<const Entry extends string | Target = Target> {
-  /** @internal */
-  readonly [STATE]: { readonly role: "targets"; readonly seats: readonly Seat[] };
-  /** The targets, as attempts are given them. */
-  readonly all: readonly TargetOf<Entry>[];
-
+export class Targets<const Entry extends string | Target = Target> extends Shared<TargetsSnapshot> {
   constructor(targets: readonly Entry[], options: TargetsOptions = {}) {
+    super();
     if (!Array.isArray(targets))
       throw badOption("targets", "must be a list of names or of objects with a name", targets);
     const { fleet, ...unknown } = options;
     for (const name in unknown) throw new PolicyError(`${name} is not an option; the only one here is fleet`, name);
     const all = targets.map((entry): Target => (typeof entry === "string" ? { name: entry } : entry));
     const benches: Uint8Array[] = checked(() => core().wasm.benches_new(all.map((target) => target?.name)));
-    const seats = all.map((target, index) => ({
+    const key = FleetKey.of(fleet);
+    const entries = all.map((target, index) => ({
       name: target.name,
       target,
-      bench: new Member("bench", benches[index] as Uint8Array, Link.of(fleet)),
+      bench: new Member("bench", benches[index] as Uint8Array, key),
       pacer: own(target, "pacer"),
       breaker: own(target, "breaker"),
     }));
-    this[STATE] = { role: "targets", seats };
-    this.all = Object.freeze(all as TargetOf<Entry>[]);
+    const list = new TargetList(entries, Object.freeze(all));
+    this.source = () => list;
+  }
+
+  /** The targets, as attempts are given them. */
+  get all(): readonly TargetOf<Entry>[] {
+    return (this.source() as TargetList).all as TargetOf<Entry>[];
   }
 
   /** The names of the targets that are benched, each with the milliseconds until it is next tried. */
   get benched(): Record<string, number> {
-    const waits = this[STATE].seats.map(({ name, bench }) => [name, bench.view()[0]]);
+    const waits = (this.source() as TargetList).entries.map(({ name, bench }) => [name, bench.view()[0]]);
     return Object.fromEntries(waits.filter(([, wait]) => wait !== undefined));
+  }
+
+  /** @internal */
+  protected view(): TargetsSnapshot {
+    return { benched: this.benched };
   }
 }
 

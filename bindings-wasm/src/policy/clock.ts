@@ -5,3 +5,6 @@ export interface Clock {
   /** Resolves after `delay`. It may reject once `signal` aborts. */
   sleep(delay: number, signal?: AbortSignal): PromiseLike<void>;
 }
+
+/** @internal Marks a test's clock. The time that passed on one never passed on any other. */
+export const VIRTUAL: unique symbol = Symbol.for("ritenta.virtual");

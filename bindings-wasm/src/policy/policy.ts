@@ -1,7 +1,7 @@
 import { checkIsObject, checkOnly, seedOf } from "../call/checks.js";
 import { badOption, checked } from "../errors.js";
 import { showAs } from "../inspect.js";
-import type { SharedOptions } from "../limits/guards.js";
+import type { SharedOptions } from "../limits/objects.js";
 import { STATE } from "../wasm/register.js";
 import type { Duration, PolicyOptions } from "./option-types.js";
 import { changeRules, compileRules, type Rules, withRules } from "./rules.js";

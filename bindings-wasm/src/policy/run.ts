@@ -2,7 +2,7 @@ import { defaultClock } from "../call/timers.js";
 import { type Failure, readFailure } from "../classify/classify.js";
 import { badOption, checked, PolicyError } from "../errors.js";
 import { showAs } from "../inspect.js";
-import { Guards, type SharedOptions } from "../limits/guards.js";
+import { type Lent, Objects, type SharedOptions } from "../limits/objects.js";
 import type { Report } from "../telemetry/ending.js";
 import { type Core, core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
@@ -27,6 +27,20 @@ export function clockAt(now: number | undefined): Pick<Clock, "now"> {
   return { now: () => now };
 }
 
+let dropped: FinalizationRegistry<() => void> | undefined;
+
+/** A run that is dropped half way gives back what it holds once it is collected. Older dates of workerd cannot. */
+function giveBackIfDropped(run: Run, rules: Rules, objects: Objects, cell: Cell): void {
+  if (typeof FinalizationRegistry === "undefined") return;
+  dropped ??= new FinalizationRegistry((giveBack) => giveBack());
+  dropped.register(run, () => {
+    const [[lent], now] = [objects.resolve(), objects.clock?.now()];
+    core().run.load(cell);
+    if (now !== undefined) withRules(rules).run_end(objects.lend(lent as Lent), false, now);
+    objects.pacerOf(0)?.queue?.moveUp(undefined);
+  });
+}
+
 /**
  * One operation under a policy, for a loop of your own. It comes from `policy.start` or `policy.resume`.
  *
@@ -34,15 +48,15 @@ export function clockAt(now: number | undefined): Pick<Clock, "now"> {
  */
 export class Run {
   readonly #rules: Rules;
-  readonly #guards: Guards;
+  readonly #objects: Objects;
   readonly #cell: Cell;
   #key: string | undefined;
   #clock: Pick<Clock, "now">;
 
-  private constructor(rules: Rules, guards: Guards, cell: Cell, clock: Pick<Clock, "now">) {
+  private constructor(rules: Rules, objects: Objects, cell: Cell, clock: Pick<Clock, "now">) {
     if (rules === undefined) throw new TypeError("a Run comes from policy.start() or policy.resume()");
     this.#rules = rules;
-    this.#guards = guards;
+    this.#objects = objects;
     this.#cell = cell;
     this.#clock = clock;
   }
@@ -55,12 +69,13 @@ export class Run {
     key: string | undefined,
     clock: Pick<Clock, "now">,
   ): Run {
-    const guards = new Guards(shared, undefined);
-    if (guards.hasFleet) {
+    const objects = new Objects(shared, undefined);
+    if (objects.hasFleet) {
       throw new PolicyError("a loop of your own cannot wait for a fleet; use retry, or objects without one", "fleet");
     }
-    const run = new Run(rules, guards, new Cell(bytes), clock);
+    const run = new Run(rules, objects, new Cell(bytes), clock);
     run.#key = key;
+    if (shared.pacer ?? shared.breaker ?? shared.budget) giveBackIfDropped(run, rules, objects, run.#cell);
     return run;
   }
 
@@ -113,11 +128,12 @@ export class Run {
   ): Step {
     this.#clock = clockAt(now);
     const time = this.#clock.now();
-    this.#guards.clock = this.#clock;
-    const [action, first, second] = checked(() => call(this.#load(), this.#guards.lend(0), time));
-    this.#guards.announceChanges();
+    this.#objects.clock = this.#clock;
+    const [lent] = this.#objects.resolve();
+    const [action, first, second] = checked(() => call(this.#load(), this.#objects.lend(lent as Lent), time));
+    this.#objects.announceChanges();
     if (action === "wait") return { action, delay: first, source: second };
-    this.#guards.lineOf(0)?.wakeFirst();
+    this.#objects.pacerOf(0)?.queue?.moveUp(undefined);
     if (action === "attempt") return { action, number: first, timeout: second };
     return action === "stop" ? { action, reason: first, retryAfter: second } : { action };
   }

@@ -2,7 +2,7 @@
 
 import { onAbort } from "../call/abort.js";
 import type { Adapter } from "../call/adapter.js";
-import type { Attempt, FullAttempt } from "../call/attempt.js";
+import type { Attempt } from "../call/attempt.js";
 import { BOOLEAN, type Check, FUNCTION, RETRY_CHECKS, readOptions } from "../call/checks.js";
 import { type Delivery, patienceFor } from "../call/delivery.js";
 import { Loop } from "../call/loop.js";
@@ -169,7 +169,7 @@ class Items<Item> implements AsyncIterableIterator<Item> {
  * to the consumer, and `reportOf(error)` describes it. A consumer that stops early closes the source.
  */
 export async function retryStream<Item, Entry extends string | Target = never, Text extends string = string>(
-  open: (attempt: FullAttempt<TargetOf<Entry>>) => Source<Item> | PromiseLike<Source<Item>>,
+  open: (attempt: Attempt<TargetOf<Entry>>) => Source<Item> | PromiseLike<Source<Item>>,
   options: StreamOptions<Item, Entry> & Durations<Text> = {},
 ): Promise<AsyncIterable<Item>> {
   if (typeof open !== "function")
@@ -186,6 +186,6 @@ export async function retryStream<Item, Entry extends string | Target = never, T
     },
   };
   const operation = async (attempt: Attempt): Promise<Items<Item>> =>
-    new Items(await open(attempt as FullAttempt<TargetOf<Entry>>), options).begin(attempt.signal);
+    new Items(await open(attempt as Attempt<TargetOf<Entry>>), options).begin(attempt.signal);
   return await new Loop(operation, options as LoopOptions<Items<Item>, AsyncIterable<Item>>, rules, adapter).run();
 }

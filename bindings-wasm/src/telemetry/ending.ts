@@ -14,6 +14,17 @@ export interface Report {
   readonly retryAfter: number | undefined;
   /** The name of the last attempt's target, in a run that has targets. */
   readonly target?: string | undefined;
+  /** The name of the pacer's limit that refused the call. */
+  readonly limit?: string | undefined;
+  /** The last failure of each target that was tried. */
+  readonly failures?: readonly TargetFailure[] | undefined;
+}
+
+export interface TargetFailure {
+  readonly target: string;
+  readonly kind: Kind | undefined;
+  readonly status: number | undefined;
+  readonly errorType: string | undefined;
 }
 
 /** @internal */

@@ -17,12 +17,15 @@ export interface RetryEvent {
   readonly status: number | undefined;
   /** What was thrown, or the failed `Response`. It is never logged. */
   readonly error: unknown;
+  /** The wait before a retry. For `onWait` it is the expected time, if anyone can tell. */
   readonly wait: number | undefined;
   readonly waitSource: WaitSource | undefined;
   readonly reason: Reason | undefined;
   readonly retryAfter: number | undefined;
   /** The name of the last attempt's target, in a run that has targets. */
   readonly target?: string | undefined;
+  /** The name of the pacer's limit that makes the call wait, or that refused it. */
+  readonly limit?: string | undefined;
 }
 
 /** `console` and winston fit. Each call has one line, then the same fields as an object. pino gets them the other way round. */
@@ -36,16 +39,24 @@ export interface Logger {
 export interface Hooks {
   /** After a failure that will be retried, as the wait begins. */
   onRetry?: ((event: RetryEvent) => unknown) | undefined;
+  /** When a shared object makes the call wait. It is told once, however often the call looks again. */
+  onWait?: ((event: RetryEvent) => unknown) | undefined;
   /** When the run stops for any reason but cancellation, before `fallback`. */
   onGiveUp?: ((event: RetryEvent) => unknown) | undefined;
   /** When an attempt succeeds, the first included. */
   onSuccess?: ((event: RetryEvent) => unknown) | undefined;
 }
 
-const HOOKS = { retry: "onRetry", "give-up": "onGiveUp", recovery: "onSuccess", success: "onSuccess" } as const;
+const HOOKS = {
+  retry: "onRetry",
+  "give-up": "onGiveUp",
+  recovery: "onSuccess",
+  success: "onSuccess",
+  wait: "onWait",
+} as const;
 /** The fields that hold a user's own text. */
-const QUOTED = ["name", "target", "fleet"];
-const LEVELS = { retry: "warn", "give-up": "error", recovery: "info", success: "info" } as const;
+const QUOTED = ["name", "target", "fleet", "limit"];
+const LEVELS = { retry: "warn", "give-up": "error", recovery: "info", success: "info", wait: "info" } as const;
 
 /** @internal */
 export type Moment = keyof typeof HOOKS;
@@ -109,6 +120,7 @@ export function announce(listeners: Listeners, moment: Moment, event: RetryEvent
       status: event.status,
       wait_ms: whole(event.wait),
       wait_source: event.waitSource,
+      limit: event.limit,
       reason: event.reason,
       retry_after_ms: whole(event.retryAfter),
       elapsed_ms: whole(event.elapsed),

@@ -18,15 +18,32 @@ interface Constants {
 }
 
 type Name =
-  "policy" | "run" | "call" | "budget" | "breaker" | "pacer" | "bench" | "hedger" | "link" | "progress" | "scanner";
+  | `${"bench" | "breaker" | "budget" | "pacer"}Replica`
+  | "policy"
+  | "run"
+  | "call"
+  | "budget"
+  | "breaker"
+  | "pacer"
+  | "bench"
+  | "hedger"
+  | "link"
+  | "progress"
+  | "scanner";
 
 function instantiate() {
   wasm.initSync({ module: compile() });
   registry.loader = loader;
   if (loader === "inline") watchTimedAborts();
-  const [memory, outputAddress, places]: [WebAssembly.Memory, number, [Name, number, number][]] = wasm.layout();
+  const [memory, outputAddress, standingAddress, places]: [
+    WebAssembly.Memory,
+    number,
+    number,
+    [Name, number, number][],
+  ] = wasm.layout();
   const entries = places.map(([name, address, size]) => [name, new Register(memory, address, size)]);
-  let numbers = new Float64Array(0);
+  // A view is emptied when the memory grows.
+  let [numbers, standing] = [new Float64Array(0), new Float64Array(0)];
   return {
     wasm,
     ...(Object.fromEntries(entries) as Record<Name, Register>),
@@ -35,6 +52,12 @@ function instantiate() {
     output(index: 0 | 1 | 2): number {
       if (numbers.length === 0) numbers = new Float64Array(memory.buffer, outputAddress, 3);
       return numbers[index] as number;
+    },
+    /** Says where the call stands in the queue of the pacer that is being lent. */
+    setStanding(ahead: number, others: number): void {
+      if (standing.length === 0) standing = new Float64Array(memory.buffer, standingAddress, 2);
+      standing[0] = ahead;
+      standing[1] = others;
     },
   };
 }

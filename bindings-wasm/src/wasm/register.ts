@@ -44,7 +44,8 @@ export class Register {
     const held = this.#held;
     if (held === undefined) return;
     held.bytes ??= new Uint8Array(this.#size);
-    held.bytes.set(this.#bytes());
+    // A value may leave out a tail that it never uses.
+    held.bytes.set(held.bytes.length < this.#size ? this.#bytes().subarray(0, held.bytes.length) : this.#bytes());
     this.forget(held);
   }
 

@@ -98,12 +98,23 @@ test("a server's wait, and the limit that a reply reports, hold another process 
   }
 });
 
-test("a batch of 500 asks once for each call, and leaves no waiter behind", async () => {
+test("a batch of 500 under a limit is served, and leaves no waiter behind", async () => {
+  const [fleet] = pairOf(CLIENTS.ioredis);
+  const pacer = new Pacer({ limits: { requests: "200/100ms" }, fleet });
+  const outcomes = await Promise.all(Array.from({ length: 500 }, () => call(served, { pacer })));
+  assert.deepEqual([new Set(outcomes), pacer.waiting], [new Set(["served"]), 0]);
+});
+
+test("below its limit, a call asks once before its attempt", async () => {
   const [fleet] = pairOf(CLIENTS.ioredis);
   const run = counted(fleet.run);
-  const pacer = new Pacer({ limits: { requests: "200/100ms" }, fleet: { ...fleet, run } });
-  const outcomes = await Promise.all(Array.from({ length: 500 }, () => call(served, { pacer })));
-  assert.deepEqual([new Set(outcomes), run.calls, pacer.waiting], [new Set(["served"]), 500, 0]);
+  const shared = { ...fleet, run };
+  const options = { pacer: new Pacer({ limits: { requests: "999/m" }, fleet: shared }) };
+  Object.assign(options, { breaker: new Breaker({ fleet: shared }), budget: new Budget({ fleet: shared }) });
+  for (let turn = 0; turn < 50; turn++) {
+    const before = run.calls;
+    assert.equal(await call(() => run.calls - before, options), 1);
+  }
 });
 
 test("waiters that cancel give their turns back", async () => {
@@ -129,7 +140,7 @@ test("a call that is cancelled while Redis answers gives back the place that the
   assert.equal(await call(served, { pacer: new Pacer({ concurrency: 1, fleet: other }), deadline: "20s" }), "served");
 });
 
-test("a worker that is killed gives back its place when its attempt would have timed out", async () => {
+test("a worker that is killed loses its place when its lease ends", async () => {
   const name = newName();
   const code = `
     import { Redis } from "ioredis";
@@ -137,11 +148,10 @@ test("a worker that is killed gives back its place when its attempt would have t
     import { redisFleet } from "ritenta/redis";
     const fleet = redisFleet(new Redis(process.argv[1]), process.argv[2], { timeout: "20s" });
     const die = () => (console.log("holding"), process.kill(process.pid, "SIGKILL"));
-    await retry(die, { pacer: new Pacer({ concurrency: 1, fleet }), attemptTimeout: "1s" });`;
+    await retry(die, { pacer: new Pacer({ concurrency: 1, fleet }) });`;
   await startProgram("--input-type=module", ["--eval", code, server.url, name], { cwd: import.meta.dirname }).exited;
-  const { places } = JSON.parse(await CLIENTS.ioredis.get(`ritenta:fleet:${name}`)).parts.pacer;
   const pacer = new Pacer({ concurrency: 1, fleet: pairOf(CLIENTS.ioredis, name)[0] });
-  assert.deepEqual([places.length, await call(served, { pacer, deadline: "30s" })], [1, "served"]);
+  assert.deepEqual([(await pacer.snapshot()).inFlight, await call(served, { pacer, deadline: "30s" })], [1, "served"]);
 });
 
 for (const [fault, cure] of [
@@ -177,14 +187,16 @@ test("an event loop that was blocked is not taken for a silent Redis", async (t)
   assert.deepEqual([await calling, logger.records], ["served", []]);
 });
 
-test("damaged state is left alone, and the objects go on with their own", async () => {
+test("damaged state is left alone, and the objects go on with their own", async (t) => {
   const [name, logger] = [newName(), recordingLogger()];
   await CLIENTS.ioredis.set(`ritenta:fleet:${name}`, "damaged");
-  const pacer = new Pacer({ limits: { requests: "1/h" }, fleet: pairOf(CLIENTS.ioredis, name)[0] });
+  const client = connect(server.url);
+  t.after(() => client.disconnect());
+  const pacer = new Pacer({ limits: { requests: "1/h" }, fleet: pairOf(client, name)[0] });
   const options = { pacer, logger, deadline: "1m" };
   assert.deepEqual([await call(served, options), await call(served, options)], ["served", "deadline"]);
   assert.equal(await CLIENTS.ioredis.get(`ritenta:fleet:${name}`), "damaged");
-  assert.equal(logger.records[0].fields.error_type, "UnreadableState");
+  assert.equal(logger.records[0].fields.cause, "unreadable");
 });
 
 test("misuse is refused with its cause", () => {

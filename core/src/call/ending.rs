@@ -5,7 +5,7 @@ use super::flight::{Payment, Stage};
 use super::{Call, Conclusion, Idempotence, Moment, Objects, Phase};
 use crate::facts::{Facts, Heard, Wish};
 use crate::limits::fleet::Roles;
-use crate::limits::{Allowance, Cost, Guards, News, Place, Protection, Refusal, Token};
+use crate::limits::{LimitHeaders, Cost, Guards, News, Place, Protection, Refusal, Token};
 use crate::policy::Policy;
 use crate::step::{Reason, WaitSource};
 use crate::time::Micros;
@@ -288,7 +288,7 @@ impl Call {
         self.stirred |= u32::from(has_line) << target;
     }
 
-    pub(super) fn observe(&mut self, objects: &mut impl Objects, attempt: u32, allowance: Allowance) {
+    pub(super) fn observe(&mut self, objects: &mut impl Objects, attempt: u32, allowance: LimitHeaders) {
         let Some(slot) = self.in_flight(attempt) else { return };
         let now = self.now;
         let flight = self.flight(slot);
@@ -303,7 +303,7 @@ impl Call {
                 }
                 _ => {
                     flight.remote.allowance = allowance;
-                    let is_wanted = flight.remote.wants_reading && allowance != Allowance::default();
+                    let is_wanted = flight.remote.wants_reading && allowance != LimitHeaders::default();
                     flight.remote.watched |= is_wanted || allowance.is_running_low();
                 }
             }

@@ -1,33 +1,9 @@
 //! What passes between the call machine and its driver.
 
 use crate::facts::{Choice, Finding};
-use crate::limits::fleet::Answer;
-use crate::limits::{Allowance, Cost, Guards};
+use crate::limits::fleet::Role;
 use crate::step::WaitSource;
 use crate::time::Micros;
-
-/// The shared objects and the targets of a call, which its driver owns and locks.
-pub trait Objects {
-    /// How many targets there are. With none, the machine asks for target 0.
-    fn targets(&self) -> usize;
-
-    /// Lends the objects that an attempt on this target uses. The machine never nests two of these calls.
-    fn lend<T>(&mut self, target: usize, visit: impl FnOnce(&mut Guards<'_>) -> T) -> T;
-}
-
-/// For a call with no shared objects and no targets.
-#[derive(Clone, Copy, Debug)]
-pub struct Unprotected;
-
-impl Objects for Unprotected {
-    fn targets(&self) -> usize {
-        0
-    }
-
-    fn lend<T>(&mut self, _: usize, visit: impl FnOnce(&mut Guards<'_>) -> T) -> T {
-        visit(&mut Guards::default())
-    }
-}
 
 named_enum! {
     /// Whether a call that may have taken effect can be made again.
@@ -62,26 +38,20 @@ impl Idempotence {
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub enum Event<'a> {
-    /// The time of [`Action::Sleep`] or [`Action::Await`] is over.
+    /// The time of [`Action::Sleep`], [`Action::Await`] or [`Action::Ask`] is over.
     Slept,
-    /// A sleep in a pacer's line was cut short by another call's [`Action::Wake`].
+    /// A sleep in a pacer's queue was cut short by another call's [`Action::Wake`].
     Woken,
     /// The attempt succeeded. For a stream that was delivered: it ended well, or its consumer left.
     Succeeded { attempt: u32 },
     /// The attempt's stream gave its first content.
     Content { attempt: u32 },
-    /// `until` turned the attempt's result down.
-    NotYet { attempt: u32 },
+    /// `until` turned the attempt's result down, with a failure of its own if the choice is [`Choice::Described`].
+    NotYet { attempt: u32, choice: Choice<'a> },
     /// The attempt's timeout passed, or a delivered stream's idle timeout. The driver has aborted it.
     TimedOut { attempt: u32 },
     /// The attempt failed, or its stream did after it was delivered.
     Failed { attempt: u32, finding: Finding, choice: Choice<'a> },
-    /// The attempt said what it really cost.
-    Settled { attempt: u32, cost: Cost },
-    /// The headers of the attempt's reply reported limits. Give this before the attempt's end.
-    Reported { attempt: u32, allowance: Allowance },
-    /// A fleet answered [`Action::Ask`], or did not in time.
-    Answered(Option<Answer>),
     /// The caller cancelled, or its own code threw. If its own timeout was the cause, the service has failed.
     Cancelled { timed_out: bool },
 }
@@ -93,10 +63,12 @@ named_enum! {
         Retry = 1 "retry",
         /// The call stopped, and was not cancelled.
         GiveUp = 2 "give-up",
-        /// An attempt other than the first succeeded.
+        /// An attempt other than the first succeeded. For a stream, like the next, this is when it ends well.
         Recovery = 3 "recovery",
         /// The first attempt succeeded.
         Success = 4 "success",
+        /// A shared object makes the call wait.
+        Wait = 5 "wait",
     }
 }
 
@@ -128,29 +100,35 @@ pub enum Action {
         /// Its number.
         attempt: u32,
     },
-    /// Log this moment and call its hook. An asynchronous hook runs beside what follows. It must be over before
-    /// the next sleep counts as ended, and before [`Finish`](Self::Finish) or [`Deliver`](Self::Deliver).
+    /// Log this moment and call its hook. An asynchronous hook runs beside the sleep that follows. It must be over
+    /// before that sleep counts as ended, and otherwise before the next poll.
     Notify {
         /// What happened.
         moment: Moment,
         /// The wait that follows a retry. It is zero on the way to another target, and no sleep follows then.
+        /// For [`Moment::Wait`] it is the expected time, or `Micros::MAX` if nobody can tell.
         wait: Option<(Micros, WaitSource)>,
     },
-    /// The line of this target's pacer has moved, and this call is not in it. End the sleep of the call that has
-    /// been in that line the longest, which then handles [`Event::Woken`].
+    /// The queue of this target's pacer has moved, and this call is not in it. End the sleep of the call that is
+    /// first in it, which then handles [`Event::Woken`].
     Wake {
         /// The index of the target.
         target: usize,
     },
-    /// Send [`Call::question`](super::Call::question) to a fleet, and do not wait for the answer.
+    /// The objects of this target may have news for their fleets. See
+    /// [`Limiter::next_message`](crate::limits::Limiter::next_message), and do not wait.
     Tell {
-        /// The fleet's number in [`Fleets`](crate::limits::fleet::Fleets).
-        fleet: u8,
+        /// The index of the target.
+        target: usize,
     },
-    /// Send [`Call::question`](super::Call::question) to a fleet, then handle [`Event::Answered`].
+    /// Send the call's question to a fleet, and give the call its reply.
     Ask {
-        /// The fleet's number in [`Fleets`](crate::limits::fleet::Fleets).
-        fleet: u8,
+        /// The index of the target, and the object of it whose fleet is meant.
+        target: usize,
+        #[allow(missing_docs)]
+        role: Role,
+        /// Handle [`Event::Slept`] if this time passes first.
+        within: Option<Micros>,
     },
     /// Sleep, then handle [`Event::Slept`]. Nothing is in flight.
     Sleep {
@@ -158,8 +136,8 @@ pub enum Action {
         delay: Micros,
         /// Who set the wait.
         source: WaitSource,
-        /// The target in whose pacer's line the call waits. It keeps its place from one sleep to the next.
-        line: Option<usize>,
+        /// The target in whose pacer's queue the call waits. It stays there until [`Wake`](Self::Wake).
+        queue: Option<usize>,
     },
     /// Wait for an attempt in flight to end, and handle that.
     Await {

@@ -33,6 +33,11 @@ pub fn start_at(run: &mut Run, now: Micros) {
     run.observe(now);
 }
 
+/// The last reading of the clock that the run was given.
+pub const fn last_reading(run: &Run) -> Micros {
+    run.last_reading
+}
+
 /// The waits of [`Policy::schedule`], up to `limit` of them. Without one, a longer schedule than
 /// [`SCHEDULE_LIMIT`] is refused, since a list cut short would pass for the whole.
 pub fn schedule(policy: &Policy, seed: u64, limit: Option<usize>) -> Result<Vec<Micros>, OptionError> {

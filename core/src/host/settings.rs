@@ -1,10 +1,10 @@
 //! Building each configurable object from a host language's options.
 
-use crate::call::{Cost, Hedger, Limits};
 use crate::idempotency::Terms;
 use crate::json::fields::{Dialect, Field};
 use crate::json::{DocumentError, Node, read_options};
 use crate::limits::fleet::Link;
+use crate::limits::{Cost, Hedger, Limits};
 use crate::policy::options::Shape;
 use crate::time::MINUTE;
 use crate::{Breaker, Budget, Micros, OptionError, Pacer, Policy, PolicyOption};
@@ -110,6 +110,22 @@ pub fn hedger(options: &Node, dialect: Dialect) -> Result<Hedger, DocumentError>
         Ok(())
     })?;
     Ok(hedger)
+}
+
+/// A call's `priority`.
+pub fn priority(value: f64) -> Result<i32, OptionError> {
+    let whole = value as i32;
+    OptionError::unless(f64::from(whole) == value, "priority", "must be a whole number, such as 1 or -1")?;
+    Ok(whole)
+}
+
+/// The refusal of a call whose cost leaves out a limit, which would then limit nothing.
+pub fn unpriced(name: crate::limits::LimitName) -> alloc::string::String {
+    let name = Node::Text(name.text().unwrap_or_default().into());
+    alloc::format!(
+        "cost must give an amount of {name}, since the pacer has a limit of that name; a limit on the number of \
+         attempts is named \"requests\""
+    )
 }
 
 /// A cost, from names and amounts. `option` is `cost` or `settle`. A fraction is rounded up, and an amount that is

@@ -3,11 +3,11 @@
 //! A target is benched for its server's wait, until its quota resets, or while it is down. In each case it comes
 //! back through one probe, which is what a breaker does, so a bench is a breaker that more things can open.
 
-use super::guards::News;
+use super::protocol::{AttemptResult, Pass};
 use super::{Breaker, BreakerState};
 use crate::digest::Digest;
 use crate::error::OptionError;
-use crate::facts::Heard;
+use crate::facts::ServiceResponse;
 use crate::step::Reason;
 use crate::time::{DAY, HOUR, MINUTE, Micros, SECOND};
 
@@ -16,12 +16,12 @@ use crate::time::{DAY, HOUR, MINUTE, Micros, SECOND};
 pub struct Bench {
     /// A digest of the target's name, by which a fleet knows it.
     #[cfg_attr(not(feature = "json"), allow(dead_code))]
-    pub(crate) name: u64,
-    pub(crate) breaker: Breaker,
+    pub(super) name: u64,
+    pub(super) breaker: Breaker,
     /// What a run that cannot wait for the target stops with.
-    pub(crate) cause: Reason,
+    pub(super) cause: Reason,
     /// How long the target was last benched for a quota with no known reset.
-    gap: Micros,
+    pub(super) gap: Micros,
 }
 
 impl Bench {
@@ -30,8 +30,7 @@ impl Bench {
 
     /// A target that is not benched.
     pub fn new(name: &str) -> Self {
-        let mut breaker = Breaker::default();
-        breaker.cooldown = 15 * SECOND;
+        let breaker = Breaker { cooldown: 15 * SECOND, ..Breaker::default() };
         Self { name: Digest::NEW.bytes(name.as_bytes()).0, breaker, cause: Reason::Breaker, gap: 0 }
     }
 
@@ -55,36 +54,39 @@ impl Bench {
         self.breaker.retry_after(now)
     }
 
-    pub(super) fn hear(&mut self, pass: u32, news: News, now: Micros) {
-        let (cause, length) = match (news.heard, news.retry_after.filter(|wait| *wait > 0)) {
-            (Heard::Spent, Some(reset)) if reset >= MINUTE => (Reason::Quota, reset),
-            (Heard::Spent, _)
-                if self.cause == Reason::Quota && self.breaker.state() == BreakerState::Open =>
-            {
-                return;
-            }
+    pub(super) fn hear(&mut self, pass: Pass, result: &AttemptResult, time: Micros) {
+        use ServiceResponse::{Down, Spent, Throttled};
+        let is_open = self.breaker.state() == BreakerState::Open;
+        let (cause, length) = match (result.response, result.retry_after.filter(|wait| *wait > 0)) {
+            (Spent, Some(reset)) if reset >= MINUTE => (Reason::Quota, reset),
+            (Spent, _) if self.cause == Reason::Quota && is_open => return,
             // With no reset to go by, the probes come at intervals that double.
-            (Heard::Spent, _) => {
-                self.gap = (self.gap * 2).clamp(MINUTE, HOUR);
+            (Spent, _) => {
+                self.gap = self.gap.saturating_mul(2).clamp(MINUTE, HOUR);
                 (Reason::Quota, self.gap)
             }
-            (Heard::Throttled | Heard::Down, Some(wait)) => (Reason::RetryAfter, wait),
-            (heard, _) => return self.count(pass, heard, now),
+            (Throttled | Down, Some(wait)) => (Reason::RetryAfter, wait),
+            (response, _) => return self.count(pass, response, time),
         };
         // One reply cannot bench a target for longer than a day.
         let length = length.min(DAY);
-        let standing = self.retry_after(now).filter(|_| self.breaker.state() == BreakerState::Open);
-        if standing.is_none_or(|standing| length > standing) {
+        if !is_open || time.saturating_add(length) > self.breaker.refuse_until {
             self.cause = cause;
-            self.breaker.shut(BreakerState::Open, length, now);
+            self.breaker.shut(BreakerState::Open, length, time);
         }
     }
 
-    fn count(&mut self, pass: u32, heard: Heard, now: Micros) {
-        let before = self.breaker.state();
-        self.breaker.hear(pass, if heard == Heard::Rejected { Heard::Down } else { heard }, now);
+    /// A target that rejects its key counts as down, but no call waits for it to come back.
+    fn count(&mut self, pass: Pass, response: ServiceResponse, time: Micros) {
+        let (before, is_rejected) = (self.breaker.state(), response == ServiceResponse::Rejected);
+        self.breaker.hear(pass, if is_rejected { ServiceResponse::Down } else { response }, time);
         if self.breaker.state() != before {
-            (self.cause, self.gap) = (Reason::Breaker, 0);
+            (self.cause, self.gap) = (if is_rejected { Reason::Permanent } else { Reason::Breaker }, 0);
         }
+    }
+
+    pub(super) const fn reset(&mut self) {
+        self.breaker.reset();
+        (self.cause, self.gap) = (Reason::Breaker, 0);
     }
 }

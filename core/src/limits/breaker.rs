@@ -3,11 +3,13 @@
 //! Each attempt is admitted with a pass: the number of the period that it began in. Every opening and every
 //! probe starts a new period, so the outcome of a slow attempt from before cannot undo what came after.
 
+use super::protocol::{Obstacle, Pass};
 use super::streak::Streak;
 use super::timeline::Timeline;
 use crate::error::OptionError;
-use crate::facts::Heard;
-use crate::time::{Micros, SECOND, positive};
+use crate::facts::ServiceResponse;
+use crate::step::{Reason, WaitSource};
+use crate::time::{HOUR, Micros, SECOND, positive};
 
 /// The shortest run of failures that opens a breaker with no threshold.
 const SHORTEST_OUTAGE: u32 = 5;
@@ -31,15 +33,15 @@ named_enum! {
 /// once in each call of a run, so comparing it before and after shows every change.
 #[derive(Clone, Copy, Debug)]
 pub struct Breaker {
-    pub(crate) threshold: Option<u32>,
-    pub(crate) cooldown: Micros,
-    pub(crate) probe_timeout: Micros,
-    state: BreakerState,
-    streak: Streak,
-    period: u32,
+    pub(super) threshold: Option<u32>,
+    pub(super) cooldown: Micros,
+    pub(super) probe_timeout: Micros,
+    pub(super) state: BreakerState,
+    pub(super) streak: Streak,
+    pub(super) period: u32,
     /// The end of the cooldown, or of the probe's slot.
-    refuse_until: Micros,
-    timeline: Timeline,
+    pub(super) refuse_until: Micros,
+    pub(super) timeline: Timeline,
 }
 
 impl Default for Breaker {
@@ -103,74 +105,69 @@ impl Breaker {
         Some(self.refuse_until.saturating_sub(self.timeline.peek(now))).filter(|left| *left > 0)
     }
 
-    pub(super) fn refuses(&mut self, now: Micros) -> Option<Micros> {
+    pub(super) fn check(&mut self, source: WaitSource, reason: Reason, now: Micros) -> Result<(), Obstacle> {
         self.timeline.advance(now);
-        self.retry_after(now)
+        let is_certain = self.state == BreakerState::Open;
+        self.retry_after(now).map_or(Ok(()), |due| Err(Obstacle::lasting(source, reason, due, is_certain)))
     }
 
     /// Gives a pass to an attempt that was not refused.
-    pub(super) fn admit(&mut self, now: Micros) -> u32 {
-        if self.state != BreakerState::Closed {
-            self.shut(BreakerState::HalfOpen, self.probe_timeout, now);
+    pub(super) fn admit(&mut self, time: Micros) -> Pass {
+        let is_probe = self.state != BreakerState::Closed;
+        if is_probe {
+            self.shut(BreakerState::HalfOpen, self.probe_timeout, time);
         }
-        self.period
+        Pass { period: self.period, unwatched: None, is_probe }
     }
 
-    pub(super) fn hear(&mut self, pass: u32, heard: Heard, now: Micros) {
-        if pass != self.period {
+    pub(super) fn hear(&mut self, pass: Pass, response: ServiceResponse, time: Micros) {
+        if pass.period != self.period {
             return;
         }
         let probing = self.state == BreakerState::HalfOpen;
-        match heard {
-            Heard::Down => {
-                self.streak.extend();
+        match response {
+            ServiceResponse::Down => {
+                self.streak.extend(pass.unwatched);
                 let outage = match self.threshold {
                     Some(threshold) => self.streak.length >= threshold,
                     None => self.streak.is_unexplained(SHORTEST_OUTAGE),
                 };
                 if probing || outage {
-                    self.shut(BreakerState::Open, self.cooldown, now);
+                    self.shut(BreakerState::Open, self.cooldown, time);
                 }
             }
             // A probe that was cancelled frees its slot.
-            Heard::Nothing if probing => self.refuse_until = 0,
+            ServiceResponse::Nothing if probing => self.refuse_until = 0,
             // A 404 or a 429 is an answer too, so the service is back. The probe's pass stays good, in case its
             // stream fails later.
             _ if probing => {
                 self.streak.forget();
                 (self.state, self.refuse_until) = (BreakerState::Closed, 0);
             }
-            Heard::Served => self.streak.end(),
+            ServiceResponse::Served => self.streak.end(),
             _ => {}
         }
     }
 
     /// Refuses calls for this long, and starts a new period.
-    pub(super) fn shut(&mut self, state: BreakerState, length: Micros, now: Micros) {
-        self.state = state;
-        self.refuse_until = self.timeline.advance(now).saturating_add(length);
+    pub(super) const fn shut(&mut self, state: BreakerState, length: Micros, time: Micros) {
+        (self.state, self.refuse_until) = (state, time.saturating_add(length));
         self.period = self.period.wrapping_add(1);
     }
 
-    /// Shows the state that the fleet gave, and goes on from it should the fleet fall silent.
-    pub(crate) fn adopt(&mut self, state: BreakerState, failures: u32, refuses_for: Micros, now: Micros) {
-        (self.state, self.streak.length) = (state, failures);
-        self.refuse_until = self.timeline.advance(now).saturating_add(refuses_for);
-    }
-
-    pub(crate) fn end_probe(&mut self, heard: Heard, now: Micros) {
-        if self.state == BreakerState::HalfOpen {
-            self.hear(self.period, heard, now);
-        }
-    }
-
-    /// Whether it is in its cooldown.
-    pub(crate) fn is_open(&self, now: Micros) -> bool {
-        self.state == BreakerState::Open && self.retry_after(now).is_some()
+    pub(super) const fn reset(&mut self) {
+        self.shut(BreakerState::Closed, 0, 0);
+        self.streak = Streak::NEW;
     }
 
     /// Whether a success would change nothing that matters.
-    pub(crate) fn is_calm(&self) -> bool {
+    pub(super) fn is_calm(&self) -> bool {
         self.state == BreakerState::Closed && self.streak.is_calm()
+    }
+
+    /// Failures that are an hour old say nothing of the service today.
+    pub(super) fn is_idle(&self, now: Micros) -> bool {
+        self.is_calm()
+            || self.timeline.peek(now) >= self.timeline.latest().max(self.refuse_until).saturating_add(HOUR)
     }
 }

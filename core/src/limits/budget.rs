@@ -13,13 +13,13 @@ const TOKEN: u64 = 1_000_000;
 /// time alone fills an empty budget in `refill`. A first attempt is always free.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
-    pub(crate) ratio: u64,
-    pub(crate) capacity: u64,
-    pub(crate) refill: Micros,
+    ratio: u64,
+    pub(super) capacity: u64,
+    pub(super) refill: Micros,
     balance: u64,
     /// The time up to which the refill has been paid.
     paid_until: Micros,
-    timeline: Timeline,
+    pub(super) timeline: Timeline,
 }
 
 impl Default for Budget {
@@ -83,36 +83,40 @@ impl Budget {
         (missing > 0).then(|| share(self.refill, missing, self.capacity).saturating_add(1))
     }
 
-    pub(crate) fn balance_at(&self, time: Micros) -> u64 {
+    fn balance_at(&self, time: Micros) -> u64 {
         let earned = share(self.capacity, time.saturating_sub(self.paid_until).min(self.refill), self.refill);
         self.balance.saturating_add(earned).min(self.capacity)
     }
 
-    pub(crate) fn withdraw(&mut self, now: Micros) -> Result<(), Micros> {
-        let time = self.timeline.advance(now);
-        if let Some(wait) = self.retry_after(now) {
-            return Err(wait);
-        }
-        self.balance = self.balance_at(time).saturating_sub(TOKEN);
-        self.paid_until = time;
-        Ok(())
+    /// Takes a token that is there. Like the next two, it gives the change in the balance.
+    pub(super) fn withdraw(&mut self, now: Micros) -> i64 {
+        self.adopt(self.balance_at(self.timeline.peek(now)).saturating_sub(TOKEN), now);
+        -(TOKEN as i64)
     }
 
-    pub(super) fn deposit(&mut self) {
-        self.balance = self.balance.saturating_add(self.ratio).min(self.capacity);
+    pub(super) fn deposit(&mut self) -> i64 {
+        self.add(self.ratio)
     }
 
-    pub(crate) fn refund(&mut self) {
-        self.balance = self.balance.saturating_add(TOKEN).min(self.capacity);
+    pub(super) fn refund(&mut self) -> i64 {
+        self.add(TOKEN)
     }
 
-    /// Shows the balance that the fleet gave.
-    pub(crate) fn adopt(&mut self, balance: u64, now: Micros) {
+    fn add(&mut self, amount: u64) -> i64 {
+        self.balance = self.balance.saturating_add(amount).min(self.capacity);
+        amount as i64
+    }
+
+    pub(super) fn adopt(&mut self, balance: u64, now: Micros) {
         (self.balance, self.paid_until) = (balance.min(self.capacity), self.timeline.advance(now));
     }
 
-    pub(crate) fn is_full(&self, now: Micros) -> bool {
-        self.balance_at(self.timeline.peek(now)) == self.capacity
+    pub(super) fn is_full(&self, now: Micros) -> bool {
+        self.balance == self.capacity || self.balance_at(self.timeline.peek(now)) == self.capacity
+    }
+
+    pub(super) const fn reset(&mut self) {
+        self.balance = self.capacity;
     }
 }
 

@@ -5,8 +5,8 @@ use crate::error::OptionError;
 
 /// The largest cost or limit. Sums of them stay exact in the numbers of JavaScript and Lua.
 pub(super) const LARGEST: u64 = 1_000_000_000_000;
-pub(crate) const REQUESTS: u64 = name_of("requests");
-pub(crate) const TOKENS: u64 = name_of("tokens");
+pub(super) const REQUESTS: u64 = name_of("requests");
+pub(super) const TOKENS: u64 = name_of("tokens");
 
 /// A name is kept as its digest, so that it needs no heap and is never more than a number to a fleet's script.
 pub(super) const fn name_of(name: &str) -> u64 {
@@ -36,8 +36,26 @@ impl Cost {
     }
 
     /// This cost, with the amounts that `real` names put in its place.
-    pub(crate) fn settled(self, real: &Self) -> Self {
+    #[must_use]
+    pub fn settled(self, real: &Self) -> Self {
         real.amounts().fold(self, |cost, (name, amount)| cost.with_digest(name, amount).unwrap_or(cost))
+    }
+
+    /// The part of this cost that `paid` does not cover.
+    pub(crate) fn beyond(self, paid: &Self) -> Self {
+        let rest = |cost: Self, name| {
+            cost.with_digest(name, self.of(name).saturating_sub(paid.of(name))).unwrap_or(cost)
+        };
+        self.amounts().map(|(name, _)| name).chain([REQUESTS]).fold(self, rest)
+    }
+
+    pub(super) fn is_nothing(&self) -> bool {
+        self.of(REQUESTS) == 0 && self.amounts().all(|(_, amount)| amount == 0)
+    }
+
+    /// Whether it is at least as much as the other in every amount.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        other.beyond(self).is_nothing()
     }
 
     pub(crate) fn amounts(&self) -> impl Iterator<Item = (u64, u64)> {

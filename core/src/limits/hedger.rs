@@ -1,5 +1,6 @@
 //! When a slow attempt gets a second one beside it, and how often that may happen.
 
+use super::Admit;
 use crate::error::OptionError;
 use crate::text::{after, decimal};
 use crate::time::{Micros, parse_duration, positive};
@@ -104,7 +105,7 @@ impl Hedger {
     }
 
     /// Counts the time of an attempt that succeeded, or that had lasted this long when it lost to its hedge.
-    pub(crate) fn sample(&mut self, time: Micros) {
+    pub(super) fn sample(&mut self, time: Micros) {
         let time = time.max(1 << FINEST_BIT);
         let bucket = (time.ilog2() - FINEST_BIT) as usize * 8 + (time >> (time.ilog2() - 3) & 7) as usize;
         if let Some(count) = self.counts.get_mut(bucket.min(BUCKETS - 1)) {
@@ -117,25 +118,23 @@ impl Hedger {
         }
     }
 
-    pub(crate) fn count_call(&mut self) {
-        self.balance = (self.balance + self.ratio).min(RESERVE);
-    }
-
-    pub(crate) fn hold(&mut self, until: Micros) {
+    pub(super) fn hold(&mut self, until: Micros) {
         self.held_until = self.held_until.max(until);
     }
 
-    /// Pays for a hedge, if one may go now.
-    pub(crate) fn withdraw(&mut self, now: Micros) -> bool {
-        let allowed = now >= self.held_until && (self.balance >= HEDGE || !self.has_hedged);
-        if allowed {
-            (self.balance, self.has_hedged) = (self.balance - HEDGE, true);
-        }
-        allowed
+    pub(super) const fn can_pay(&self, now: Micros) -> bool {
+        now >= self.held_until && (self.balance >= HEDGE || !self.has_hedged)
     }
 
-    /// Takes back the payment for a hedge that no target would take.
-    pub(crate) fn refund(&mut self) {
-        self.balance = (self.balance + HEDGE).min(RESERVE);
+    /// Counts an attempt that starts, and gives the time after which it is hedged.
+    pub(super) fn start(&mut self, admit: &Admit) -> Option<Micros> {
+        if admit.beside.is_some() {
+            (self.balance, self.has_hedged) = (self.balance - HEDGE, true);
+            return None;
+        }
+        if admit.is_first_attempt {
+            self.balance = (self.balance + self.ratio).min(RESERVE);
+        }
+        self.delay()
     }
 }

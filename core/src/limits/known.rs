@@ -1,27 +1,41 @@
 //! The limits that a pacer knows without being refused: those that it was told, and those that replies report.
 
-use super::cost::{Cost, LARGEST, REQUESTS, TOKENS, name_of};
-use super::gauge::{Allowance, Gauge};
-use super::pacer::Receipt;
+use super::LimitName;
+use super::cost::{Cost, LARGEST, REQUESTS, TOKENS};
+use super::protocol::Receipt;
+use super::reported::{LimitHeaders, ReportedLimit};
 use super::window::Window;
 use crate::error::OptionError;
 use crate::text::{split_once, whole};
 use crate::time::{DAY, MILLISECOND, Micros, duration_or_unit};
 
-/// The known limits of one [`Pacer`](super::Pacer). They stand apart from it because their logs take 4 KB.
+pub(super) const MOST_WINDOWS: usize = 8;
+
+/// The known limits of one [`Pacer`](super::Pacer). They stand apart from it because each limit's log takes 0.8 KB.
+/// The logs come last, so that a driver need keep only those that are in use.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Limits {
-    windows: [Window; 8],
-    count: usize,
+#[repr(C)]
+pub struct Limits<Windows: ?Sized = [Window; MOST_WINDOWS]> {
     /// Zero for no limit.
-    pub(crate) concurrency: u32,
-    flying: u32,
-    /// How many attempts have asked a fleet for a time to start, and have not started.
-    pub(crate) reserving: u32,
+    pub(super) concurrency: u32,
+    /// The places that this process holds.
+    pub(super) flying: u32,
     /// How many attempts have been counted.
-    sent: u32,
-    requests: Gauge,
-    tokens: Gauge,
+    pub(super) sent: u32,
+    count: usize,
+    pub(super) requests: ReportedLimit,
+    pub(super) tokens: ReportedLimit,
+    windows: Windows,
+}
+
+/// One stated limit, and how much of it is spent.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Usage {
+    pub name: LimitName,
+    pub limit: u64,
+    pub span: Micros,
+    pub used: u64,
 }
 
 impl Limits {
@@ -48,8 +62,8 @@ impl Limits {
         refuse(!name.is_empty(), "must have a name")?;
         refuse((1..=LARGEST).contains(&most), "must allow from 1 to 10^12")?;
         refuse((MILLISECOND..=366 * DAY).contains(&span), "must span from a millisecond to a year")?;
-        let window = Window::new(name_of(name), most, span);
-        let twin = self.windows().iter().any(|other| (other.name, other.span) == (window.name, window.span));
+        let window = Window::new(name, most, span);
+        let twin = self.windows.iter().any(|other| (other.name, other.stated_span) == (window.name, span));
         refuse(!twin, "must not limit one name twice over the same span; keep the lower")?;
         *self
             .windows
@@ -70,16 +84,40 @@ impl Limits {
         Ok(())
     }
 
-    /// Forgets the attempts in flight, as the child of a fork must.
-    pub const fn forget_flights(&mut self) {
-        (self.flying, self.reserving) = (0, 0);
+    /// How many bytes at its end are never used.
+    pub const fn unused_bytes(&self) -> usize {
+        (MOST_WINDOWS - self.count) * size_of::<Window>()
     }
 
-    pub(crate) fn windows(&self) -> &[Window] {
+    /// A copy on the heap, with little room beyond the logs that are in use.
+    #[cfg(feature = "json")]
+    pub fn boxed(&self) -> alloc::boxed::Box<Limits<[Window]>> {
+        fn with_room<const N: usize>(all: &Limits) -> alloc::boxed::Box<Limits<[Window]>> {
+            let Limits { concurrency, flying, sent, count, requests, tokens, ref windows } = *all;
+            let windows: [Window; N] =
+                core::array::from_fn(|index| windows.get(index).copied().unwrap_or_default());
+            alloc::boxed::Box::new(Limits { concurrency, flying, sent, count, requests, tokens, windows })
+        }
+        match self.count {
+            0 => with_room::<0>(self),
+            1 => with_room::<1>(self),
+            2 => with_room::<2>(self),
+            _ => with_room::<MOST_WINDOWS>(self),
+        }
+    }
+}
+
+impl Limits<[Window]> {
+    /// Forgets the attempts in flight, as the child of a fork must.
+    pub const fn forget_flights(&mut self) {
+        self.flying = 0;
+    }
+
+    pub(super) fn windows(&self) -> &[Window] {
         self.windows.get(..self.count).unwrap_or(&[])
     }
 
-    fn windows_mut(&mut self) -> impl Iterator<Item = &mut Window> {
+    pub(super) fn windows_mut(&mut self) -> impl Iterator<Item = &mut Window> {
         self.windows.iter_mut().take(self.count)
     }
 
@@ -87,63 +125,74 @@ impl Limits {
         self.count > 0 || self.concurrency > 0 || self.requests.is_set() || self.tokens.is_set()
     }
 
-    pub(crate) const fn is_crowded(&self) -> bool {
-        self.concurrency > 0 && self.flying >= self.concurrency
+    /// A limit that this cost does not name, and so would never count against.
+    pub fn unpriced(&self, cost: &Cost) -> Option<LimitName> {
+        let is_unpriced = |window: &&Window| window.name != REQUESTS && cost.given(window.name).is_none();
+        self.windows().iter().find(is_unpriced).map(|window| window.label)
     }
 
-    /// When every limit has room for this cost. `None` if one never will.
-    pub(crate) fn room_at(&self, cost: &Cost) -> Option<Micros> {
-        let reported = self.requests.room_at(Some(1)).max(self.tokens.room_at(cost.given(TOKENS)));
-        self.windows()
-            .iter()
-            .try_fold(reported, |at, window| Some(at.max(window.room_at(cost.of(window.name))?)))
+    /// A limit that this cost can never pass.
+    pub(super) fn impossible(&self, cost: &Cost) -> Option<LimitName> {
+        let too_small = self.windows().iter().find(|window| cost.of(window.name) > window.most);
+        too_small.map(|window| window.label).or_else(|| self.unpriced(cost))
+    }
+
+    /// When each limit has room for this cost, if this process has one of `shares` equal shares of the stated ones.
+    pub(super) fn each_room(&self, cost: &Cost, shares: u32, mut consider: impl FnMut(Micros, &LimitName)) {
+        if self.requests.is_set() || self.tokens.is_set() {
+            consider(self.requests.room_at(Some(1)), &LimitName::of("reported-requests"));
+            consider(self.tokens.room_at(cost.given(TOKENS)), &LimitName::of("reported-tokens"));
+        }
+        for window in self.windows().iter().filter(|window| cost.of(window.name) > 0) {
+            let own_share = window.most.div_ceil(shares.max(1).into());
+            consider(window.down_to(own_share.saturating_sub(cost.of(window.name))), &window.label);
+        }
     }
 
     /// The least time that this many calls add to a wait. Only their number is known, not their costs.
     pub(super) fn time_for(&self, calls: u64) -> Micros {
         let counted = self.windows().iter().filter(|window| window.name == REQUESTS);
         counted
-            .map(|window| calls.checked_div(window.most).unwrap_or(0).saturating_mul(window.span))
+            .map(|window| calls.checked_div(window.most).unwrap_or(0).saturating_mul(window.span()))
             .max()
             .unwrap_or(0)
     }
 
-    /// Counts an attempt that starts now, and gives its number.
-    pub(crate) fn spend(&mut self, cost: &Cost, time: Micros) -> u32 {
-        self.windows_mut().for_each(|window| window.spend(cost.of(window.name), time));
+    /// Counts an attempt that starts now against the limits that replies report, and gives its number.
+    pub(super) fn count(&mut self, cost: &Cost, time: Micros) -> u32 {
         self.requests.spend(Some(1), time);
         self.tokens.spend(cost.given(TOKENS), time);
-        self.flying = self.flying.saturating_add(1);
         self.sent = self.sent.wrapping_add(1);
         self.sent
     }
 
-    pub(crate) const fn release(&mut self) {
-        self.flying = self.flying.saturating_sub(1);
-    }
-
-    /// Puts what an attempt really cost in the place of what was reserved for it at `at`.
-    pub(crate) fn settle(&mut self, reserved: &Cost, real: &Cost, at: Micros, time: Micros) {
-        for window in self.windows_mut() {
-            let (reserved, real) = (reserved.of(window.name), real.of(window.name));
-            if real < reserved {
-                window.refund(reserved - real, at, time);
-            } else {
-                window.spend(real - reserved, time);
-            }
-        }
-    }
-
     /// Takes what the reply to an attempt reports.
-    pub(crate) fn observe(&mut self, allowance: Allowance, cost: &Cost, call: Receipt, time: Micros) {
+    pub(super) fn observe(
+        &mut self,
+        headers: LimitHeaders,
+        tokens: Option<u64>,
+        call: Receipt,
+        time: Micros,
+    ) {
         let later = self.sent.wrapping_sub(call.number);
-        let counted = allowance.requests.map_or(0, |level| level.limit.saturating_sub(level.remaining));
+        let counted = headers.requests.map_or(0, |reading| reading.limit.saturating_sub(reading.remaining));
         let calls = (later, if counted > 0 { counted.min(1_000_000) as u32 } else { call.number });
-        if let Some(level) = allowance.requests {
-            self.requests.read(level, Some(1), call, calls, time);
+        if let Some(reading) = headers.requests {
+            self.requests.read(reading, Some(1), call, calls, time);
         }
-        if let Some(level) = allowance.tokens {
-            self.tokens.read(level, cost.given(TOKENS), call, calls, time);
+        if let Some(reading) = headers.tokens {
+            self.tokens.read(reading, tokens, call, calls, time);
         }
+    }
+
+    /// Forgets all that was spent or reported. The attempts in flight keep their places.
+    pub(super) fn reset(&mut self) {
+        self.windows_mut().for_each(Window::clear);
+        (self.requests, self.tokens) = Default::default();
+    }
+
+    pub(super) fn is_idle(&self, time: Micros) -> bool {
+        let is_empty = self.windows().iter().all(|window| window.used(time) == 0);
+        is_empty && self.flying == 0 && self.requests.is_full(time) && self.tokens.is_full(time)
     }
 }

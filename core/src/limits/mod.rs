@@ -1,36 +1,50 @@
-//! State that all the calls to one service share. None of it locks: the caller does, around each call.
+//! State that all the calls to one service share, and the one protocol by which it admits an attempt. None of it
+//! locks: the caller does, around each step. What the crate's root does not export is for drivers, and is outside the
+//! compatibility promise.
 
+#[macro_use]
+mod stored;
+
+mod admission;
 mod bench;
 mod breaker;
 mod budget;
 mod cost;
 pub mod fleet;
-mod gauge;
-mod guards;
 mod hedger;
-mod hold;
 mod known;
-mod line;
+mod limiter;
 mod noise;
 mod pacer;
+mod pause;
+mod protocol;
+#[cfg(feature = "json")]
+mod queue;
 mod rate;
+mod reported;
 mod streak;
+mod tickets;
 mod timeline;
+mod timing;
+mod tuning;
 mod window;
 
+pub(crate) use admission::{Admission, Pending};
+pub use admission::{Objects, Unlimited};
 pub use bench::Bench;
 pub use breaker::{Breaker, BreakerState};
 pub use budget::Budget;
 pub use cost::Cost;
-#[cfg(feature = "json")]
-pub(crate) use cost::{REQUESTS, TOKENS};
-pub use gauge::{Allowance, Level};
-pub use guards::Guards;
-pub(crate) use guards::{Holds, News, Protection, Refusal, Request, Token};
 pub use hedger::Hedger;
-pub use known::Limits;
+pub use known::{Limits, Usage};
+pub use limiter::{Limiter, Standing};
 pub use pacer::Pacer;
-pub(crate) use pacer::{Place, Receipt};
+pub use protocol::{Admit, Answer, AttemptResult, LimitName, Permit, Refusal, Request, Retry, Wait};
+pub(crate) use protocol::{Grants, Ticket};
+#[cfg(feature = "json")]
+pub use queue::{QueueKey, WaitQueue};
+pub use reported::{LimitHeaders, LimitReading};
+pub use window::Window;
 
 /// The shared objects that a run uses, lent for one call. All their runs must read the same clock.
 ///
@@ -55,12 +69,12 @@ pub struct Shared<'a> {
 }
 
 impl Shared<'_> {
-    pub(crate) fn guards(&mut self) -> Guards<'_> {
-        Guards {
+    pub(crate) fn limiter(&mut self) -> Limiter<'_> {
+        Limiter {
             budget: self.budget.as_deref_mut(),
             breaker: self.breaker.as_deref_mut(),
             pacer: self.pacer.as_deref_mut(),
-            ..Guards::default()
+            ..Limiter::default()
         }
     }
 }

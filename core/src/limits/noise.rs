@@ -6,18 +6,9 @@
 //! `rate.rs`. If nothing but noise caused the cuts before the trial, they are undone.
 
 use super::rate::Rate;
+use super::stored::{Stored, Visit};
+use super::tuning::{CALL, CUTS, FULL_CREDIT, MARGIN, ROUND};
 use crate::time::Micros;
-
-/// Shares and credit are counted in thousandths of a call.
-const CALL: u32 = 1_000;
-/// What is tolerated beyond the measured noise. A pacer that is not yet spacing calls always tolerates this much.
-const MARGIN: u32 = CALL / 10;
-/// Enough to tolerate six refusals in a row.
-const FULL_CREDIT: u32 = 6 * CALL;
-/// How many cuts may come before a trial. Once noise is known, a trial that finds no more of it doubles this.
-const CUTS: u8 = 4;
-/// The fewest calls of a trial. One that meets noise takes twice as many, to measure it.
-const ROUND: u32 = 32;
 
 /// Calls, and how many of them were refused.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,7 +35,7 @@ struct Descent {
     /// When the first was made, and how many calls have passed since.
     began: Micros,
     passed: u32,
-    cuts: u8,
+    cuts: u32,
     count: Count,
 }
 
@@ -91,16 +82,29 @@ pub(super) struct Learner {
     /// Each call earns the tolerated share, and each tolerated refusal costs a whole call.
     credit: u32,
     /// The first attempts that were refused since the last success.
-    new_refused: u8,
+    new_refused: u32,
     /// The trials in a row that found no more noise, up to two.
-    fruitless: u8,
+    fruitless: u32,
     descent: Descent,
     trial: Option<Trial>,
 }
 
+stored!(Count { calls, refused });
+stored!(Descent { from, passed, cuts, count; times began });
+stored!(Trial { interval, count, most, waits, is_second; times began, ended });
+stored!(Learner { rate, noise, waits, credit, new_refused, fruitless, descent, trial });
+
+impl Stored for Waits {
+    fn walk(&mut self, name: &'static str, visit: Visit<'_>) {
+        let number = visit(name, *self as u64, false) as usize;
+        *self = [Self::Unseen, Self::Limit, Self::Noise].get(number).copied().unwrap_or_default();
+    }
+}
+
 impl Learner {
-    pub(super) fn at(interval: Micros, began: Micros) -> Self {
-        Self { rate: Rate::at(interval, began), ..Self::default() }
+    /// Whether a success would teach it nothing.
+    pub(super) fn is_calm(&self) -> bool {
+        self.interval().is_none() && self.new_refused == 0
     }
 
     pub(super) fn interval(&self) -> Option<Micros> {
@@ -152,7 +156,7 @@ impl Learner {
     ///
     /// A call that is refused again while new calls pass unspaced is at fault itself, so its refusal costs no credit.
     pub(super) fn tolerates(&mut self, asked: Micros, repeated: bool) -> bool {
-        self.new_refused = self.new_refused.saturating_add(u8::from(!repeated));
+        self.new_refused = self.new_refused.saturating_add(u32::from(!repeated));
         self.descent.count.refused =
             self.descent.count.refused.saturating_add(u32::from(self.trial.is_none()));
         if self.trial.is_some() || self.tolerance() == 0 || (asked > 0 && self.waits != Waits::Noise) {

@@ -1,42 +1,51 @@
 //! Spacing the calls to a rate-limited service. This file decides whose turn it is; `rate.rs` learns how often.
 
-use super::guards::{News, Refusal, Request};
-use super::hold::Hold;
-use super::known::Limits;
-use super::line::Line;
 use super::noise::Learner;
+use super::pause::ServerPause;
+use super::protocol::{Admit, AttemptResult, Obstacle, Receipt, Ticket};
+use super::tickets::Tickets;
 use super::timeline::Timeline;
+use super::timing::Timing;
+use super::{LimitName, Limits, Standing, Window};
 use crate::error::OptionError;
-use crate::facts::Heard;
+use crate::facts::ServiceResponse;
 use crate::step::{Reason, WaitSource};
 use crate::time::{MILLISECOND, MINUTE, Micros, SECOND, positive};
 
 /// Timers fire late. A call that is late by up to this much does not push back the next one.
 const TIMER_SLACK: Micros = 2 * MILLISECOND;
-/// A run that cannot know when its turn comes looks again after this long for each place that it is from the
-/// front. A driver that wakes the front of the line makes that only a safeguard.
+/// A call that cannot know when its turn comes looks again after this long for each place that it is from the
+/// front. Where the driver wakes the front of the queue, that is only a safeguard.
 const LOOK_AGAIN: Micros = 20 * MILLISECOND;
-/// Under limits, the front of the line is passed over once it is this late.
+/// The front of the queue is passed over once it is this late.
 const GRACE: Micros = SECOND;
-/// The most start times that one process holds from a fleet. A process that dies wastes no more than these, and a
-/// large batch neither floods the store nor books the limit for hours.
-const RESERVATIONS: u64 = 8;
 
-/// Where a run stands with the pacer.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Place {
-    Outside,
-    Queued { ticket: u64 },
-    Sent(Receipt),
+/// When the front of the queue may go.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Turn {
+    pub(super) opens: Micros,
+    pub(super) limit: LimitName,
+    /// It also waits for something that comes at no known time, such as a free place.
+    pub(super) is_blocked: bool,
+    /// When a fleet is to be asked again, whatever else happens.
+    pub(super) ask_at: Option<Micros>,
+    /// Calls wait in other processes too.
+    pub(super) has_rivals: bool,
 }
 
-/// What a pacer needs to know of an attempt when it ends.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Receipt {
-    pub(crate) at: Micros,
-    /// Its number among the attempts that the limits have counted.
-    pub(crate) number: u32,
-    pub(crate) waited: bool,
+impl Turn {
+    pub(super) const fn consider(&mut self, at: Micros, limit: &LimitName) {
+        if at > self.opens {
+            (self.opens, self.limit) = (at, *limit);
+        }
+    }
+
+    pub(super) fn crowd(&mut self, time: Micros) {
+        self.is_blocked = true;
+        if self.opens <= time {
+            self.limit = LimitName::of("concurrency");
+        }
+    }
 }
 
 /// Shares one call's 429 with all the others, and finds the rate that the server allows.
@@ -45,17 +54,18 @@ pub(crate) struct Receipt {
 /// attempts go out one interval apart, first come, first served. It also remembers a spent quota.
 #[derive(Clone, Copy, Debug)]
 pub struct Pacer {
-    pub(crate) max_interval: Micros,
-    pub(crate) forget_after: Micros,
-    rate: Learner,
-    line: Line,
-    /// When the front of the line should next be heard from.
-    expected: Micros,
-    hold: Hold,
-    last_sent: Micros,
+    pub(super) max_interval: Micros,
+    pub(super) forget_after: Micros,
+    pub(super) learner: Learner,
+    pub(super) pause: ServerPause,
+    pub(super) timing: Timing,
     /// When the pacer last delayed a call or heard of a throttle.
-    last_needed: Micros,
-    timeline: Timeline,
+    pub(super) last_needed: Micros,
+    pub(super) last_sent: Micros,
+    pub(super) tickets: Tickets,
+    /// When the front of the queue should next be heard from.
+    expected: Micros,
+    pub(super) timeline: Timeline,
 }
 
 impl Default for Pacer {
@@ -64,12 +74,13 @@ impl Default for Pacer {
         Self {
             max_interval: MINUTE,
             forget_after: 5 * MINUTE,
-            rate: Learner::default(),
-            line: Line::default(),
-            expected: 0,
-            hold: Hold::default(),
-            last_sent: 0,
+            learner: Learner::default(),
+            pause: ServerPause::default(),
+            timing: Timing::default(),
             last_needed: 0,
+            last_sent: 0,
+            tickets: Tickets::default(),
+            expected: 0,
             timeline: Timeline::NEW,
         }
     }
@@ -99,205 +110,201 @@ impl Pacer {
 
     /// How many runs are waiting for their turn.
     pub const fn waiting(&self) -> u32 {
-        self.line.members()
+        self.tickets.members()
     }
 
     /// What is left of the server's wait.
     pub fn retry_after(&self, now: Micros) -> Option<Micros> {
-        Some(self.hold.until().saturating_sub(self.timeline.peek(now))).filter(|left| *left > 0)
+        Some(self.pause.till.saturating_sub(self.timeline.peek(now))).filter(|left| *left > 0)
     }
 
     /// Forgets the runs that are waiting, as the child of a fork must.
     #[doc(hidden)]
-    pub fn forget_line(&mut self) {
-        self.line.clear();
+    pub fn forget_queue(&mut self) {
+        self.tickets.clear();
     }
 
-    fn learned(&self) -> Option<Micros> {
-        self.rate.interval().map(|interval| interval.min(self.max_interval))
+    pub(super) fn reset(&mut self) {
+        let Self { max_interval, forget_after, tickets, timeline, .. } = *self;
+        *self = Self { max_interval, forget_after, tickets, timeline, ..Self::default() };
+    }
+
+    pub(super) fn learned(&self) -> Option<Micros> {
+        self.learner.interval().map(|interval| interval.min(self.max_interval))
     }
 
     fn is_stale(&self, time: Micros) -> bool {
         time.saturating_sub(self.last_needed) >= self.forget_after
     }
 
+    /// Whether a success would teach it nothing.
+    pub(super) fn is_calm(&self) -> bool {
+        self.learner.is_calm() && self.pause.is_calm()
+    }
+
     /// Whether it would keep a call waiting, or is spacing calls.
-    pub(crate) fn is_holding_back(&self, now: Micros) -> bool {
+    pub(super) fn is_holding_back(&self, now: Micros) -> bool {
         self.waiting() > 0 || self.retry_after(now).is_some() || self.interval(now).is_some()
     }
 
-    /// Sends the call if it is its turn.
-    pub(super) fn take_turn(
-        &mut self,
-        place: &mut Place,
-        mut limits: Option<&mut Limits>,
-        request: &Request,
-        now: Micros,
-    ) -> Result<(), Refusal> {
-        let time = self.timeline.advance(now);
-        let held = self.held(request, time)?;
-        let (ticket, ahead) = self.standing(*place, request.is_first);
-        let interval = self.learned().unwrap_or(0);
-        let opens = self.opens(held, limits.as_deref(), request, time)?;
-        let stated = limits.as_deref().filter(|limits| limits.are_in_force());
-        let behind = ahead.saturating_mul(interval).max(stated.map_or(0, |limits| limits.time_for(ahead)));
-        let due = opens.saturating_add(behind).saturating_sub(time);
-        // Costs differ, so under limits nobody overtakes: a large cost would starve.
-        let blocked = stated.is_some_and(|limits| {
-            limits.is_crowded() || (ahead > 0 && time < self.expected.saturating_add(GRACE))
-        });
-        if due == 0 && !blocked {
-            if let Some(ticket) = ticket {
-                self.line.serve(ticket);
-            }
-            self.expected = time;
-            *place = Place::Sent(self.send(opens, limits.take(), request, ticket.is_some(), time));
-            return Ok(());
-        }
-
-        let nap = if due == 0 {
-            LOOK_AGAIN.saturating_mul(ahead + 1)
-        } else if interval == 0 {
-            due
-        } else {
-            // The rate may rise or the line shrink meanwhile, so a run wakes early and looks again.
-            let parts = if self.rate.is_searching() { 24 } else { 4 };
-            held.saturating_add((due.saturating_sub(held) / parts).max(interval / 4).max(TIMER_SLACK))
-                .min(due)
-        };
-        if request.queues {
-            *place = Place::Queued { ticket: ticket.unwrap_or_else(|| self.line.join()) };
-            self.last_needed = self.last_needed.max(time.saturating_add(nap));
-            if ahead == 0 {
-                self.expected = time.saturating_add(nap);
-            }
-        }
-        Err(Refusal { source: WaitSource::Pacer, stop: None, due: Some(due), least: due, nap })
-    }
-
-    /// Lets the call ask a fleet for a time to start, or keeps it in this process's line until others have started.
-    pub(crate) fn take_turn_to_ask(
-        &mut self,
-        place: &mut Place,
-        limits: &Limits,
-        is_first: bool,
-    ) -> Result<(), Refusal> {
-        let (ticket, ahead) = self.standing(*place, is_first);
-        if ahead + u64::from(limits.reserving) < RESERVATIONS {
-            ticket.into_iter().for_each(|ticket| self.line.leave(ticket));
-            *place = Place::Outside;
-            return Ok(());
-        }
-        *place = Place::Queued { ticket: ticket.unwrap_or_else(|| self.line.join()) };
-        let least = limits.time_for(ahead);
-        let nap = least.max(LOOK_AGAIN.saturating_mul(ahead + RESERVATIONS));
-        Err(Refusal { source: WaitSource::Pacer, stop: None, due: Some(least), least, nap })
-    }
-
-    /// The call's ticket, if it is in the line, and how many wait ahead of it.
-    fn standing(&mut self, place: Place, is_first: bool) -> (Option<u64>, u64) {
-        let Place::Queued { ticket } = place else { return (None, self.line.members().into()) };
-        if is_first {
-            self.line.promote(ticket);
-        }
-        (Some(ticket), self.line.ahead_of(ticket))
-    }
-
-    /// How long the server's wait holds this call back, or why the call should not wait for it.
-    fn held(&mut self, request: &Request, time: Micros) -> Result<Micros, Refusal> {
-        if self.learned().is_some() && self.is_stale(time) {
-            self.rate = Learner::default();
-        }
-        let left = self.hold.until().saturating_sub(time);
-        if !self.hold.is_spent() && left <= request.patience {
-            return Ok(left);
-        }
-        match self.hold.probe_in(time) {
+    /// Until when the server's wait holds this call back, or why the call should not wait for it.
+    pub(super) fn paused_until(&self, patience: Micros, time: Micros) -> Result<Micros, Obstacle> {
+        let (pause, left) = (&self.pause, self.pause.till.saturating_sub(time));
+        let refuse =
+            |reason: Reason, due| Err(Obstacle::outright(reason, LimitName::of(reason.name()), Some(due)));
+        match pause.probe_at.saturating_sub(time) {
+            _ if !pause.spent && left <= patience => Ok(pause.till),
             0 => Ok(0),
-            probe_in if self.hold.is_spent() => {
-                Err(Refusal::outright(Reason::Quota, Some(left.max(probe_in))))
-            }
-            _ => Err(Refusal::outright(Reason::RetryAfter, Some(left))),
+            probe_in if pause.spent => refuse(Reason::Quota, left.max(probe_in)),
+            _ => refuse(Reason::RetryAfter, left),
         }
     }
 
-    /// When the next call may go, if it costs as this one does.
-    fn opens(
-        &self,
-        held: Micros,
-        limits: Option<&Limits>,
-        request: &Request,
+    /// When the next call may go, if it costs as this one does and the process has one of `shares` equal shares.
+    pub(super) fn turn(
+        &mut self,
+        limits: Option<&Limits<[Window]>>,
+        admit: &Admit,
+        shares: u32,
         time: Micros,
-    ) -> Result<Micros, Refusal> {
-        let room = limits.map_or(Some(0), |limits| limits.room_at(&request.cost));
-        let room = room.ok_or(Refusal::outright(Reason::Permanent, None))?;
-        let spaced = self.learned().map_or(0, |interval| self.last_sent.saturating_add(interval));
-        let released = if held > 0 || self.hold.until() <= time { self.hold.until() } else { 0 };
-        Ok(room.max(spaced).max(released))
+    ) -> Result<Turn, Obstacle> {
+        if self.learned().is_some() && self.is_stale(time) {
+            self.learner = Learner::default();
+        }
+        let mut turn = Turn::default();
+        if let paused_until @ 1.. = self.paused_until(admit.patience, time)? {
+            turn.consider(paused_until, &LimitName::of("retry-after"));
+        }
+        if let Some(interval) = self.learned() {
+            let spaced = self.last_sent.saturating_add(interval.saturating_mul(shares.into()));
+            turn.consider(spaced, &LimitName::of("learned"));
+        }
+        limits.inspect(|limits| limits.each_room(&admit.cost, shares, |at, limit| turn.consider(at, limit)));
+        Ok(turn)
+    }
+
+    /// Lets a call go if this turn is its own. `standing` is absent if the driver keeps no queue, and wakes nobody.
+    pub(super) fn wait_for(
+        &mut self,
+        turn: &Turn,
+        limits: Option<&Limits<[Window]>>,
+        admit: &Admit,
+        (ticket, standing): (&Ticket, Option<Standing>),
+        time: Micros,
+    ) -> Result<(), Obstacle> {
+        let Standing { ahead, others } = standing.unwrap_or_else(|| self.tickets.standing(ticket.number));
+        let (ahead, interval) = (u64::from(ahead), self.learned().unwrap_or(0));
+        let stated = limits.filter(|limits| limits.are_in_force());
+        let behind = ahead.saturating_mul(interval).max(stated.map_or(0, |limits| limits.time_for(ahead)));
+        let due = turn.opens.saturating_add(behind).saturating_sub(time);
+        // Costs differ, so under limits nobody overtakes: a large cost would starve.
+        let is_behind = stated.is_some() && ahead > 0 && time < self.expected.saturating_add(GRACE);
+        let mut obstacle = Obstacle {
+            source: WaitSource::Pacer,
+            limit: turn.limit,
+            stop: None,
+            due: Some(due),
+            least: due,
+            nap: due,
+            margin: self.timing.needed(),
+            queues: true,
+        };
+        let is_asked_for = turn.ask_at.is_some_and(|at| at <= time) && ahead == 0;
+        if is_asked_for || (due == 0 && !turn.is_blocked && !is_behind) {
+            // A call that has waited does not start with too little time left.
+            return match ticket.queued_at {
+                Some(_) if admit.longest_wait <= obstacle.margin => Err(obstacle),
+                Some(_) if others > 0 || turn.has_rivals => self.step_aside(obstacle, admit, time),
+                _ => Ok(()),
+            };
+        }
+        // A fleet keeps a turn free for each waiter ahead, so one that will not stay for it should not wait at all.
+        if turn.has_rivals && ahead == 0 {
+            self.step_aside(obstacle, admit, time)?;
+        }
+
+        if let (0, Some(limits)) = (due, stated) {
+            let rounds = (ahead + 1).div_ceil(limits.concurrency.max(1).into());
+            obstacle.due =
+                Some(rounds.saturating_mul(self.timing.usual())).filter(|due| turn.is_blocked && *due > 0);
+        }
+        obstacle.nap = match (standing, turn.ask_at) {
+            (_, Some(ask_at)) if ahead == 0 => ask_at.saturating_sub(time),
+            (Some(_), _) if ahead > 0 || due == 0 => {
+                due.max(LOOK_AGAIN.saturating_mul(ahead).saturating_add(GRACE))
+            }
+            _ if due == 0 => LOOK_AGAIN.saturating_mul(ahead + 1),
+            _ if interval == 0 => due,
+            // The rate may rise or the queue shrink meanwhile, so a call wakes early and looks again.
+            _ => {
+                let paused = self.pause.till.min(turn.opens).saturating_sub(time);
+                let parts = if self.learner.is_searching() { 24 } else { 4 };
+                let early = (due.saturating_sub(paused) / parts).max(interval / 4).max(TIMER_SLACK);
+                paused.saturating_add(early).min(due)
+            }
+        };
+        Err(obstacle)
+    }
+
+    /// A call whose caller is about to leave lets the others go first, until it has shown that it stays.
+    fn step_aside(&self, obstacle: Obstacle, admit: &Admit, time: Micros) -> Result<(), Obstacle> {
+        let nap = self.timing.about_to_leave(admit.age, obstacle.least, time);
+        nap.map_or(Ok(()), |nap| Err(Obstacle { nap, queues: false, ..obstacle }))
+    }
+
+    /// Notes that a call sleeps in the queue until `till`.
+    pub(super) fn expect(&mut self, is_first: bool, till: Micros) {
+        self.last_needed = self.last_needed.max(till);
+        if is_first {
+            self.expected = till;
+        }
+    }
+
+    /// Notes that the front of the queue has gone, so that the next call is due to be heard from.
+    pub(super) const fn move_up(&mut self, time: Micros) {
+        self.expected = time;
     }
 
     /// Counts a call that goes at `time`, having been due at `opens`.
-    fn send(
-        &mut self,
-        opens: Micros,
-        limits: Option<&mut Limits>,
-        request: &Request,
-        waited: bool,
-        time: Micros,
-    ) -> Receipt {
-        if self.hold.is_spent() || self.hold.until() > time {
-            self.hold.probe(time);
+    pub(super) fn send(&mut self, opens: Micros, time: Micros) {
+        if self.pause.spent || self.pause.till > time {
+            self.pause.probe(time);
         }
         self.last_sent = opens.max(time.saturating_sub(TIMER_SLACK));
-        self.rate.sent(time, self.max_interval);
-        let number = limits.map_or(0, |limits| limits.spend(&request.cost, time));
-        Receipt { at: time, number, waited }
+        self.learner.sent(time, self.max_interval);
     }
 
-    pub(super) fn hear(&mut self, place: &mut Place, limits: Option<&mut Limits>, news: News, now: Micros) {
-        let time = self.timeline.advance(now);
-        match core::mem::replace(place, Place::Outside) {
-            Place::Outside => {}
-            Place::Queued { ticket } => self.line.leave(ticket),
-            Place::Sent(receipt) => {
-                if let Some(limits) = limits {
-                    limits.release();
-                }
-                self.learn(receipt, news, time);
-            }
+    /// A receipt with no time stands for a call that left the queue, and wasted no turn.
+    pub(super) fn learn(&mut self, receipt: &Receipt, result: &AttemptResult, time: Micros) {
+        let (at, waited) = (receipt.at, receipt.queued_for > 0);
+        match (result.took, result.response) {
+            (Some(took), ServiceResponse::Served | ServiceResponse::Began) => self.timing.succeeded(took),
+            (Some(took), _) if result.was_cut_short && waited => self.timing.cut_short(took),
+            _ => {}
         }
-    }
-
-    fn learn(&mut self, Receipt { at, waited, .. }: Receipt, news: News, time: Micros) {
-        match news.heard {
-            Heard::Throttled if self.rate.tolerates(news.retry_after.unwrap_or(0), news.repeated) => {}
-            Heard::Throttled => {
-                let asked = news.retry_after.unwrap_or(0);
-                self.hold.throttled(at, asked, time);
+        if let Some(age) = result.left_at.filter(|_| waited) {
+            self.timing.caller_left(age, at > 0, time);
+        }
+        let asked = result.retry_after.unwrap_or(0);
+        match result.response {
+            _ if receipt.is_delegated => {}
+            ServiceResponse::Throttled if self.learner.tolerates(asked, result.was_throttled_before) => {}
+            ServiceResponse::Throttled => {
+                self.pause.throttled(at, asked, time);
                 // A very long wait is a ban or a mistake, and is no measure of a rate.
-                if asked <= news.patience.max(2 * MINUTE) {
+                if asked <= result.patience.max(2 * MINUTE) {
                     self.last_needed = self.last_needed.max(time.saturating_add(asked));
-                    self.rate.throttled(at, time, asked);
+                    self.learner.throttled(at, time, asked);
                 }
             }
-            Heard::Spent => self.hold.spend(news.retry_after, time),
-            Heard::Served => {
-                self.hold.served(if self.rate.acquits(at) { Micros::MAX } else { at });
-                self.rate.succeeded(at, waited, time, self.max_interval);
+            ServiceResponse::Spent => {
+                self.pause.spend(result.retry_after, receipt.is_unwatched.then_some(receipt.number), time);
+            }
+            ServiceResponse::Served => {
+                self.pause.served(if self.learner.acquits(at) { Micros::MAX } else { at });
+                self.learner.succeeded(at, waited, time, self.max_interval);
             }
             _ => {}
         }
-    }
-
-    pub(crate) fn time(&self, now: Micros) -> Micros {
-        self.timeline.peek(now)
-    }
-
-    /// Shows the rate and the wait that the fleet gave, and goes on from them should the fleet fall silent.
-    pub(crate) fn adopt(&mut self, interval: Micros, held: Micros, now: Micros) {
-        let time = self.timeline.advance(now);
-        self.rate = Learner::at(interval, time);
-        self.hold.adopt(held, time);
-        self.last_needed = time;
     }
 }

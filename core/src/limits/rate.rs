@@ -9,24 +9,8 @@
 //! so the rate stays near a limit that holds, and soon leaves one that was lifted. They are held to what
 //! the server can answer in time: until a refusal comes back, every call above the limit is lost.
 
-use crate::time::{MILLISECOND, MINUTE, Micros, SECOND, scale};
-
-/// The least cut, in millionths of the interval.
-const CUT: u64 = 70_000;
-/// The rate recovers from a cut after this many successes for each call that the last block refused.
-const PATIENCE: u64 = 25;
-/// A wait in whole seconds can waste most of a second, so the rate takes this long to recover after one.
-const ROUNDED_PATIENCE: Micros = 12 * SECOND;
-/// The largest step, in millionths of the interval.
-const LARGEST_STEP: u64 = 300_000;
-/// The most that the steps near a known limit add up to while a refusal is on its way back, in millionths.
-const BLIND_GAIN: u64 = 40_000;
-/// This many successes for each refusal show that the server is not blocking calls.
-const DISPROOF: u32 = 10;
-/// The most refusals of a block that counts as slight.
-const SLIGHT: u32 = 4;
-/// The first interval, where a few calls in an instant are all that is known.
-const FIRST_GAP: Micros = 20 * MILLISECOND;
+use super::tuning::{BLIND_GAIN, CUT, DISPROOF, FIRST_GAP, LARGEST_STEP, PATIENCE, ROUNDED_PATIENCE, SLIGHT};
+use crate::time::{MINUTE, Micros, SECOND, scale};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Rate {
@@ -68,8 +52,11 @@ struct Block {
     gap: Micros,
 }
 
+stored!(Rate { interval, passed, successes, patience, search, lag, block; times began });
+stored!(Block { rounding, has_wait, refusals, served, overshoot, probes, gap; times sent, heard, until });
+
 impl Rate {
-    pub(super) fn at(interval: Micros, began: Micros) -> Self {
+    fn at(interval: Micros, began: Micros) -> Self {
         Self { interval, began, patience: 2 * PATIENCE, ..Self::default() }
     }
 

@@ -14,13 +14,33 @@ pub(super) struct Streak {
     pub(super) length: u32,
     failed: u32,
     attempts: u32,
+    /// The highest number of an unwatched attempt that failed. Bit n is set if the one n before it failed too.
+    newest: u32,
+    missed: u32,
 }
 
-impl Streak {
-    pub(super) const NEW: Self = Self { length: 0, failed: 0, attempts: 0 };
+stored!(Streak { length, failed, attempts, newest, missed });
 
-    pub(super) fn extend(&mut self) {
-        self.length = self.length.saturating_add(1);
+impl Streak {
+    pub(super) const NEW: Self = Self { length: 0, failed: 0, attempts: 0, newest: 0, missed: 0 };
+
+    /// A fleet hears of no success while all is well. So of the attempts that began then, which have `unwatched`
+    /// numbers, only those that follow each other make a run, and the rest are taken to have succeeded.
+    pub(super) fn extend(&mut self, unwatched: Option<u32>) {
+        let Some(number) = unwatched else {
+            self.length = self.length.saturating_add(1);
+            return;
+        };
+        if let ahead @ 1..0x8000_0000 = number.wrapping_sub(self.newest) {
+            if self.is_calm() {
+                self.attempts = self.attempts.saturating_add(ahead - 1).min(MEMORY - 1);
+            }
+            (self.newest, self.missed) = (number, self.missed.checked_shl(ahead).unwrap_or(0));
+        }
+        let behind = self.newest.wrapping_sub(number).min(31);
+        self.missed |= 1 << behind;
+        let run = (self.missed >> behind).trailing_ones() + (self.missed << (31 - behind)).leading_ones() - 1;
+        self.length = self.length.max(run);
     }
 
     /// Ends the run with a success.

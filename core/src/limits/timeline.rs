@@ -1,16 +1,22 @@
 //! A shared object's view of the clock, which never goes back.
 
-use crate::time::{Micros, SECOND};
+use crate::time::{DAY, Micros, SECOND};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Timeline {
     latest: Micros,
-    /// The sum of the clock's steps back.
+    /// A head start, and the sum of the clock's steps back.
     offset: Micros,
 }
 
 impl Timeline {
-    pub(super) const NEW: Self = Self { latest: 0, offset: 0 };
+    /// The head start leaves room for a fleet's past on a clock that began at zero a moment ago.
+    pub(super) const NEW: Self = Self { latest: 0, offset: 1_000 * DAY };
+
+    /// The time of the object's last use.
+    pub(super) const fn latest(&self) -> Micros {
+        self.latest
+    }
 
     pub(super) fn peek(&self, now: Micros) -> Micros {
         now.saturating_add(self.offset).max(self.latest)

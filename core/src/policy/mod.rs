@@ -17,9 +17,8 @@ pub use options::PolicyOption;
 pub(crate) use schedule::Track;
 
 use crate::digest::Digest;
-use crate::outcome::{Failure, Kind, Outcome};
-use crate::run::Run;
-use crate::step::{Reason, Step};
+use crate::outcome::Failure;
+use crate::step::Reason;
 use crate::time::{Micros, SECOND};
 use schedule::Schedule;
 
@@ -78,27 +77,6 @@ impl Policy {
         })
     }
 
-    /// The waits of a run in which every attempt is refused at once. Endless if the policy is.
-    ///
-    /// ```
-    /// use ritenta::{Policy, PolicyOption::*};
-    ///
-    /// let policy = Policy::builder().set(InitialDelay, "1s")?.set(Multiplier, "1.5")?.set(Jitter, "none")?.build()?;
-    /// assert!(policy.schedule(0).take(3).eq([1_000_000, 1_500_000, 2_250_000]));
-    /// # Ok::<(), ritenta::OptionError>(())
-    /// ```
-    pub fn schedule(&self, seed: u64) -> impl Iterator<Item = Micros> + '_ {
-        let mut run = Run::new(seed);
-        core::iter::from_fn(move || {
-            run.slept(0);
-            run.next(self, 0);
-            match run.record(self, Outcome::Failure(Failure::new(Kind::Refused)), 0) {
-                Ok(Step::Wait { delay, .. }) => Some(delay),
-                _ => None,
-            }
-        })
-    }
-
     pub(crate) fn classes(&self) -> &[Class] {
         self.classes.get(..usize::from(self.class_count)).unwrap_or(&[])
     }
@@ -137,11 +115,6 @@ impl Policy {
         } else {
             passed(self.key_lifetime).then_some(Reason::Expired)
         }
-    }
-
-    /// Whether a run waits where this reason would otherwise stop it.
-    pub(crate) fn waits_out(&self, reason: Reason) -> bool {
-        self.waits_when_refused && matches!(reason, Reason::Breaker | Reason::Budget)
     }
 
     /// The first moment at which no attempt may start.

@@ -1,6 +1,7 @@
 //! Two targets, of which the first has trouble.
 
-use ritenta::call::{Conclusion, Hedger, Idempotence};
+use ritenta::call::{Conclusion, Idempotence};
+use ritenta::limits::Hedger;
 use ritenta::{Kind, MILLISECOND, Micros, Policy, Reason, SECOND};
 
 use crate::service::{Paced, Service};

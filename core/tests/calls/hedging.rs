@@ -2,7 +2,7 @@
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use ritenta::call::Hedger;
+use ritenta::limits::Hedger;
 use ritenta::{Kind, MILLISECOND, Micros, Policy, SECOND};
 
 use crate::service::{Paced, Service};

@@ -67,7 +67,7 @@ fn has_one_ending(policy: &Policy, service: &Service, record: &Record) {
         );
     }
     let count = |wanted: &[Moment]| record.moments.iter().filter(|moment| wanted.contains(moment)).count();
-    assert_eq!(count(&[Moment::Success, Moment::Recovery]), delivered.len());
+    assert_eq!(count(&[Moment::Success, Moment::Recovery]), usize::from(reason.is_none()));
     assert_eq!(
         count(&[Moment::GiveUp]),
         usize::from(reason.is_some_and(|reason| reason != Reason::Cancelled))
@@ -77,7 +77,7 @@ fn has_one_ending(policy: &Policy, service: &Service, record: &Record) {
     for late in [Event::Slept, Event::Succeeded { attempt: 1 }, Event::Cancelled { timed_out: true }] {
         call.handle(policy, &mut service, late, end + SECOND);
         assert_eq!(
-            (call.poll(policy, &mut service), call.report()),
+            (call.poll(policy, &mut service, end + SECOND), call.report()),
             (Action::Finish(conclusion), record.call.report())
         );
     }

@@ -1,6 +1,6 @@
 //! The objects that the calls of one test share.
 
-use ritenta::call::{Bench, Guards, Hedger, Limits, Objects};
+use ritenta::limits::{Bench, Hedger, Limiter, Limits, Objects};
 use ritenta::{Breaker, Budget, Micros, Pacer};
 
 /// A pacer, with its limits both as the core holds them and as they were stated.
@@ -56,14 +56,14 @@ impl Objects for Service {
         self.targets.len()
     }
 
-    fn lend<T>(&mut self, index: usize, visit: impl FnOnce(&mut Guards<'_>) -> T) -> T {
+    fn lend(&mut self, index: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
         let paced = self.pacer_of(index).map(|pacer| &mut self.pacers[pacer]);
-        let (pacer, limits) = paced.map(|paced| (&mut paced.pacer, &mut paced.limits)).unzip();
+        let (pacer, limits) = paced.map(|paced| (&mut paced.pacer, &mut paced.limits as _)).unzip();
         let target = self.targets.get_mut(index);
         let shares_pacer = target.as_ref().is_some_and(|target| target.pacer.is_none());
         let (bench, breaker) = target.map(|target| (&mut target.bench, target.breaker.as_mut())).unzip();
         let breaker = breaker.flatten();
-        visit(&mut Guards {
+        visit(&mut Limiter {
             own_breaker: breaker.is_some(),
             breaker: breaker.or(self.breaker.as_mut()),
             budget: self.budget.as_mut(),
@@ -72,7 +72,7 @@ impl Objects for Service {
             limits,
             bench,
             shares_pacer,
-            ..Guards::default()
+            ..Limiter::default()
         })
     }
 }

@@ -1,6 +1,7 @@
 //! One trial with a random mix of every option, of calls and of answers. The fuzz target `call` runs this too.
 
-use ritenta::call::{Finding, Hedger, Idempotence};
+use ritenta::call::{Finding, Idempotence};
+use ritenta::limits::Hedger;
 use ritenta::{Breaker, Budget, Failure, Kind, MILLISECOND, Micros, Policy, PolicyOption, SECOND};
 
 use super::promises::{self, Terms};

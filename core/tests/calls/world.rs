@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ritenta::call::{Action, Call, Choice, Conclusion, Cost, Event, Finding, Idempotence, Moment};
+use ritenta::call::{Action, Choice, Conclusion, Event, Finding, Idempotence, LimitedCall, Moment};
+use ritenta::limits::Cost;
 use ritenta::{Failure, Kind, Micros, Policy};
 
 use super::service::Service;
@@ -71,7 +72,7 @@ pub struct Attempt {
 #[derive(Debug)]
 pub struct Record {
     pub order: Order,
-    pub call: Call,
+    pub call: LimitedCall,
     pub attempts: Vec<Attempt>,
     pub moments: Vec<Moment>,
     pub end: Option<(Micros, Conclusion)>,
@@ -98,7 +99,7 @@ struct World<'a, Server> {
     agenda: BTreeMap<(Micros, u64), (usize, Happening)>,
     planned: u64,
     /// Each call that waits for a pacer, with that pacer, in the order that they came.
-    line: Vec<(usize, usize)>,
+    queue: Vec<(usize, usize)>,
 }
 
 /// Makes the calls. The server is given the target and the time of each attempt.
@@ -116,10 +117,10 @@ pub fn play(
         records: Vec::new(),
         agenda: BTreeMap::new(),
         planned: 0,
-        line: Vec::new(),
+        queue: Vec::new(),
     };
     for (index, order) in orders.into_iter().enumerate() {
-        let mut call = Call::new(index as u64, order.at);
+        let mut call = LimitedCall::new(index as u64, order.at);
         call.set_idempotence(order.idempotence);
         call.set_cost(tokens(order.tokens));
         world.records.push(Record {
@@ -142,7 +143,8 @@ pub fn play(
             world.drive(index);
         }
     }
-    panic!("the calls did not end");
+    let busy = world.agenda.pop_first().map(|(_, (index, _))| &world.records[index]);
+    panic!("at {}, this call was still busy: {busy:?}", world.now);
 }
 
 fn tokens(amount: u64) -> Cost {
@@ -166,6 +168,11 @@ impl<Server: FnMut(usize, Micros) -> Answer> World<'_, Server> {
     /// Gives false for news of an attempt that has been aborted.
     fn tell(&mut self, index: usize, happening: Happening) -> bool {
         let Record { call, attempts, .. } = &mut self.records[index];
+        if let Happening::End(at, _) = happening
+            && let (None, Some(used)) = (attempts[at].end, attempts[at].answer.settled_tokens)
+        {
+            call.settle(self.service, attempts[at].number, &tokens(used), self.now);
+        }
         let mut handle = |event| call.handle(self.policy, self.service, event, self.now);
         match happening {
             Happening::Content(at) | Happening::End(at, _) if attempts[at].end.is_some() => return false,
@@ -176,12 +183,11 @@ impl<Server: FnMut(usize, Micros) -> Answer> World<'_, Server> {
                 handle(Event::Content { attempt: attempts[at].number });
             }
             Happening::End(at, ending) => {
-                let Attempt { number: attempt, answer, .. } = attempts[at];
+                let attempt = attempts[at].number;
                 attempts[at].end = Some((self.now, ending));
-                answer.settled_tokens.inspect(|used| handle(Event::Settled { attempt, cost: tokens(*used) }));
                 handle(match ending {
                     Ending::Success => Event::Succeeded { attempt },
-                    Ending::NotYet => Event::NotYet { attempt },
+                    Ending::NotYet => Event::NotYet { attempt, choice: Choice::Absent },
                     Ending::Failed(finding) => Event::Failed { attempt, finding, choice: Choice::Absent },
                     Ending::TimedOut | Ending::Aborted => Event::TimedOut { attempt },
                 });
@@ -212,7 +218,7 @@ impl<Server: FnMut(usize, Micros) -> Answer> World<'_, Server> {
     fn drive(&mut self, index: usize) {
         let timer = loop {
             let record = &mut self.records[index];
-            match record.call.poll(self.policy, self.service) {
+            match record.call.poll(self.policy, self.service, self.now) {
                 Action::Start { attempt, target, timeout } => self.start(index, attempt, target, timeout),
                 Action::Abort { attempt } => {
                     let aborted =
@@ -220,23 +226,24 @@ impl<Server: FnMut(usize, Micros) -> Answer> World<'_, Server> {
                     aborted.expect("only an attempt in flight is aborted").end =
                         Some((self.now, Ending::Aborted));
                 }
+                Action::Notify { moment: Moment::Wait, .. } => {}
                 Action::Notify { moment, .. } => record.moments.push(moment),
                 Action::Wake { target } => {
-                    self.line.retain(|(waiter, _)| *waiter != index);
+                    self.queue.retain(|(waiter, _)| *waiter != index);
                     let pacer = self.service.pacer_of(target);
-                    if let Some((first, _)) = self.line.iter().find(|(_, own)| Some(*own) == pacer) {
+                    if let Some((first, _)) = self.queue.iter().find(|(_, own)| Some(*own) == pacer) {
                         self.set_timer(*first, Some((0, Event::Woken)));
                     }
                 }
-                Action::Sleep { delay, line, .. } => {
+                Action::Sleep { delay, queue, .. } => {
                     assert!(
                         record.attempts.iter().all(|attempt| attempt.end.is_some()),
                         "a call sleeps with nothing in flight"
                     );
-                    let place = line.map(|target| (index, self.service.pacer_of(target).unwrap()));
-                    let held = self.line.iter().copied().find(|(waiter, _)| *waiter == index);
-                    assert!(held.is_none() || held == place, "a call that leaves a line wakes the next");
-                    self.line.extend(place.filter(|_| held.is_none()));
+                    let place = queue.map(|target| (index, self.service.pacer_of(target).unwrap()));
+                    let held = self.queue.iter().copied().find(|(waiter, _)| *waiter == index);
+                    assert!(held.is_none() || held == place, "a call that leaves a queue wakes the next");
+                    self.queue.extend(place.filter(|_| held.is_none()));
                     break Some(delay);
                 }
                 Action::Await { timer } => break timer,

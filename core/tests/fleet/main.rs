@@ -1,7 +1,10 @@
-//! The fleet's script, on a real Redis: it gives the core's own answers, and keeps its promises in a crowd.
+//! Admission, in one process and with the fleet's script on a real Redis, in virtual time.
 
 mod crowds;
+mod faults;
+mod process;
 mod same_answers;
+mod simulation;
 mod state;
 mod store;
 mod world;

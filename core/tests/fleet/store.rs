@@ -20,6 +20,7 @@ pub struct Store {
     digest: String,
     /// How many times the script has run since the store was last emptied.
     pub trips: u64,
+    ids: u64,
 }
 
 impl Store {
@@ -40,12 +41,18 @@ impl Store {
         };
         let script = format!("{CLOCK}{SCRIPT}");
         let digest = redis::cmd("SCRIPT").arg("LOAD").arg(script).query(&mut connection).unwrap();
-        Self { server, connection, digest, trips: 0 }
+        Self { server, connection, digest, trips: 0, ids: 0 }
     }
 
     pub fn ask(&mut self, question: &str, now: Micros) -> String {
         self.trips += 1;
         self.query(redis::cmd("EVALSHA").arg(self.digest.clone()).arg(1).arg(KEY).arg(question).arg(now))
+    }
+
+    /// The first of so many numbers that no instance has had.
+    pub fn new_ids(&mut self, count: usize) -> u64 {
+        self.ids += count as u64;
+        self.ids - count as u64
     }
 
     pub fn empty(&mut self) {

@@ -1,58 +1,19 @@
-//! Calls in virtual time, whose shared objects live either in one process or in a fleet of many.
+//! Many instances of the real machine in virtual time. Their fleet is the real script, across a network that may fail.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
-use ritenta::call::{Action, Allowance, Bench, Call, Choice, Cost, Event, Finding, Guards, Limits, Objects};
-use ritenta::limits::fleet::{Answer, Fleets};
-use ritenta::{Breaker, Budget, Micros, Pacer, Policy, Reason};
+use ritenta::call::{Action, Choice, Event, Finding, LimitedCall};
+use ritenta::limits::fleet::{self, Link, Role};
+use ritenta::limits::{Cost, LimitHeaders};
+use ritenta::{BreakerState, Micros, Policy, Reason};
 
+use crate::process::{Instance, Lender, Process};
 use crate::store::Store;
 
-/// The time at which the script starts a new state. With the same clock, both sides round alike.
+/// The store's clock when the world begins. The clock of every instance begins at zero.
 pub const START: Micros = 1_000_000_000_000;
-
-/// The shared objects of one process.
-#[derive(Clone, Default)]
-pub struct Process {
-    pub budget: Option<Budget>,
-    pub breaker: Option<Breaker>,
-    pub pacer: Option<(Pacer, Limits)>,
-    pub benches: Vec<Bench>,
-    pub fleets: Fleets,
-}
-
-impl Process {
-    /// So many processes, whose objects are these and share one fleet.
-    pub fn fleet_of(&self, count: usize) -> Vec<Self> {
-        let fleets = Fleets {
-            bench: (!self.benches.is_empty()).into(),
-            breaker: self.breaker.is_some().into(),
-            budget: self.budget.is_some().into(),
-            pacer: self.pacer.is_some().into(),
-        };
-        vec![Self { fleets, ..self.clone() }; count]
-    }
-}
-
-impl Objects for Process {
-    fn targets(&self) -> usize {
-        self.benches.len()
-    }
-
-    fn lend<T>(&mut self, target: usize, visit: impl FnOnce(&mut Guards<'_>) -> T) -> T {
-        let (pacer, limits) = self.pacer.as_mut().map(|(pacer, limits)| (pacer, limits)).unzip();
-        visit(&mut Guards {
-            budget: self.budget.as_mut(),
-            breaker: self.breaker.as_mut(),
-            pacer,
-            limits,
-            shares_pacer: self.benches.len() > 1,
-            bench: self.benches.get_mut(target),
-            fleets: self.fleets,
-            ..Guards::default()
-        })
-    }
-}
+const STEP_LIMIT: u64 = 5_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Request {
@@ -67,7 +28,7 @@ pub struct Reply {
     pub finding: Option<Finding>,
     pub takes: Micros,
     pub real_cost: Option<Cost>,
-    pub allowance: Allowance,
+    pub headers: LimitHeaders,
 }
 
 /// When a call begins, and what each of its attempts costs.
@@ -80,115 +41,400 @@ pub enum Arrival {
     Worker(usize),
 }
 
+/// Who makes a call. By default the instances take the calls in turn, and every caller stays.
+#[derive(Clone, Copy, Default)]
+pub struct Caller {
+    pub instance: Option<usize>,
+    pub priority: i32,
+    /// When its signal times out, counted from the call's start.
+    pub leaves_after: Option<Micros>,
+}
+
+/// What becomes of a message: how long it takes to reach the store, each time that it does, and how long its reply
+/// takes, if there is one.
+pub struct Fate(pub Vec<Micros>, pub Option<Micros>);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Mishap {
+    Dies,
+    PausesFor(Micros),
+}
+
 #[derive(Debug, Default)]
 pub struct History {
     pub requests: Vec<Request>,
+    /// When each of those ended, and whether its call got a success from it.
+    pub ends: Vec<(Micros, bool)>,
     /// Why each call stopped, or `None` if it succeeded.
     pub endings: Vec<Option<Reason>>,
+    /// When the last call ended.
     pub time: Micros,
+    pub breaker_opened: bool,
 }
 
-pub struct World<'a> {
-    pub policy: Policy,
-    /// They take the calls in turn.
-    pub processes: Vec<Process>,
-    pub store: &'a mut Store,
+#[derive(Clone)]
+enum Happening {
+    Begin(usize),
+    /// The sleep of this call is over, if it is still the one with that number.
+    Timer(usize, u64, Event<'static>),
+    AttemptEnds(usize, u32, Box<Reply>),
+    Leave(usize),
+    Arrive(usize, bool),
+    /// A message's reply has come, or its timeout.
+    Return(usize, Option<String>),
+    Tell(Object),
+    Strike(Mishap),
+}
+
+/// A target, and one of its objects.
+type Object = (usize, Role);
+
+struct Message {
+    text: String,
+    sent: Micros,
+    reply_takes: Option<Micros>,
+    /// The call that asked and the number of its wait, or else the object that had news.
+    from: Result<(usize, u64), Object>,
+    is_settled: bool,
 }
 
 struct Running {
-    call: Call,
-    awaited: Option<(u32, Reply)>,
-    /// When its sleep or its attempt ends.
-    due: Micros,
-    in_line: bool,
-    is_woken: bool,
+    call: LimitedCall,
+    caller: Caller,
+    instance: usize,
+    /// The number of its present wait.
+    wait: u64,
+    /// Its attempt in flight, as an index into the history.
+    flight: Option<usize>,
 }
 
-impl World<'_> {
-    pub fn run(mut self, arrivals: &[Arrival], mut server: impl FnMut(Request) -> Reply) -> History {
-        let mut history = History { endings: vec![None; arrivals.len()], ..History::default() };
-        let mut running: BTreeMap<usize, Running> = BTreeMap::new();
-        let mut wakes = BTreeSet::new();
-        for (index, arrival) in arrivals.iter().enumerate() {
-            match *arrival {
-                Arrival::At(at, _) => wakes.insert((START + at, index)),
-                Arrival::After(..) => index == 0 && wakes.insert((START, 0)),
-                Arrival::Worker(workers) => index < workers && wakes.insert((START, index)),
-            };
+pub struct World<'a> {
+    policy: Policy,
+    pub instances: Vec<Instance>,
+    store: &'a mut Store,
+    pub caller: Box<dyn Fn(usize) -> Caller + 'a>,
+    /// It is given the instance and the time.
+    pub network: Box<dyn FnMut(usize, Micros) -> Fate + 'a>,
+    now: Micros,
+    agenda: BTreeMap<(Micros, u64), (usize, Happening)>,
+    planned: u64,
+    running: BTreeMap<usize, Running>,
+    messages: Vec<Message>,
+    /// The time of each object's timer.
+    timers: BTreeMap<(usize, usize, u8), Micros>,
+    /// Until when each instance does nothing.
+    frozen_until: Vec<Micros>,
+    history: History,
+}
+
+impl<'a> World<'a> {
+    pub fn new(policy: Policy, processes: Vec<Process>, store: &'a mut Store) -> Self {
+        let first_id = store.new_ids(processes.len());
+        Self {
+            policy,
+            frozen_until: vec![0; processes.len()],
+            instances: processes
+                .into_iter()
+                .zip(first_id..)
+                .map(|(objects, id)| Instance::new(objects, id))
+                .collect(),
+            store,
+            caller: Box::new(|_| Caller::default()),
+            network: Box::new(|_, _| Fate(vec![0], Some(0))),
+            now: 0,
+            agenda: BTreeMap::new(),
+            planned: 0,
+            running: BTreeMap::new(),
+            messages: Vec::new(),
+            timers: BTreeMap::new(),
+            history: History::default(),
         }
-        let mut next = wakes.len();
-        while let Some((now, index)) = wakes.pop_first() {
-            history.time = now - START;
-            let (policy, count) = (&self.policy, self.processes.len());
-            let objects = &mut self.processes[index % count];
-            let mut this = match running.remove(&index) {
-                Some(mut this) => {
-                    events(&mut this)
-                        .into_iter()
-                        .for_each(|event| this.call.handle(policy, objects, event, now));
-                    this
-                }
-                None => begin(index, arrivals[index], now),
-            };
-            let pause = loop {
-                match this.call.poll(policy, objects) {
-                    Action::Start { attempt, target, .. } => {
-                        let request = Request { call: index, at: now - START, target };
-                        history.requests.push(request);
-                        this.awaited = Some((attempt, server(request)));
-                    }
-                    action @ (Action::Ask { .. } | Action::Tell { .. }) => {
-                        let question = this.call.question(policy, objects).unwrap();
-                        let answer = Answer::parse(&self.store.ask(&question, now));
-                        if matches!(action, Action::Ask { .. }) {
-                            this.call.handle(policy, objects, Event::Answered(answer), now);
-                        }
-                    }
-                    Action::Wake { .. } => {
-                        let mut line =
-                            running.iter_mut().filter(|(other, _)| *other % count == index % count);
-                        if let Some((other, first)) = line.find(|(_, other)| other.in_line) {
-                            wakes.remove(&(first.due, *other));
-                            wakes.insert((now, *other));
-                            (first.due, first.is_woken) = (now, true);
-                        }
-                    }
-                    Action::Await { .. } => break this.awaited.map(|(_, reply)| (reply.takes, false)),
-                    Action::Sleep { delay, line, .. } => break Some((delay, line.is_some())),
-                    Action::Finish(_) => break None,
-                    _ => {}
-                }
-            };
-            if let Some((pause, in_line)) = pause {
-                wakes.insert((now + pause, index));
-                running.insert(index, Running { due: now + pause, in_line, ..this });
-                continue;
+    }
+
+    pub fn strike(&mut self, instance: usize, at: Micros, mishap: Mishap) {
+        self.plan(at, instance, Happening::Strike(mishap));
+    }
+
+    fn plan(&mut self, time: Micros, instance: usize, happening: Happening) {
+        self.planned += 1;
+        self.agenda.insert((time, self.planned), (instance, happening));
+    }
+
+    fn plan_call(&mut self, time: Micros, call: usize) {
+        let instance = (self.caller)(call).instance.unwrap_or(call % self.instances.len());
+        self.plan(time, instance, Happening::Begin(call));
+    }
+
+    pub fn run(&mut self, arrivals: &[Arrival], mut server: impl FnMut(Request) -> Reply) -> History {
+        self.history.endings = vec![Some(Reason::Cancelled); arrivals.len()];
+        let mut next = 0;
+        for (call, arrival) in arrivals.iter().enumerate() {
+            match *arrival {
+                Arrival::At(at, _) => self.plan_call(at, call),
+                Arrival::After(..) if call == 0 => self.plan_call(0, call),
+                Arrival::Worker(workers) if call < workers => self.plan_call(0, call),
+                _ => break,
             }
-            history.endings[index] = this.call.report().reason;
-            if let Some(arrival) = arrivals.get(next) {
-                wakes.insert((now + if let Arrival::After(gap, _) = arrival { *gap } else { 0 }, next));
+            next += 1;
+        }
+        for _ in 0..STEP_LIMIT {
+            let Some(((now, _), (instance, happening))) = self.agenda.pop_first() else {
+                assert!(self.running.is_empty(), "a call waits for ever");
+                return std::mem::take(&mut self.history);
+            };
+            self.now = now;
+            let Some(call) = self.happen(instance, happening, arrivals) else { continue };
+            if self.drive(call, &mut server)
+                && let Some(arrival) = arrivals.get(next)
+            {
+                self.plan_call(now + if let Arrival::After(gap, _) = arrival { *gap } else { 0 }, next);
                 next += 1;
             }
         }
-        history
+        panic!("the calls did not end");
+    }
+
+    fn step<T>(
+        &mut self,
+        call: usize,
+        step: impl FnOnce(&mut LimitedCall, &Policy, &mut Lender<'_>, Micros) -> T,
+    ) -> Option<T> {
+        let running = self.running.get_mut(&call)?;
+        let mut objects =
+            Lender(&mut self.instances[running.instance], (Reverse(running.caller.priority), call as u64));
+        Some(step(&mut running.call, &self.policy, &mut objects, self.now))
+    }
+
+    fn handle(&mut self, call: usize, event: Event<'_>) -> Option<usize> {
+        self.step(call, |call, policy, objects, now| call.handle(policy, objects, event, now)).map(|()| call)
+    }
+
+    /// Gives the call that has something new to do.
+    fn happen(&mut self, instance: usize, happening: Happening, arrivals: &[Arrival]) -> Option<usize> {
+        let (now, frozen_until) = (self.now, self.frozen_until[instance]);
+        match happening {
+            Happening::Arrive(message, is_answered) => {
+                let reply = self.store.ask(&self.messages[message].text, START + now);
+                let takes = self.messages[message].reply_takes.filter(|_| is_answered)?;
+                self.plan(now + takes, instance, Happening::Return(message, Some(reply)));
+            }
+            _ if frozen_until == Micros::MAX => {}
+            _ if now < frozen_until => self.plan(frozen_until, instance, happening),
+            Happening::Strike(Mishap::PausesFor(pause)) => self.frozen_until[instance] = now + pause,
+            Happening::Strike(Mishap::Dies) => {
+                self.frozen_until[instance] = Micros::MAX;
+                for running in self.running.values().filter(|running| running.instance == instance) {
+                    running.flight.inspect(|flight| {
+                        self.history.ends[*flight].0 = now.min(self.history.ends[*flight].0)
+                    });
+                }
+                self.running.retain(|_, running| running.instance != instance);
+            }
+            Happening::Begin(index) => {
+                let caller = (self.caller)(index);
+                let mut call = LimitedCall::new(index as u64, now);
+                if let Arrival::At(_, cost) | Arrival::After(_, cost) = arrivals[index] {
+                    call.set_cost(cost);
+                }
+                call.set_priority(caller.priority);
+                caller.leaves_after.inspect(|stay| self.plan(now + stay, instance, Happening::Leave(index)));
+                self.running.insert(index, Running { call, caller, instance, wait: 0, flight: None });
+                return Some(index);
+            }
+            Happening::Timer(call, wait, event) => {
+                self.running.get(&call).filter(|running| running.wait == wait)?;
+                return self.handle(call, event);
+            }
+            Happening::Leave(call) => return self.handle(call, Event::Cancelled { timed_out: true }),
+            Happening::AttemptEnds(call, attempt, reply) => {
+                self.running.get(&call).filter(|running| running.call.report().attempts == attempt)?;
+                self.land(call, reply.finding.is_none())?;
+                self.step(call, |call, _, objects, now| {
+                    reply.real_cost.inspect(|cost| call.settle(objects, attempt, cost, now));
+                    call.report_limits(objects, attempt, reply.headers, now);
+                });
+                let failed = reply.finding.map(|finding| Event::Failed {
+                    attempt,
+                    finding,
+                    choice: Choice::Transient,
+                });
+                return self.handle(call, failed.unwrap_or(Event::Succeeded { attempt }));
+            }
+            Happening::Return(message, reply) => return self.take_reply(instance, message, reply.as_deref()),
+            Happening::Tell(object) => {
+                self.timers.remove(&(instance, object.0, object.1 as u8));
+                self.tell(instance, object);
+            }
+        }
+        None
+    }
+
+    fn land(&mut self, call: usize, succeeded: bool) -> Option<()> {
+        self.history.ends[self.running.get_mut(&call)?.flight.take()?] = (self.now, succeeded);
+        Some(())
+    }
+
+    fn send(&mut self, instance: usize, text: String, timeout: Micros, from: Result<(usize, u64), Object>) {
+        let (Fate(arrivals, reply_takes), message) =
+            ((self.network)(instance, self.now), self.messages.len());
+        self.messages.push(Message { text, sent: self.now, reply_takes, from, is_settled: false });
+        for (copy, takes) in arrivals.into_iter().enumerate() {
+            self.plan(self.now + takes, instance, Happening::Arrive(message, copy == 0));
+        }
+        self.plan(self.now + timeout, instance, Happening::Return(message, None));
+    }
+
+    fn take_reply(&mut self, instance: usize, message: usize, reply: Option<&str>) -> Option<usize> {
+        let Message { sent, from, is_settled, .. } = &mut self.messages[message];
+        if std::mem::replace(is_settled, true) {
+            return None;
+        }
+        let (reply, sent, from, now) = (reply.and_then(fleet::Reply::parse), *sent, *from, self.now);
+        if reply.is_some() || from.is_ok() {
+            self.instances[instance].link.record(reply.is_some(), sent, now);
+        }
+        match from {
+            Ok((call, wait)) => {
+                self.running.get(&call).filter(|running| running.wait == wait)?;
+                self.step(call, |call, policy, objects, now| {
+                    call.replied(policy, objects, reply.as_ref(), now)
+                });
+                Some(call)
+            }
+            Err(object) => {
+                self.instances[instance].limiter(object.0, Some(object.1)).absorb(&reply?, now - sent, now);
+                self.tell(instance, object);
+                None
+            }
+        }
+    }
+
+    /// Sends an object's news if that is due, and sets its timer for the next.
+    fn tell(&mut self, index: usize, object @ (target, role): Object) {
+        let (now, instance) = (self.now, &mut self.instances[index]);
+        if instance.limiter(target, Some(role)).next_message(now) == Some(0) {
+            match instance.link.may_send(Link::TIMEOUT, now) {
+                Some(timeout) => {
+                    let text = instance.limiter(target, Some(role)).message(false, now);
+                    self.send(index, text, timeout, Err(object));
+                }
+                None => instance.limiter(target, Some(role)).postpone_message(now),
+            }
+        }
+        let Some(delay) = self.instances[index].limiter(target, Some(role)).next_message(now) else { return };
+        if self.timers.get(&(index, target, role as u8)).is_none_or(|due| now + delay < *due) {
+            self.timers.insert((index, target, role as u8), now + delay);
+            self.plan(now + delay, index, Happening::Tell(object));
+        }
+    }
+
+    /// Carries out a call's actions until it waits. Says whether it has ended.
+    fn drive(&mut self, call: usize, server: &mut impl FnMut(Request) -> Reply) -> bool {
+        self.running.get_mut(&call).unwrap().wait += 1;
+        let (now, &Running { instance, wait, caller, .. }) = (self.now, &self.running[&call]);
+        let (key, timer) =
+            ((Reverse(caller.priority), call as u64), |event| Happening::Timer(call, wait, event));
+        loop {
+            match self.step(call, |call, policy, objects, now| call.poll(policy, objects, now)).unwrap() {
+                Action::Start { attempt, target, timeout } => {
+                    let request = Request { call, at: now, target };
+                    self.running.get_mut(&call).unwrap().flight = Some(self.history.requests.len());
+                    self.history.requests.push(request);
+                    let reply = server(request);
+                    let timeout = timeout.filter(|timeout| *timeout < reply.takes);
+                    self.history.ends.push((now + timeout.unwrap_or(reply.takes), false));
+                    match timeout {
+                        Some(timeout) => {
+                            self.plan(now + timeout, instance, timer(Event::TimedOut { attempt }))
+                        }
+                        None => self.plan(
+                            now + reply.takes,
+                            instance,
+                            Happening::AttemptEnds(call, attempt, reply.into()),
+                        ),
+                    }
+                }
+                Action::Abort { .. } => _ = self.land(call, false),
+                Action::Wake { .. } => {
+                    self.instances[instance].queue.leave(key);
+                    if let Some(&first) = self.instances[instance].queue.first() {
+                        self.plan(
+                            now,
+                            instance,
+                            Happening::Timer(first, self.running[&first].wait, Event::Woken),
+                        );
+                    }
+                }
+                Action::Tell { target } => {
+                    Role::ALL.iter().for_each(|role| self.tell(instance, (target, *role)))
+                }
+                Action::Ask { within, .. } => {
+                    let Some(timeout) = self.instances[instance].link.may_send(Link::TIMEOUT, now) else {
+                        self.step(call, |call, policy, objects, now| {
+                            call.replied(policy, objects, None, now)
+                        });
+                        continue;
+                    };
+                    let text =
+                        self.step(call, |call, policy, objects, _| call.question(policy, objects)).flatten();
+                    self.send(instance, text.unwrap(), timeout, Ok((call, wait)));
+                    within.inspect(|within| self.plan(now + within, instance, timer(Event::Slept)));
+                    return false;
+                }
+                Action::Sleep { delay, queue, .. } => {
+                    queue.inspect(|_| _ = self.instances[instance].queue.join(key, || call));
+                    self.plan(now + delay, instance, timer(Event::Slept));
+                    return false;
+                }
+                Action::Await { .. } | Action::Deliver { .. } => return false,
+                Action::Notify { .. } => {}
+                Action::Finish(_) => {
+                    let breaker = self.instances[instance].objects.breaker;
+                    self.history.breaker_opened |=
+                        breaker.is_some_and(|breaker| breaker.state() != BreakerState::Closed);
+                    self.history.endings[call] = self.running.remove(&call).unwrap().call.report().reason;
+                    self.history.time = now;
+                    return true;
+                }
+            }
+        }
     }
 }
 
-fn begin(index: usize, arrival: Arrival, now: Micros) -> Running {
-    let mut call = Call::new(index as u64, now);
-    if let Arrival::At(_, cost) | Arrival::After(_, cost) = arrival {
-        call.set_cost(cost);
+impl History {
+    /// The most attempts that were in flight at once, of those that started in this time.
+    pub fn most_in_flight(&self, during: std::ops::Range<Micros>) -> usize {
+        let flying_at = |at| {
+            self.requests
+                .iter()
+                .zip(&self.ends)
+                .filter(|(each, (end, _))| (each.at..*end).contains(&at))
+                .count()
+        };
+        self.requests
+            .iter()
+            .filter(|each| during.contains(&each.at))
+            .map(|each| flying_at(each.at))
+            .max()
+            .unwrap_or(0)
     }
-    Running { call, awaited: None, due: now, in_line: false, is_woken: false }
-}
 
-fn events(running: &mut Running) -> Vec<Event<'static>> {
-    let woke = if std::mem::take(&mut running.is_woken) { Event::Woken } else { Event::Slept };
-    let Some((attempt, reply)) = running.awaited.take() else { return vec![woke] };
-    let end = match reply.finding {
-        Some(finding) => Event::Failed { attempt, finding, choice: Choice::Transient },
-        None => Event::Succeeded { attempt },
-    };
-    let settled = reply.real_cost.map(|cost| Event::Settled { attempt, cost });
-    settled.into_iter().chain([Event::Reported { attempt, allowance: reply.allowance }, end]).collect()
+    /// The most attempts that started within one span, in this time.
+    pub fn most_starts(&self, span: Micros, during: std::ops::Range<Micros>) -> usize {
+        let starts: Vec<Micros> =
+            self.requests.iter().map(|each| each.at).filter(|at| during.contains(at)).collect();
+        (0..starts.len())
+            .map(|first| starts[first..].partition_point(|at| *at < starts[first] + span))
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// The attempts that started in this time, and gave their callers a success.
+    pub fn successes(&self, during: std::ops::Range<Micros>) -> usize {
+        self.requests
+            .iter()
+            .zip(&self.ends)
+            .filter(|(each, (_, succeeded))| *succeeded && during.contains(&each.at))
+            .count()
+    }
 }

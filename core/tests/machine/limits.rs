@@ -7,8 +7,8 @@ use ritenta::{Failure, Kind, Outcome, Reason, Reply, Run, SECOND, Step, WaitSour
 use crate::{REFUSED, exhaust, fail, policy};
 
 #[test]
-fn a_run_fits_in_256_bytes() {
-    assert!(size_of::<Run>() <= 256, "{}", size_of::<Run>());
+fn a_run_fits_in_304_bytes() {
+    assert!(size_of::<Run>() <= 304, "{}", size_of::<Run>());
 }
 
 #[test]

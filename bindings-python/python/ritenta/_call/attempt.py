@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import TracebackType
+from typing import Any
 
 from ritenta import _core
 from ritenta._call.driver import Driver
@@ -39,10 +40,22 @@ class Attempt:
             raise AttributeError("this attempt has no target, since the call was given no targets")
         return targets[self._target]
 
+    @property
+    def last_error(self) -> Exception | None:
+        """What the attempt before this one raised. Read it while this one runs."""
+        last = self._driver.last
+        return last.error if last and last.number < self.number else None
+
+    @property
+    def last_result(self) -> Any:
+        """What the attempt before this one returned, if that was turned down. Read it while this one runs."""
+        last = self._driver.last
+        return last.result if last and last.number < self.number else None
+
     def settle(self, cost: Mapping[str, float | None] | None = None, /, **amounts: float | None) -> None:
         """Gives the attempt's real cost, as in `settle(tokens=812)`. Once it has ended this does nothing."""
         real = _core.Cost("settle", amounts if cost is None else {**cost, **amounts})
-        self._driver.call.settled(self.number, real, self._driver.plan.clock.now())
+        self._driver.settle(self.number, real)
 
     def __enter__(self) -> Attempt:
         raise RuntimeError("`with` is for the attempts of ritenta.attempts; this one is under way already")

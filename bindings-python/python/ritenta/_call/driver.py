@@ -9,6 +9,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any, Literal, NoReturn, Protocol
 
 from ritenta import _core, _event_loop
@@ -17,19 +18,22 @@ from ritenta._call.flight import Flight
 from ritenta._call.operations import identity_of, name_of
 from ritenta._call.plan import Plan
 from ritenta._call.verdicts import Pending, is_coroutine
+from ritenta._call.waiting import BlockedEventLoop, LoopCall, Waiter, would_deadlock
 from ritenta._classify import notes
 from ritenta._classify.errors import Findings, examine
 from ritenta._classify.responses import examine_response
-from ritenta._errors import RetryError
-from ritenta._limits.line import Waiter
+from ritenta._errors import PolicyError, RetryError
+from ritenta._limits.fleet import RoundTrip
+from ritenta._limits.objects import Objects
 from ritenta._policy import caps
 from ritenta._policy.checks import new_key
 from ritenta._policy_options import WaitSource
-from ritenta._records import Failure, Report, RetryEvent
+from ritenta._records import Failure, RetryEvent
 from ritenta._telemetry import log
 
 _MOMENTS = {
     "retry": (logging.WARNING, "on_retry"),
+    "wait": (logging.INFO, "on_wait"),
     "give-up": (logging.ERROR, "on_give_up"),
     "recovery": (logging.INFO, "on_success"),
     "success": (logging.INFO, "on_success"),
@@ -51,6 +55,8 @@ class Driver:
     times_attempts = True
     """Whether an async loop holds the work to its timeout. An HTTP adapter sees to that itself."""
     may_hedge = True
+    may_hold_runs = True
+    """Whether an attempt is the caller's code, which may start runs of its own."""
     key: str | None = None
     run_id: str | None = None
     runner: Runner | None = None
@@ -64,9 +70,13 @@ class Driver:
     ending: Literal["succeeded", "gave-up", "raise", "deliver"] | None = None
 
     waiter: Waiter | None = None
+    loop_call: LoopCall | None = None
+    failures: dict[str, tuple[Any, ...]] | None = None
+    """The last failure of each target."""
     key_outlives_call = False
     """Whether the same call would have the same key if an outer run made it again."""
     hook_began: float | None = None
+    follows_hook = False
     hooks: tuple[Coroutine[Any, Any, None], ...] = ()
     closings: tuple[Callable[[], Any], ...] = ()
 
@@ -82,13 +92,14 @@ class Driver:
         """`start` and `first` are the time and the scope of a first attempt that was made without a driver."""
         self.plan = plan
         self.operation = operation
-        policy = policy or plan.policy
+        policy, objects, self.cost = policy or plan.policy, plan.objects, cost or plan.cost
         self.call = _core.Call(
             caps.apply(policy) if caps.in_force else policy,
-            plan.objects.core if plan.objects else None,
-            cost or plan.cost,
+            objects.core if objects else None,
+            self.cost,
             plan.seed,
             plan.idempotent,
+            plan.priority,
             plan.clock.now() if start is None else start,
         )
         outer = self.outer_scope = None if first else nesting.live(nesting.current.get())
@@ -97,10 +108,32 @@ class Driver:
         self.scopes = [scope]
         """The scope of the latest attempt, and before it that of the one which it may have run beside."""
         self.has_started = False
+        if objects is not None:
+            objects.use_clock(plan.clock.now)
+            if outer is not None:
+                self._share_with(outer, objects)
+            if (refusal := self.call.unpriced()) is not None:
+                raise PolicyError(refusal, "cost")
         if outer is not None:
             nesting.join(outer, self)
             if plan.nests and nesting.has_marks(outer) and nesting.is_marked(outer, self.layer()):
                 self.call.set_nested()
+
+    def _share_with(self, outer: nesting.Scope, objects: Objects) -> None:
+        """Inside an attempt that holds a place at the same pacer, a call shares it, and its request is paid once."""
+        places = probes = 0
+        for target, members in enumerate(objects.of_target):
+            places |= (nesting.held_outside(outer, members.pacer) is not None) << target
+            probes |= (nesting.held_outside(outer, members.breaker) is not None) << target
+        prepaid = None
+        if (held := nesting.held_outside(outer, objects.of_target[0].pacer)) is not None:
+            paid = held.cost or _core.Cost("cost", {})
+            self.cost = paid.with_amounts(self.cost) if self.cost else paid
+            delegate, held.delegate = held.delegate, None
+            if delegate is not None:
+                prepaid = paid
+                delegate()
+        self.call.share(places, probes, self.cost, prepaid)
 
     def forbids_repeat(self) -> bool:
         return self.call.forbids_repeat(self.key_outlives_call)
@@ -132,52 +165,87 @@ class Driver:
         return self.key
 
     def advance(self) -> tuple[Any, ...]:
-        """Carries out actions until one says to wait, to deliver or to finish, and gives that one."""
-        objects: Any = self.plan.objects
+        """Carries out actions until one says to wait, to ask a fleet, to deliver or to finish, and gives that one."""
         while True:
-            action = self.call.poll()
+            action = self.call.poll(self.plan.clock.now() if self.follows_hook else None)
+            self.follows_hook = False
             match action:
                 case ("start", number, target, timeout):
-                    self._stand_in(None)
                     self.starting = Flight(number, target, timeout, self._next_scope())
+                    if self.plan.objects is not None:
+                        self._show_holdings(self.starting, self.plan.objects)
                     if self.runner is not None:
                         self.runner.start(self.starting)
-                case ("await", _):
+                case ("await", _) | ("ask", _, _, _):
                     return action
                 case ("notify", moment, wait, source):
                     self._notify(moment, wait, source)
+                    # No sleep follows on the way to another target, so the hook's time must be counted here.
+                    self.follows_hook = moment == "retry" and not wait and self.plan.on_retry is not None
+                    if self.follows_hook and self.hooks:
+                        return ("hooks",)
                 case ("finish", ending):
-                    self._stand_in(None)
-                    self.ending = ending
+                    self.ending, self.loop_call = ending, None
                     return action
-                case ("sleep", _, line):
-                    self._stand_in(line)
+                case ("sleep", _, None):
+                    self.loop_call = None
                     return action
+                case ("sleep", _, target):
+                    self.waiter = self.waiter or Waiter()
+                    self._note_at_pacer(target, is_waiting=True)
+                    if self.call.join(target, self.waiter):
+                        self.call.slept(True, self.plan.clock.now())
+                    else:
+                        return action
                 case ("deliver", _):
                     self.ending = "deliver"
                     return action
-                case ("wake", target):
-                    if self.waiter is not None and self.waiter.line is objects.lines[target]:
-                        self._stand_in(None)
-                    objects.lines[target].wake_first()
                 case ("abort", number) if self.runner is not None:
                     self.runner.abort(number)
-                case ("tell", fleet, question):
-                    objects.fleets[fleet - 1]._tell(question)
-                case ("ask", fleet, question):
-                    self._stand_in(None)
-                    if self.is_async:
-                        return "ask", objects.fleets[fleet - 1], question
-                    self.call.answered(objects.fleets[fleet - 1]._ask(question), self.plan.clock.now())
+                case _:
+                    self._pass_on(action)
 
-    def _stand_in(self, target: int | None) -> None:
-        """Keeps the call in the line of this target's pacer, and in no other."""
-        line = None if target is None or self.plan.objects is None else self.plan.objects.lines[target]
-        if self.waiter is not None and self.waiter.line is not line:
-            self.waiter.leave()
-            self.waiter = None
-        if self.waiter is None and line is not None:
-            self.waiter = Waiter(line)
+    def _pass_on(self, action: tuple[Any, ...]) -> None:
+        match action:
+            case ("wake", Waiter() as first):
+                first.wake()
+            case ("tell", target) if self.plan.objects is not None:
+                self.plan.objects.tell(target)
+
+    def settle(self, number: int, cost: _core.Cost) -> None:
+        self.call.settled(number, cost, self.plan.clock.now())
+        while (action := self.call.pending_action()) is not None:
+            self._pass_on(action)
+
+    def send_question(self, target: int, role: int) -> RoundTrip | None:
+        member: Any = self.plan.objects and self.plan.objects.of_target[target][role]
+        member.fleet._check_caller(is_async=self.is_async)
+        trip: RoundTrip | None = member.fleet._send(member.key, self.call.question)
+        return trip
+
+    def take_reply(self, trip: RoundTrip | None, *, is_over: bool) -> None:
+        if is_over:
+            self.call.replied(trip.reply if trip else None, self.plan.clock.now())
+        else:
+            self.call.slept(False, self.plan.clock.now())
+
+    def _show_holdings(self, flight: Flight, objects: Objects) -> None:
+        self._note_at_pacer(flight.target, is_waiting=False)
+        _, breaker, _, pacer = objects.of_target[flight.target]
+        probe = breaker if breaker is not None and breaker.core.state() == "half-open" else None
+        if self.may_hold_runs and (pacer is not None or probe is not None):
+            flight.scope.holds = nesting.Holdings(pacer, probe, self.cost, partial(self.call.delegate, flight.number))
+
+    def _note_at_pacer(self, target: int, *, is_waiting: bool) -> None:
+        pacer = self.plan.objects.of_target[target].pacer if self.plan.objects else None
+        self.loop_call = LoopCall(pacer, is_waiting=is_waiting) if pacer and _event_loop.running() else None
+
+    def refuse_deadlock(self, target: int) -> None:
+        """For a sync call that is about to sleep in a pacer's queue."""
+        pacer = self.plan.objects.of_target[target].pacer if self.plan.objects else None
+        needs_place = self.call.limit() == "concurrency"
+        if pacer and self.loop_call and would_deadlock(pacer, self.loop_call, needs_place=needs_place):
+            raise BlockedEventLoop
 
     def left_of(self, delay: float) -> float:
         """The time that `on_retry` takes is part of the wait."""
@@ -219,7 +287,7 @@ class Driver:
         if self.plan.until is None:
             return True
         answer: Any = self.plan.until(result)
-        return Pending(answer, bool) if is_coroutine(answer) else bool(answer)
+        return Pending(answer, _passed) if is_coroutine(answer) else _passed(answer)
 
     def examine_broken_stream(self, flight: Flight) -> str:
         """The verdict on a stream that failed after its first content. Nobody is asked, since nothing is retried."""
@@ -237,7 +305,9 @@ class Driver:
 
     def record(self, flight: Flight, verdict: Any) -> None:
         call, number, now = self.call, flight.number, self.plan.clock.now()
-        if flight.findings is not None or not verdict:
+        if not flight.is_streaming or self.ending is not None:
+            flight.scope.holds = None
+        if flight.findings is not None or verdict is not True:
             self.look_inside()
         if flight.findings is not None:
             finding = flight.findings.finding.with_doubt() if flight.doubt else flight.findings.finding
@@ -247,8 +317,8 @@ class Driver:
                 call.failed_as(number, finding, verdict, now)
             else:
                 call.failed(number, finding, verdict, now)
-        elif not verdict:
-            call.not_yet(number, now)
+        elif verdict is not True:
+            call.not_yet(number, verdict or None, now)
         else:
             if self.outer_scope is not None and nesting.has_marks(self.outer_scope):
                 nesting.unmark(self.outer_scope, self.layer())
@@ -277,6 +347,11 @@ class Driver:
 
     def _notify(self, moment: str, wait: float | None, source: WaitSource | None) -> None:
         plan = self.plan
+        if plan.targets and moment in ("retry", "give-up") and self.last is not None:
+            failed = self._event(False, None, None)
+            if failed.target is not None:
+                row = (failed.target, failed.kind, failed.status, failed.error_type)
+                self.failures = {**(self.failures or {}), failed.target: row}
         if moment == "retry" and self.last is not None:
             if plan.nests and (layers := self._inner_layers()):
                 self.scopes[-1].mark(set(layers))
@@ -298,7 +373,7 @@ class Driver:
             self.hooks += (rest,)
 
     def _event(self, succeeded: bool, wait: float | None, source: WaitSource | None) -> RetryEvent:
-        reason, kind, attempts, elapsed, retry_after, target = self.report()
+        reason, kind, attempts, elapsed, retry_after, target, limit, _ = self.report()
         self.run_id = self.run_id or os.urandom(8).hex()
         last = self.last
         error = last.error if last else None
@@ -316,11 +391,14 @@ class Driver:
             reason=reason,
             retry_after=retry_after,
             target=target,
+            limit=limit,
         )
 
     def report(self) -> notes.Fields:
         index = self.call.target() if self.plan.targets else None
-        return (*self.call.report(), None if index is None else self.plan.targets[index].name)
+        target = None if index is None else self.plan.targets[index].name
+        limit = self.call.limit() if self.plan.objects else None
+        return (*self.call.report(), target, limit, tuple((self.failures or {}).values()))
 
     def given_up_layers(self) -> tuple[int, ...]:
         own = (self.layer(),) if self.plan.nests and self.call.gave_up_retrying() else ()
@@ -331,7 +409,7 @@ class Driver:
         if self.last is not None and self.ending in ("succeeded", "deliver"):
             return self.last.result
         if self.ending == "gave-up" and self.plan.fallback is not None:
-            return self.plan.fallback(self.final_error(), Report(*self.report()))
+            return self.plan.fallback(self.final_error(), notes.as_report(self.report()))
         if self.last is not None and self.last.error is None and self.last.findings is not None:
             notes.leave(self.last.result, self.report(), self.given_up_layers())
             return self.last.result  # The last response that the function returned.
@@ -371,11 +449,15 @@ class Driver:
             if flight is not None:
                 self.release(flight)
                 flight.forget()
-        self.earlier = None
+        self.earlier = self.loop_call = None
         for scope in self.scopes:
-            scope.is_over = True
+            scope.is_over, scope.holds = True, None
         if self.outer_scope is not None and not self.forbids_repeat():
             nesting.leave(self.outer_scope, self)
+
+
+def _passed(answer: object) -> Failure | bool:
+    return answer if isinstance(answer, Failure) else bool(answer)
 
 
 def _reraise(error: Exception) -> NoReturn:

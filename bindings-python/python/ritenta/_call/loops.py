@@ -15,8 +15,10 @@ from typing import Any, TypeAlias
 from ritenta._call import futures
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
+from ritenta._call.operations import wraps_async
 from ritenta._call.race import Race
 from ritenta._call.verdicts import Pending, awaited, is_coroutine, refuse_coroutine, settled
+from ritenta._call.waiting import BlockedEventLoop
 
 Work: TypeAlias = Callable[[Flight], Any]
 _UNGUARDED = nullcontext()
@@ -49,6 +51,9 @@ def loop(driver: Driver, work: Work, ended: Flight | None = None) -> Any:
         goes_on = driver.ending == "deliver"
         return driver.hand_over(result)
     except BaseException as error:
+        if isinstance(error, BlockedEventLoop) and not driver.has_started and wraps_async(driver.operation):
+            goes_on = True
+            return loop_async(driver, work)
         driver.abandon(error)
         raise
     finally:
@@ -66,14 +71,23 @@ def _after_future(driver: Driver, first: Any, work: Work) -> Any:
 def next_attempt(driver: Driver) -> Flight | None:
     """Waits until there is an attempt to make. `None` means that there will be no more."""
     clock = driver.plan.clock
-    while (action := driver.advance())[0] == "sleep":
-        delay, was_woken = driver.left_of(action[1]), False
-        if driver.waiter is None:
-            clock.sleep(delay)
-        else:
-            was_woken = driver.waiter.sleep(clock, delay)
-        driver.call.slept(was_woken, clock.now())
-    return driver.starting if action[0] == "await" else None
+    while True:
+        match driver.advance():
+            case ("await", _):
+                return driver.starting
+            case ("sleep", delay, queue):
+                delay, was_woken = driver.left_of(delay), False
+                if queue is None or driver.waiter is None:
+                    clock.sleep(delay)
+                else:
+                    driver.refuse_deadlock(queue)
+                    was_woken = driver.waiter.sleep(clock, delay)
+                driver.call.slept(was_woken, clock.now())
+            case ("ask", target, role, within):
+                trip = driver.send_question(target, role)
+                driver.take_reply(trip, is_over=trip is None or trip.wait(within))
+            case _:
+                return None
 
 
 async def loop_async(driver: Driver, work: Work, ended: Flight | None = None) -> Any:
@@ -117,15 +131,18 @@ async def next_attempt_async(driver: Driver, race: Race | None = None) -> Flight
                     return flight
                 driver.look_inside()
                 driver.call.slept(False, clock.now())
-            case ("sleep", delay, _):
+            case ("sleep", delay, queue):
                 delay, was_woken = driver.left_of(delay), False
-                if driver.waiter is None:
+                if queue is None or driver.waiter is None:
                     await clock.sleep_async(delay)
                 else:
                     was_woken = await driver.waiter.sleep_async(clock, delay)
                 driver.call.slept(was_woken, clock.now())
-            case ("ask", fleet, question):
-                await fleet._ask_async(question, lambda answer: driver.call.answered(answer, clock.now()))
+            case ("ask", target, role, within):
+                trip = driver.send_question(target, role)
+                driver.take_reply(trip, is_over=trip is None or await trip.wait_async(within))
+            case ("hooks",):
+                pass
             case _:
                 return None
 

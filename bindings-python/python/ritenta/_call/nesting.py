@@ -1,4 +1,4 @@
-"""What runs inside runs know of each other. Each attempt runs in a scope, through which three rules hold.
+"""What runs inside runs know of each other. Each attempt runs in a scope, through which four rules hold.
 
 Retries add, and do not multiply. A layer is a policy and an operation. When a run retries a failure that inner layers
 gave up on, it marks them for its later attempts. There a run of a marked layer gets one attempt, until one succeeds.
@@ -6,19 +6,35 @@ gave up on, it marks them for its later attempts. There a run of a marked layer 
 An inner run that must not be repeated keeps the outer attempt from being repeated.
 
 A key that an adapter generates is the same on each outer attempt.
+
+An inner run shares the place that an outer attempt holds at its pacer, and the probe of its breaker.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from contextvars import ContextVar, Token
+from dataclasses import dataclass
 from typing import Protocol
 
+from ritenta import _core
 from ritenta._policy.checks import new_key
 
 
 class InnerRun(Protocol):
     def forbids_repeat(self) -> bool: ...
+
+
+@dataclass
+class Holdings:
+    """What an attempt holds while it lasts."""
+
+    pacer: object
+    probe: object
+    """The breaker whose probe it is."""
+    cost: _core.Cost | None
+    delegate: Callable[[], None] | None
+    """Leaves its request to an inner run, which then speaks for it at the pacer. Only one may take it."""
 
 
 class Scope:
@@ -35,6 +51,7 @@ class Scope:
     keys: dict[int, list[str]] | None = None
     """The keys that the run's attempts have sent, by a digest of the request."""
     keys_taken: dict[int, int] | None = None
+    holds: Holdings | None = None
     inner: set[InnerRun] | None = None
     """The runs inside it that are under way, or that have left an effect in doubt."""
 
@@ -75,6 +92,14 @@ def enclosing(scope: Scope | None) -> Iterator[Scope]:
     while (scope := live(scope)) is not None:
         yield scope
         scope = scope.outer
+
+
+def held_outside(outer: Scope, shared: object) -> Holdings | None:
+    """What the nearest attempt around a run holds of this pacer or breaker."""
+    for scope in enclosing(outer) if shared is not None else ():
+        if (holds := scope.holds) is not None and shared in (holds.pacer, holds.probe):
+            return holds
+    return None
 
 
 def join(outer: Scope, run: InnerRun) -> None:

@@ -37,8 +37,11 @@ def identity_of(operation: Any) -> object:
 def likely_async_code(function: Any) -> Any:
     """The code of a plain function that may well return a coroutine: a lambda, or a wrapper of an async function."""
     inner = inspect.unwrap(_unbound(function))
-    is_likely = getattr(inner, "__name__", None) == "<lambda>" or _flags_of(inner) & inspect.CO_COROUTINE
-    return _code_of(inner) if is_likely else None
+    return _code_of(inner) if getattr(inner, "__name__", None) == "<lambda>" or wraps_async(function) else None
+
+
+def wraps_async(function: Any) -> bool:
+    return bool(_flags_of(inspect.unwrap(_unbound(function))) & inspect.CO_COROUTINE)
 
 
 def _code_of(function: object) -> Any:

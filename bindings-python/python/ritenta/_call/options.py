@@ -5,7 +5,7 @@ from logging import Logger, LoggerAdapter
 from typing import Any, Literal, TypeAlias
 
 from ritenta._clock import Clock
-from ritenta._limits.shared import Breaker, Budget, Pacer
+from ritenta._limits.protection import Breaker, Budget, Pacer
 from ritenta._limits.targets import Hedger, Targets
 from ritenta._policy.policy import Policy
 from ritenta._policy_options import PolicyOptions
@@ -31,6 +31,8 @@ class RetryOptions(PolicyOptions, total=False):
     """Whether a call that may have taken effect can be made again."""
     on_retry: Hook | None
     """Called before each wait for another attempt."""
+    on_wait: Hook | None
+    """Called when a shared object makes the call wait."""
     on_give_up: Hook | None
     """Called when the run stops without success, unless it was cancelled."""
     on_success: Hook | None
@@ -51,6 +53,8 @@ class RetryOptions(PolicyOptions, total=False):
     """Spaces calls under a rate limit."""
     cost: Mapping[str, float | None] | Callable[[Any], Mapping[str, float | None]] | None
     """What each attempt costs under the pacer's limits. An HTTP adapter also takes a function of the request."""
+    priority: int | None
+    """A higher one goes first in a pacer's queue. It is 0 by default."""
     targets: Targets | None
     """Where attempts may go, in order of preference. It is for `run`, `stream` and `attempts`."""
     hedger: Hedger | None

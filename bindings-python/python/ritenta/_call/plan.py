@@ -16,8 +16,8 @@ from ritenta._policy.policy import Policy
 from ritenta._telemetry.log import checked_logger
 
 _OWN_OPTIONS = (
-    "on notOn until fallback policy idempotent idempotencyKey onRetry onGiveUp onSuccess logger name clock seed "
-    "budget breaker pacer cost targets hedger nested"
+    "on notOn until fallback policy idempotent idempotencyKey onRetry onWait onGiveUp onSuccess logger name clock seed "
+    "budget breaker pacer cost priority targets hedger nested"
 )
 _SHARED_OPTIONS = ("budget", "breaker", "pacer", "targets", "hedger")
 _MISPLACED = {
@@ -39,6 +39,7 @@ class Plan:
         self.until: Until | None = checked_function("until", until)
         self.fallback: Fallback | None = checked_function("fallback", fallback)
         self.on_retry: Hook | None = checked_function("on_retry", take("on_retry", None))
+        self.on_wait: Hook | None = checked_function("on_wait", take("on_wait", None))
         self.on_give_up: Hook | None = checked_function("on_give_up", take("on_give_up", None))
         self.on_success: Hook | None = checked_function("on_success", take("on_success", None))
         self.idempotent = checked_idempotent(take("idempotent", None))
@@ -47,12 +48,15 @@ class Plan:
         self.clock = _clock(take("clock", None))
 
         shared = {option: given for option in _SHARED_OPTIONS if (given := take(option, None)) is not None}
-        self.objects = Objects(self.clock, **shared) if shared else None
+        self.objects = Objects(**shared) if shared else None
         self.targets = self.objects.targets if self.objects else ()
         self.hedges = "hedger" in shared
         if callable(cost := take("cost", None)):
             raise refuse("cost", "may be a function only in an HTTP adapter; give names and amounts", cost)
         self.cost = None if cost is None else _core.Cost("cost", cost)
+        if type(priority := take("priority", None)) not in (int, type(None)):
+            raise refuse("priority", "must be a whole number", priority)
+        self.priority = _core.priority(priority or 0)
 
         self.name: str | None = take("name", None)
         if not isinstance(self.name, str | None):

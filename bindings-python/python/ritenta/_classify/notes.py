@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 
 from ritenta import _core
 from ritenta._policy_options import Kind, Reason
-from ritenta._records import Report
+from ritenta._records import Report, TargetFailure
 
-Fields: TypeAlias = tuple[Reason | None, Kind | None, int, float, float | None, str | None]
+Fields: TypeAlias = tuple[Reason | None, Kind | None, int, float, float | None, str | None, str | None, tuple[Any, ...]]
 Note: TypeAlias = tuple[Fields, tuple[int, ...]]
 
 _FIELD = "_ritenta"
@@ -24,6 +24,10 @@ def leave(holder: object, report: Fields, layers: tuple[int, ...]) -> None:
     fields = getattr(holder, "__dict__", None)
     if isinstance(fields, dict):
         fields[_FIELD] = (report, layers)
+
+
+def as_report(fields: Fields) -> Report:
+    return Report(*fields[:7], *(tuple(map(TargetFailure._make, failures)) for failures in fields[7:]))
 
 
 def found_on(holder: object) -> Iterator[Note]:
@@ -44,7 +48,7 @@ def report_of(outcome: object) -> Report | None:
     """
     for _ in range(_core.MAX_CAUSES):
         for report, _layers in found_on(outcome):
-            return Report(*report)
+            return as_report(report)
         if not isinstance(outcome, BaseException):
             break
         outcome = outcome.__cause__

@@ -66,7 +66,7 @@ class Exchange(Driver):
     """An adapter's attempt sets its flight's `release` as soon as it has a response, and then calls `read_head`."""
 
     plan: HttpPlan
-    times_attempts = False
+    times_attempts = may_hold_runs = False
     key_outlives_call = True
     returns_own = False
     """Whether the call's result is one of its own responses, and not a fallback's."""
@@ -84,12 +84,12 @@ class Exchange(Driver):
         after the wait.
         """
         flight.status, flight.outlives_release = status, False
-        if not _may_fail(status):
-            if self.plan.has_pacer:
-                self.call.reported(flight.number, read_head(status, headers), self.plan.clock.now())
+        if not (self.plan.has_pacer or _may_fail(status)):
             return None
         reply = read_head(status, headers)
-        if (finding := reply.finding()) is None:
+        if self.plan.has_pacer:
+            self.call.reported(flight.number, reply, self.plan.clock.now())
+        if not _may_fail(status) or (finding := reply.finding()) is None:
             return None
         flight.reply = finding
         return reply if reply.wants_body() or finding.is_transient() or self.plan.rules.has_predicate else None

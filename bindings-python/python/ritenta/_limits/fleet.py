@@ -1,39 +1,54 @@
-"""Carrying the core's questions to a fleet's store, within a timeout that holds whatever the client does."""
+"""Carrying messages to a fleet's store, within a timeout that holds whatever the client does."""
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
-from concurrent.futures import TimeoutError as FutureTimeout
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 from ritenta import _core, _event_loop
 from ritenta._errors import refuse
-from ritenta._limits.errands import ThreadErrands, start_task_errand
+from ritenta._limits import timers
+from ritenta._limits.background import Threads, start_task
 from ritenta._policy_options import Duration
 from ritenta._telemetry import log
+
+
+class Link:
+    """What is known of the store behind one client, which all of its fleets share."""
+
+    def __init__(self) -> None:
+        self.id = int.from_bytes(os.urandom(8), "little")
+        self.core = _core.Link()
+        self.threads = Threads()
+        self.has_script = False
+        self.event_loop: Any = None
+        """Where an asyncio client was last used."""
+
+
+_links: WeakKeyDictionary[object, Link] = WeakKeyDictionary()
 
 
 class Fleet:
     """A subclass runs the script: `_run` with a sync client, and `_run_async` with an asyncio one."""
 
-    def __init__(self, name: str, timeout: Duration, *, is_async: bool) -> None:
+    def __init__(self, client: object, name: str, timeout: Duration, *, is_async: bool) -> None:
         if not isinstance(name, str):
             raise refuse("name", "must be text of 1 to 256 bytes", name)
-        self._link = _core.Link(name)
+        self._key, self._timeout = _core.Link.settings(name, timeout)
+        self._link = _links.get(client) or _links.setdefault(client, Link())
         self._name = name
-        self._timeout = _core.duration("timeout", timeout)
-        if self._timeout == 0:
-            raise refuse("timeout", "must be above zero", timeout)
         self._is_async = is_async
-        self._threads = ThreadErrands(self._timeout)
 
-    def _run(self, question: str) -> object:
+    def _run(self, key: str, message: str) -> object:
         raise NotImplementedError
 
-    async def _run_async(self, question: str) -> object:
+    async def _run_async(self, key: str, message: str) -> object:
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -42,57 +57,91 @@ class Fleet:
     def __reduce__(self) -> NoReturn:
         raise TypeError("a fleet holds a connection and cannot be pickled: make one of the same name in each process")
 
-    def _ask(self, question: str) -> _core.Answer | None:
-        if self._is_async:
+    def _check_caller(self, *, is_async: bool) -> None:
+        if self._is_async and not is_async:
             raise TypeError("this fleet has an async client, and the call is sync: give it a sync client")
-        if not self._link.may_send(time.monotonic()):
-            return None
-        errand = self._threads.start(self._run, question)
-        with suppress(FutureTimeout):
-            errand.exception(self._timeout)
-        return self._read(errand)
-
-    async def _ask_async(self, question: str, take: Callable[[_core.Answer | None], None]) -> None:
         if self._is_async and _event_loop.library().__name__ != "asyncio":
             raise TypeError("this fleet has an asyncio client, and the call runs on trio: give it a sync client")
-        if not self._link.may_send(time.monotonic()):
-            take(None)
-            return
-        errand, due = self._start(question), time.monotonic() + self._timeout
-        try:
-            await _event_loop.wait_until_done(errand, self._timeout)
-        except _event_loop.cancellation():
-            # The answer may bring a place among `concurrency`, which the call can give back only if it knows of it.
-            with _event_loop.shield():
-                await _event_loop.wait_until_done(errand, max(0, due - time.monotonic()))
-            take(self._read(errand))
-            raise
-        take(self._read(errand))
 
-    def _tell(self, question: str) -> None:
-        """Nobody waits for the answer, so it is the next question that finds out whether the store is away."""
-        can_send = not self._is_async or getattr(_event_loop.running(), "__name__", None) == "asyncio"
-        if can_send and self._link.may_send(time.monotonic()):
-            self._start(question)
+    def _where_it_can_send(self, action: Callable[[], object]) -> None:
+        """An asyncio client works only on its event loop. Once that has ended, nothing can be sent."""
+        if not self._is_async or getattr(_event_loop.running(), "__name__", None) == "asyncio":
+            action()
+        elif self._link.event_loop is not None:
+            with suppress(RuntimeError):
+                self._link.event_loop.call_soon_threadsafe(action)
 
-    def _start(self, question: str) -> Future[Any]:
+    def _send(self, key: str, message: Callable[[], str]) -> RoundTrip | None:
+        """Gives nothing if the store is away, and then does not ask for the message."""
+        link, sent = self._link, time.monotonic()
+        if (timeout := link.core.may_send(self._timeout, sent)) is None:
+            return None
         if self._is_async:
-            return start_task_errand(self._run_async, question, self._timeout)
-        return self._threads.start(self._run, question)
-
-    def _read(self, errand: Future[Any]) -> _core.Answer | None:
-        answer = None
-        errand.cancel()
-        if not errand.done() or errand.cancelled():
-            cause = "timeout"
-        elif (error := errand.exception()) is not None:
-            cause = type(error).__name__
+            link.event_loop = _event_loop.library().get_running_loop()
+            future = start_task(partial(self._run_async, key, message()), timeout)
         else:
-            reply, cause = errand.result(), "unreadable"
-            answer = _core.Answer.parse(reply.decode(errors="replace") if isinstance(reply, bytes) else str(reply))
-        if (change := self._link.record(answer is not None, time.monotonic())) is not None:
-            log.fleet_change(change, self._name, cause if answer is None else None)
-        return answer
+            future = link.threads.start(partial(self._run, key, message()), timeout)
+        return RoundTrip(self, future, sent, timeout)
+
+
+class RoundTrip:
+    """One message on its way. `wait` says whether it is over, with a `reply` or none, before the caller must go on."""
+
+    reply: _core.FleetReply | None = None
+
+    def __init__(self, fleet: Fleet, future: Future[Any], sent: float, timeout: float) -> None:
+        self._fleet, self._future, self._sent, self._timeout = fleet, future, sent, timeout
+
+    def wait(self, within: float | None = None) -> bool:
+        patience = self._timeout if within is None else min(within, self._timeout)
+        for _ in range(_event_loop.SLICES):
+            if wait([self._future], patience / _event_loop.SLICES).done:
+                break
+        return self._stop_waiting(patience)
+
+    async def wait_async(self, within: float | None = None) -> bool:
+        patience = self._timeout if within is None else min(within, self._timeout)
+        try:
+            await _event_loop.wait_until_done(self._future, patience)
+        except BaseException:
+            self._stop_waiting(0)
+            raise
+        return self._stop_waiting(patience)
+
+    def in_background(self, take: Callable[[_core.FleetReply], object]) -> None:
+        """It may fail only because the program has closed its client, so that is no sign of trouble."""
+
+        def arrive(_: object) -> None:
+            if isinstance(reply := self._outcome(), _core.FleetReply):
+                self._record()
+                take(reply)
+
+        self._future.add_done_callback(arrive)
+
+    def _stop_waiting(self, waited: float) -> bool:
+        if is_over := self._future.done() or waited >= self._timeout:
+            self._record()
+        else:
+            # Even if every caller leaves early, the link must find out that the store is away.
+            timers.call_later(self._sent + self._timeout - time.monotonic(), self._record)
+        return is_over
+
+    def _record(self) -> None:
+        self._future.cancel()
+        outcome = self._outcome()
+        self.reply, cause = (None, outcome) if isinstance(outcome, str) else (outcome, None)
+        if (change := self._fleet._link.core.record(cause is None, self._sent, time.monotonic())) is not None:
+            log.fleet_change(change, self._fleet._name, cause)
+
+    def _outcome(self) -> _core.FleetReply | str:
+        """The reply, or why there is none. An error's message may hold a password, so its type stands for it."""
+        if not self._future.done() or self._future.cancelled():
+            return "timeout"
+        if (error := self._future.exception()) is not None:
+            return type(error).__name__
+        reply = self._future.result()
+        text = reply.decode(errors="replace") if isinstance(reply, bytes) else str(reply)
+        return _core.FleetReply.parse(text) or "unreadable"
 
 
 def checked_fleet(fleet: Fleet | None) -> Fleet | None:

@@ -2,32 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ritenta import _core
-from ritenta._clock import Clock
-from ritenta._limits.fleet import Fleet
-from ritenta._limits.line import Line
-from ritenta._limits.shared import Breaker, Budget, Pacer, Shared, check_type
+from ritenta._limits.member import Member
+from ritenta._limits.protection import Breaker, Budget, Pacer
+from ritenta._limits.shared import check_type
 from ritenta._limits.targets import Hedger, Target, Targets
 
 
-class _Lane(NamedTuple):
-    """What an attempt on one target uses. The native module reads these fields by name."""
+class Members(NamedTuple):
+    """What an attempt on one target uses, in the order of the core's roles."""
 
-    bench: _core.Bench | None
-    breaker: _core.Breaker | None
-    pacer: _core.Pacer | None
+    bench: Member | None
+    breaker: Member | None
+    budget: Member | None
+    pacer: Member | None
+
+
+class _Lane(NamedTuple):
+    """The same for the native module, which reads these fields by name."""
+
+    bench: _core.Shared | None
+    breaker: _core.Shared | None
+    pacer: _core.Shared | None
     on_change: object
     own_breaker: bool
     shares_pacer: bool
-    fleets: tuple[int, ...]
 
 
 class Objects:
     def __init__(
         self,
-        clock: Clock,
         budget: Budget | None = None,
         breaker: Breaker | None = None,
         pacer: Pacer | None = None,
@@ -39,38 +46,43 @@ class Objects:
         check_type("pacer", pacer, Pacer)
         check_type("targets", targets, Targets)
         check_type("hedger", hedger, Hedger)
-        self._clock = clock
+        self._given = (budget, breaker, pacer, targets)
+        """A copy from `of` is not forgotten while it is held here."""
         self.hedges = hedger is not None
         self.targets: tuple[Target, ...] = tuple(targets or ())
-        self.fleets: list[Fleet] = []
-        """The core knows each by its place here, counting from 1."""
-        self.lines: list[Line | None] = []
-        """The line of each target's pacer."""
+        self.of_target: list[Members] = []
 
         lanes = []
         for index, target in enumerate(self.targets or [Target("")]):
-            its_breaker, its_pacer = target.breaker or breaker, target.pacer or pacer
-            self.lines.append(its_pacer._line if its_pacer else None)
+            shared = (target.breaker or breaker, budget, target.pacer or pacer)
+            members = Members(
+                targets._members[index] if targets else None, *(each._member if each else None for each in shared)
+            )
+            self.of_target.append(members)
             lane = _Lane(
-                bench=targets._benches[index] if targets else None,
-                breaker=its_breaker._core if its_breaker else None,
-                pacer=its_pacer._core if its_pacer else None,
-                on_change=its_breaker._changed if its_breaker else None,
+                bench=_core_of(members.bench),
+                breaker=_core_of(members.breaker),
+                pacer=_core_of(members.pacer),
+                on_change=members.breaker.on_change if members.breaker else None,
                 own_breaker=target.breaker is not None,
                 shares_pacer=target.pacer is None and pacer is not None and len(self.targets) > 1,
-                fleets=tuple(map(self._enlist, (targets, its_breaker, budget, its_pacer))),
             )
             lanes.append(lane)
-        self.core = _core.Objects(budget._core if budget else None, hedger._core if hedger else None, lanes)
+        self.core = _core.Objects(_core_of(self.of_target[0].budget), hedger._core if hedger else None, lanes)
+        self._all = tuple({member for members in self.of_target for member in members if member is not None})
+        self.fleets = [member.fleet for member in self._all if member.fleet is not None]
         self.needs_async = self.hedges or any(fleet._is_async for fleet in self.fleets)
 
-    def _enlist(self, shared: Shared | None) -> int:
-        """Puts an object on this clock, and gives the number of its fleet, or 0."""
-        if shared is None:
-            return 0
-        shared._clock = self._clock
-        if shared._fleet is None:
-            return 0
-        if shared._fleet not in self.fleets:
-            self.fleets.append(shared._fleet)
-        return self.fleets.index(shared._fleet) + 1
+    def use_clock(self, read_clock: Callable[[], float]) -> None:
+        for member in self._all:
+            if member.read_clock != read_clock:
+                member.use_clock(read_clock)
+
+    def tell(self, target: int) -> None:
+        for member in self.of_target[target]:
+            if member is not None:
+                member.tell()
+
+
+def _core_of(member: Member | None) -> _core.Shared | None:
+    return None if member is None else member.core

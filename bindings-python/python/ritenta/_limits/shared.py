@@ -1,28 +1,127 @@
-"""State that all the calls to one service share. Each object is safe across threads, tasks and fork."""
+"""What a `Pacer`, a `Breaker`, a `Budget` and `Targets` have in common. Each is safe across threads, tasks and fork."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import NoReturn
-from weakref import WeakSet
+import threading
+import weakref
+from collections import OrderedDict
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ritenta import _core
-from ritenta._clock import Clock, ambient
 from ritenta._errors import refuse
-from ritenta._limits.fleet import Fleet, checked_fleet
-from ritenta._limits.line import Line
-from ritenta._policy_options import BreakerState, Duration
-from ritenta._telemetry import log
+from ritenta._limits.fleet import Fleet, RoundTrip, checked_fleet
+from ritenta._limits.member import Member
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_BUSY_PER_SWEEP, _MOST_PER_SWEEP = 2, 1000
+"""Each use of `of` looks at the oldest copies, until it has met this many that are in use, or this many in all."""
+
+_copies_lock = threading.RLock()
 
 
 class Shared:
-    __slots__ = ("__weakref__", "_clock", "_fleet")
+    __slots__ = ("__weakref__", "_copies", "_members", "_options")
+    _role: str
 
-    def __init__(self, fleet: Fleet | None) -> None:
-        self._fleet = fleet
-        # The state is shown at the time of the runs that use it.
-        self._clock: Clock = ambient
+    def __init__(self, options: dict[str, Any], fleet: Fleet | None) -> None:
+        self._options = options
+        self._begin(checked_fleet(fleet), fleet._key if fleet else "")
+
+    def _begin(self, fleet: Fleet | None, fleet_key: str) -> None:
+        self._copies: OrderedDict[str, Self] | None = None
+        self._members = tuple(Member(core, fleet, fleet_key) for core in self._new_cores())
+
+    def _new_cores(self) -> list[_core.Shared]:
+        return [_core.Shared(self._role, self._options)]
+
+    def _copy(self, key: str) -> Self:
+        copy, first = object.__new__(type(self)), self._members[0]
+        copy._options = self._options
+        copy._begin(first.fleet, _core.Link.key_of(first.key, key) if first.fleet else "")
+        return copy
+
+    def _view(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def of(self, key: str) -> Self:
+        """An object with the same settings and its own state, also in the fleet. The key may be a secret."""
+        if not isinstance(key, str):
+            raise refuse("key", "must be text", type(key))
+        with _copies_lock:
+            copies = self._copies = self._copies or OrderedDict()
+            if (copy := copies.get(key)) is None:
+                copy = copies[key] = self._copy(key)
+            self._sweep()
+            return copy
+
+    def _sweep(self) -> None:
+        """Forgets the copies that nobody holds, and that a new one would stand in for."""
+        copies, busy = self._copies or OrderedDict(), 0
+        for _ in range(min(len(copies), _MOST_PER_SWEEP)):
+            key, oldest = copies.popitem(last=False)
+            survivor, kept = weakref.ref(oldest), None if oldest._is_idle() else oldest
+            del oldest
+            if (kept := kept or survivor()) is not None:
+                copies[key] = kept
+                if (busy := busy + 1) == _BUSY_PER_SWEEP:
+                    return
+
+    def _is_idle(self) -> bool:
+        self._sweep()
+        return not self._copies and all(member.core.is_idle(member.now()) for member in self._members)
+
+    def snapshot(self) -> dict[str, Any]:
+        """Its state as plain data, as its fleet has it now. While that is away, it is this process's view."""
+        return self._shown(self._exchange(reset=False))
+
+    async def snapshot_async(self) -> dict[str, Any]:
+        """As `snapshot`, without blocking the event loop."""
+        return self._shown(await self._exchange_async(reset=False))
+
+    def reset(self) -> None:
+        """Clears all that it has counted or learned, also in its fleet. Attempts in flight keep their places."""
+        self._cleared(self._exchange(reset=True))
+
+    async def reset_async(self) -> None:
+        """As `reset`, without blocking the event loop."""
+        self._cleared(await self._exchange_async(reset=True))
+
+    def _shown(self, is_connected: bool | None) -> dict[str, Any]:
+        return self._view() | ({} if is_connected is None else {"fleet": "connected" if is_connected else "away"})
+
+    def _cleared(self, is_connected: bool | None) -> None:
+        for member in self._members:
+            if (first := member.core.first_waiter()) is not None:
+                first.wake()
+        if is_connected is False:
+            raise ConnectionError("the fleet did not answer, so only this process's state was reset")
+
+    def _exchange(self, *, reset: bool) -> bool | None:
+        trips = self._send(reset=reset, is_async=False)
+        for _, _, trip in trips:
+            if trip is not None:
+                trip.wait()
+        return _absorb(trips)
+
+    async def _exchange_async(self, *, reset: bool) -> bool | None:
+        trips = self._send(reset=reset, is_async=True)
+        for _, _, trip in trips:
+            if trip is not None:
+                await trip.wait_async()
+        return _absorb(trips)
+
+    def _send(self, *, reset: bool, is_async: bool) -> list[tuple[Member, float, RoundTrip | None]]:
+        for member in self._members:
+            if member.fleet is not None:
+                member.fleet._check_caller(is_async=is_async)
+            if reset:
+                before = member.core.state()
+                member.core.reset()
+                member.announce_change(before)
+        return [(member, member.now(), member.send(reset=reset)) for member in self._members if member.fleet]
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -31,147 +130,20 @@ class Shared:
         )
 
 
-class Budget(Shared):
-    """Holds retries to a share of successes, so that an outage does not multiply the load.
-
-    It holds up to `reserve` tokens. A retry costs one, a success earns `ratio` of one, and time alone fills an
-    empty budget in `refill`. A first attempt is always free.
-    """
-
-    __slots__ = ("_core",)
-
-    def __init__(
-        self,
-        *,
-        ratio: float | None = None,
-        reserve: int | None = None,
-        refill: Duration | None = None,
-        fleet: Fleet | None = None,
-    ) -> None:
-        super().__init__(checked_fleet(fleet))
-        self._core = _core.Budget({"ratio": ratio, "reserve": reserve, "refill": refill})
-
-    @property
-    def tokens(self) -> int:
-        """How many retries the budget can pay for now."""
-        return self._core.tokens(self._clock.now())
-
-    @property
-    def retry_after(self) -> float | None:
-        """Seconds until time alone pays for a retry, if the budget cannot now."""
-        return self._core.retry_after(self._clock.now())
-
-    def __repr__(self) -> str:
-        return f"<Budget tokens={self.tokens}>"
+def _absorb(trips: list[tuple[Member, float, RoundTrip | None]]) -> bool | None:
+    """Says whether the fleet answered, or nothing for an object that has none."""
+    replies = [(member, sent, trip.reply) for member, sent, trip in trips if trip and trip.reply]
+    for member, sent, reply in replies:
+        member.absorb(sent, reply)
+    return len(replies) == len(trips) if trips else None
 
 
-class Breaker(Shared):
-    """Refuses calls during an outage, and finds out with one probe when it is over.
-
-    It opens after `threshold` failures of kind `refused` or `unknown` in a row, and stays open for `cooldown`.
-    With no `threshold`, it opens on a run of failures that the recent failure rate cannot explain.
-    A probe that is unanswered after `probe_timeout` gives way to another. `on_change` is called with the new
-    state and the one before.
-    """
-
-    __slots__ = ("_core", "_on_change")
-
-    def __init__(
-        self,
-        *,
-        threshold: int | None = None,
-        cooldown: Duration | None = None,
-        probe_timeout: Duration | None = None,
-        on_change: Callable[[BreakerState, BreakerState], object] | None = None,
-        fleet: Fleet | None = None,
-    ) -> None:
-        super().__init__(checked_fleet(fleet))
-        if on_change is not None and not callable(on_change):
-            raise refuse("on_change", "must be a function", on_change)
-        self._on_change = on_change
-        self._core = _core.Breaker({"threshold": threshold, "cooldown": cooldown, "probe_timeout": probe_timeout})
-
-    @property
-    def state(self) -> BreakerState:
-        """The state after the last call that used the breaker."""
-        return self._core.state()
-
-    @property
-    def failures(self) -> int:
-        """The failures counted since the last success."""
-        return self._core.failures()
-
-    @property
-    def retry_after(self) -> float | None:
-        """For how many more seconds the breaker refuses calls, if it does now."""
-        return self._core.retry_after(self._clock.now())
-
-    def _changed(self, state: BreakerState, previous: BreakerState) -> None:
-        if self._on_change is not None:
-            log.call_sync_hook(log.default_logger, "on_change", self._on_change, state, previous)
-
-    def __repr__(self) -> str:
-        return f"<Breaker state={self.state} failures={self.failures}>"
-
-
-class Pacer(Shared):
-    """Shares one call's 429 with all the others, and finds the rate that the server allows.
-
-    It learns intervals of up to `max_interval`, and forgets its rate once no call has needed it for `forget_after`.
-    `limits` are those that you know, such as `{"requests": ["15/m", "1500/d"], "tokens": "250000/m"}`, and
-    `concurrency` is the most attempts in flight at once.
-    """
-
-    __slots__ = ("_core", "_line")
-
-    def __init__(
-        self,
-        *,
-        max_interval: Duration | None = None,
-        forget_after: Duration | None = None,
-        limits: Mapping[str, str | Sequence[str]] | None = None,
-        concurrency: int | None = None,
-        fleet: Fleet | None = None,
-    ) -> None:
-        super().__init__(checked_fleet(fleet))
-        self._core = _core.Pacer(
-            {"max_interval": max_interval, "forget_after": forget_after, "limits": limits, "concurrency": concurrency}
-        )
-        self._line = Line()
-        _pacers.add(self)
-
-    @property
-    def interval(self) -> float | None:
-        """The seconds between attempts, or `None` while the pacer does nothing."""
-        return self._core.interval(self._clock.now())
-
-    @property
-    def waiting(self) -> int:
-        """How many runs are waiting for their turn."""
-        return self._core.waiting()
-
-    @property
-    def retry_after(self) -> float | None:
-        """The seconds that are left of the server's wait."""
-        return self._core.retry_after(self._clock.now())
-
-    def __repr__(self) -> str:
-        return f"<Pacer interval={self.interval} waiting={self.waiting}>"
-
-
-def check_type(option: str, given: object, kind: type[Shared]) -> None:
+def check_type(option: str, given: object, kind: type) -> None:
     if given is not None and not isinstance(given, kind):
         raise refuse(option, f"must be a ritenta.{kind.__name__}", given)
 
 
-_pacers: WeakSet[Pacer] = WeakSet()
-
-
-def _forget_the_parents_calls() -> None:
-    for pacer in _pacers:
-        pacer._core.forget_calls()
-        pacer._line.forget()
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_the_parents_calls)
+    os.register_at_fork(
+        before=_copies_lock.acquire, after_in_parent=_copies_lock.release, after_in_child=_copies_lock.release
+    )

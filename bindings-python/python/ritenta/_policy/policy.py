@@ -8,7 +8,7 @@ from ritenta import _core
 from ritenta._clock import ambient
 from ritenta._errors import PolicyError, refuse
 from ritenta._limits.objects import Objects
-from ritenta._limits.shared import Breaker, Budget, Pacer
+from ritenta._limits.protection import Breaker, Budget, Pacer
 from ritenta._policy.checks import checked_idempotent, checked_key, checked_seed, is_u64
 from ritenta._policy.run import Run
 from ritenta._policy_options import Duration, PolicyOptions
@@ -124,7 +124,7 @@ class Policy:
 def _objects(budget: Budget | None, breaker: Breaker | None, pacer: Pacer | None) -> _core.Objects | None:
     if budget is None and breaker is None and pacer is None:
         return None
-    objects = Objects(ambient, budget, breaker, pacer)
+    objects = Objects(budget, breaker, pacer)
     if objects.fleets:
         fix = "a run does no I/O, so it cannot reach one; use retry, attempts or an HTTP adapter"
         raise PolicyError(f"fleet cannot be used by a run's budget, breaker or pacer: {fix}", "fleet")

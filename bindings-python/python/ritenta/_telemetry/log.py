@@ -50,11 +50,20 @@ def checked_logger(given: Any) -> Logger:
     return given  # type: ignore[no-any-return]
 
 
+def log_aloud(level: int, line: str, fields: dict[str, str]) -> None:
+    """Writes a line for the operator. Trouble shows even if the program has set up no logging."""
+    default_logger.log(level, line, extra={"ritenta": fields})
+    handlers = [*default_logger.handlers, *logging.root.handlers]
+    is_unheard = bool(handlers) and all(isinstance(handler, logging.NullHandler) for handler in handlers)
+    if is_unheard and logging.lastResort and level >= logging.lastResort.level and default_logger.isEnabledFor(level):
+        logging.lastResort.handle(logging.makeLogRecord({"msg": line, "levelno": level}))
+
+
 def fleet_change(change: str, fleet: str, cause: str | None) -> None:
     """Says that a fleet's store was lost, with the cause, or that it answers again."""
     fields = {"event": change, "fleet": fleet} | ({} if cause is None else {"cause": cause})
     line = f"ritenta event={change} fleet={json.dumps(fleet)}" + ("" if cause is None else f" cause={_word(cause)}")
-    default_logger.log(logging.INFO if cause is None else logging.WARNING, line, extra={"ritenta": fields})
+    log_aloud(logging.INFO if cause is None else logging.WARNING, line, fields)
 
 
 def log(logger: Logger, level: int, what: str, event: RetryEvent) -> None:
@@ -70,12 +79,13 @@ def log(logger: Logger, level: int, what: str, event: RetryEvent) -> None:
         "status": event.status,
         "wait_ms": _milliseconds(event.wait),
         "wait_source": event.wait_source,
+        "limit": event.limit,
         "reason": event.reason,
         "retry_after_ms": _milliseconds(event.retry_after),
         "elapsed_ms": _milliseconds(event.elapsed),
     }
     fields = {field: value for field, value in fields.items() if value is not None}
-    shown = fields | {field: json.dumps(fields[field]) for field in ("name", "target") if field in fields}
+    shown = fields | {field: json.dumps(fields[field]) for field in ("name", "target", "limit") if field in fields}
     if event.error_type is not None:
         shown["error_type"] = _word(event.error_type)
     line = " ".join(f"{field}={value}" for field, value in shown.items())

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::date::Date;
 use crate::classify::codes;
-use crate::limits::{Allowance, Level};
+use crate::limits::{LimitHeaders, LimitReading};
 use crate::outcome::Kind;
 use crate::text::{decimal, is, listed, split_once, whole};
 use crate::time::{DAY, MILLISECOND, Micros, SECOND, parse_duration};
@@ -266,21 +266,21 @@ impl Headers {
     }
 
     /// OpenAI, Anthropic and Groq refill their limits evenly. GitHub's and the IETF's headers describe windows.
-    pub(super) fn allowance(&self, unix_now: Micros) -> Allowance {
+    pub(super) fn allowance(&self, unix_now: Micros) -> LimitHeaders {
         let level = |dimension: &Dimension, refills: bool| {
             let (limit, remaining) = (u64::from(dimension.limit), u64::from(dimension.remaining?));
             let reset = self.longest(&mut dimension.reset.into_iter(), unix_now)?.min(DAY);
             let is_sound = if limit == 0 { !refills } else { remaining <= limit };
-            is_sound.then_some(Level { limit, remaining, reset, refills })
+            is_sound.then_some(LimitReading { limit, remaining, reset, refills })
         };
         let [window, requests, tokens, input, output, ..] = &self.dimensions;
         let windows = [level(window, false), level(&self.item, false)];
         // The limit on output takes the place of the others only when it is the one that is running out.
-        let left = |level: &Level| level.remaining * 1024 / level.limit.max(1);
+        let left = |level: &LimitReading| level.remaining * 1024 / level.limit.max(1);
         let usual = level(tokens, true).or(level(input, true));
         let output = level(output, true)
             .filter(|output| usual.is_none_or(|usual| left(output) < left(&usual).min(512)));
-        Allowance {
+        LimitHeaders {
             requests: level(requests, true)
                 .or(windows.into_iter().flatten().min_by_key(|level| level.remaining)),
             tokens: output.or(usual),

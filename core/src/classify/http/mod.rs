@@ -10,7 +10,7 @@ mod signs;
 
 use crate::classify::codes;
 use crate::facts::Finding;
-use crate::limits::Allowance;
+use crate::limits::LimitHeaders;
 use crate::outcome::{Failure, Kind};
 use crate::text::{after, listed, split_once, take_while, whole};
 use crate::time::{FOREVER, MINUTE, Micros, SECOND};
@@ -145,6 +145,7 @@ impl Reply {
             rejected: is_permanent && blames_target && !blameless && !is_too_large,
             failover: is_too_large || (self.status == 402 && failure.kind == Kind::Quota),
             blameless,
+            unavailable: self.status == 503,
             local: failure.kind == Kind::Throttled
                 && self.headers.is_side_limit
                 && self.headers.is_exhausted(),
@@ -177,10 +178,10 @@ impl Reply {
 
     /// The limits that the headers report, which a pacer takes from a reply that succeeded.
     #[doc(hidden)]
-    pub fn allowance(&self, unix_now: Micros) -> Option<Allowance> {
+    pub fn allowance(&self, unix_now: Micros) -> Option<LimitHeaders> {
         let is_current = !self.headers.is_cached && !self.headers.is_side_limit;
         Some(self.headers.allowance(unix_now))
-            .filter(|allowance| is_current && *allowance != Allowance::default())
+            .filter(|allowance| is_current && *allowance != LimitHeaders::default())
     }
 
     /// The failure that this reply is, or `None` for a status below 400. `unix_now` is the wall clock in

@@ -1,44 +1,54 @@
 //! Whether a fleet's store is answering.
 
+use super::LEASE;
 use crate::time::{MILLISECOND, Micros, SECOND};
 
-/// While the store is away, one question in this time goes to it, and the others do not wait.
-const TRY_AGAIN: Micros = SECOND;
+/// While the store is away, one message in this time goes to it, and the others do not wait.
+pub(super) const TRY_AGAIN: Micros = 500 * MILLISECOND;
+/// How long a question may take if the client may have to connect first.
+const FIRST_TIMEOUT: Micros = 2 * SECOND;
 
 named_enum! {
     /// What the log should say of a fleet, once.
     LinkChange {
-        /// The store stopped answering, and the fleet's objects go on with their local state.
+        /// The store stopped answering, and the fleet's objects go on with their shares of the limits.
         Lost = 1 "fleet-lost",
         /// It answers again.
         Rejoined = 2 "fleet-rejoined",
     }
 }
 
-/// One process's view of one fleet's store.
+/// One process's view of the store behind one client.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Link {
     /// While the store is away, when it is next worth trying.
     try_at: Option<Micros>,
+    /// When it last answered.
+    answered_at: Option<Micros>,
 }
 
 impl Link {
     /// How long a question may take, unless the user says otherwise.
     pub const TIMEOUT: Micros = 250 * MILLISECOND;
 
-    /// Whether to send a question now. One that is not sent counts as unanswered at once.
-    pub fn may_send(&mut self, now: Micros) -> bool {
-        let due = self.try_at.is_none_or(|at| now >= at);
-        if due {
-            self.try_at = self.try_at.map(|_| now.saturating_add(TRY_AGAIN));
-        }
-        due
+    /// How long to wait for the reply to a message that is sent now. `None` says not to send it, and it then counts as
+    /// unanswered at once.
+    pub fn may_send(&mut self, timeout: Micros, now: Micros) -> Option<Micros> {
+        let Some(try_at) = &mut self.try_at else {
+            let is_connected = self.answered_at.is_some_and(|at| now < at.saturating_add(3 * LEASE));
+            return Some(if is_connected { timeout } else { timeout.max(FIRST_TIMEOUT) });
+        };
+        (now >= *try_at).then(|| *try_at = now.saturating_add(TRY_AGAIN)).map(|()| timeout)
     }
 
-    /// Takes the fate of a question that was sent. An error, a timeout and an unreadable answer are all alike.
-    pub fn record(&mut self, answered: bool, now: Micros) -> Option<LinkChange> {
-        let was_away = self.try_at.is_some();
-        self.try_at = (!answered).then(|| now.saturating_add(TRY_AGAIN));
-        (was_away == answered).then_some(if answered { LinkChange::Rejoined } else { LinkChange::Lost })
+    /// Takes the fate of a message that was sent at `sent`. An error, a timeout and an unreadable reply are all alike.
+    /// One lost message is no outage if a later one has been answered.
+    pub fn record(&mut self, answered: bool, sent: Micros, now: Micros) -> Option<LinkChange> {
+        if answered {
+            self.answered_at = Some(now);
+            return self.try_at.take().map(|_| LinkChange::Rejoined);
+        }
+        let is_lost = self.try_at.is_none() && self.answered_at.is_none_or(|at| at <= sent.midpoint(now));
+        is_lost.then(|| self.try_at = Some(now)).map(|()| LinkChange::Lost)
     }
 }

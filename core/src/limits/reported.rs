@@ -1,9 +1,10 @@
 //! A limit that the server reports in the headers of its replies.
 //!
 //! A reading says how much was left when one request arrived. The calls that were sent after that one are not in
-//! it, so they are taken off. Between readings the gauge counts for itself.
+//! it, so they are taken off. Between readings the limit counts for itself.
 
-use super::pacer::Receipt;
+use super::protocol::Receipt;
+use super::window::share;
 use crate::time::{MILLISECOND, Micros};
 
 /// Calls that are sent within this time of each other may arrive in any order. So the reading of one of them can raise
@@ -12,7 +13,7 @@ const TOGETHER: Micros = 250 * MILLISECOND;
 
 /// What one reply says of one limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Level {
+pub struct LimitReading {
     /// The whole limit, or 0 if the reply does not say.
     pub limit: u64,
     /// What is left of it.
@@ -25,23 +26,25 @@ pub struct Level {
 
 /// What one reply says of the limits on requests and on tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Allowance {
+pub struct LimitHeaders {
     /// The limit on requests.
-    pub requests: Option<Level>,
+    pub requests: Option<LimitReading>,
     /// The limit on tokens.
-    pub tokens: Option<Level>,
+    pub tokens: Option<LimitReading>,
 }
 
-impl Allowance {
+impl LimitHeaders {
     /// Whether a quarter of a limit is in use, or the reply does not say how large the limit is.
     pub(crate) fn is_running_low(&self) -> bool {
-        let is_low = |level: Level| level.limit == 0 || level.remaining <= level.limit - level.limit / 4;
+        let is_low = |reading: LimitReading| {
+            reading.limit == 0 || reading.remaining <= reading.limit - reading.limit / 4
+        };
         self.requests.is_some_and(is_low) || self.tokens.is_some_and(is_low)
     }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Gauge {
+pub(super) struct ReportedLimit {
     /// Zero until the first reading.
     limit: u64,
     /// What was missing from the limit at `at`. It can exceed the limit.
@@ -53,18 +56,33 @@ pub(super) struct Gauge {
     ends: Micros,
     /// What a call that states no cost has been seen to use.
     usual: u64,
-    /// The number of the last call that gave a reading, when it was sent, and what was missing then.
-    read: (u32, Micros, u64),
+    pub(super) read: LastReading,
 }
 
-/// `amount` times `part` / `whole`, rounded down. The fleet's script has only doubles, so this uses them too.
-fn share(amount: u64, part: u64, whole: u64) -> u64 {
-    (amount as f64 * part as f64 / whole.max(1) as f64) as u64
+// A fleet's script reads these by name.
+stored!(ReportedLimit { limit, used, period, usual; times at, ends });
+
+/// The last call that gave a reading: its number, when it was sent, and what was missing then.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct LastReading {
+    number: u32,
+    sent: Micros,
+    used: u64,
 }
 
-impl Gauge {
+stored!(LastReading { number, used; times sent });
+
+impl ReportedLimit {
     pub(super) const fn is_set(&self) -> bool {
         self.limit > 0
+    }
+
+    pub(super) const fn is_low(&self) -> bool {
+        self.is_set() && self.used > self.limit / 2
+    }
+
+    pub(super) fn is_full(&self, time: Micros) -> bool {
+        self.refilled(self.used.min(self.limit), self.at, time) == 0 || self.period == 0
     }
 
     fn refilled(&self, used: u64, since: Micros, time: Micros) -> u64 {
@@ -107,18 +125,18 @@ impl Gauge {
     /// `counted` is how many calls the server has counted, by which a first reading finds the usual cost.
     pub(super) fn read(
         &mut self,
-        level: Level,
+        reading: LimitReading,
         cost: Option<u64>,
         call: Receipt,
         (later, counted): (u32, u32),
         time: Micros,
     ) {
-        let (number, sent, used_before) = self.read;
+        let LastReading { number, sent, used: used_before } = self.read;
         let calls = if self.is_set() { call.number.wrapping_sub(number) } else { counted.max(1) };
         let is_newer = (1..=u32::MAX / 2).contains(&calls);
-        let limit = if level.limit > 0 { level.limit } else { self.limit.max(level.remaining + 1) };
-        let used = limit.saturating_sub(level.remaining);
-        if self.is_set() && call.at.abs_diff(sent) < TOGETHER && level.refills {
+        let limit = if reading.limit > 0 { reading.limit } else { self.limit.max(reading.remaining + 1) };
+        let used = limit.saturating_sub(reading.remaining);
+        if self.is_set() && call.at.abs_diff(sent) < TOGETHER && reading.refills {
             self.used = self.used.max(self.refilled(used, call.at, self.at));
             return;
         }
@@ -127,19 +145,19 @@ impl Gauge {
         }
         let each = used.saturating_sub(self.refilled(used_before, sent, call.at)) / u64::from(calls);
         let usual = if self.is_set() { (self.usual * 3 + each).div_ceil(4) } else { each };
-        let (period, ends) = match (level.refills, used) {
+        let (period, ends) = match (reading.refills, used) {
             (true, 0) => (self.period, 0),
-            (true, _) => (share(level.reset, limit, used), 0),
-            (false, _) => (self.period.max(level.reset), time.saturating_add(level.reset)),
+            (true, _) => (share(reading.reset, limit, used), 0),
+            (false, _) => (self.period.max(reading.reset), time.saturating_add(reading.reset)),
         };
         // The first reply may have overtaken any of the calls that were sent before its own.
         let (others, most) = if self.is_set() {
             (later, u64::MAX)
         } else {
-            (later.saturating_add(call.number.saturating_sub(1)), level.remaining)
+            (later.saturating_add(call.number.saturating_sub(1)), reading.remaining)
         };
         let unseen = u64::from(others).saturating_mul(cost.unwrap_or(usual)).min(most);
-        let read = (call.number, call.at, used);
+        let read = LastReading { number: call.number, sent: call.at, used };
         *self = Self { limit, used: used.saturating_add(unseen), at: call.at, period, ends, usual, read };
     }
 }

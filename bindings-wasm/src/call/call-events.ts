@@ -1,6 +1,6 @@
 // What a call shows of itself: its events, and the report on its last error.
 import { typeNameOf } from "../classify/describe.js";
-import type { Report } from "../telemetry/ending.js";
+import type { Report, TargetFailure } from "../telemetry/ending.js";
 import { announce, isHeard, type Listeners } from "../telemetry/events.js";
 import { noteEnding } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
@@ -26,10 +26,11 @@ export interface Subject {
   forbidsRepeat(inScope: boolean): boolean;
 }
 
-export class Witness {
+export class CallEvents {
   readonly #options: Listeners;
   readonly #subject: Subject;
   #id: string | undefined;
+  #failures: Map<string, TargetFailure> | undefined;
 
   constructor(options: Listeners, subject: Subject) {
     this.#options = options;
@@ -39,7 +40,7 @@ export class Witness {
   /** Carries out the machine's `Notify`. Gives a promise if the hook is still at work. */
   notify(machine: Machine, last: Last | undefined): Promise<unknown> | undefined {
     const { moment, time: wait, source } = machine;
-    const failed = moment === "retry" || moment === "give-up";
+    const failed = moment !== "success" && moment !== "recovery";
     if (!isHeard(this.#options, moment)) return undefined;
 
     const { attempts, kind, ...report } = machine.report();
@@ -53,14 +54,27 @@ export class Witness {
       status: last?.status,
       error: last?.threw || (failed && this.#subject.showsResults) ? last?.value : undefined,
       wait,
-      waitSource: wait === undefined ? undefined : source,
+      waitSource: source,
       ...report,
     });
   }
 
+  /** Keeps the last failure of each target, for the report. */
+  noteFailure(machine: Machine, last: Last | undefined): void {
+    if (!machine.hasTargets || last === undefined) return;
+    const { target, kind } = machine.report();
+    const errorType = last.threw ? typeNameOf(last.value) : undefined;
+    this.#failures ??= new Map();
+    if (target !== undefined) this.#failures.set(target, { target, kind, status: last.status, errorType });
+  }
+
+  report(machine: Machine): Report {
+    return { ...machine.report(), ...(this.#failures && { failures: [...this.#failures.values()] }) };
+  }
+
   /** Leaves the report on what the call ends with, and gives it. */
-  sign(machine: Machine, last: Last, ...others: unknown[]): Report {
-    const report = machine.report();
+  attachReport(machine: Machine, last: Last, ...others: unknown[]): Report {
+    const report = this.report(machine);
     const layers = [...(layersOf(last.chain ?? []) ?? []), ...(machine.gaveUpRetrying() ? [this.#subject.layer] : [])];
     const ending = { report, layers, forbidsRepeat: this.#subject.forbidsRepeat(false) };
     for (const value of [last.value, ...others]) noteEnding(value, ending);

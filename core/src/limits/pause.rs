@@ -10,29 +10,23 @@ use crate::time::{DAY, HOUR, MINUTE, Micros};
 const SHORTEST_SPELL: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Hold {
-    /// When the hold was last heard of, and when the server says that it ends.
+pub(super) struct ServerPause {
+    /// When the pause was last heard of, and when the server says that it ends.
     since: Micros,
-    until: Micros,
-    quotas: Streak,
-    spent: bool,
-    probe_at: Micros,
-    /// The time between the last two probes. Zero while there is no hold.
+    pub(super) till: Micros,
+    pub(super) quotas: Streak,
+    pub(super) spent: bool,
+    pub(super) probe_at: Micros,
+    /// The time between the last two probes. Zero while there is no pause.
     gap: Micros,
 }
 
-impl Hold {
-    pub(super) const fn until(&self) -> Micros {
-        self.until
-    }
+// A fleet's script reads these by name.
+stored!(ServerPause { spent, gap; times since, till, probe_at });
 
-    pub(super) const fn is_spent(&self) -> bool {
-        self.spent
-    }
-
-    /// How long until the next probe may go.
-    pub(super) const fn probe_in(&self, time: Micros) -> Micros {
-        self.probe_at.saturating_sub(time)
+impl ServerPause {
+    pub(super) const fn is_calm(&self) -> bool {
+        self.gap == 0 && self.quotas.is_calm()
     }
 
     pub(super) fn probe(&mut self, time: Micros) {
@@ -42,10 +36,10 @@ impl Hold {
 
     /// The server refused a call that was sent at `sent`, and asked for this wait.
     pub(super) fn throttled(&mut self, sent: Micros, asked: Micros, time: Micros) {
-        let renewed = self.until > time;
-        // The reply to a call that was sent during the hold is newer, so it replaces the wait that began the hold.
-        let standing = if sent > self.since { 0 } else { self.until };
-        (self.since, self.until, self.spent) =
+        let renewed = self.till > time;
+        // The reply to a call that was sent during the pause is newer, so it replaces the wait that began the pause.
+        let standing = if sent > self.since { 0 } else { self.till };
+        (self.since, self.till, self.spent) =
             (time, standing.max(time.saturating_add(asked.min(DAY))), false);
         if !renewed {
             self.gap = MINUTE;
@@ -54,14 +48,14 @@ impl Hold {
     }
 
     /// `reset` is when the quota comes back, if the server said.
-    pub(super) fn spend(&mut self, reset: Option<Micros>, time: Micros) {
-        self.quotas.extend();
+    pub(super) fn spend(&mut self, reset: Option<Micros>, unwatched: Option<u32>, time: Micros) {
+        self.quotas.extend(unwatched);
         if !self.spent && self.quotas.is_unexplained(SHORTEST_SPELL) {
             (self.spent, self.gap) = (true, MINUTE);
             self.probe_at = time.saturating_add(MINUTE);
         }
         if self.spent {
-            (self.since, self.until) = (time, time.saturating_add(reset.unwrap_or(0)));
+            (self.since, self.till) = (time, time.saturating_add(reset.unwrap_or(0).min(366 * DAY)));
         }
     }
 
@@ -72,18 +66,13 @@ impl Hold {
         }
         self.quotas.end();
         if self.spent || sent > self.since {
-            *self = Self { quotas: self.quotas, ..Self::default() };
+            *self = Self { quotas: self.quotas, since: self.since, ..Self::default() };
         }
     }
 
-    /// The next probe comes no later than the end of the hold, if that is known.
+    /// The next probe comes no later than the end of the pause, if that is known.
     fn schedule_probe(&mut self, time: Micros) {
-        let known_end = Some(self.until).filter(|until| *until > time.saturating_add(MINUTE));
+        let known_end = Some(self.till).filter(|until| *until > time.saturating_add(MINUTE));
         self.probe_at = time.saturating_add(self.gap).min(known_end.unwrap_or(Micros::MAX));
-    }
-
-    pub(super) fn adopt(&mut self, left: Micros, time: Micros) {
-        (self.since, self.until) = (time, time.saturating_add(left));
-        self.probe_at = time.saturating_add(MINUTE);
     }
 }

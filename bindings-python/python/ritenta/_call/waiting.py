@@ -1,4 +1,4 @@
-"""The calls that wait for one pacer, and a sleep that another call can cut short.
+"""A call at its pacer: a sleep that another call can cut short, and the check that it would not block its own waker.
 
 The core decides whose turn it is. This file only knows how to reach the thread or the task that it names.
 """
@@ -9,41 +9,44 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from weakref import WeakSet
 
 from ritenta import _event_loop
 from ritenta._clock import Clock, sleeps_for_real
+from ritenta._limits.member import Member
 
 
-class Line:
+class BlockedEventLoop(RuntimeError):
     def __init__(self) -> None:
-        # A dictionary keeps the order of arrival, and lets any member leave at once.
-        self.waiters: dict[Waiter, None] = {}
-        self.lock = threading.RLock()
+        super().__init__(
+            "this sync call would wait for a task of the event loop that it blocks: for an async function, use the "
+            "retrier's call_async or run_async, and otherwise make the call in a thread"
+        )
 
-    def wake_first(self) -> None:
-        with self.lock:
-            first = next(iter(self.waiters), None)
-        if first is not None:
-            first.wake()
 
-    def forget(self) -> None:
-        """For the child of a fork, where another thread of the parent may have held the lock."""
-        self.waiters, self.lock = {}, threading.RLock()
+class LoopCall:
+    """A call that an event loop runs, while it waits at a pacer or holds a place there."""
+
+    def __init__(self, pacer: Member, *, is_waiting: bool) -> None:
+        self.thread, self.is_waiting = threading.get_ident(), is_waiting
+        calls = pacer.loop_calls = WeakSet() if pacer.loop_calls is None else pacer.loop_calls
+        calls.add(self)
+
+
+def would_deadlock(pacer: Member, own: LoopCall, *, needs_place: bool) -> bool:
+    """Whether only the calls of this thread's event loop can let this one go on."""
+    others = [call for call in tuple(pacer.loop_calls or ()) if call is not own and call.thread == own.thread]
+    if any(call.is_waiting for call in others):
+        return True
+    return needs_place and len(others) >= max(pacer.core.in_flight(pacer.now()), 1)
 
 
 class Waiter:
-    """One call's place in a line. Each sleep says whether it was woken, and a wake between two sleeps is kept."""
+    """Each sleep says whether it was woken, and a wake between two sleeps is kept."""
 
-    def __init__(self, line: Line) -> None:
-        self.line = line
+    def __init__(self) -> None:
         self._woken = threading.Event()
         self._interrupt: Callable[[], object] | None = None
-        with line.lock:
-            line.waiters[self] = None
-
-    def leave(self) -> None:
-        with self.line.lock:
-            self.line.waiters.pop(self, None)
 
     def wake(self) -> None:
         self._woken.set()

@@ -1,6 +1,6 @@
 """Round trips that run beside their caller. Each gives a future that its caller may wait for, or walk away from.
 
-An errand that nobody waits for still gets its time when the program ends, and a frozen server cannot keep the
+A message that nobody waits for still gets its time when the program ends, and a frozen server cannot keep the
 program from ending. `ThreadPoolExecutor` would wait for it without limit.
 """
 
@@ -22,39 +22,38 @@ from ritenta import _event_loop
 _MOST_THREADS = 16
 _IDLE_SECONDS = 30
 
-_pools: WeakSet[ThreadErrands] = WeakSet()
+_pools: WeakSet[Threads] = WeakSet()
 _tasks: set[object] = set()
 """An event loop holds its tasks only weakly."""
 
 
-class ThreadErrands:
-    """Daemon threads that start when they are needed. An errand that has not begun within `timeout` is dropped."""
+class Threads:
+    """Daemon threads that start when they are needed. A job that has not begun within its timeout is dropped."""
 
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+    def __init__(self) -> None:
         self.reset()
         _pools.add(self)
 
     def reset(self) -> None:
-        self._queue: SimpleQueue[tuple[Future[Any], Callable[[str], object], str, float]] = SimpleQueue()
-        self._open: set[Future[Any]] = set()
+        self._queue: SimpleQueue[tuple[Future[Any], Callable[[], object], float]] = SimpleQueue()
+        self._open: dict[Future[Any], float] = {}
         self._threads = 0
         self._lock = threading.RLock()
 
-    def start(self, send: Callable[[str], object], question: str) -> Future[Any]:
-        errand: Future[Any] = Future()
+    def start(self, send: Callable[[], object], timeout: float) -> Future[Any]:
+        future: Future[Any] = Future()
         with self._lock:
-            self._open.add(errand)
-            self._queue.put((errand, send, question, time.monotonic() + self._timeout))
+            due = self._open[future] = time.monotonic() + timeout
+            self._queue.put((future, send, due))
             if self._threads < min(len(self._open), _MOST_THREADS):
                 threading.Thread(target=self._work, name="ritenta-fleet", daemon=True).start()
                 self._threads += 1
-        return errand
+        return future
 
     def finish(self) -> None:
         with self._lock:
-            errands = list(self._open)
-        wait(errands, self._timeout)
+            dues = dict(self._open)
+        wait(dues, max(dues.values(), default=0) - time.monotonic())
 
     def _work(self) -> None:
         while True:
@@ -66,27 +65,27 @@ class ThreadErrands:
                         self._threads -= 1
                         return
 
-    def _carry_out(self, errand: Future[Any], send: Callable[[str], object], question: str, due: float) -> None:
+    def _carry_out(self, future: Future[Any], send: Callable[[], object], due: float) -> None:
         if time.monotonic() > due:
-            errand.cancel()
-        if errand.set_running_or_notify_cancel():
+            future.cancel()
+        if future.set_running_or_notify_cancel():
             try:
-                errand.set_result(send(question))
+                future.set_result(send())
             except Exception as error:
-                errand.set_exception(error)
+                future.set_exception(error)
         with self._lock:
-            self._open.discard(errand)
+            self._open.pop(future, None)
 
 
-def start_task_errand(send: Callable[[str], Awaitable[object]], question: str, timeout: float) -> Future[Any]:
-    errand: Future[Any] = Future()
-    errand.set_running_or_notify_cancel()
+def start_task(send: Callable[[], Awaitable[object]], timeout: float) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
 
     async def carry_out() -> None:
         try:
-            errand.set_result(await send(question))
+            future.set_result(await send())
         except Exception as error:
-            errand.set_exception(error)
+            future.set_exception(error)
 
     asyncio = _event_loop.library()
     task = _steadfast_task(asyncio.Task)(carry_out())
@@ -101,7 +100,7 @@ def start_task_errand(send: Callable[[str], Awaitable[object]], question: str, t
     wait(_event_loop.SLICES)
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
-    return errand
+    return future
 
 
 @cache

@@ -1,10 +1,13 @@
-//! A first-come, first-served line with no list of its members: each holds a numbered ticket.
+//! A first-come, first-served queue with no list of its members, for drivers that keep none. Each member holds a
+//! numbered ticket.
 //!
 //! Tickets given up near the front are marked, so that those behind move up at once. Farther back, the count
 //! of members bounds what a gap can cost. A member that vanished is passed over when a later one is served.
 
+use super::Standing;
+
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Line {
+pub(super) struct Tickets {
     /// The first ticket that has not been served or passed over.
     front: u64,
     /// The next ticket to give out.
@@ -12,11 +15,11 @@ pub(super) struct Line {
     /// Bit n is set if ticket `front + n` has left.
     gone: u64,
     members: u32,
-    /// Earlier tickets are not among the members: the line has been empty since.
+    /// Earlier tickets are not among the members: the queue has been empty since.
     counted_from: u64,
 }
 
-impl Line {
+impl Tickets {
     pub(super) const fn members(&self) -> u32 {
         self.members
     }
@@ -27,8 +30,13 @@ impl Line {
         self.back - 1
     }
 
-    /// How many members come before this ticket.
-    pub(super) fn ahead_of(&self, ticket: u64) -> u64 {
+    /// Where a member stands, or where a newcomer would.
+    pub(super) fn standing(&self, ticket: Option<u64>) -> Standing {
+        let ahead = ticket.map_or(self.members, |ticket| self.ahead_of(ticket) as u32);
+        Standing { ahead, others: self.members.saturating_sub(ticket.is_some().into()) }
+    }
+
+    fn ahead_of(&self, ticket: u64) -> u64 {
         let distance = ticket.saturating_sub(self.front);
         let before = if distance < 64 { self.gone & ((1 << distance) - 1) } else { self.gone };
         (distance - u64::from(before.count_ones())).min(u64::from(self.members.saturating_sub(1)))

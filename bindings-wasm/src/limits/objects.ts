@@ -1,0 +1,130 @@
+// The shared objects of one call, and lending them to the core.
+import type { Clock } from "../policy/clock.js";
+import { core } from "../wasm/instance.js";
+import { STATE } from "../wasm/register.js";
+import type { Breaker } from "./breaker.js";
+import type { Budget } from "./budget.js";
+import type { Hedger } from "./hedger.js";
+import { type Member, ROLES } from "./member.js";
+import { tell } from "./news.js";
+import type { Pacer } from "./pacer.js";
+import type { Waiter } from "./queue.js";
+import { memberOf } from "./shared.js";
+import type { Target, TargetEntry, TargetList, Targets } from "./targets.js";
+
+/** The shared objects that a run uses. All the runs of one object must read the same clock. */
+export interface SharedOptions {
+  budget?: Budget | undefined;
+  breaker?: Breaker | undefined;
+  pacer?: Pacer | undefined;
+}
+
+/** @internal */
+export type ObjectOptions = SharedOptions & {
+  hedger?: Hedger | undefined;
+  targets?: Targets<string | Target> | undefined;
+};
+
+/** The bits of `uses` in the wasm module that follow those of the objects and their replicas. */
+const [OWN_BREAKER, SHARES_PACER, SHARES_PLACE, HAS_STANDING] = [1 << 9, 1 << 10, 1 << 11, 1 << 12];
+const NOTHING_LENT: readonly Lent[] = [{ members: [], flags: 0 }];
+const NO_ENTRIES: readonly TargetEntry[] = [];
+
+/** @internal */
+export class Objects {
+  clock: Pick<Clock, "now"> | undefined;
+  /** The call as its pacers' queues know it. A loop of the caller's own has none, and the pacer keeps a queue for it. */
+  waiter: Waiter | undefined;
+  /** Whether an attempt around this call holds a place at this pacer, or is the probe of this breaker. */
+  isHeldOutside: ((member: Member) => boolean) | undefined;
+  readonly #options: ObjectOptions;
+
+  constructor({ budget, breaker, pacer, hedger, targets }: ObjectOptions, clock: Pick<Clock, "now"> | undefined) {
+    this.#options = { budget, breaker, pacer, hedger, targets };
+    this.clock = clock;
+  }
+
+  get entries(): readonly TargetEntry[] {
+    return (this.#options.targets?.[STATE] as TargetList | undefined)?.entries ?? NO_ENTRIES;
+  }
+
+  get hasPacer(): boolean {
+    return this.#options.pacer != null || this.entries.some(({ pacer }) => pacer);
+  }
+
+  get hasFleet(): boolean {
+    return ROLES.some((_, role) => this.member(0, role)?.fleet);
+  }
+
+  /** The object of an attempt on this target, by its place in `ROLES`. */
+  member(target: number, role: number): Member | undefined {
+    if (role === 2) return memberOf(this.#options.budget);
+    if (role === 4) return memberOf(this.#options.hedger);
+    const entry = this.entries[target];
+    if (role === 0) return entry?.bench;
+    return memberOf(role === 1 ? (entry?.breaker ?? this.#options.breaker) : (entry?.pacer ?? this.#options.pacer));
+  }
+
+  pacerOf(target: number): Member | undefined {
+    return this.member(target, 3);
+  }
+
+  breakerOf(target: number): Member | undefined {
+    return this.member(target, 1);
+  }
+
+  /** Looks up every object before a step, since a copy that is made anew needs the wasm module. */
+  resolve(): readonly Lent[] {
+    const { budget, breaker: shared, pacer: paced, hedger, targets } = this.#options;
+    if ((budget ?? shared ?? paced ?? hedger ?? targets) == null) return NOTHING_LENT;
+    const lent: Lent[] = [];
+    for (let target = 0; target === 0 || target < this.entries.length; target++) {
+      const [entry, breaker, pacer] = [this.entries[target], this.breakerOf(target), this.pacerOf(target)];
+      const members = [
+        entry?.bench,
+        breaker && this.isHeldOutside?.(breaker) ? undefined : breaker,
+        memberOf(budget),
+        pacer,
+        memberOf(hedger),
+      ];
+      for (const member of members) member?.useClock(this.clock);
+      const flags =
+        (entry?.breaker ? OWN_BREAKER : 0) |
+        (this.entries.length > 1 && !entry?.pacer ? SHARES_PACER : 0) |
+        (pacer && this.isHeldOutside?.(pacer) ? SHARES_PLACE : 0);
+      lent.push({ members, flags });
+    }
+    return lent;
+  }
+
+  /** Puts the objects of an attempt on one target in their registers, and says which there are. */
+  lend({ members, flags }: Lent): number {
+    let uses = flags;
+    for (const member of members) if (member) uses |= member.load(core());
+    const [queue, waiter] = [members[3]?.queue, this.waiter];
+    if (members[3] === undefined || waiter === undefined) return uses;
+    const ahead = queue?.ahead(waiter) ?? 0;
+    core().setStanding(ahead, queue ? queue.size - Number(queue.has(waiter, ahead)) : 0);
+    return uses | HAS_STANDING;
+  }
+
+  /** Lets the objects of this target tell their fleets any news. */
+  tell(target: number): void {
+    for (const role of ROLES.keys()) {
+      const member = this.member(target, role);
+      if (member) tell(member);
+    }
+  }
+
+  /** `onChange` is the caller's code, so it runs only once the core has returned. */
+  announceChanges(): void {
+    memberOf(this.#options.breaker)?.changed?.();
+    for (const { breaker } of this.entries) memberOf(breaker)?.changed?.();
+  }
+}
+
+/** @internal The objects of one target, in the order of `ROLES`. */
+export interface Lent {
+  readonly members: readonly (Member | undefined)[];
+  readonly flags: number;
+}

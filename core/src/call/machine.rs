@@ -1,0 +1,618 @@
+//! Every transition of one call. The counting and the stop rules are those of [`Run`].
+//!
+//! ```text
+//!                  granted                      an attempt succeeds
+//!    Asking -----------------------> Flying ---------------------------> Over
+//!     |  ^                           |  |  \--- content --> Streaming ---^
+//!     v  | woke                      |  +-- slow: it asks for a hedge    |
+//!   Sleeping <------- Deciding <-----+ the last attempt in flight fails  |
+//!                         +-------------------- a stop rule applies -----+
+//! ```
+
+use super::{Action, Conclusion, Event, Idempotence, Moment};
+use crate::facts::{Facts, RetryIntent, ServiceResponse};
+use crate::limits::{Admit, Answer, AttemptResult, Cost, LimitName, Permit, Refusal, Request, Retry, Wait};
+use crate::policy::{Policy, TRACKS, Track};
+use crate::run::{self, Run};
+use crate::step::{Reason, Report, WaitSource};
+use crate::time::Micros;
+
+/// What [`Call::poll`] gives.
+#[derive(Clone, Copy, Debug)]
+#[allow(clippy::large_enum_variant)] // It is matched at once, and the core has no heap to box it on.
+pub enum Output {
+    /// Something for the driver to do.
+    Action(Action),
+    /// Something to put to the limiter. Give its answer to [`Call::answer`].
+    Request(Request),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Phase {
+    Asking,
+    Sleeping(Wait),
+    /// An attempt is in flight. The time, if there is one, is when to hedge it.
+    Flying(Option<Micros>),
+    Hedging,
+    Deciding(Plan),
+    Streaming(u32),
+    Over(Conclusion),
+}
+
+/// What the policy decides after a failure. The limiter may still delay or stop it.
+#[derive(Clone, Copy, Debug)]
+struct Plan {
+    response: ServiceResponse,
+    backoff: Result<(Micros, WaitSource), Reason>,
+    /// The targets to move on to in place of that, and the schedule as it then stays.
+    untried: u32,
+    tracks_before: [Track; TRACKS],
+}
+
+/// One attempt, from its permit until that has been given back.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Flight {
+    number: u32,
+    began: Micros,
+    pub(super) permit: Permit,
+    /// What the call's cost is for this attempt, as far as that has been settled, and what an outer attempt paid of it.
+    pub(super) cost: Cost,
+    pub(super) prepaid: Option<Cost>,
+    /// Whether the deadline comes before the attempt's own timeout.
+    ends_at_deadline: bool,
+    is_flying: bool,
+    /// What the driver and the limiter have yet to be told of it.
+    action: Option<Action>,
+    result: Option<AttemptResult>,
+}
+
+/// One call, from before its first attempt to its end. It is `Copy` and holds no pointer.
+///
+/// Pass the same policy to every step, and readings of one monotonic clock. After each event, poll until an action
+/// says to wait or to finish.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    run: Run,
+    phase: Phase,
+    /// The last reading of the clock, as the shared objects see it.
+    pub(super) now: Micros,
+    idempotence: Idempotence,
+    pub(super) cost: Cost,
+    priority: i32,
+    /// An attempt and its hedge.
+    flights: [Option<Flight>; 2],
+    /// One bit for each target: all of them, those tried since the last backoff, and those that this call must not
+    /// use again. The first is zero for a call with no targets.
+    pub(super) targets: u32,
+    tried: u32,
+    excluded: u32,
+    /// The target of the last attempt that began or ended.
+    target: Option<u8>,
+    /// How long the call has waited for benched targets.
+    benched_for: Micros,
+    /// The end of the server's wait for an attempt that failed while another was in flight.
+    asked_until: Micros,
+    /// What the hooks have yet to be told.
+    moment: Option<(Moment, Option<(Micros, WaitSource)>)>,
+    /// The shared object that the call last waited for or was refused by, and the pacer's limit.
+    held_by: Option<(WaitSource, LimitName)>,
+    /// The time from the start of the successful attempt, or of the one that it hedged, which the hedger has yet to hear.
+    pub(super) success_took: Option<Micros>,
+    /// The call's age, once its caller has left.
+    pub(super) left_at: Option<Micros>,
+    starts_at_turn: bool,
+    /// The last failure must not be retried.
+    is_forbidden: bool,
+    /// The last failure was a result that `until` turned down.
+    polling: bool,
+    /// The last attempt did its work, so the next one is no repeat of it.
+    is_new_work: bool,
+    /// An attempt may have taken effect, and none has succeeded since.
+    in_doubt: bool,
+    /// A call inside the attempt may have had an effect that must not be repeated.
+    has_unsafe_inner: bool,
+}
+
+impl Call {
+    /// A call that starts now. Its seed is first read when an attempt fails, so a driver may give that later.
+    pub fn new(seed: u64, now: Micros) -> Self {
+        let mut run = Run::new(seed);
+        Self {
+            now: run.observe(now),
+            run,
+            phase: Phase::Asking,
+            idempotence: Idempotence::Yes,
+            cost: Cost::NONE,
+            priority: 0,
+            flights: [None; 2],
+            targets: 0,
+            tried: 0,
+            excluded: 0,
+            target: None,
+            benched_for: 0,
+            asked_until: 0,
+            moment: None,
+            held_by: None,
+            success_took: None,
+            left_at: None,
+            starts_at_turn: false,
+            is_forbidden: false,
+            polling: false,
+            is_new_work: false,
+            in_doubt: false,
+            has_unsafe_inner: false,
+        }
+    }
+
+    /// Says how many targets the call has, before its first poll.
+    pub fn set_targets(&mut self, count: usize) {
+        self.targets = u32::MAX.checked_shr(32 - count.min(32) as u32).unwrap_or(0);
+    }
+
+    /// The last reading of the clock that it was given.
+    pub const fn last_reading(&self) -> Micros {
+        self.run.last_reading
+    }
+
+    /// Replaces the seed.
+    pub const fn set_seed(&mut self, seed: u64) {
+        self.run.set_seed(seed);
+    }
+
+    /// Says whether the call may be repeated. It may change during the call, as when an attempt takes its key.
+    pub const fn set_idempotence(&mut self, idempotence: Idempotence) {
+        self.idempotence = idempotence;
+        self.run.set_idempotent(!matches!(idempotence, Idempotence::No));
+    }
+
+    /// Says that an outer call is already retrying this one's failure, so that a failure stops it.
+    pub const fn set_nested(&mut self, nested: bool) {
+        self.run.set_nested(nested);
+    }
+
+    /// Sets what each attempt costs. Like the next two, call it before the first poll.
+    pub const fn set_cost(&mut self, cost: Cost) {
+        self.cost = cost;
+    }
+
+    /// A call of higher priority goes first in a pacer's queue.
+    pub const fn set_priority(&mut self, priority: i32) {
+        self.priority = priority;
+    }
+
+    /// Has the call's time count from its first attempt, however long it waits for that.
+    pub const fn start_at_turn(&mut self) {
+        self.starts_at_turn = true;
+    }
+
+    /// Says that a call inside the attempt in flight [forbids a repeat](Self::forbids_repeat). Only the caller's own
+    /// word that this call is idempotent overrides that.
+    pub const fn note_unsafe_inner(&mut self, declared_idempotent: Option<bool>) {
+        self.has_unsafe_inner = !matches!(declared_idempotent, Some(true));
+    }
+
+    /// Whether making this whole call again could repeat an effect. A key prevents that only if the next call will
+    /// have the same one, and the server still remembers it.
+    pub fn forbids_repeat(&self, key_outlives_call: bool) -> bool {
+        let is_protected = match self.idempotence {
+            Idempotence::ByKey => key_outlives_call && self.report().reason != Some(Reason::Expired),
+            other => other == Idempotence::Yes,
+        };
+        let may_take_effect = self.in_doubt || !matches!(self.phase, Phase::Over(_) | Phase::Streaming(_));
+        self.has_unsafe_inner || (may_take_effect && !is_protected)
+    }
+
+    /// Whether the next attempt follows `until` or a healthy session, so that its requests need new keys.
+    pub const fn is_new_work(&self) -> bool {
+        self.is_new_work
+    }
+
+    /// The call's state at its last event.
+    pub const fn report(&self) -> Report {
+        self.run.report()
+    }
+
+    /// The index of the target of the last attempt.
+    pub fn target(&self) -> Option<usize> {
+        self.target.map(usize::from)
+    }
+
+    /// The name of the pacer's limit that the call waits for, or that refused it.
+    pub fn limit(&self) -> Option<&str> {
+        self.held_by.as_ref()?.1.text()
+    }
+
+    /// Whether the call was retrying its failure and gave up. An outer call that retries the same failure then marks
+    /// this one's layer as [nested](Self::set_nested) until it succeeds. Polling that never passed is no outage.
+    pub const fn gave_up_retrying(&self) -> bool {
+        use Reason::{Cancelled, Interrupted, Permanent, Quota, Unsafe};
+        let never_retried =
+            matches!(self.report().reason, None | Some(Cancelled | Permanent | Quota | Unsafe | Interrupted));
+        !never_retried && !self.polling
+    }
+
+    pub(super) const fn is_over(&self) -> bool {
+        matches!(self.phase, Phase::Over(_))
+    }
+
+    /// How long the call can wait for a fleet's reply. After a failure it waits for as long as the fleet does.
+    pub(super) fn time_to_ask(&self, policy: &Policy) -> Micros {
+        let is_timed = !self.starts_at_turn && !matches!(self.phase, Phase::Deciding(_));
+        if is_timed { self.run.time_left(policy) } else { Micros::MAX }
+    }
+
+    /// Takes a reading of the clock.
+    pub(super) fn observe(&mut self, now: Micros) {
+        self.now = self.run.observe(now);
+        if self.starts_at_turn {
+            self.run.restart_clock();
+        }
+    }
+
+    /// Takes in what happened. An event about an attempt that is no longer in flight is ignored.
+    pub fn handle(&mut self, policy: &Policy, event: Event<'_>, now: Micros) {
+        if self.is_over() {
+            return;
+        }
+        if let (Phase::Sleeping(_), Event::Slept) = (self.phase, event) {
+            self.run.slept(now);
+        }
+        self.observe(now);
+        match event {
+            Event::Slept | Event::Woken => match self.phase {
+                Phase::Sleeping(_) => self.phase = Phase::Asking,
+                Phase::Flying(Some(_)) if matches!(event, Event::Slept) => self.phase = Phase::Hedging,
+                // The driver gave up on a fleet's reply.
+                Phase::Hedging => self.phase = Phase::Flying(None),
+                _ => {}
+            },
+            Event::Succeeded { attempt } => self.succeed(policy, attempt, ServiceResponse::Served),
+            Event::Content { attempt } => self.succeed(policy, attempt, ServiceResponse::Began),
+            Event::NotYet { attempt, choice } => self.fail(policy, attempt, Facts::of_result(choice), false),
+            Event::TimedOut { attempt } => self.fail(policy, attempt, Facts::TIMED_OUT, true),
+            Event::Failed { attempt, finding, choice } => match finding.judge(choice, self.run.idempotent) {
+                Some(facts) => self.fail(policy, attempt, facts, false),
+                None if self.in_flight(attempt).is_some() => {
+                    self.end(policy, Reason::Cancelled.into(), ServiceResponse::Nothing)
+                }
+                None => {}
+            },
+            Event::Cancelled { timed_out } => {
+                self.left_at = Some(self.run.elapsed);
+                let response = if timed_out { ServiceResponse::Down } else { ServiceResponse::Nothing };
+                self.end(policy, Reason::Cancelled.into(), response);
+            }
+        }
+    }
+
+    /// Says what to do next. Asked again after an output that waits or finishes, it gives that again. `now` is read
+    /// before each attempt, so the time that a hook took counts.
+    pub fn poll(&mut self, policy: &Policy, now: Micros) -> Output {
+        loop {
+            if let Some(request) = self.next_release() {
+                return Output::Request(request);
+            }
+            if let Some(action) = self.flights.iter_mut().flatten().find_map(|flight| flight.action.take()) {
+                return Output::Action(action);
+            }
+            if let Some((moment, wait)) = self.moment.take() {
+                return Output::Action(Action::Notify { moment, wait });
+            }
+            if matches!(self.phase, Phase::Asking) {
+                self.observe(now);
+            }
+            if let Some(output) = self.step(policy) {
+                return output;
+            }
+        }
+    }
+
+    /// `None` means that the phase has changed.
+    fn step(&mut self, policy: &Policy) -> Option<Output> {
+        let action = match self.phase {
+            Phase::Asking => {
+                let left = self.run.ready_at.saturating_sub(self.run.elapsed);
+                match (policy.overrun(self.run.elapsed.saturating_add(left)), self.run.phase) {
+                    (Some(reason), _) => self.stop(
+                        policy,
+                        Refusal {
+                            limit: self.held_by.map(|(_, limit)| limit).unwrap_or_default(),
+                            ..reason.into()
+                        },
+                    ),
+                    (None, run::Phase::Waiting(source)) if left > 0 => self.sleep(Wait::plain(left, source)),
+                    _ => return self.request(policy).map(Output::Request),
+                }
+                return None;
+            }
+            Phase::Hedging if !self.may_hedge(policy) => {
+                self.phase = Phase::Flying(None);
+                return None;
+            }
+            Phase::Hedging | Phase::Deciding(_) => return self.request(policy).map(Output::Request),
+            Phase::Sleeping(Wait { delay, source, queue, .. }) => {
+                Action::Sleep { delay, source, queue: queue.map(usize::from) }
+            }
+            Phase::Flying(timer) => Action::Await { timer },
+            Phase::Streaming(attempt) => {
+                Action::Deliver { attempt, idle_timeout: policy.idle_timeout.or(policy.attempt_timeout) }
+            }
+            Phase::Over(conclusion) => Action::Finish(conclusion),
+        };
+        Some(Output::Action(action))
+    }
+
+    /// The request that awaits an answer, if one does.
+    pub(super) fn request(&self, policy: &Policy) -> Option<Request> {
+        let usable = self.targets.max(1) & !self.excluded;
+        let admit = Admit {
+            targets: usable & !self.tried,
+            cost: self.cost,
+            priority: self.priority,
+            bench_patience: policy.max_retry_after.saturating_sub(self.benched_for),
+            longest_wait: if self.starts_at_turn { Micros::MAX } else { self.run.time_left(policy) },
+            ..self.run.admit(policy)
+        };
+        let last = self.target.unwrap_or(0);
+        Some(match self.phase {
+            Phase::Asking => Request::Admit(admit),
+            Phase::Hedging => {
+                let others = if self.idempotence == Idempotence::Yes { admit.targets } else { 0 };
+                Request::Admit(Admit { targets: others | 1 << last, beside: Some(last), ..admit })
+            }
+            Phase::Deciding(Plan { response, backoff, untried, .. }) => Request::Retry(Retry {
+                admit: Admit { targets: usable, ..admit },
+                failed_on: last,
+                response,
+                untried,
+                backoff,
+            }),
+            _ => return None,
+        })
+    }
+
+    /// The next permit to give back.
+    pub(super) fn next_release(&mut self) -> Option<Request> {
+        self.flights
+            .iter_mut()
+            .flatten()
+            .find_map(|flight| Some(Request::Release(flight.permit, flight.result.take()?)))
+    }
+
+    /// Takes the limiter's answer to the last request.
+    pub fn answer(&mut self, policy: &Policy, answer: Answer) {
+        match (self.phase, answer) {
+            (Phase::Asking | Phase::Hedging, Answer::Granted(permit)) => self.launch(policy, permit),
+            (Phase::Hedging, _) => self.phase = Phase::Flying(None),
+            (Phase::Asking, Answer::NotYet(wait)) if self.tried == 0 || wait.source == WaitSource::Pacer => {
+                self.wait_for(wait)
+            }
+            (Phase::Asking, Answer::Refused(refusal)) if self.tried == 0 => self.stop(policy, refusal),
+            // The untried targets turned out to be of no use, so the round is over after all.
+            (Phase::Asking, _) => {
+                let backoff = self.run.first_backoff(policy);
+                self.tried = 0;
+                match policy.overrun(self.run.elapsed.saturating_add(backoff)) {
+                    Some(reason) => self.stop(policy, reason.into()),
+                    None => self.sleep(Wait::plain(backoff, WaitSource::Backoff)),
+                }
+            }
+            (Phase::Deciding(_), Answer::NotYet(wait)) => {
+                self.run.back_off(wait.delay, wait.source);
+                (self.phase, self.tried) = (Phase::Sleeping(wait), 0);
+                self.moment = Some((Moment::Retry, Some((wait.delay, wait.source))));
+            }
+            (Phase::Deciding(plan), Answer::MoveOn) => {
+                self.run.back_off(0, WaitSource::Backoff);
+                (self.phase, self.run.tracks) = (Phase::Asking, plan.tracks_before);
+                self.moment = Some((Moment::Retry, Some((0, WaitSource::Backoff))));
+            }
+            (Phase::Deciding(_), Answer::Refused(refusal)) => self.stop(policy, refusal),
+            _ => {}
+        }
+    }
+
+    /// A wait for a shared object is told once, however many sleeps it takes.
+    fn wait_for(&mut self, wait: Wait) {
+        let is_known = |(source, limit): (WaitSource, LimitName)| {
+            source == wait.source && (limit == wait.limit || wait.limit.text().is_none())
+        };
+        if !self.held_by.is_some_and(is_known) {
+            self.held_by = Some((wait.source, wait.limit));
+            self.moment = Some((Moment::Wait, Some((wait.expected.unwrap_or(Micros::MAX), wait.source))));
+        }
+        if wait.source == WaitSource::Targets {
+            self.benched_for = self.benched_for.saturating_add(wait.delay);
+        }
+        self.sleep(wait);
+    }
+
+    fn sleep(&mut self, wait: Wait) {
+        self.run.wait(wait.delay, wait.source);
+        self.phase = Phase::Sleeping(wait);
+    }
+
+    fn launch(&mut self, policy: &Policy, permit: Permit) {
+        self.run.begin(policy);
+        let (attempt, timeout) = (self.run.attempts, policy.timeout_at(self.run.elapsed));
+        let flight = Flight {
+            number: attempt,
+            began: self.now,
+            permit,
+            cost: self.cost,
+            prepaid: None,
+            ends_at_deadline: timeout != policy.attempt_timeout,
+            is_flying: true,
+            action: Some(Action::Start { attempt, target: permit.target.into(), timeout }),
+            result: None,
+        };
+        self.flights = if matches!(self.phase, Phase::Hedging) {
+            [self.flights[0], Some(flight)]
+        } else {
+            [Some(flight), None]
+        };
+        (self.target, self.held_by, self.starts_at_turn) = (Some(permit.target), None, false);
+        self.phase = Phase::Flying(permit.hedge_after.filter(|_| self.may_hedge(policy)));
+    }
+
+    fn may_hedge(&self, policy: &Policy) -> bool {
+        self.idempotence != Idempotence::No
+            && !self.has_unsafe_inner
+            && !policy.base.is_spent(self.run.attempts)
+            && policy.overrun(self.run.elapsed).is_none()
+    }
+
+    pub(super) fn in_flight(&mut self, attempt: u32) -> Option<&mut Flight> {
+        self.flights.iter_mut().flatten().find(|flight| flight.is_flying && flight.number == attempt)
+    }
+
+    /// `response` is `Began` for a stream's first content, and otherwise `Served`.
+    fn succeed(&mut self, policy: &Policy, attempt: u32, response: ServiceResponse) {
+        let (now, was_streaming) = (self.now, matches!(self.phase, Phase::Streaming(_)));
+        let first_began =
+            self.flights.iter().flatten().find(|flight| flight.is_flying).map(|flight| flight.began);
+        let Some(flight) = self.in_flight(attempt) else { return };
+        let took = (!was_streaming).then_some(now.saturating_sub(flight.began));
+        flight.result = Some(AttemptResult { took, ..Run::result(policy, response) });
+        flight.is_flying = response == ServiceResponse::Began;
+        self.target = Some(flight.permit.target);
+        self.success_took = first_began.filter(|_| !was_streaming).map(|began| now.saturating_sub(began));
+        self.abort_all_but(attempt, AttemptResult::NOTHING);
+        (self.in_doubt, self.has_unsafe_inner) = (false, false);
+        self.run.succeed();
+        if response == ServiceResponse::Began {
+            self.phase = Phase::Streaming(attempt);
+        } else {
+            self.phase = Phase::Over(Conclusion::Succeeded(attempt));
+            self.moment =
+                Some((if self.run.attempts > 1 { Moment::Recovery } else { Moment::Success }, None));
+        }
+    }
+
+    /// An attempt that timed out was no healthy session, however long it lasted.
+    fn fail(&mut self, policy: &Policy, attempt: u32, mut facts: Facts<'_>, timed_out: bool) {
+        let Some(&mut Flight { permit, began, ends_at_deadline, .. }) = self.in_flight(attempt) else {
+            return;
+        };
+        let is_last = self.flights.iter().flatten().filter(|flight| flight.is_flying).count() == 1;
+        let was_streaming = matches!(self.phase, Phase::Streaming(_));
+        let healthy = !timed_out && is_last && !was_streaming && self.run.reset_if_healthy(policy);
+        if healthy {
+            (self.tried, self.benched_for, self.has_unsafe_inner) = (0, 0, false);
+            facts.response = ServiceResponse::Served;
+            // However long the session lasted, a key still proves nothing to another server.
+            if self.idempotence != Idempotence::ByKey {
+                self.excluded = 0;
+            }
+        }
+        if self.has_unsafe_inner {
+            (facts.effect_possible, self.run.idempotent) = (true, false);
+        }
+        (self.target, self.polling) = (Some(permit.target), facts.intent == RetryIntent::Poll);
+        self.is_new_work = healthy || self.polling;
+        self.in_doubt = facts.effect_possible || (self.in_doubt && !self.is_new_work);
+
+        let was_cut_short = timed_out && ends_at_deadline && !was_streaming;
+        let took = was_cut_short.then_some(self.now.saturating_sub(began));
+        let result = AttemptResult { took, was_cut_short, ..self.run.note(policy, &facts) };
+        self.in_flight(attempt)
+            .into_iter()
+            .for_each(|flight| (flight.is_flying, flight.result) = (false, Some(result)));
+        if was_streaming {
+            return self.stop(policy, Reason::Interrupted.into());
+        }
+        if self.targets == 0 {
+            self.carry_wait(&mut facts.failure.retry_after, is_last);
+        } else {
+            self.rule_out(permit.target, &facts);
+        }
+        // After an error that must never be retried, only the attempt beside it may still succeed.
+        if core::mem::replace(&mut self.is_forbidden, facts.intent == RetryIntent::Stop) {
+            facts.intent = RetryIntent::Stop;
+        }
+        if is_last {
+            self.phase = Phase::Deciding(self.plan(policy, facts));
+        }
+    }
+
+    /// Of an attempt and its hedge, the one that fails last decides what follows, and must obey the wait that the
+    /// server asked of the other too. With targets, their benches keep that wait.
+    fn carry_wait(&mut self, wait: &mut Option<Micros>, is_last: bool) {
+        let left = core::mem::take(&mut self.asked_until).saturating_sub(self.now);
+        *wait = (*wait).max((left > 0).then_some(left));
+        self.run.retry_after = *wait;
+        if !is_last {
+            self.asked_until = wait.map_or(0, |wait| self.now.saturating_add(wait));
+        }
+    }
+
+    fn rule_out(&mut self, target: u8, facts: &Facts<'_>) {
+        if facts.response != ServiceResponse::Served || facts.intent == RetryIntent::Elsewhere {
+            self.tried |= 1 << target;
+        }
+        if facts.intent == RetryIntent::Elsewhere {
+            self.excluded |= 1 << target;
+        }
+        if facts.effect_possible && self.idempotence == Idempotence::ByKey {
+            self.excluded |= !(1 << target);
+        }
+    }
+
+    fn plan(&mut self, policy: &Policy, mut facts: Facts<'_>) -> Plan {
+        let usable = self.targets & !self.excluded;
+        if usable != 0 {
+            if facts.intent == RetryIntent::Elsewhere {
+                facts.intent = RetryIntent::Retry;
+            }
+            // The target's bench keeps the server's wait, which says nothing of the other targets.
+            if matches!(
+                facts.response,
+                ServiceResponse::Throttled | ServiceResponse::Down | ServiceResponse::Spent
+            ) {
+                facts.failure.retry_after = None;
+            }
+        }
+        let may_move = self.tried != 0 && self.run.may_move(policy, facts);
+        let tracks_before = self.run.tracks;
+        let backoff = self.run.plan_retry(policy, facts);
+        Plan {
+            response: facts.response,
+            backoff,
+            untried: if may_move { usable & !self.tried } else { 0 },
+            tracks_before,
+        }
+    }
+
+    fn stop(&mut self, policy: &Policy, refusal: Refusal) {
+        self.end(policy, refusal, ServiceResponse::Nothing);
+        (self.moment, self.held_by) =
+            (Some((Moment::GiveUp, None)), Some((WaitSource::Pacer, refusal.limit)));
+    }
+
+    /// With every target benched, the time to come back is the soonest one's, and not the last reply's.
+    pub(super) fn come_back_after(&mut self, wait: Micros) {
+        self.run.come_back_after(wait);
+    }
+
+    /// `response` is what the attempts still in flight amount to.
+    fn end(&mut self, policy: &Policy, refusal: Refusal, response: ServiceResponse) {
+        self.in_doubt |= self.flights.iter().flatten().any(|flight| flight.is_flying);
+        let was_cut_short = self.left_at.is_some() && !matches!(self.phase, Phase::Streaming(_));
+        let left_at = self.left_at.filter(|_| was_cut_short);
+        self.abort_all_but(0, AttemptResult { was_cut_short, left_at, ..Run::result(policy, response) });
+        self.run.stop(refusal.reason, refusal.retry_after);
+        let falls_back = !matches!(refusal.reason, Reason::Cancelled | Reason::Interrupted);
+        (self.phase, self.moment) =
+            (Phase::Over(if falls_back { Conclusion::GaveUp } else { Conclusion::Raise }), None);
+    }
+
+    fn abort_all_but(&mut self, attempt: u32, result: AttemptResult) {
+        for flight in
+            self.flights.iter_mut().flatten().filter(|flight| flight.is_flying && flight.number != attempt)
+        {
+            let took = result.was_cut_short.then_some(self.now.saturating_sub(flight.began));
+            (flight.is_flying, flight.result) = (false, Some(AttemptResult { took, ..result }));
+            flight.action = Some(Action::Abort { attempt: flight.number });
+        }
+    }
+}

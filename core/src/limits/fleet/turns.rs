@@ -1,0 +1,177 @@
+//! When the front of a process's queue may ask its fleet, and what it may do while the store is away.
+
+use super::link::TRY_AGAIN;
+use super::replica::MOST_ASKS;
+use super::{Draft, LEASE, Replica};
+use crate::limits::cost::REQUESTS;
+use crate::limits::known::MOST_WINDOWS;
+use crate::limits::pacer::Turn;
+use crate::limits::protocol::Obstacle;
+use crate::limits::window::share;
+use crate::limits::{Admit, Cost, Limits, Pacer, Window};
+use crate::time::{MILLISECOND, Micros};
+
+/// A call that shares a place waits outside the queue, so nobody wakes it when a question has been answered.
+const LOOK_AGAIN: Micros = 20 * MILLISECOND;
+
+/// A turn that the fleet named, and the call that it was for.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct NamedTurn {
+    pub(super) turn: Turn,
+    pub(super) cost: Cost,
+    pub(super) priority: i32,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Turns {
+    /// The numbers of the questions that are on their way, or whose grants have yet to be used. Zero marks a free slot.
+    asks: [u32; MOST_ASKS],
+    /// How many of those slots stay unused. It is all but one while the fleet keeps calls waiting.
+    pub(super) closed_slots: usize,
+    pub(super) named: Option<NamedTurn>,
+    /// How long a grant may take to arrive and still be used.
+    pub(super) slack: Micros,
+    /// What the last reply showed: the fleet's processes, its places in use, whether others wait, and for each stated
+    /// limit what is spent of it.
+    pub(super) members: u32,
+    pub(super) places: u32,
+    pub(super) has_rivals: bool,
+    pub(super) used: [u64; MOST_WINDOWS],
+    /// Until when the store may lack what other processes started while it was away.
+    pub(super) catches_up_at: Micros,
+    /// The places that this process held then.
+    pub(super) own_places: u32,
+    /// When each limit would be empty again, if every process used its share as this one has.
+    pub(super) drained_at: [Micros; MOST_WINDOWS],
+}
+
+impl Turns {
+    pub(super) fn asks(&self) -> impl Iterator<Item = u32> {
+        self.asks.into_iter().filter(|number| *number != 0)
+    }
+
+    pub(super) fn begin_ask(&mut self, number: u32) {
+        self.asks.iter_mut().find(|slot| **slot == 0).into_iter().for_each(|slot| *slot = number);
+    }
+
+    pub(super) fn end_ask(&mut self, number: u32) {
+        self.asks.iter_mut().filter(|slot| **slot == number).for_each(|slot| *slot = 0);
+    }
+
+    /// Something has made room, so the turn may come sooner than the fleet said.
+    pub(super) fn look_again(&mut self) {
+        self.named.iter_mut().for_each(|named| named.turn.ask_at = Some(0));
+    }
+
+    /// The turn that the fleet named, if this call can expect no better one.
+    fn named_for(&self, admit: &Admit) -> Option<Turn> {
+        self.named
+            .filter(|named| admit.priority <= named.priority && admit.cost.covers(&named.cost))
+            .map(|named| named.turn)
+    }
+}
+
+impl Replica {
+    pub(in crate::limits) fn turn_to_ask(
+        &self,
+        pacer: &Pacer,
+        limits: &Limits<[Window]>,
+        admit: &Admit,
+        shares_place: bool,
+        time: Micros,
+    ) -> Result<Turn, Obstacle> {
+        if self.is_fresh(time) {
+            pacer.paused_until(admit.patience, time)?;
+        }
+        let turns = &self.turns;
+        let named = turns.named_for(admit).filter(|turn| !shares_place || turn.opens > time);
+        let mut turn = Turn { has_rivals: turns.has_rivals, ..named.unwrap_or_default() };
+        if time < turns.catches_up_at {
+            limits.each_room(&admit.cost, turns.members, |at, limit| {
+                turn.consider(at.min(turns.catches_up_at), limit)
+            });
+            turn.ask_at = turn.ask_at.map(|at| at.max(turn.opens.min(turns.catches_up_at)));
+        }
+        let is_urgent = shares_place || turns.named.is_some_and(|named| admit.priority > named.priority);
+        if turns.asks().count() + if is_urgent { 0 } else { turns.closed_slots } >= MOST_ASKS {
+            (turn.is_blocked, turn.ask_at) = (true, shares_place.then_some(time + LOOK_AGAIN));
+        }
+        Ok(turn)
+    }
+
+    /// While the store is away, a process keeps to an equal share of each limit, and counts on from the fleet's use.
+    pub(in crate::limits) fn offline_turn(
+        &self,
+        pacer: &mut Pacer,
+        limits: &Limits<[Window]>,
+        admit: &Admit,
+        shares_place: bool,
+        time: Micros,
+    ) -> Result<Turn, Obstacle> {
+        let (turns, members) = (&self.turns, self.turns.members.max(1));
+        let mut turn = pacer.turn(Some(limits), admit, members, time)?;
+        turns.named_for(admit).inspect(|named| turn.consider(named.opens, &named.limit));
+        for (window, drained_at) in limits.windows().iter().zip(turns.drained_at).filter(|_| members > 1) {
+            let takes = self.time_of(window, &admit.cost).min(window.span());
+            turn.consider((drained_at + takes).saturating_sub(window.span()), &window.label);
+        }
+        // If every place was taken, the others still hold theirs, until their leases would have ended.
+        let was_full =
+            self.view.is_some_and(|view| time < view.heard_at + LEASE) && turns.places >= limits.concurrency;
+        let places = if was_full { turns.own_places } else { limits.concurrency.div_ceil(members) };
+        if limits.concurrency > 0 && limits.flying >= places && !shares_place {
+            turn.crowd(time);
+        }
+        let waits = turn.is_blocked || turn.opens > time;
+        turn.ask_at =
+            waits.then(|| if turn.is_blocked { time + TRY_AGAIN } else { turn.opens.min(time + TRY_AGAIN) });
+        Ok(turn)
+    }
+
+    /// How much of a limit's span the fleet would use, if every process spent this.
+    fn time_of(&self, window: &Window, cost: &Cost) -> Micros {
+        share(window.span(), cost.of(window.name).saturating_mul(self.turns.members.into()), window.most)
+    }
+
+    pub(in crate::limits) fn started(
+        &mut self,
+        draft: &Draft,
+        limits: &Limits<[Window]>,
+        cost: &Cost,
+        holds_place: bool,
+        time: Micros,
+    ) {
+        if holds_place && limits.concurrency > 0 {
+            self.hold(time);
+        }
+        if let Some(number) = draft.pacer_question() {
+            return self.turns.end_ask(number);
+        }
+        let others = cost.amounts().filter(|(name, _)| *name != REQUESTS);
+        for (name, amount) in others.chain([(REQUESTS, cost.of(REQUESTS))]) {
+            self.corrections.add(name, (amount, 0), 0, time);
+        }
+        for (index, window) in limits.windows().iter().enumerate() {
+            let takes = self.time_of(window, cost);
+            self.turns
+                .drained_at
+                .get_mut(index)
+                .into_iter()
+                .for_each(|at| *at = time.max(*at).saturating_add(takes));
+        }
+        self.turns.catches_up_at = time + 3 * TRY_AGAIN;
+        self.change(0, time);
+    }
+
+    pub(in crate::limits) fn used(&self, window: usize) -> u64 {
+        self.turns.used.get(window).copied().unwrap_or(0)
+    }
+
+    pub(in crate::limits) const fn has_rivals(&self) -> bool {
+        self.turns.has_rivals
+    }
+
+    pub(in crate::limits) const fn places_held(&self) -> u32 {
+        self.turns.places
+    }
+}

@@ -1,0 +1,80 @@
+//! The shared objects of one process, as a driver keeps and lends them.
+
+use ritenta::limits::fleet::{Link, Replica, Replicas, Role};
+use ritenta::limits::{Bench, Limiter, Limits, Objects, QueueKey, WaitQueue};
+use ritenta::{Breaker, Budget, Pacer};
+
+#[derive(Clone, Default)]
+pub struct Process {
+    pub budget: Option<Budget>,
+    pub breaker: Option<Breaker>,
+    pub pacer: Option<(Pacer, Limits)>,
+    pub benches: Vec<Bench>,
+    /// Whether the bench, the breaker, the budget and the pacer belong to the fleet.
+    pub shared: [bool; 4],
+}
+
+impl Process {
+    /// So many processes, whose objects are these and share one fleet.
+    pub fn fleet_of(&self, count: usize) -> Vec<Self> {
+        vec![Self { shared: [true; 4], ..self.clone() }; count]
+    }
+}
+
+/// A process that has been started.
+pub struct Instance {
+    pub objects: Process,
+    pub link: Link,
+    pub queue: WaitQueue<usize>,
+    /// Those of the breaker, the budget and the pacer, and then one for each bench.
+    replicas: Vec<Replica>,
+}
+
+impl Instance {
+    pub fn new(objects: Process, id: u64) -> Self {
+        let replicas = vec![Replica::new(1, id); 3 + objects.benches.len()];
+        Self { objects, link: Link::default(), queue: WaitQueue::default(), replicas }
+    }
+
+    /// The objects of an attempt on this target, or only the one with a role.
+    pub fn limiter(&mut self, target: usize, only: Option<Role>) -> Limiter<'_> {
+        let Process { budget, breaker, pacer, benches, shared } = &mut self.objects;
+        let (has, shares_pacer) = (|role| only.is_none_or(|only| only == role), benches.len() > 1);
+        let [of_breaker, of_budget, of_pacer, of_benches @ ..] = &mut self.replicas[..] else {
+            unreachable!()
+        };
+        let is_shared = |role: Role| has(role) && shared[role as usize];
+        let replicas = Replicas {
+            bench: of_benches.get_mut(target).filter(|_| is_shared(Role::Bench)),
+            breaker: (breaker.is_some() && is_shared(Role::Breaker)).then_some(of_breaker),
+            budget: (budget.is_some() && is_shared(Role::Budget)).then_some(of_budget),
+            pacer: (pacer.is_some() && is_shared(Role::Pacer)).then_some(of_pacer),
+        };
+        let (pacer, limits) =
+            pacer.as_mut().filter(|_| has(Role::Pacer)).map(|(pacer, limits)| (pacer, limits as _)).unzip();
+        Limiter {
+            budget: budget.as_mut().filter(|_| has(Role::Budget)),
+            breaker: breaker.as_mut().filter(|_| has(Role::Breaker)),
+            bench: benches.get_mut(target).filter(|_| has(Role::Bench)),
+            pacer,
+            limits,
+            shares_pacer,
+            replicas,
+            ..Limiter::default()
+        }
+    }
+}
+
+/// An instance's objects, as one of its calls sees them.
+pub struct Lender<'a>(pub &'a mut Instance, pub QueueKey);
+
+impl Objects for Lender<'_> {
+    fn targets(&self) -> usize {
+        self.0.objects.benches.len()
+    }
+
+    fn lend(&mut self, target: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
+        let standing = Some(self.0.queue.standing(self.1));
+        visit(&mut Limiter { standing, ..self.0.limiter(target, None) });
+    }
+}
