@@ -230,7 +230,8 @@ impl Admission {
         let (new, old) = ((target, obstacle), self.soonest.unwrap_or((target, obstacle)));
         let (first, (second, later)) = if rank(&new) < rank(&old) { (new, old) } else { (old, new) };
         // A call that hopped between queues would wake the others for ever. It keeps its own, and looks again.
-        let stays = self.queue == Some(second) && first.1.queues && later.queues && !rank(&(second, later)).0;
+        let is_own = self.queue == Some(second) && later.source == WaitSource::Pacer;
+        let stays = is_own && first.1.queues && !rank(&(second, later)).0;
         let nap = later.nap.min(first.1.next_chance().max(ASK_AGAIN));
         self.soonest = Some(if stays { (second, Obstacle { nap, ..later }) } else { first });
         self.refused |= 1 << target;
