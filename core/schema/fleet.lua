@@ -398,7 +398,7 @@ function Pacer.spend(pacer, sender, terms, due)
   if starts.count == 0 or time - starts.last > MINUTE then
     starts.count, starts.first = 0, time
   elseif time - starts.first > MINUTE then
-    starts.count, starts.first = floor(starts.count / 2), floor((starts.first + time) / 2)
+    starts.count, starts.first, starts.has_gap = floor(starts.count / 2), floor((starts.first + time) / 2), true
   end
   starts.count, starts.last, pacer.count = starts.count + 1, time, (pacer.count + 1) % 2 ^ 32
   grant.number, sender.grants[tostring(terms.number)] = pacer.count, grant

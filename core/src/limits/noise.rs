@@ -116,6 +116,14 @@ impl Learner {
         self.trial.is_some() || self.rate.is_searching()
     }
 
+    /// For when some starts will never be counted, so that those before them would give too low a rate.
+    #[cfg(feature = "json")]
+    pub(super) fn forget_traffic(&mut self) {
+        if self.interval().is_none() {
+            self.rate = self.rate.resumed(0, 0);
+        }
+    }
+
     fn tolerance(&self) -> u32 {
         match self.noise.share() {
             0 if self.waits == Waits::Limit => 2 * MARGIN,

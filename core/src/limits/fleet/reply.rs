@@ -88,6 +88,9 @@ impl Replica {
         let starts = part.get("starts");
         let (count, last) = (number(starts, "count"), view.to_local(number(starts, "last")));
         let length = last.saturating_sub(view.to_local(number(starts, "first")));
+        if count > MOST_STARTS || starts.get("has_gap").is(true) {
+            pacer.learner.forget_traffic();
+        }
         for before in (0..count.min(MOST_STARTS)).rev() {
             pacer.learner.sent(last - share(length, before, count - 1), pacer.max_interval);
         }
