@@ -10,8 +10,10 @@ export interface OuterRun {
   /** Whether its caller gave `idempotent: true`, and so answers for all that is inside. */
   readonly isDeclaredIdempotent: boolean;
   isOver: boolean;
-  /** The layers that gave up in an earlier attempt. */
-  marked?: Set<string>;
+  /** The layers that gave up in an earlier attempt, each with how many of its runs had succeeded before that. */
+  marked?: Map<string, number>;
+  /** How many runs of each layer have succeeded in this attempt. */
+  passed?: Map<string, number> | undefined;
   /** The keys that its attempts have sent, by a digest of the request. */
   keys?: Map<bigint, string[]> | undefined;
 }

@@ -238,6 +238,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     const key = this.#first ?? (typeof idempotencyKey === "string" ? idempotencyKey : undefined);
     const isAbortable = timeout !== undefined || hedger != null || this.#adapter?.streams === true;
     const { run } = this.#nesting;
+    run.passed = undefined;
     if (run.keys && this.#machine.isNewWork()) run.keys = undefined;
     const flight = new Flight<Result>(
       this,
@@ -274,7 +275,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     if (moment === "give-up") this.#judge.attachReport();
     const last = this.#judge.last;
     if (moment === "retry") this.#nesting.mark(last?.chain ?? []);
-    else if (moment === "success" || moment === "recovery") this.#nesting.unmark();
+    else if (moment === "success" || moment === "recovery") this.#nesting.noteSuccess();
     const frees = moment === "retry" && last?.threw === false;
     const hook = this.#events.notify(machine, last);
     if (hook) this.#background.push(hook);

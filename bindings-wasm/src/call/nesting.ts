@@ -1,7 +1,8 @@
 // What runs inside runs know of each other. Each attempt runs in a scope, through which four rules hold:
 //
 // - Retries add, and do not multiply. An outer run that retries an error marks the layers that gave up on it, and a
-//   run of a marked layer gets one attempt until it succeeds.
+//   run of a marked layer gets one attempt until it succeeds. Two functions behind one helper look alike, so as many
+//   runs of the layer as succeeded before the failure keep their retries.
 // - An inner run that must not be repeated keeps the outer attempt from being repeated.
 // - A key that an adapter generates is the same on each outer attempt.
 // - An inner run shares the place that an outer attempt holds at its pacer, and the probe of its breaker.
@@ -59,6 +60,9 @@ export function keyFor(scope: Scope | undefined, request: bigint): string {
   return keys[index];
 }
 
+const holdsBack = ({ marked, passed }: OuterRun, layer: string): boolean =>
+  (passed?.get(layer) ?? 0) >= (marked?.get(layer) ?? Infinity);
+
 /** One run's side of those rules. */
 export class Nesting {
   readonly run: OuterRun;
@@ -81,11 +85,16 @@ export class Nesting {
 
   /** Whether an outer run is already retrying this layer's failure. */
   get isMarked(): boolean {
-    return this.#marks().some((marked) => marked.has(this.#layer()));
+    return this.#outerRuns().some((run) => run.marked && holdsBack(run, this.#layer()));
   }
 
-  unmark(): void {
-    for (const marked of this.#marks()) marked.delete(this.#layer());
+  noteSuccess(): void {
+    for (const run of this.#outerRuns()) {
+      const layer = this.#layer();
+      if (holdsBack(run, layer)) run.marked?.delete(layer);
+      run.passed ??= new Map();
+      run.passed.set(layer, (run.passed.get(layer) ?? 0) + 1);
+    }
   }
 
   /** This run is about to retry a failure, on which inner runs may have left their layers. */
@@ -93,7 +102,8 @@ export class Nesting {
     const layers = this.#isIndependent ? undefined : layersOf(failure);
     if (layers === undefined) return;
     useScopes();
-    this.run.marked = new Set([...(this.run.marked ?? []), ...layers]);
+    this.run.marked ??= new Map();
+    for (const layer of layers) this.run.marked.set(layer, this.run.passed?.get(layer) ?? 0);
   }
 
   close(hasSucceeded: boolean): void {
@@ -107,9 +117,9 @@ export class Nesting {
     }
   }
 
-  #marks(): Set<string>[] {
+  #outerRuns(): OuterRun[] {
     if (this.#isIndependent || this.run.outer === undefined) return [];
-    return [...enclosing(this.run)].flatMap(({ run }) => run.marked ?? []);
+    return [...enclosing(this.run)].map(({ run }) => run);
   }
 }
 

@@ -67,7 +67,10 @@ export class FleetKey {
       if (cause !== undefined && logger === "background") return undefined;
       link.load(this.#link);
       const event = wasm.link_record(cause === undefined, sent, performance.now());
-      const [log, fields] = [typeof logger === "object" ? logger : this.#link.logger, { event, fleet: this.#fleet.name, cause }];
+      const [log, fields] = [
+        typeof logger === "object" ? logger : this.#link.logger,
+        { event, fleet: this.#fleet.name, cause },
+      ];
       if (event) this.#link.logger = log;
       if (event) callHook("logger", () => write(log, cause ? "warn" : "info", fields));
       return reply;

@@ -320,8 +320,8 @@ class Driver:
         elif verdict is not True:
             call.not_yet(number, verdict or None, now)
         else:
-            if self.outer_scope is not None and nesting.has_marks(self.outer_scope):
-                nesting.unmark(self.outer_scope, self.layer())
+            if self.outer_scope is not None and self.ending is None:
+                nesting.note_success(self.outer_scope, self.layer())
             begins_stream = flight.is_streaming and self.ending is None
             (call.content if begins_stream else call.succeeded)(number, now)
 

@@ -2,6 +2,7 @@
 
 Retries add, and do not multiply. A layer is a policy and an operation. When a run retries a failure that inner layers
 gave up on, it marks them for its later attempts. There a run of a marked layer gets one attempt, until one succeeds.
+Two functions behind one helper look alike, so as many runs of the layer as succeeded before keep their retries.
 
 An inner run that must not be repeated keeps the outer attempt from being repeated.
 
@@ -46,8 +47,10 @@ class Scope:
     """Whether the caller gave `idempotent=True`, and so answers for all that is inside."""
     is_over = False
     """Work that an attempt left running still has its scope, which means nothing once the run is over."""
-    marked: set[int] | None = None
-    """The layers that gave up in an earlier attempt."""
+    marked: dict[int, int] | None = None
+    """The layers that gave up in an earlier attempt, each with how many of its runs had succeeded before that."""
+    passed: dict[int, int] | None = None
+    """How many runs of each layer have succeeded in this attempt."""
     keys: dict[int, list[str]] | None = None
     """The keys that the run's attempts have sent, by a digest of the request."""
     keys_taken: dict[int, int] | None = None
@@ -73,7 +76,10 @@ class Scope:
         return scope
 
     def mark(self, layers: Set[int]) -> None:
-        self.marked = {*(self.marked or ()), *layers}
+        self.marked = (self.marked or {}) | {layer: (self.passed or {}).get(layer, 0) for layer in layers}
+
+    def holds_back(self, layer: int) -> bool:
+        return layer in (marked := self.marked or {}) and (self.passed or {}).get(layer, 0) >= marked[layer]
 
     def has_unsafe_inner(self) -> bool:
         return self.inner is not None and any(run.forbids_repeat() for run in tuple(self.inner))
@@ -116,17 +122,19 @@ def leave(outer: Scope, run: InnerRun) -> None:
 
 
 def is_marked(outer: Scope, layer: int) -> bool:
-    return any(scope.marked and layer in scope.marked for scope in enclosing(outer))
+    return any(scope.holds_back(layer) for scope in enclosing(outer))
 
 
 def has_marks(outer: Scope | None) -> bool:
     return any(scope.marked for scope in enclosing(outer))
 
 
-def unmark(outer: Scope, layer: int) -> None:
+def note_success(outer: Scope, layer: int) -> None:
     for scope in enclosing(outer):
-        if scope.marked:
-            scope.marked.discard(layer)
+        if scope.marked and scope.holds_back(layer):
+            scope.marked.pop(layer, None)
+        passed = vars(scope).setdefault("passed", {})
+        passed[layer] = passed.get(layer, 0) + 1
 
 
 def key_for(scope: Scope | None, request: int) -> str:
