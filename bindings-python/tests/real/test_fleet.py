@@ -1,11 +1,14 @@
 """Fleets on a real Redis. Objects that are made twice, with a fleet each, stand for two processes."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import pickle
+import random
 import subprocess
 import sys
+import threading
 import time
 import uuid
 
@@ -268,3 +271,80 @@ def test_misuse_is_refused_with_its_cause(redis_server, name):
         retrier.call(time.time)
     with pytest.raises(TypeError, match="runs on trio"):
         trio.run(retrier.call, trio.sleep, 0)
+
+
+def test_a_thousand_fleets_of_one_client_share_its_threads(redis_server, name):
+    client, before = redis.Redis.from_url(redis_server.url), threading.active_count()
+    breakers = [Breaker(fleet=RedisFleet(client, f"{name}{number}", PATIENT)) for number in range(1000)]
+    assert {retry(on=OSError, breaker=breaker).run(served) for breaker in breakers} == {"served"}
+    assert threading.active_count() - before <= 17
+
+
+def test_a_wrong_password_shows_with_its_cause_though_no_logging_is_set_up(own_server, name):
+    redis.Redis.from_url(own_server.url).config_set("requirepass", "right")
+    url = own_server.url.replace("//", "//:wrong@")
+    command = [sys.executable, "-c", SCRIPT, "sync", url, name, "0.25"]
+    lines = subprocess.run(command, check=True, timeout=60, capture_output=True, text=True).stderr.splitlines()
+    assert [line.split()[-1] for line in lines] == ["cause=AuthenticationError"]
+
+
+class UnreliableFleet(RedisFleet):
+    """Only news is lost here. A lost question means that Redis is away, and then each process keeps to a share."""
+
+    chance = random.Random()
+
+    def _run(self, key, message):
+        fate = self.chance.randrange(10)
+        if fate == 0 and '"admit"' not in message:
+            raise ConnectionError
+        if fate == 1:
+            time.sleep(self.chance.random() / 25)
+        if fate == 2:
+            super()._run(key, message)
+        return super()._run(key, message)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_amid_threads_cancellations_and_unreliable_messages_no_place_is_shared_or_leaks(redis_server, name, seed):
+    chance = UnreliableFleet.chance = random.Random(seed)
+    fleets = [UnreliableFleet(redis.Redis.from_url(redis_server.url), name, PATIENT) for _ in range(3)]
+    pacers = [Pacer(concurrency=3, fleet=fleet) for fleet in fleets]
+    flying, counts = [], []
+
+    @contextlib.contextmanager
+    def flight():
+        flying.append(None)
+        counts.append(len(flying))
+        try:
+            yield chance.random() / 50
+        finally:
+            flying.pop()
+        if chance.randrange(5) == 0:
+            raise ConnectionRefusedError
+
+    def in_thread():
+        with flight() as seconds:
+            time.sleep(seconds)
+
+    async def in_task():
+        with flight() as seconds:
+            await asyncio.sleep(seconds)
+
+    async def caller(way):
+        await asyncio.sleep(chance.random() / 3)
+        retrier = retry(on=ConnectionError, pacer=chance.choice(pacers), initial_delay=0, max_attempts=20)
+        if way == "thread":
+            await asyncio.to_thread(retrier.call, in_thread)
+        elif way == "task":
+            await retrier.call(in_task)
+        else:
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(retrier.call(in_task), chance.random() / 10)
+
+    async def main():
+        await asyncio.gather(*map(caller, ["thread", "task", "leaves"] * 30))
+
+    asyncio.run(main())
+    assert (len(counts) >= 60, max(counts) <= 3, [pacer.waiting for pacer in pacers]) == (True, True, [0, 0, 0])
+    while pacers[0].snapshot()["in_flight"]:
+        time.sleep(0.05)

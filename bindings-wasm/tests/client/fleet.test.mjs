@@ -1,6 +1,7 @@
 // Fleets on a real Redis. Objects that are made twice, with a fleet each, stand for two processes.
 import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Redis as Upstash } from "@upstash/redis";
 import { Cluster, Redis } from "ioredis";
 import { createClient, createCluster } from "redis";
@@ -208,3 +209,60 @@ test("misuse is refused with its cause", () => {
   assert.throws(() => new Pacer({ fleet: redisFleet(client, "a", { timeout: 0 }) }), /timeout/);
   assert.throws(() => new Policy().start({ budget: new Budget({ fleet: redisFleet(client, "a") }) }), PolicyError);
 });
+
+test("a wrong password is logged once for the client, with its cause", async (t) => {
+  const own = await startService("redis");
+  const [admin, logger] = [connect(own.url), recordingLogger()];
+  await admin.config("SET", "requirepass", "right");
+  const client = new Redis(own.url, { enableReadyCheck: false }).on("error", ignore);
+  t.after(() => own.stop(admin.disconnect(), client.disconnect()));
+  for (const name of "abc") await call(served, { logger, breaker: new Breaker({ fleet: pairOf(client, name)[0] }) });
+  assert.deepEqual(
+    logger.records.map(({ fields }) => [fields.event, fields.cause]),
+    [["fleet-lost", "NOAUTH"]],
+  );
+});
+
+for (const seed of [1, 2, 3]) {
+  test(`amid cancellations and lost, late or repeated messages, no place is shared or leaks (seed ${seed})`, async (t) => {
+    let state = seed;
+    const random = (end) => (state = (state * 48_271) % 0x7fff_ffff) % end;
+    const [name, seen] = [newName(), { flying: 0, most: 0, served: 0 }];
+    const pacers = [0, 1, 2].map(() => {
+      const client = connect(server.url);
+      t.after(() => client.disconnect());
+      const [fleet] = pairOf(client, name);
+      // Only news is lost here. A lost question means that Redis is away, and then each process keeps to a share.
+      const run = async (key, message) => {
+        const fate = random(10);
+        if (fate === 0 && !message.includes('"admit"')) throw new Error("lost");
+        if (fate === 1) await sleep(random(40));
+        if (fate === 2) void sleep(random(40)).then(() => fleet.run(key, message).catch(ignore));
+        return fleet.run(key, message);
+      };
+      return new Pacer({ concurrency: 3, fleet: { ...fleet, run } });
+    });
+    const work = async ({ signal }) => {
+      seen.most = Math.max(seen.most, ++seen.flying);
+      const land = new AbortController();
+      const done = () => (land.signal.aborted || seen.flying--, land.abort());
+      signal.addEventListener("abort", done);
+      await sleep(random(20)).then(done);
+      if (random(5) === 0) throw new Error("blip");
+    };
+    const stays = Array.from({ length: 90 }, async () => {
+      await sleep(random(300));
+      const signal = random(2) ? AbortSignal.timeout(random(100)) : undefined;
+      const outcome = retry(work, { pacer: pacers[random(3)], signal, initialDelay: 0, maxAttempts: 20 });
+      await (signal ? outcome.catch(ignore) : outcome.then(() => seen.served++));
+      return signal === undefined;
+    });
+    assert.equal((await Promise.all(stays)).filter(Boolean).length, seen.served);
+    assert.ok(seen.most <= 3, `${seen.most} were in flight`);
+    await eventually(async () => (await pacers[0].snapshot()).inFlight === 0);
+    assert.deepEqual(
+      pacers.map(({ waiting }) => waiting),
+      [0, 0, 0],
+    );
+  });
+}

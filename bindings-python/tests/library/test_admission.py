@@ -1,0 +1,172 @@
+"""Admission beside the driver's other work: nested runs, event loops, slow hooks, and callers that leave."""
+
+import asyncio
+import functools
+import gc
+
+import httpx
+import pytest
+from scripted import Flaky
+
+import ritenta
+from ritenta import Breaker, Failure, Hedger, Pacer, Policy, Targets, retry
+from ritenta.testing import VirtualClock
+
+
+def reason(_error, report):
+    return report.reason
+
+
+def test_a_request_inside_a_run_shares_its_place_at_their_pacer_and_is_charged_once():
+    pacer = Pacer(concurrency=1, limits={"requests": "100/h"})
+    server = httpx.MockTransport(lambda _: httpx.Response(200, json="ok"))
+    client = ritenta.httpx.with_retries(httpx.Client(transport=server), pacer=pacer)
+    retrier = retry(on=OSError, pacer=pacer)
+    assert retrier.call(client.get, "http://service.test/").json() == "ok"
+    assert pacer.snapshot()["limits"][0]["used"] == 1
+    retrier.call(lambda: [client.get("http://service.test/") for _ in range(2)])
+    assert (pacer.snapshot()["limits"][0]["used"], pacer.snapshot()["in_flight"]) == (3, 0)
+
+
+def test_a_run_inside_a_breakers_probe_is_part_of_that_probe(virtual_clock):
+    breaker = Breaker(threshold=1)
+    retrier = retry(on=OSError, breaker=breaker, fallback=reason)
+    assert retrier.call(Flaky(ConnectionRefusedError)) == "breaker"
+    virtual_clock.advance(30)
+    assert (retrier.call(lambda: retrier.call(int)), breaker.state) == (0, "closed")
+
+
+@pytest.mark.parametrize(("name", "cost"), [("rpm", None), ("tokens", None), ("tokens", {"token": 1})])
+def test_a_cost_that_leaves_out_a_limit_is_refused_before_any_attempt(name, cost):
+    with pytest.raises(ritenta.PolicyError, match=name):
+        retry(on=OSError, pacer=Pacer(limits={name: "2/m"}), cost=cost).call(pytest.fail)
+
+
+async def work():
+    await asyncio.sleep(0.001)
+    return "ok"
+
+
+def wrapped():
+    """As an SDK's method, which checks its arguments and then returns the coroutine."""
+
+    async def method():
+        return await work()
+
+    return functools.wraps(method)(lambda: method())  # noqa: PLW0108
+
+
+def in_tasks(*calls):
+    async def one(call):
+        return await call()
+
+    async def main():
+        return await asyncio.gather(*map(one, calls), return_exceptions=True)
+
+    return asyncio.run(main())
+
+
+def test_functions_that_are_not_declared_async_wait_for_a_place_without_blocking_the_loop():
+    retrier = retry(on=OSError, pacer=Pacer(concurrency=1))
+    outcomes = in_tasks(
+        lambda: retrier.call(work),
+        lambda: retrier.call(wrapped()),
+        lambda: retrier.call_async(lambda: work()),  # noqa: PLW0108
+        lambda: retrier.run_async(lambda _: work()),
+    )
+    assert outcomes == ["ok"] * 4
+
+
+def test_a_sync_call_that_only_its_own_event_loop_could_let_go_raises_at_once():
+    pacer = Pacer(concurrency=1)
+    retrier = retry(on=OSError, pacer=pacer)
+    first, second = in_tasks(lambda: retrier.call(work), lambda: retrier.run(lambda _: work()))
+    assert (first, type(second).__base__, pacer.waiting) == ("ok", RuntimeError, 0)
+    assert "run_async" in str(second)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_after_a_slow_on_retry_nothing_starts_past_the_deadline(virtual_clock, is_async):
+    asked = []
+
+    def fail(attempt):
+        asked.append(attempt.target.name)
+        raise ConnectionRefusedError
+
+    async def fail_async(attempt):
+        fail(attempt)
+
+    async def slow(_event):
+        virtual_clock.advance(2)
+
+    hook = slow if is_async else lambda _: virtual_clock.advance(2)
+    retrier = retry(on=OSError, deadline=1, targets=Targets(["a", "b"]), on_retry=hook, fallback=reason)
+    assert (asyncio.run(retrier.run(fail_async)) if is_async else retrier.run(fail), asked) == ("deadline", ["a"])
+
+
+def test_when_one_of_a_hedged_pair_raises_an_excluded_error_there_is_no_third_attempt():
+    numbers = []
+
+    async def main():
+        second = asyncio.Event()
+
+        async def attempt_(attempt):
+            numbers.append(attempt.number)
+            if attempt.number == 2:
+                second.set()
+                raise KeyError
+            await second.wait()
+            await asyncio.sleep(0.001)
+            raise ConnectionRefusedError
+
+        hedger = Hedger(after=0.001, ratio=1)
+        return await retry(on=Exception, not_on=KeyError, hedger=hedger, initial_delay=0, fallback=reason).run(attempt_)
+
+    assert (asyncio.run(main()), numbers) == ("permanent", [1, 2])
+
+
+def test_two_functions_behind_one_helper_keep_their_retries_apart():
+    retrier, down, flaky_calls = retry(on=OSError, initial_delay=0), Flaky(ConnectionRefusedError), []
+
+    def flaky():
+        flaky_calls.append(None)
+        if len(flaky_calls) % 2:
+            raise ConnectionRefusedError
+
+    def helper(function):
+        return retrier.call(lambda: function())  # noqa: PLW0108
+
+    with pytest.raises(ConnectionRefusedError):
+        retrier.call(lambda: [helper(flaky), helper(down)])
+    assert (len(flaky_calls), down.calls) == (10, 9)
+
+
+def test_what_a_pacer_noted_on_a_virtual_clock_does_not_hold_up_a_later_test():
+    retrier = retry(on=OSError, pacer=Pacer(limits={"requests": "1/d"}), deadline="2d", fallback=reason)
+    with VirtualClock() as clock:
+        clock.advance("9999d")
+        assert [retrier.call(int) for _ in range(3)] == [0, 0, 0]
+    assert retrier.call(int) == 0
+
+
+def test_a_run_that_is_dropped_gives_its_place_back_and_the_servers_wait_stays():
+    pacer = Pacer(concurrency=2)
+    dropped, throttled = (Policy().start(pacer=pacer) for _ in range(2))
+    assert [dropped.next().action, throttled.next().action] == ["attempt", "attempt"]
+    throttled.record(Failure("throttled", retry_after=100))
+    del dropped, throttled
+    gc.collect()
+    assert (pacer.snapshot()["in_flight"], pacer.retry_after > 50) == (0, True)
+
+
+def test_the_pacer_hears_the_limit_headers_of_a_failed_reply():
+    headers = {
+        "x-ratelimit-limit-requests": "5",
+        "x-ratelimit-remaining-requests": "0",
+        "x-ratelimit-reset-requests": "10m",
+    }
+    server = httpx.MockTransport(lambda _: httpx.Response(400, headers=headers))
+    client = ritenta.httpx.with_retries(httpx.Client(transport=server), pacer=Pacer(), deadline=30)
+    assert client.get("http://service.test/").status_code == 400
+    with pytest.raises(ritenta.RetryError, match="deadline"):
+        client.get("http://service.test/")
