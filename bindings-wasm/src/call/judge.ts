@@ -4,6 +4,7 @@ import { type Examination, examineWithBody } from "../classify/classify.js";
 import { headerPairs } from "../classify/describe.js";
 import { examineResponse, isFailedResponse, type Returned } from "../classify/responses.js";
 import { RetryError } from "../errors.js";
+import { endingOf } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
 import { orAbort, throwIfAborted } from "./abort.js";
 import type { Adapter, HttpAdapter } from "./adapter.js";
@@ -92,7 +93,8 @@ export class Judge<Result> {
     const failed = await orAbort(examineResponse(response), this.#signal);
     if (!failed) return this.#machine.handle(Event.Succeeded, flight.attempt.attempt);
     this.#returned = response;
-    this.isUnsafe ||= failed[1];
+    // An inner run that ended with this response knows its request, and has said whether that may be repeated.
+    this.isUnsafe ||= failed[1] && endingOf(response) === undefined;
     await this.#fail(flight, failed[0], async (rule) => {
       try {
         return await rule(response);
