@@ -102,6 +102,13 @@ WHERE $unchanged AND $durably
 -- name: release
 DELETE FROM ritenta_idempotency WHERE $unchanged AND $durably
 
+-- name: checkpoint
+-- A batch's item is recorded with no claim before it. A failure never takes the place of a result.
+INSERT INTO ritenta_idempotency (scope, key, format, fingerprint, owner, expires_at, result)
+SELECT $scope, $key, 2, $fingerprint, $nobody, $now + $lifetime, $result WHERE $durably
+ON CONFLICT (scope, key) DO UPDATE SET expires_at = excluded.expires_at, result = excluded.result
+WHERE ritenta_idempotency.result IS NULL OR ritenta_idempotency.expires_at <= $now
+
 -- name: purge.postgres
 DELETE FROM ritenta_idempotency WHERE ctid = ANY(ARRAY(
     SELECT ctid FROM ritenta_idempotency WHERE expires_at <= $now AND format <= 2

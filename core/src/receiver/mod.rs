@@ -13,6 +13,7 @@
 //! the one that was read, or still this claim's, so no lock spans two statements and a paused worker blocks nobody.
 //! The rules of one record are in [`crate::idempotency`], and the statements in `schema/statements.sql`.
 
+mod checkpoint;
 mod claim;
 mod end;
 mod fingerprint;

@@ -8,7 +8,7 @@ use super::claim::{Address, Claim};
 use super::http::MAX_RESULT;
 use super::protocol::{Outcome, Rows, Statement, Stored, UnknownOutcome, Value};
 use super::sql::{Database, Sections};
-use crate::idempotency::{Owner, Record, UNKNOWN_RETENTION};
+use crate::idempotency::{Fingerprint, Owner, Record, UNKNOWN_RETENTION};
 use crate::time::{MILLISECOND, Micros};
 
 /// The format of the rows that `statements.sql` writes.
@@ -187,6 +187,11 @@ impl Table {
             address,
             [unchanged(old), contents(stored), [("expires_at", until.into())].into()].concat(),
         )
+    }
+
+    pub(super) fn checkpoint(&self, address: &Address, stored: &Stored, lifetime: Micros) -> Statement {
+        let values = [("fingerprint", Fingerprint::default().into()), ("lifetime", lifetime.into())];
+        self.at("checkpoint", address, [contents(stored), values.into()].concat())
     }
 
     pub(super) fn release(&self, address: &Address, old: &Record) -> Statement {
