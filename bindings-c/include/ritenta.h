@@ -113,6 +113,8 @@
 
 #define RITENTA_SOURCE_TARGETS 6
 
+#define RITENTA_SOURCE_BATCH 7
+
 // RITENTA_BREAKER_*: Whether a breaker lets calls through.
 #define RITENTA_BREAKER_CLOSED 1
 

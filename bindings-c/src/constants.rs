@@ -70,6 +70,7 @@ pub const RITENTA_SOURCE_PACER: u32 = 3;
 pub const RITENTA_SOURCE_BREAKER: u32 = 4;
 pub const RITENTA_SOURCE_BUDGET: u32 = 5;
 pub const RITENTA_SOURCE_TARGETS: u32 = 6;
+pub const RITENTA_SOURCE_BATCH: u32 = 7;
 
 /// RITENTA_BREAKER_*: Whether a breaker lets calls through.
 pub const RITENTA_BREAKER_CLOSED: u32 = 1;

@@ -42,6 +42,9 @@ extern crate alloc;
 #[macro_use]
 mod named;
 
+#[cfg(feature = "host")]
+#[doc(hidden)]
+pub mod batch;
 #[doc(hidden)]
 pub mod call;
 #[doc(hidden)]

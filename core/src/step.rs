@@ -48,6 +48,8 @@ named_enum! {
         Budget = 5 "budget",
         /// The targets, all of which are benched.
         Targets = 6 "targets",
+        /// The call's batch, which has paused.
+        Batch = 7 "batch",
     }
 }
 

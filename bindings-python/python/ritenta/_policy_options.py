@@ -13,7 +13,7 @@ Kind: TypeAlias = Literal["refused", "throttled", "unknown", "quota", "permanent
 Reason: TypeAlias = Literal["cancelled", "permanent", "quota", "unsafe", "attempts", "retry-after", "deadline", "expired", "nested", "breaker", "budget", "interrupted"]
 """Why a run stopped."""
 
-WaitSource: TypeAlias = Literal["backoff", "server", "pacer", "breaker", "budget", "targets"]
+WaitSource: TypeAlias = Literal["backoff", "server", "pacer", "breaker", "budget", "targets", "batch"]
 """Who set a wait."""
 
 BreakerState: TypeAlias = Literal["closed", "open", "half-open"]

@@ -48,7 +48,7 @@ export type Kind = "refused" | "throttled" | "unknown" | "quota" | "permanent";
 export type Reason = "cancelled" | "permanent" | "quota" | "unsafe" | "attempts" | "retry-after" | "deadline" | "expired" | "nested" | "breaker" | "budget" | "interrupted";
 
 /** Who set a wait. */
-export type WaitSource = "backoff" | "server" | "pacer" | "breaker" | "budget" | "targets";
+export type WaitSource = "backoff" | "server" | "pacer" | "breaker" | "budget" | "targets" | "batch";
 
 /** Whether a breaker lets calls through. */
 export type BreakerState = "closed" | "open" | "half-open";

@@ -85,6 +85,15 @@ impl LimitedCall {
         }
     }
 
+    /// Gives a call all of its attempts and its time again, when its batch says so. It must be sleeping, or about to
+    /// give up.
+    pub fn start_over(&mut self, policy: &Policy, objects: &mut dyn Objects, now: Micros) {
+        self.call.observe(now);
+        self.admission.leave(objects, None, self.call.now);
+        self.call.start_over(policy);
+        self.has_left = false;
+    }
+
     /// Puts what an attempt really cost in the place of its estimate.
     pub fn settle(&mut self, objects: &mut dyn Objects, attempt: u32, real: &Cost, now: Micros) {
         self.call.observe(now);

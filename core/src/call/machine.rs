@@ -101,6 +101,8 @@ pub struct Call {
     /// The call's age, once its caller has left.
     pub(super) left_at: Option<Micros>,
     starts_at_turn: bool,
+    /// What the service did with the last attempt that failed, and whether the request may have caused that.
+    pub(crate) last_failure: Option<(ServiceResponse, bool)>,
     /// The last failure must not be retried.
     is_forbidden: bool,
     /// The last failure was a result that `until` turned down.
@@ -136,6 +138,7 @@ impl Call {
             success_took: None,
             left_at: None,
             starts_at_turn: false,
+            last_failure: None,
             is_forbidden: false,
             polling: false,
             is_new_work: false,
@@ -183,6 +186,15 @@ impl Call {
     /// Has the call's time count from its first attempt, however long it waits for that.
     pub const fn start_at_turn(&mut self) {
         self.starts_at_turn = true;
+    }
+
+    /// The key stays, and so does any doubt. So the clock goes on for as long as a key's lifetime depends on it.
+    pub(super) fn start_over(&mut self, policy: &Policy) {
+        (self.run.attempts, self.run.tracks, self.run.retry_after) = (0, [Track::NEW; TRACKS], None);
+        (self.run.phase, self.run.ready_at) = (run::Phase::Waiting(WaitSource::Backoff), self.run.elapsed);
+        (self.phase, self.moment, self.held_by, self.last_failure) = (Phase::Asking, None, None, None);
+        (self.tried, self.benched_for) = (0, 0);
+        self.starts_at_turn = !(self.in_doubt && policy.key_lifetime.is_some());
     }
 
     /// Says that a call inside the attempt in flight [forbids a repeat](Self::forbids_repeat). Only the caller's own
@@ -509,6 +521,7 @@ impl Call {
             (facts.effect_possible, self.run.idempotent) = (true, false);
         }
         (self.target, self.polling) = (Some(permit.target), facts.intent == RetryIntent::Poll);
+        self.last_failure = Some((facts.response, facts.may_be_own_fault));
         self.is_new_work = healthy || self.polling;
         self.in_doubt = facts.effect_possible || (self.in_doubt && !self.is_new_work);
 

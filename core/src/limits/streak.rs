@@ -9,7 +9,7 @@ const MEMORY: u32 = 256;
 const CERTAIN: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Streak {
+pub(crate) struct Streak {
     /// The failures since the last success.
     pub(super) length: u32,
     failed: u32,
@@ -22,11 +22,11 @@ pub(super) struct Streak {
 stored!(Streak { length, failed, attempts, newest, missed });
 
 impl Streak {
-    pub(super) const NEW: Self = Self { length: 0, failed: 0, attempts: 0, newest: 0, missed: 0 };
+    pub(crate) const NEW: Self = Self { length: 0, failed: 0, attempts: 0, newest: 0, missed: 0 };
 
     /// A fleet hears of no success while all is well. So of the attempts that began then, which have `unwatched`
     /// numbers, only those that follow each other make a run, and the rest are taken to have succeeded.
-    pub(super) fn extend(&mut self, unwatched: Option<u32>) {
+    pub(crate) fn extend(&mut self, unwatched: Option<u32>) {
         let Some(number) = unwatched else {
             self.length = self.length.saturating_add(1);
             return;
@@ -44,7 +44,7 @@ impl Streak {
     }
 
     /// Ends the run with a success.
-    pub(super) fn end(&mut self) {
+    pub(crate) fn end(&mut self) {
         let length = core::mem::take(&mut self.length).min(MEMORY);
         (self.failed, self.attempts) = (self.failed + length, self.attempts + length + 1);
         if self.attempts >= MEMORY {
@@ -53,12 +53,12 @@ impl Streak {
     }
 
     /// Ends a run that was an outage, which says nothing about the usual failure rate.
-    pub(super) fn forget(&mut self) {
+    pub(crate) fn forget(&mut self) {
         self.length = 0;
     }
 
     /// No run that is shorter than `shortest` counts as unexplained.
-    pub(super) fn is_unexplained(&self, shortest: u32) -> bool {
+    pub(crate) fn is_unexplained(&self, shortest: u32) -> bool {
         // One failure is added, since a short history may have been lucky. None is added to a history without any.
         let (failures, attempts) = (u64::from(self.failed + self.failed.min(1)), u64::from(self.attempts));
         let next = |chance: u64, _| (chance * failures).checked_div(attempts + 1).unwrap_or(0);

@@ -1,0 +1,154 @@
+//! The batch machine, in virtual time.
+#![cfg(feature = "host")]
+
+mod world;
+
+use std::collections::BTreeSet;
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use ritenta::call::Idempotence;
+use ritenta::{Failure, Kind, Micros, Policy, PolicyOption, SECOND};
+use world::{Job, run};
+
+const MINUTE: Micros = 60 * SECOND;
+
+fn policy(option: PolicyOption, value: &str) -> Policy {
+    Policy::builder().set(option, value).unwrap().build().unwrap()
+}
+
+fn fails(when: bool, kind: Kind) -> Option<Failure<'static>> {
+    when.then_some(Failure::new(kind))
+}
+
+#[test]
+fn an_outage_of_ten_minutes_loses_no_row_and_costs_few_requests() {
+    let policies =
+        [Policy::default(), policy(PolicyOption::MaxAttempts, "1"), policy(PolicyOption::Deadline, "2s")];
+    for kind in [Kind::Refused, Kind::Unknown, Kind::Throttled] {
+        for (concurrency, start) in [(1, MINUTE), (8, 0), (8, MINUTE), (100, 10 * SECOND)] {
+            for policy in policies {
+                let job = Job { concurrency, policy, ..Job::default() };
+                let ending = run(&job, |_, now| fails((start..start + 10 * MINUTE).contains(&now), kind));
+                assert_eq!((ending.given, ending.failed.len()), (5_000, 0), "{kind:?} {concurrency}");
+                assert!(ending.requests < 5_300, "{kind:?} {concurrency}: {}", ending.requests);
+                assert!(ending.took < 5_000 * SECOND / concurrency + 11 * MINUTE);
+            }
+        }
+    }
+}
+
+#[test]
+fn nothing_is_sent_during_a_wait_that_is_longer_than_a_call_would_obey() {
+    let mut sent_during = 0;
+    let ending = run(&Job { concurrency: 1, ..Job::default() }, |_, now| {
+        let left = (4 * MINUTE).checked_sub(now).filter(|left| (1..=3 * MINUTE).contains(left))?;
+        sent_during += 1;
+        Some(Failure::new(Kind::Throttled).with_retry_after(Some(left)))
+    });
+    assert_eq!((ending.given, ending.failed.len(), sent_during), (5_000, 0, 1));
+}
+
+#[test]
+fn a_limit_that_nobody_stated_loses_no_row() {
+    let (mut minute, mut used) = (0, 0);
+    let ending = run(&Job::default(), |_, now| {
+        (minute, used) = (now / MINUTE, if now / MINUTE == minute { used + 1 } else { 1 });
+        fails(used > 15, Kind::Throttled).map(|failure| failure.with_retry_after(Some(MINUTE - now % MINUTE)))
+    });
+    assert_eq!((ending.given, ending.failed.len()), (5_000, 0));
+}
+
+#[test]
+fn rows_that_always_fail_are_listed_and_hold_up_nobody() {
+    for kind in [Kind::Unknown, Kind::Refused, Kind::Permanent] {
+        for latency in [SECOND / 10, SECOND] {
+            let ending = run(&Job { latency, ..Job::default() }, |row, _| fails(row % 50 == 49, kind));
+            assert!(ending.failed.iter().copied().eq((49..5_000).step_by(50)), "{kind:?}");
+            assert!(ending.took < 5_000 / 8 * latency * 13 / 10, "{kind:?}: {}", ending.took);
+            assert_eq!(ending.requests, if kind == Kind::Permanent { 5_000 } else { 5_400 });
+        }
+    }
+}
+
+#[test]
+fn rows_that_failed_in_an_earlier_run_are_not_taken_for_an_outage() {
+    let job = Job { rows: 100, failed_before: true, ..Job::default() };
+    let ending = run(&job, |_, _| fails(true, Kind::Unknown));
+    assert_eq!((ending.failed.len(), ending.requests, ending.has_stopped), (100, 500, false));
+    assert!(ending.took < MINUTE);
+
+    let refused_at_first = run(&job, |_, now| fails(now < 10 * MINUTE, Kind::Refused));
+    assert_eq!((refused_at_first.given, refused_at_first.failed.len()), (100, 0));
+}
+
+#[test]
+fn a_run_of_bad_rows_is_passed() {
+    let ending = run(&Job::default(), |row, _| fails((100..130).contains(&row), Kind::Unknown));
+    assert!(ending.failed.iter().copied().eq(100..130) && ending.given == 5_000);
+}
+
+#[test]
+fn a_row_that_is_always_told_to_wait_is_listed_in_the_end() {
+    let wait = Failure::new(Kind::Throttled).with_retry_after(Some(3 * MINUTE));
+    let ending = run(&Job::default(), |row, _| (row == 7).then_some(wait));
+    assert_eq!((ending.given, ending.failed), (5_000, vec![7]));
+}
+
+#[test]
+fn one_row_alone_waits_for_a_service_that_refuses_it() {
+    let ending = run(&Job { rows: 1, ..Job::default() }, |_, now| fails(now < 10 * MINUTE, Kind::Refused));
+    assert_eq!((ending.given, ending.failed.len()), (1, 0));
+}
+
+#[test]
+fn the_batch_stops_after_its_longest_pause() {
+    let ending = run(&Job::default(), |row, _| fails(row >= 100, Kind::Refused));
+    assert!(ending.has_stopped && (60 * MINUTE..61 * MINUTE).contains(&ending.took));
+    assert!(ending.failed.iter().copied().eq(100..ending.given));
+}
+
+#[test]
+fn a_spent_quota_stops_the_batch_unless_it_is_one_rows_alone() {
+    let spent = run(&Job::default(), |row, _| fails(row >= 100, Kind::Quota));
+    assert!(spent.has_stopped && spent.requests < 120 && spent.took < MINUTE, "{spent:?}");
+    let alone = run(&Job::default(), |row, _| fails(row == 100, Kind::Quota));
+    assert_eq!((alone.has_stopped, alone.given, alone.failed), (false, 5_000, vec![100]));
+}
+
+#[test]
+fn the_rows_kept_behind_a_slow_one_are_bounded() {
+    let job = Job { rows: 20_000, policy: policy(PolicyOption::InitialDelay, "1h"), ..Job::default() };
+    let ending = run(&job, |row, now| fails(row == 0 && now == 0, Kind::Unknown));
+    assert_eq!((ending.given, ending.most_kept), (20_000, 8 * 256));
+}
+
+#[test]
+fn under_any_faults_the_batch_ends_and_repeats_nothing_that_it_must_not() {
+    for seed in 0..1_000 {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let job = Job {
+            rows: random.random_range(0..300),
+            concurrency: random.random_range(1..20),
+            policy: policy(PolicyOption::MaxAttempts, ["1", "2", "5"][random.random_range(0..3)]),
+            idempotence: if random.random_bool(0.5) { Idempotence::Yes } else { Idempotence::No },
+            failed_before: random.random_bool(0.2),
+            ..Job::default()
+        };
+        let start = random.random_range(0..MINUTE);
+        let outage = start..start + random.random_range(0..80 * MINUTE);
+        let (noise, kinds) = (random.random_range(0.0..0.5), random.random_range(1..=Kind::ALL.len()));
+        let mut may_have_effect = BTreeSet::new();
+        let ending = run(&job, |row, now| {
+            assert!(!may_have_effect.contains(&row), "seed {seed} repeats row {row}");
+            let kind = Kind::ALL[random.random_range(0..kinds)];
+            let wait = random.random_bool(0.1).then(|| random.random_range(0..5 * MINUTE));
+            let failure = fails(outage.contains(&now) || random.random_bool(noise), kind);
+            if failure.is_none() || (kind == Kind::Unknown && job.idempotence == Idempotence::No) {
+                may_have_effect.insert(row);
+            }
+            failure.map(|failure| failure.with_retry_after(wait))
+        });
+        assert!(ending.has_stopped || ending.given == job.rows, "seed {seed}");
+    }
+}
