@@ -1,3 +1,5 @@
+export type { Checkpoint, EachOptions, ItemResult } from "./batch/options.js";
+export { retryEach } from "./batch/retry-each.js";
 export type { Attempt, Cost, FullAttempt } from "./call/attempt.js";
 export type { RetryOptions, RunOptions, Verdict } from "./call/options.js";
 export { retry } from "./call/retry.js";

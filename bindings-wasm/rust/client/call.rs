@@ -65,6 +65,12 @@ pub fn call_delegate(attempt: u32) {
     registers().call.delegate(attempt);
 }
 
+#[wasm_bindgen]
+pub fn call_start_over(uses: u32, lend: Option<Function>, now: f64) {
+    let Registers { call, policy, .. } = &mut *registers();
+    call.start_over(policy, &mut Lender { uses, lend }, micros(now));
+}
+
 /// `by_method` is absent for a function, and given for an HTTP request.
 #[wasm_bindgen]
 pub fn call_prepare(

@@ -1,5 +1,6 @@
 //! The core, as functions that the TypeScript of the main entry calls. Times cross as milliseconds.
 
+mod batch;
 mod call;
 mod failures;
 mod finding;

@@ -140,6 +140,14 @@ impl Machine {
             .map_err(refuse_option)
     }
 
+    pub fn recall(name: &str, key: &str) -> Result<Self, JsValue> {
+        receiver::Machine::recall(name, key).map(Self).map_err(refuse_option)
+    }
+
+    pub fn checkpoint(name: &str, key: &str, result: Option<Vec<u8>>) -> Result<Self, JsValue> {
+        receiver::Machine::checkpoint(name, key, result).map(Self).map_err(refuse_option)
+    }
+
     /// Takes a success, with the rows if it gave any, and gives the `Action` of `idempotency/driver.ts`.
     pub fn succeeded(&mut self, table: &mut Table, rows: &Array, changed: f64, now: f64) -> JsValue {
         let rows = rows.iter().map(|row| row.unchecked_into::<Array>().iter().map(value).collect()).collect();

@@ -26,6 +26,8 @@ export interface Subject {
   forbidsRepeat(inScope: boolean): boolean;
 }
 
+type Notice = Pick<Machine, "moment" | "time" | "source">;
+
 export class CallEvents {
   readonly #options: Listeners;
   readonly #subject: Subject;
@@ -38,8 +40,8 @@ export class CallEvents {
   }
 
   /** Carries out the machine's `Notify`. Gives a promise if the hook is still at work. */
-  notify(machine: Machine, last: Last | undefined): Promise<unknown> | undefined {
-    const { moment, time: wait, source } = machine;
+  notify(machine: Machine, last: Last | undefined, notice: Notice = machine): Promise<unknown> | undefined {
+    const { moment, time: wait, source } = notice;
     const failed = moment !== "success" && moment !== "recovery";
     if (!isHeard(this.#options, moment)) return undefined;
 

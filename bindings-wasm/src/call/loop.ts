@@ -1,10 +1,11 @@
 // The one driver of the core's call machine. It carries out each action, and reports what came of it. `retry`,
-// `retryStream` and `createFetch` are its users.
+// `retryStream`, `retryEach` and `createFetch` are its users.
 import { examine } from "../classify/classify.js";
 import { Objects } from "../limits/objects.js";
 import type { Clock } from "../policy/clock.js";
 import { compileRules, type Rules, withRules } from "../policy/rules.js";
 import { type OuterRun, registry } from "../registry.js";
+import type { Report } from "../telemetry/ending.js";
 import type { Caps } from "../testing.js";
 import { afterAbort, orAbort, throwIfAborted } from "./abort.js";
 import type { Adapter } from "./adapter.js";
@@ -16,12 +17,15 @@ import { Flight, type Owner } from "./flight.js";
 import { Judge } from "./judge.js";
 import { Action, Event, Machine, type Terms } from "./machine.js";
 import { AttemptScope, currentScope, heldOutside, Nesting, newRun, useScopes } from "./nesting.js";
-import type { LoopOptions } from "./options.js";
+import type { BatchVerdict, LoopOptions } from "./options.js";
 import { defaultClock, systemClock } from "./timers.js";
 import { firstToEnd, QueuedCall, sleepUnless } from "./waiting.js";
 
 /** Node's timers count whole milliseconds and can fire up to one early, which a server's wait must not. */
 const TIMER_ERROR = 1;
+
+/** In place of the machine's notice that it gives up, which a call in a batch may not do by itself. */
+const ASK_BATCH = -1;
 
 type Operation<Result> = (attempt: LazyAttempt) => Result | PromiseLike<Result>;
 
@@ -182,6 +186,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
         try {
           if (action === Action.Sleep) await this.#sleep();
           else if (action === Action.Ask) await this.#ask();
+          else if (action === ASK_BATCH) await this.#askBatch();
           else if (action === Action.Notify) await orAbort(Promise.all(this.#background.splice(0)), signal);
           else {
             const alone = this.#flights.length === 1 && machine.time === undefined;
@@ -223,6 +228,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
       if (action === Action.Start) this.#start(machine.subject, machine.detail, machine.time);
       else if (action === Action.Abort) this.#abort(machine.subject);
       else if (action === Action.Tell || action === Action.Wake) this.#passOn(action);
+      else if (action === Action.Notify && this.#options.batch && machine.moment === "give-up") return ASK_BATCH;
       else if (action !== Action.Notify || this.#notify()) return action;
     }
   }
@@ -303,6 +309,8 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     const delay = (machine.time ?? 0) + (clock === systemClock && machine.source === "server" ? TIMER_ERROR : 0);
     const pacer = machine.subject < 0 ? undefined : this.#objects.pacerOf(machine.subject);
     throwIfAborted(this.signal);
+    const rest = this.#options.batch?.rest(machine, delay);
+    if (rest) return this.#afterRest(rest);
     const sleep = pacer ? this.#waiter.sleep(pacer, clock, delay, signal) : clock.sleep(delay, signal);
     const background = this.#background.splice(0);
     const woken = await orAbort<unknown>(
@@ -311,6 +319,31 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     );
     throwIfAborted(this.signal);
     machine.handle(pacer && woken === true ? Event.Woken : Event.Slept);
+  }
+
+  async #afterRest(rest: Promise<BatchVerdict>): Promise<void> {
+    const [verdict] = await orAbort(Promise.all([rest, ...this.#background.splice(0)]), this.signal);
+    throwIfAborted(this.signal);
+    this.#machine.handle(verdict === "give-up" ? Event.Cancelled : Event.Slept);
+    if (verdict === "start-over") this.#machine.startOver();
+  }
+
+  async #askBatch(): Promise<void> {
+    const verdict = await this.#options.batch?.hold(this.#machine);
+    if (this.signal?.aborted) return;
+    if (verdict === "give-up") return void this.#notify();
+    this.#nesting.mark(this.#judge.last?.chain ?? []);
+    this.#machine.startOver();
+  }
+
+  /** Tells the hooks that this call's failure pauses its batch. */
+  announcePause(wait: number): void {
+    void this.#events.notify(this.#machine, this.#judge.last, { moment: "wait", time: wait, source: "batch" });
+  }
+
+  /** How a call in a batch has ended. */
+  get ending(): { hasSucceeded: boolean; report: Report } {
+    return { hasSucceeded: this.#hasSucceeded, report: this.#events.report(this.#machine) };
   }
 
   settle(attempt: number, cost: Cost): void {
@@ -361,7 +394,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     const [result, flight] = [this.#judge.last?.value as Result, this.#flights[0]];
     this.#hasSucceeded = true;
     if (action === Action.Return || flight === undefined) {
-      this.#machine.close();
+      if (!this.#options.batch) this.#machine.close();
       return result;
     }
     const close = (reason: unknown): void => flight.abort(reason, (each) => this.#adapter?.discard(each));

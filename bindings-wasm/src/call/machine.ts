@@ -175,6 +175,16 @@ export class Machine {
     return this.#lend ? { ...report, target: this.#objects.entries[index]?.name } : report;
   }
 
+  startOver(): void {
+    const now = this.#read();
+    this.#core.wasm.call_start_over(this.#load(), this.#lend, now);
+  }
+
+  /** Puts the call in its register, for the batch machine to read. */
+  show(): void {
+    this.#core.call.load(this.#cell);
+  }
+
   delegate(attempt: number): void {
     this.#core.call.load(this.#cell);
     this.#core.wasm.call_delegate(attempt);

@@ -8,6 +8,7 @@ import type { Policy } from "../policy/policy.js";
 import type { Report } from "../telemetry/ending.js";
 import type { Hooks, Logger } from "../telemetry/events.js";
 import type { Cost } from "./attempt.js";
+import type { Machine } from "./machine.js";
 
 /** What `on` says of an error: retry it, do not, or treat it as this failure. In a list, no answer asks the next. */
 export type Verdict = boolean | Partial<Failure> | null | undefined;
@@ -67,9 +68,21 @@ export interface RetryOptions<Result = unknown, Fallback = never, Entry extends 
   targets?: Targets<Entry> | undefined;
 }
 
+/** @internal */
+export type BatchVerdict = "go" | "start-over" | "give-up";
+
+/** @internal What the call of an item asks of its batch. */
+export interface BatchMember {
+  /** Takes over the machine's sleep, if the call gives up its slot for it. */
+  rest(machine: Machine, delay: number): Promise<BatchVerdict> | undefined;
+  /** The call is about to give up. */
+  hold(machine: Machine): Promise<BatchVerdict>;
+}
+
 /** @internal What the loop reads, from any of its users. */
 export type LoopOptions<Result, Fallback> = Omit<RetryOptions<Result, Fallback, string | Target>, "idempotencyKey"> & {
   idempotencyKey?: string | boolean | undefined;
   /** Has the call's time count from its first attempt, however long it waits for that. */
   startsAtTurn?: boolean;
+  batch?: BatchMember;
 };

@@ -1,6 +1,7 @@
 // What a store is to its user.
 import type { Machine, Table } from "#receiver";
 import { badOption, checked } from "../errors.js";
+import { checkpointsOn } from "./checkpoints.js";
 import { checkAddress } from "./claim.js";
 import { core } from "./core.js";
 import { type Backend, Driver, type Outcome, type Result } from "./driver.js";
@@ -19,6 +20,16 @@ export interface UnknownKey {
   readonly since: Date;
 }
 
+/** @internal What a batch needs of a store. It reaches this through the store, so the main entry holds none of it. */
+export interface Checkpoints {
+  /** Throws if no checkpoint can have this name. */
+  check(name: string): void;
+  recall(name: string, key: string): Promise<{ value: unknown } | "failed" | undefined>;
+  /** Gives the value as a later run will read it. */
+  record(name: string, key: string, value: unknown): Promise<unknown>;
+  recordFailure(name: string, key: string): Promise<unknown>;
+}
+
 /** Where records are kept. It comes from `sqliteStore`, `postgresStore` or `drizzleStore`. */
 export interface Store<Connection = unknown> {
   /** Carries the type of `claim.transaction()`. It does not exist at run time. */
@@ -32,6 +43,8 @@ export interface Store<Connection = unknown> {
   resolve(scope: string, key: string, result: unknown): Promise<boolean>;
   /** Frees a key whose outcome is unknown, once you have found that nothing happened. It answers as `resolve` does. */
   release(scope: string, key: string): Promise<boolean>;
+  /** @internal */
+  readonly checkpoints: Checkpoints;
   /** @internal Set if the store has connections of its own. */
   readonly backend?: Backend<Connection>;
   /** @internal Set if it writes through an ORM: runs an action in a savepoint, or in a transaction if there is none. */
@@ -50,7 +63,7 @@ export function lazyTable(database: "sqlite" | "postgres", isJoined = false): ()
 /** @internal The methods of a store. `use` runs an action with the store's backend. */
 export function storeMethods(
   use: (action: (backend: Backend<unknown>) => Promise<Outcome>) => Promise<Outcome>,
-): Pick<Store, "unknown" | "resolve" | "release"> {
+): Pick<Store, "unknown" | "resolve" | "release" | "checkpoints"> {
   const run = (machine: () => Machine) => use(async (backend) => new Driver(backend).run(checked(machine)));
   const settle = async (scope: string, key: string, result: Result | undefined): Promise<boolean> => {
     checkAddress(scope, key);
@@ -77,6 +90,7 @@ export function storeMethods(
       return settle(scope, key, stored);
     },
     release: (scope, key) => settle(scope, key, undefined),
+    checkpoints: checkpointsOn(run),
   };
 }
 

@@ -1,0 +1,82 @@
+//! The batch machine. It has queues on the heap, so unlike the other state it lives here, and must be freed.
+
+use ritenta::WaitSource;
+use ritenta::batch::{self, Action, Setback};
+use ritenta::host::{Dialect, Node, settings};
+use wasm_bindgen::prelude::*;
+
+use crate::micros;
+use crate::registers::registers;
+use crate::values::{list, millis, node, refusal, refuse};
+
+#[wasm_bindgen]
+pub struct Batch(batch::Batch);
+
+#[wasm_bindgen]
+impl Batch {
+    #[wasm_bindgen(constructor)]
+    pub fn new(concurrency: Option<u32>, max_pause: &JsValue) -> Result<Self, JsValue> {
+        let given = Some(node(max_pause)?).filter(|pause| *pause != Node::Null);
+        let max_pause = given.map(|pause| settings::duration("maxPause", &pause, Dialect::JavaScript));
+        let batch = batch::Batch::new(concurrency.map(u64::from), max_pause.transpose().map_err(refuse)?);
+        batch.map(Self).map_err(|error| refusal(&error.to_string(), Some(error.option)))
+    }
+
+    pub fn priority() -> i32 {
+        batch::Batch::PRIORITY
+    }
+
+    pub fn rests_for(source: u32) -> bool {
+        WaitSource::from_number(source).is_some_and(batch::Batch::rests_for)
+    }
+
+    pub fn add(&mut self, is_finished: bool, failed_before: bool) -> bool {
+        self.0.add(is_finished, failed_before)
+    }
+
+    pub fn end_source(&mut self) {
+        self.0.end_source();
+    }
+
+    /// The item's call is in the register, as for `hold`.
+    pub fn rest(&mut self, id: f64, now: f64) {
+        self.0.rest(id as u64, Setback::of(&registers().call), micros(now));
+    }
+
+    pub fn hold(&mut self, id: f64, now: f64) {
+        self.0.hold(id as u64, Setback::of(&registers().call), micros(now));
+    }
+
+    pub fn wake(&mut self, id: f64) {
+        self.0.wake(id as u64);
+    }
+
+    pub fn finish(&mut self, id: f64, has_succeeded: bool) {
+        self.0.finish(id as u64, has_succeeded);
+    }
+
+    pub fn stop(&mut self) {
+        self.0.stop();
+    }
+
+    pub fn take(&mut self) -> bool {
+        self.0.take()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.0.is_done()
+    }
+
+    /// Gives the `Action` of src/batch/batch.ts.
+    pub fn poll(&mut self, now: f64) -> JsValue {
+        let about = |name: &str, id: u64, detail: JsValue| list(&[name.into(), (id as f64).into(), detail]);
+        match self.0.poll(micros(now)) {
+            Action::Read => list(&["read".into()]),
+            Action::Start(id) => about("start", id, JsValue::UNDEFINED),
+            Action::Tell(id, verdict) => about("tell", id, verdict.name().into()),
+            Action::Announce(id, wait) => about("announce", id, millis(Some(wait))),
+            Action::Stop(id) => about("stop", id, JsValue::UNDEFINED),
+            Action::Wait(timer) => list(&["wait".into(), millis(timer)]),
+        }
+    }
+}

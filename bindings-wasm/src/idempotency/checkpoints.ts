@@ -1,0 +1,32 @@
+// The records of a batch's items.
+import type { Machine } from "#receiver";
+import { checked } from "../errors.js";
+import { core } from "./core.js";
+import type { Outcome } from "./driver.js";
+import { ResultNotStored } from "./errors.js";
+import { jsonOf } from "./results.js";
+import type { Checkpoints } from "./store.js";
+
+export const checkpointsOn = (run: (machine: () => Machine) => Promise<Outcome>): Checkpoints => ({
+  check: (name) => checked(() => core().wasm.Machine.recall(name, "")).free(),
+
+  async recall(name, key) {
+    const outcome = await run(() => core().wasm.Machine.recall(name, key));
+    if (outcome[0] !== "replay") return undefined;
+    return outcome[2] ? { value: JSON.parse(new TextDecoder().decode(outcome[2])) } : "failed";
+  },
+
+  async record(name, key, value) {
+    let [json, machine]: [string?, Machine?] = [];
+    try {
+      json = jsonOf(value);
+      machine = checked(() => core().wasm.Machine.checkpoint(name, key, new TextEncoder().encode(json)));
+    } catch (cause) {
+      throw new ResultNotStored({ cause });
+    }
+    await run(() => machine);
+    return JSON.parse(json);
+  },
+
+  recordFailure: (name, key) => run(() => core().wasm.Machine.checkpoint(name, key, undefined)),
+});
