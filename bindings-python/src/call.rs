@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit};
 use ritenta::Micros;
+use ritenta::batch::Setback;
 use ritenta::call::{Action, Choice, Conclusion, Event, Idempotence, LimitedCall};
 use ritenta::host::settings;
 
@@ -39,6 +40,10 @@ pub struct Call {
 }
 
 impl Call {
+    pub fn setback(&self) -> Setback {
+        Setback::of(&self.state.lock().call)
+    }
+
     fn step<T>(
         &self,
         py: Python<'_>,
@@ -85,7 +90,9 @@ impl Call {
             Action::Ask { target, role, within } => {
                 ("ask", target, role as u8, within.map(seconds)).into_pyobject(py)
             }
-            Action::Sleep { delay, queue, .. } => ("sleep", seconds(delay), queue).into_pyobject(py),
+            Action::Sleep { delay, source, queue } => {
+                ("sleep", seconds(delay), queue, source.name()).into_pyobject(py)
+            }
             Action::Await { timer } => ("await", timer.map(seconds)).into_pyobject(py),
             Action::Deliver { idle_timeout, .. } => ("deliver", idle_timeout.map(seconds)).into_pyobject(py),
             Action::Finish(Conclusion::Succeeded(_)) => ("finish", "succeeded").into_pyobject(py),
@@ -148,6 +155,11 @@ impl Call {
 
     fn start_at_turn(&self) {
         self.state.lock().call.start_at_turn();
+    }
+
+    fn start_over(&self, py: Python<'_>, now: f64) -> PyResult<()> {
+        let now = micros("now", now)?;
+        self.step(py, |call, policy, objects| call.start_over(policy, objects, now))
     }
 
     /// Gives the refusal of a cost that leaves out a limit.

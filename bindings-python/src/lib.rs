@@ -2,6 +2,7 @@
 //!
 //! Times cross as seconds. Every class is frozen, and keeps what changes in a [`Guarded`](guarded::Guarded).
 
+mod batch;
 mod call;
 mod convert;
 mod diagnosis;
@@ -20,6 +21,8 @@ use pyo3::prelude::*;
 // `Guarded` relies on the GIL to be safe across fork.
 #[pymodule(gil_used = true)]
 mod _core {
+    #[pymodule_export]
+    use crate::batch::Batch;
     #[pymodule_export]
     use crate::call::Call;
     #[pymodule_export]

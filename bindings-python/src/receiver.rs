@@ -147,6 +147,16 @@ impl Receiver {
     }
 
     #[staticmethod]
+    fn recall(name: &str, key: &str) -> PyResult<Self> {
+        receiver::Machine::recall(name, key).map(Self::from).map_err(option_error)
+    }
+
+    #[staticmethod]
+    fn checkpoint(name: &str, key: &str, result: Option<&[u8]>) -> PyResult<Self> {
+        receiver::Machine::checkpoint(name, key, result.map(Vec::from)).map(Self::from).map_err(value_error)
+    }
+
+    #[staticmethod]
     fn purge() -> Self {
         receiver::Machine::purge().into()
     }

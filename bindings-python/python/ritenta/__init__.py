@@ -8,6 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ritenta import _core
+from ritenta._batch.checkpoint import Checkpoint
+from ritenta._batch.item import ItemResult
+from ritenta._batch.results import Batch
 from ritenta._call.attempt import Attempt
 from ritenta._call.blocks import Attempts, attempts
 from ritenta._call.options import RetryOptions
@@ -38,16 +41,19 @@ __version__: str = _core.VERSION
 __all__ = [
     "Attempt",
     "Attempts",
+    "Batch",
     "Bounds",
     "Breaker",
     "BreakerState",
     "Budget",
+    "Checkpoint",
     "ClassOptions",
     "Clock",
     "Domain",
     "Duration",
     "Failure",
     "Hedger",
+    "ItemResult",
     "Kind",
     "Pacer",
     "Policy",

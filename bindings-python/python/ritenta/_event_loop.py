@@ -6,6 +6,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import copy_context
 from types import TracebackType
 from typing import Any
 
@@ -50,7 +51,7 @@ def spawn(work: Callable[[], Awaitable[None]]) -> Any:
         with scope:
             await work()
 
-    module.lowlevel.spawn_system_task(scoped)
+    module.lowlevel.spawn_system_task(scoped, context=copy_context())
     return scope
 
 

@@ -1,4 +1,4 @@
-"""`retry`: the decorator, `call`, `run` and `stream`.
+"""`retry`: the decorator, `call`, `run`, `stream` and `each`.
 
 A first attempt that succeeds is what most callers pay for. Where no option has a say before it, the decorator and
 `call` make it with nothing but a scope and a reading of the clock, and the call machine is told of it only if it fails.
@@ -15,6 +15,9 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, o
 from weakref import WeakSet
 
 from ritenta import _event_loop
+from ritenta._batch.checkpoint import Checkpoint
+from ritenta._batch.job import CostOfItem, Job
+from ritenta._batch.results import Batch
 from ritenta._call import nesting
 from ritenta._call.attempt import Attempt
 from ritenta._call.driver import Driver
@@ -29,6 +32,7 @@ from ritenta._call.verdicts import is_coroutine
 from ritenta._classify.responses import has_failed_status, is_response
 from ritenta._errors import PolicyError
 from ritenta._policy.checks import checked_key
+from ritenta._policy_options import Duration
 from ritenta._records import Report
 from ritenta._stream.gates import ItemGate, checked_check_end
 from ritenta._stream.streams import Stream
@@ -182,6 +186,49 @@ class Retrier:
         new_driver = partial(self._driver, function, checked_key(idempotency_key))
         new_gate = partial(ItemGate, checked_function("is_content", is_content), checked_check_end(check_end))
         return Stream(new_driver, function, new_gate)
+
+    @overload
+    def each(
+        self,
+        function: Callable[[T, Attempt], Awaitable[R]],
+        items: Iterable[T] | AsyncIterable[T],
+        /,
+        *,
+        concurrency: int | None = None,
+        cost: CostOfItem[T] | None = None,
+        checkpoint: Checkpoint[T] | None = None,
+        max_pause: Duration | None = None,
+    ) -> Batch[T, R]: ...
+    @overload
+    def each(
+        self,
+        function: Callable[[T, Attempt], R],
+        items: Iterable[T] | AsyncIterable[T],
+        /,
+        *,
+        concurrency: int | None = None,
+        cost: CostOfItem[T] | None = None,
+        checkpoint: Checkpoint[T] | None = None,
+        max_pause: Duration | None = None,
+    ) -> Batch[T, R]: ...
+    def each(
+        self,
+        function: Callable[[T, Attempt], Any],
+        items: Iterable[T] | AsyncIterable[T],
+        /,
+        *,
+        concurrency: int | None = None,
+        cost: CostOfItem[T] | None = None,
+        checkpoint: Checkpoint[T] | None = None,
+        max_pause: Duration | None = None,
+    ) -> Batch[T, Any]:
+        """Calls `function(item, attempt)` for each item, with retries, and gives the results in the items' order.
+
+        Use `for` to run the calls in threads, or `async for` to run them as tasks. At most `concurrency` attempts are
+        in flight, 8 by default. An item that fails is a result, and the batch goes on. In an outage it pauses, and
+        after `max_pause` (1 h), a spent quota or a rejected key it raises that error.
+        """
+        return Batch(Job(self._plan, function, items, concurrency, cost, checkpoint, max_pause))
 
     def _driver(self, function: object, key: str | None) -> Driver:
         driver = Driver(self._plan, function)

@@ -187,10 +187,10 @@ class Driver:
                 case ("finish", ending):
                     self.ending, self.loop_call = ending, None
                     return action
-                case ("sleep", _, None):
+                case ("sleep", _, None, _):
                     self.loop_call = None
                     return action
-                case ("sleep", _, target):
+                case ("sleep", _, target, _):
                     self.waiter = self.waiter or Waiter()
                     self._note_at_pacer(target, is_waiting=True)
                     if self.call.join(target, self.waiter):

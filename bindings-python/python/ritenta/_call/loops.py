@@ -75,7 +75,7 @@ def next_attempt(driver: Driver) -> Flight | None:
         match driver.advance():
             case ("await", _):
                 return driver.starting
-            case ("sleep", delay, queue):
+            case ("sleep", delay, queue, _):
                 delay, was_woken = driver.left_of(delay), False
                 if queue is None or driver.waiter is None:
                     clock.sleep(delay)
@@ -86,6 +86,8 @@ def next_attempt(driver: Driver) -> Flight | None:
             case ("ask", target, role, within):
                 trip = driver.send_question(target, role)
                 driver.take_reply(trip, is_over=trip is None or trip.wait(within))
+            case ("batch", wait, _):
+                wait()
             case _:
                 return None
 
@@ -131,7 +133,7 @@ async def next_attempt_async(driver: Driver, race: Race | None = None) -> Flight
                     return flight
                 driver.look_inside()
                 driver.call.slept(False, clock.now())
-            case ("sleep", delay, queue):
+            case ("sleep", delay, queue, _):
                 delay, was_woken = driver.left_of(delay), False
                 if queue is None or driver.waiter is None:
                     await clock.sleep_async(delay)
@@ -141,6 +143,8 @@ async def next_attempt_async(driver: Driver, race: Race | None = None) -> Flight
             case ("ask", target, role, within):
                 trip = driver.send_question(target, role)
                 driver.take_reply(trip, is_over=trip is None or await trip.wait_async(within))
+            case ("batch", _, wait):
+                await wait()
             case ("hooks",):
                 pass
             case _:

@@ -52,11 +52,11 @@ class Plan:
         self.targets = self.objects.targets if self.objects else ()
         self.hedges = "hedger" in shared
         if callable(cost := take("cost", None)):
-            raise refuse("cost", "may be a function only in an HTTP adapter; give names and amounts", cost)
+            raise refuse("cost", "may be a function only in an HTTP adapter or in each; give names and amounts", cost)
         self.cost = None if cost is None else _core.Cost("cost", cost)
         if type(priority := take("priority", None)) not in (int, type(None)):
             raise refuse("priority", "must be a whole number", priority)
-        self.priority = _core.priority(priority or 0)
+        self.priority, self.has_priority = _core.priority(priority or 0), priority is not None
 
         self.name: str | None = take("name", None)
         if not isinstance(self.name, str | None):
@@ -65,6 +65,12 @@ class Plan:
             raise refuse("nested", 'must be "independent", or left out', nested)
         self.nests = nested is None
         self.policy = _policy(take("policy", None), rest)
+
+    def copy(self) -> Plan:
+        """A plan whose fields can be changed. `copy.copy` would check every option again."""
+        plan = object.__new__(Plan)
+        vars(plan).update(vars(self))
+        return plan
 
     def refuse_hedger(self, fix: str) -> None:
         if self.hedges:

@@ -54,6 +54,25 @@ class Waiter:
             with suppress(RuntimeError):  # Its event loop has ended.
                 interrupt()
 
+    def clear(self) -> None:
+        self._woken.clear()
+
+    def wait(self) -> None:
+        """Blocks until it is woken, whatever any clock says."""
+        self._woken.wait()
+        self._woken.clear()
+
+    async def wait_async(self) -> None:
+        """As `wait`, where only the tasks of this event loop wake it."""
+        if not self._woken.is_set():
+            woken = _event_loop.library().Event()
+            self._interrupt = woken.set
+            try:
+                await woken.wait()
+            finally:
+                self._interrupt = None
+        self._woken.clear()
+
     def sleep(self, clock: Clock, seconds: float) -> bool:
         if sleeps_for_real(clock):
             self._woken.wait(min(seconds, threading.TIMEOUT_MAX))

@@ -1,0 +1,1 @@
+"""Batches: a call for each item, under the core's batch machine."""
