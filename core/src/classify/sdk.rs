@@ -28,7 +28,9 @@ impl Sender {
         match whole(count.as_bytes()) {
             Some(0) => Self::First,
             Some(_) => Self::Again,
-            None if is_from("ai-sdk/") || is_from("speakeasy-sdk/") || is_from("Stripe/") => Self::Unmarked,
+            None if ["ai-sdk/", "ai-sdk-", "speakeasy-sdk/", "Stripe/"].into_iter().any(is_from) => {
+                Self::Unmarked
+            }
             None if is_from("google-genai-sdk/") && contains(url.as_bytes(), "/interactions") => {
                 Self::Unmarked
             }
