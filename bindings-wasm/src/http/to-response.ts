@@ -17,6 +17,7 @@ export function toResponse(errorOrResponse: unknown): Response {
     reason: report?.reason,
     kind: found[0] ?? report?.kind,
     retryAfter: report?.retryAfter ?? found[1],
+    limit: report?.limit,
     upstream,
     timedOut,
     forbidsRepeat: ending?.forbidsRepeat,

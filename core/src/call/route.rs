@@ -20,6 +20,7 @@ pub fn answer(stop: &Node) -> (u16, &'static str, Option<u64>) {
         _ if stop.get("timedOut").is(true) => 504,
         // With no failure at all, it was the pacer that had no turn in time.
         (Some(Reason::Deadline | Reason::RetryAfter), None, _) if wait.is_some() => 429,
+        _ if !stop.get("limit").text().is_empty() => 429,
         (Some(Reason::Budget), ..) | (_, Some(Kind::Refused), _) => 503,
         (Some(Reason::Deadline | Reason::Expired), _, None) => 504,
         _ => 502,
