@@ -13,6 +13,7 @@ const lib = (path) => here(`../lib/${path}`);
 const ENTRIES = {
   index: "client",
   idempotency: "receiver",
+  "ai-sdk": undefined,
   opentelemetry: undefined,
   redis: undefined,
   testing: undefined,
@@ -90,7 +91,8 @@ for (const [entry, wasm] of Object.entries(ENTRIES)) {
       banner: { js: wasm && loader === "inline" ? inlined(bytes) : "" },
       // Its build for Node imports worker_threads, which inflating does not need.
       alias: { fflate: "fflate/browser" },
-      external: ["@opentelemetry/api"],
+      // An entry that imports the main one by its name shares its wasm, under whichever loader the runtime picks.
+      external: ["@opentelemetry/api", "ritenta"],
       define: Object.fromEntries(Object.entries(constants).map(([name, value]) => [name, JSON.stringify(value)])),
       plugins: [resolver(wasm, loader)],
     });

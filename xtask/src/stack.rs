@@ -8,7 +8,8 @@ use xshell::{Shell, cmd};
 use crate::faults::Faults;
 use crate::tools::{self, root};
 
-pub const SLOW: &[crate::Part] = &[("stack-node", node), ("stack-python", python), ("stack-curl", old_curl)];
+pub const SLOW: &[crate::Part] =
+    &[("stack-node", node), ("stack-ai-sdk", ai_sdk), ("stack-python", python), ("stack-curl", old_curl)];
 
 /// Puts the servers on the PATH, and says whether it could.
 fn servers(sh: &Shell) -> Result<bool> {
@@ -37,6 +38,15 @@ fn node(sh: &Shell) -> Result<()> {
     let mut files = sh.read_dir(".")?;
     files.retain(|file| file.to_string_lossy().ends_with(".test.mjs"));
     Ok(cmd!(sh, "node --test --test-reporter=spec --test-timeout=900000 {files...}").quiet().run()?)
+}
+
+/// AI SDK 7 needs Node 22 or later. The cases are those of the package's own tests, and use the package beside them.
+fn ai_sdk(sh: &Shell) -> Result<()> {
+    let Some(bin) = tools::conda(sh, "nodejs=24")? else { return Ok(()) };
+    crate::npm::install(sh, "bindings-wasm/tests")?;
+    let _inside = sh.push_dir(crate::npm::install(sh, "tests/stack/ai-sdk")?);
+    cmd!(sh, "{bin}/node --test --test-reporter=spec --test-timeout=900000 model.test.mjs").quiet().run()?;
+    Ok(cmd!(sh, "{bin}/node compare.mjs").quiet().run()?)
 }
 
 fn python(sh: &Shell) -> Result<()> {

@@ -42,13 +42,17 @@ pub fn progress_new(check_end: bool) -> JsValue {
     bytes_of(Progress::new(check_end))
 }
 
-/// Gives 0 while the stream is not committed, 1 once it is, and 2 for an error.
+/// Gives 0 while the stream is not committed, 1 once it is, 2 for an error, and 3 for a closing event.
 #[wasm_bindgen]
 pub fn progress_item(item: JsValue, is_content: Option<bool>) -> u8 {
     let mut progress = registers().progress;
     let signal = progress.item(&Item(item), is_content);
     registers().progress = progress;
-    if signal == Signal::Error { 2 } else { progress.is_committed().into() }
+    match signal {
+        Signal::Error => 2,
+        Signal::End => 3,
+        _ => progress.is_committed().into(),
+    }
 }
 
 /// Says whether the stream, which has ended, is whole.

@@ -33,6 +33,7 @@ export interface Control {
   /** How the attempt before it ended. */
   readonly previous: { readonly value: unknown; readonly threw: boolean } | undefined;
   settle(cost: Cost): void;
+  observe(headers: object): void;
 }
 
 const ignore = (): void => {};
@@ -83,6 +84,11 @@ export class LazyAttempt implements Attempt {
   get settle(): (cost: Cost) => void {
     const control = this.#control;
     return control ? (cost) => control.settle(cost) : ignore;
+  }
+
+  /** Shows the pacer the headers of a reply that the loop does not see. */
+  observe(headers: object): void {
+    this.#control?.observe(headers);
   }
 
   static abort(attempt: LazyAttempt, reason: unknown): void {

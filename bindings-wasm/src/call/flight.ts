@@ -11,6 +11,7 @@ export interface Owner {
   /** The error of the attempt before, which explains why the time ran out. */
   readonly lastError: unknown;
   settle(attempt: number, cost: Cost): void;
+  observe(attempt: number, headers: object): void;
 }
 
 export function timeoutError(message: string, cause?: unknown): DOMException {
@@ -54,6 +55,10 @@ export class Flight<Result> implements Control {
 
   settle(cost: Cost): void {
     this.#owner.settle(this.attempt.attempt, cost);
+  }
+
+  observe(headers: object): void {
+    this.#owner.observe(this.attempt.attempt, headers);
   }
 
   start(operation: (attempt: LazyAttempt) => Result | PromiseLike<Result>, timeout: number | undefined): void {

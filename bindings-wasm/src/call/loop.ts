@@ -1,6 +1,7 @@
 // The one driver of the core's call machine. It carries out each action, and reports what came of it. `retry`,
 // `retryStream`, `retryEach` and `createFetch` are its users.
 import { examine } from "../classify/classify.js";
+import { headerPairs } from "../classify/describe.js";
 import { Objects } from "../limits/objects.js";
 import type { Clock } from "../policy/clock.js";
 import { compileRules, type Rules, withRules } from "../policy/rules.js";
@@ -351,6 +352,11 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     this.#machine.settled(attempt, cost);
     for (let action = this.#machine.pendingAction(); action; action = this.#machine.pendingAction())
       this.#passOn(action);
+  }
+
+  observe(attempt: number, headers: object): void {
+    if (this.#objects.hasPacer && this.#flights.some((flight) => flight.attempt.attempt === attempt))
+      this.#machine.reported(attempt, headerPairs(headers));
   }
 
   /** Ends the call after an abort, or after the caller's own predicate threw. */

@@ -63,6 +63,17 @@ export function keyFor(scope: Scope | undefined, request: bigint): string {
 const holdsBack = ({ marked, passed }: OuterRun, layer: string): boolean =>
   (passed?.get(layer) ?? 0) >= (marked?.get(layer) ?? Infinity);
 
+const EFFECT = { forbidsRepeat: (): boolean => true };
+
+/** Says that something has happened in this scope which the attempts around it must not repeat. */
+export function noteEffect(innermost: Scope | undefined): void {
+  if (innermost === undefined) registry.unseenDoubts++;
+  for (let scope = innermost; scope && !scope.run.isDeclaredIdempotent; scope = scope.run.outer) {
+    scope.inner ??= new Set();
+    scope.inner.add(EFFECT);
+  }
+}
+
 /** One run's side of those rules. */
 export class Nesting {
   readonly run: OuterRun;

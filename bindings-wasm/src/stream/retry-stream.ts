@@ -12,6 +12,7 @@ import { badOption, StreamError } from "../errors.js";
 import type { Target, TargetOf } from "../limits/targets.js";
 import { core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
+import { CHECK_OPTIONS, UNTIL_EMPTY } from "./symbols.js";
 
 type Source<Item> = AsyncIterable<Item> | ReadableStream<Item>;
 
@@ -33,7 +34,7 @@ const STREAM_CHECKS = new Map<string, Check>([
 ]);
 
 /** The numbers that the core's `progress_item` gives. */
-const [PREAMBLE, ERROR] = [0, 2];
+const [PREAMBLE, ERROR, END] = [0, 2, 3];
 
 function iteratorOf<Item>(source: Source<Item>): AsyncIterator<Item> {
   // A reader can be cancelled in the middle of a read, and Safari's streams are not iterable.
@@ -74,6 +75,8 @@ export const holdsPlace = ({
 /** One attempt's stream. It is read up to its first content, and is then the caller's iterator. */
 class Items<Item> implements AsyncIterableIterator<Item> {
   delivery: Delivery | undefined;
+  /** The item that closed the stream, if it came before any content. */
+  emptyEnd: Item | undefined;
   readonly #source: Source<Item>;
   readonly #iterator: AsyncIterator<Item>;
   readonly #isContent: StreamOptions<Item>["isContent"];
@@ -98,7 +101,9 @@ class Items<Item> implements AsyncIterableIterator<Item> {
         if (done) break;
         signal.throwIfAborted();
         this.#held.push(value);
-        isPreamble = this.#read(value, this.#isContent?.(value)) === PREAMBLE;
+        const reading = this.#read(value, this.#isContent?.(value));
+        if (reading === END) this.emptyEnd = value;
+        isPreamble = reading === PREAMBLE;
       }
       return this;
     } catch (error) {
@@ -136,8 +141,8 @@ class Items<Item> implements AsyncIterableIterator<Item> {
 
   async #step(): Promise<IteratorResult<Item>> {
     const delivery = this.delivery;
+    if (!this.#isOver && this.#held.length > 0) return { done: false, value: this.#held.shift() as Item };
     if (this.#isOver || !delivery) return { done: true, value: undefined };
-    if (this.#held.length > 0) return { done: false, value: this.#held.shift() as Item };
     try {
       const step = await delivery.read(() => Promise.resolve(this.#iterator.next()));
       if (!step.done) this.#read(step.value, undefined);
@@ -175,17 +180,20 @@ export async function retryStream<Item, Entry extends string | Target = never, T
   if (typeof open !== "function")
     throw new TypeError("retryStream needs a function that opens the stream on each attempt");
   const rules = readOptions(options, STREAM_CHECKS);
+  const untilEmpty: ((end: unknown) => boolean) | undefined = Reflect.get(options, UNTIL_EMPTY);
   const adapter: Adapter<Items<Item>> = {
     name: open.name || undefined,
     streams: true,
     identity: () => Function.prototype.toString.call(open),
     discard: (items) => items.close(),
-    isStream: () => true,
+    isStream: (items) => untilEmpty === undefined || items.emptyEnd === undefined,
     deliver(items, delivery) {
       items.delivery = delivery.limit(patienceFor(rules, "content"), holdsPlace(options));
     },
   };
   const operation = async (attempt: Attempt): Promise<Items<Item>> =>
     new Items(await open(attempt as Attempt<TargetOf<Entry>>), options).begin(attempt.signal);
-  return await new Loop(operation, options as LoopOptions<Items<Item>, AsyncIterable<Item>>, rules, adapter).run();
+  const settings = untilEmpty ? { ...options, until: (items: Items<Item>) => untilEmpty(items.emptyEnd) } : options;
+  return await new Loop(operation, settings as LoopOptions<Items<Item>, AsyncIterable<Item>>, rules, adapter).run();
 }
+Object.defineProperty(retryStream, CHECK_OPTIONS, { value: (options: unknown) => readOptions(options, STREAM_CHECKS) });

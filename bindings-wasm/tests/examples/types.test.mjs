@@ -39,6 +39,19 @@ const CASES = {
     work({ attempt: 1, signal: new AbortController().signal, idempotencyKey: "a" });
     retry(work);
     retry(({ target }) => target.size?.toFixed(), { targets: new Targets(["small", { name: "large", size: 2 }]) });`,
+  "retryModel gives a model of the type that it was given": `
+    import { createOpenAI } from "@ai-sdk/openai";
+    import { embed, streamText } from "ai";
+    import { retryModel } from "ritenta/ai-sdk";
+    const openai = createOpenAI();
+    const targets = new Targets([{ name: "a", model: openai("a") }, { name: "b", model: openai.chat("b") }]);
+    streamText({ model: retryModel(targets, { until: ({ finishReason }) => finishReason.unified === "stop" }), prompt: "" });
+    streamText({ model: retryModel([openai("a")], { cost: ({ prompt }) => ({ tokens: prompt.length }) }), prompt: "" });
+    embed({ model: retryModel(openai.embedding("a"), { cost: ({ values }) => ({ texts: values.length }) }), value: "" });
+    // @ts-expect-error
+    embed({ model: retryModel(openai("a")), value: "" });
+    // @ts-expect-error
+    retryModel(openai("a"), { deadline: "soon" });`,
   "undici's fetch is accepted": "export const send: typeof fetch = createFetch({ fetch: undici });",
 };
 

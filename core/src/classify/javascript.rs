@@ -46,6 +46,12 @@ const NAMES: &[(Clue, &str)] = &[
          AI_InvalidToolInputError LengthFinishReasonError ContentFilterFinishReasonError OutputParserException",
     ),
     (Bug, "TypeError RangeError ReferenceError SyntaxError EvalError URIError AssertionError"),
+    // A provider of the AI SDK throws these before it sends anything.
+    (
+        Bug,
+        "AI_LoadAPIKeyError AI_LoadSettingError AI_InvalidArgumentError AI_InvalidPromptError \
+         AI_UnsupportedFunctionalityError AI_TooManyEmbeddingValuesForCallError",
+    ),
 ];
 
 /// The errors of libraries that by default send a request again by themselves, and leave no sign of it. Stripe's SDK

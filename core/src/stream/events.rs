@@ -231,10 +231,14 @@ fn typed(event: &impl View, kind: &str, known: Option<Format>) -> Option<Reading
             _ => return None,
         }
     }
+    let has_empty_delta =
+        || event.field("delta").and_then(|delta| delta.text()).is_some_and(|text| text.is_empty());
     Some(match rule {
         Opens => Reading { opens: true, ..Reading::of(Preamble, Some(format)) },
         Adds(name) => Reading::of(if holds_answer(event.field(name)) { Content } else { Preamble }, known),
         Reports(signal) => ending(event, Reading::of(signal, known)),
+        // A provider of the AI SDK turns the empty chunk that opens a chat into an empty delta.
+        Is(Content) if format == Format::AiSdk && has_empty_delta() => Reading::of(Preamble, known),
         Is(signal) => Reading::of(signal, known),
     })
 }

@@ -1,0 +1,7 @@
+// AI SDK 6. Version 7 needs a later Node, and is in tests/stack/ai-sdk.
+import { createGoogleGenerativeAI } from "@ai-sdk/google";
+import { createOpenAI } from "@ai-sdk/openai";
+import * as ai from "ai";
+import { testRetryModel } from "../model-cases.mjs";
+
+testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI });

@@ -1,0 +1,7 @@
+// AI SDK 7.
+import { createGoogleGenerativeAI } from "@ai-sdk/google";
+import { createOpenAI } from "@ai-sdk/openai";
+import * as ai from "ai";
+import { testRetryModel } from "../../../bindings-wasm/tests/model-cases.mjs";
+
+testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI });
