@@ -28,9 +28,7 @@ MODERATED = reply(
 )
 FILTERED = reply(400, code="content_filter", message="Filtered.")
 TOO_LONG = reply(400, code="context_length_exceeded", message="Too long.")
-GROQ = reply(
-    413, type="tokens", code="rate_limit_exceeded", message="Request too large"
-)
+GROQ = reply(413, type="tokens", code="rate_limit_exceeded", message="Request too large")
 
 
 def through(targets, work, on=ritenta.transient, **options):
@@ -43,14 +41,12 @@ def through(targets, work, on=ritenta.transient, **options):
 
     try:
         outcome = retry(on=on, targets=targets, **options).run(noted)
-    except Exception as error:
+    except (httpx.HTTPStatusError, ValueError, ritenta.RetryError) as error:
         outcome = error
     return "".join(asked), outcome
 
 
-@pytest.mark.parametrize(
-    "work", [reply(500), FILTERED, lambda _attempt: json.loads("{")]
-)
+@pytest.mark.parametrize("work", [reply(500), FILTERED, lambda _attempt: json.loads("{")])
 def test_a_prompt_that_always_fails_opens_no_breaker_and_three_bench_no_target(work):
     breaker, targets = Breaker(), Targets(["a", "b", "c"])
     with pytest.raises((httpx.HTTPStatusError, ValueError)) as caught:
@@ -61,9 +57,7 @@ def test_a_prompt_that_always_fails_opens_no_breaker_and_three_bench_no_target(w
     assert targets.benched == {}
 
 
-@pytest.mark.parametrize(
-    ("work", "asked"), [(MODERATED, "a"), (FILTERED, "a"), (TOO_LONG, "ab")]
-)
+@pytest.mark.parametrize(("work", "asked"), [(MODERATED, "a"), (FILTERED, "a"), (TOO_LONG, "ab")])
 def test_100_bad_prompts_leave_the_first_target_in_use(work, asked, virtual_clock):
     targets, breaker = Targets(["a", "b"]), Breaker()
     assert {through(targets, work, breaker=breaker)[0] for _ in range(100)} == {asked}
@@ -85,9 +79,7 @@ def test_a_filters_refusal_moves_on_if_the_caller_says_so():
     def work(attempt):
         return FILTERED(attempt) if attempt.target.name == "a" else "ok"
 
-    assert through(
-        Targets(["a", "b"]), work, on=lambda _error: Failure(failover=True)
-    ) == ("ab", "ok")
+    assert through(Targets(["a", "b"]), work, on=lambda _error: Failure(failover=True)) == ("ab", "ok")
 
 
 def test_until_polls_one_target_or_moves_on_with_the_result_that_it_turned_down():
@@ -96,20 +88,13 @@ def test_until_polls_one_target_or_moves_on_with_the_result_that_it_turned_down(
 
     targets = Targets(["a", "b", "c"])
     assert through(targets, work, until=lambda text: len(text) == 3)[1] == "aaa"
-    assert (
-        through(
-            targets, work, until=lambda text: len(text) == 3 or Failure(failover=True)
-        )[1]
-        == "abc"
-    )
+    assert through(targets, work, until=lambda text: len(text) == 3 or Failure(failover=True))[1] == "abc"
     asked, error = through(targets, work, until=lambda _text: Failure(failover=True))
     assert (asked, error.result, targets.benched) == ("abc", "abc", {})
 
 
 @pytest.mark.parametrize("status", [401, 404])
-def test_a_revoked_key_or_a_404_on_every_target_fails_each_call_at_once(
-    status, virtual_clock
-):
+def test_a_revoked_key_or_a_404_on_every_target_fails_each_call_at_once(status, virtual_clock):
     targets = Targets(["a", "b"])
     reports = [report_of(through(targets, reply(status))[1]) for _ in range(20)]
     assert [(each.target, each.status) for each in reports[0].failures] == [
@@ -127,9 +112,7 @@ def refuse_connection(_attempt):
 
 
 @pytest.mark.parametrize(("work", "calls"), [(reply(500), 5), (refuse_connection, 1)])
-def test_a_real_outage_opens_the_breaker_in_five_calls_or_at_five_refused_connections(
-    work, calls
-):
+def test_a_real_outage_opens_the_breaker_in_five_calls_or_at_five_refused_connections(work, calls):
     breaker = Breaker()
     for _ in range(calls):
         with pytest.raises((httpx.HTTPStatusError, ConnectionRefusedError)):
