@@ -59,7 +59,10 @@ test("the pacer hears the wait of an only target", async () => {
 test("when one of a hedged pair fails for good, there is no third attempt", async () => {
   const second = gate();
   const work = counted(async ({ attempt }) => {
-    if (attempt === 2) throw (second.open(), errorWith({ status: 400 }));
+    if (attempt === 2) {
+      second.open();
+      throw errorWith({ status: 400 });
+    }
     await second.opened.then(() => sleep(1));
     throw errorWith({ status: 500 });
   });
@@ -86,7 +89,10 @@ test("a run that is dropped gives its place back", async () => {
   setFlagsFromString("--expose-gc");
   const pacer = new Pacer({ concurrency: 1 });
   assert.equal(new Policy().start({ pacer }).next().action, "attempt");
-  await eventually(async () => (runInNewContext("gc")(), (await pacer.snapshot()).inFlight === 0));
+  await eventually(async () => {
+    runInNewContext("gc")();
+    return (await pacer.snapshot()).inFlight === 0;
+  });
   assert.equal(await retry(failing(), { pacer }), "ok");
 });
 

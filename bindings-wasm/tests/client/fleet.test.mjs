@@ -226,7 +226,10 @@ test("a wrong password is logged once for the client, with its cause", async (t)
 for (const seed of [1, 2, 3]) {
   test(`amid cancellations and lost, late or repeated messages, no place is shared or leaks (seed ${seed})`, async (t) => {
     let state = seed;
-    const random = (end) => (state = (state * 48_271) % 0x7fff_ffff) % end;
+    const random = (end) => {
+      state = (state * 48_271) % 0x7fff_ffff;
+      return state % end;
+    };
     const [name, seen] = [newName(), { flying: 0, most: 0, served: 0 }];
     const pacers = [0, 1, 2].map(() => {
       const client = connect(server.url);
@@ -244,8 +247,11 @@ for (const seed of [1, 2, 3]) {
     });
     const work = async ({ signal }) => {
       seen.most = Math.max(seen.most, ++seen.flying);
-      const land = new AbortController();
-      const done = () => (land.signal.aborted || seen.flying--, land.abort());
+      let share = 1;
+      const done = () => {
+        seen.flying -= share;
+        share = 0;
+      };
       signal.addEventListener("abort", done);
       await sleep(random(20)).then(done);
       if (random(5) === 0) throw new Error("blip");
