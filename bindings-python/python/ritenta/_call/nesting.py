@@ -15,7 +15,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Set
 from contextvars import ContextVar, Token
-from dataclasses import dataclass
 from typing import Protocol
 
 from ritenta import _core
@@ -26,16 +25,15 @@ class InnerRun(Protocol):
     def forbids_repeat(self) -> bool: ...
 
 
-@dataclass
 class Holdings:
     """What an attempt holds while it lasts."""
 
-    pacer: object
-    probe: object
-    """The breaker whose probe it is."""
-    cost: _core.Cost | None
-    delegate: Callable[[], None] | None
-    """Leaves its request to an inner run, which then speaks for it at the pacer. Only one may take it."""
+    def __init__(self, pacer: object, probe: object, cost: _core.Cost | None, delegate: Callable[[], None]) -> None:
+        self.pacer, self.cost = pacer, cost
+        self.probe = probe
+        """The breaker whose probe it is."""
+        self.delegate: Callable[[], None] | None = delegate
+        """Leaves its request to an inner run, which then speaks for it at the pacer. Only one may take it."""
 
 
 class Scope:

@@ -112,7 +112,9 @@ class _Walk:
 
 
 def _is_group(error: BaseException) -> bool:
-    return any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__)
+    return hasattr(type(error), "exceptions") and any(
+        kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__
+    )
 
 
 def _chain(error: BaseException | None, above: tuple[int, ...]) -> list[BaseException]:

@@ -41,6 +41,8 @@ _EARLIER_REQUESTS: dict[tuple[str, str], Callable[[dict[str, Any], BaseException
 _CONNECTING = {("redis", "get_connection")}
 """The functions below which no try can have sent a command."""
 
+_FUNCTION_NAMES = {name for _, name in (*_EARLIER_REQUESTS, *_CONNECTING)}
+
 _families: dict[type, _core.Family] = {}
 
 
@@ -92,7 +94,10 @@ def follows_a_request(error: BaseException) -> bool:
     # The SDKs of OpenAI and Anthropic, and others from the same generator, number their tries.
     if getattr(vars(error).get("request"), "headers", {}).get("x-stainless-retry-count", "0") != "0":
         return True
-    for frame in (step.tb_frame for step in _steps(error)):
+    for step in _steps(error):
+        frame = step.tb_frame
+        if frame.f_code.co_name not in _FUNCTION_NAMES:
+            continue
         function = (frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_name)
         if function in _CONNECTING:
             break
@@ -103,7 +108,8 @@ def follows_a_request(error: BaseException) -> bool:
 
 def reply_in(error: BaseException) -> tuple[int | None, _core.Finding | None]:
     """The HTTP status that an error stands for, and what the server's reply shows."""
-    if any(family_of(each).invents_status for each in (error, error.__cause__)):
+    is_bare = type(error).__module__ == "builtins" and not vars(error)
+    if is_bare or family_of(error).invents_status or family_of(error.__cause__).invents_status:
         return None, None
     response = getattr(error, "response", None)
     if isinstance(response, dict) and ("ResponseMetadata" in response or "Error" in response):

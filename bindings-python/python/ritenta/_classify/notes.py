@@ -33,7 +33,7 @@ def as_report(fields: Fields) -> Report:
 def found_on(holder: object) -> Iterator[Note]:
     """The notes of an object, and of the response that it was raised for. aiohttp keeps only `request_info`."""
     fields: Any = getattr(holder, "__dict__", None)
-    if not isinstance(fields, dict):
+    if not fields or not isinstance(fields, dict):
         return
     for each in (holder, fields.get("response"), fields.get("request_info")):
         inner = getattr(each, "__dict__", None)

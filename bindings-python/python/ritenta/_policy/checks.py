@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 
 from ritenta import _core
 from ritenta._errors import PolicyError, refuse
@@ -37,4 +36,6 @@ def checked_key(key: str | None) -> str | None:
 
 
 def new_key() -> str:
-    return str(uuid.uuid4())
+    from uuid import uuid4  # It is slow to import, and most programs need no key.
+
+    return str(uuid4())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import socket
 import threading
 import time
 import weakref
@@ -55,6 +54,8 @@ def severing(response: object) -> Callable[[], None] | None:
     if not isinstance(extensions, dict) or extensions.get("http_version") == b"HTTP/2":
         return None
     network = extensions.get("network_stream")
+    import socket  # httpx has imported it already, and other programs need not.
+
     connected = network.get_extra_info("socket") if network else None
     # A TLS socket's own `shutdown` would take its encryption away from under the reader.
     return partial(socket.socket.shutdown, connected, socket.SHUT_RDWR) if connected else None
