@@ -80,3 +80,21 @@ await compare(
   { Ritenta: () => retry(readsSignal, careful), cockatiel: () => wrapped.execute(readsSignal) },
   () => "Ritenta",
 );
+
+const failsOnce = () => {
+  let calls = 0;
+  return async () => {
+    if (calls++ === 0) throw new Error("blip");
+  };
+};
+// Neither sets a timer, which would take longer than all the rest.
+const clock = { now: () => performance.now(), sleep: async () => {} };
+const [atOnce, instant] = [new Policy({ initialDelay: 0 }), cockatiel(handleAll, { maxAttempts: 2 })];
+const setTimer = globalThis.setTimeout;
+globalThis.setTimeout = (action) => queueMicrotask(action);
+await compare(
+  "It fails once and is retried",
+  { Ritenta: () => retry(failsOnce(), { policy: atOnce, clock }), cockatiel: () => instant.execute(failsOnce()) },
+  () => "Ritenta",
+);
+globalThis.setTimeout = setTimer;

@@ -32,8 +32,8 @@ const isError = (value: Anything): boolean => typeof value?.stack === "string";
 /** The errors of a group: an `AggregateError`, the attempts of an SDK, or a failure and that of its `using`. */
 export const membersOf = (error: Anything): unknown[] =>
   tryTo(() => {
-    if (error.name === "SuppressedError") return [error.suppressed, error.error];
-    return error.name === "AggregateError" || error.errors.some(isError) ? [...error.errors] : [];
+    if (error?.name === "SuppressedError") return [error.suppressed, error.error];
+    return error?.name === "AggregateError" || error?.errors?.some(isError) ? [...error.errors] : [];
   }) ?? [];
 
 /** After `cause` come the names that Sequelize, TypeORM, the AI SDK, Prisma, node-redis, Stripe and ws have for it. */
@@ -144,7 +144,11 @@ export function describe(error: Anything): Description {
       ...grpcFields(error),
     };
   });
-  return description ?? {};
+  // Each field costs several calls out of wasm, and most errors have few.
+  const found: Description = {};
+  for (const [field, value] of Object.entries(description ?? {}))
+    if (value != null && value !== false) found[field] = value;
+  return found;
 }
 
 /** The name of an error's type, safe to log: `name` is writable, and could hold anything. */
