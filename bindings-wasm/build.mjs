@@ -1,7 +1,7 @@
 // Writes lib/ from src/, and from the wasm, glue and declarations that `cargo xtask dist npm` puts in target/.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { cpSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { deflateRawSync } from "node:zlib";
 import { build } from "esbuild";
@@ -23,7 +23,9 @@ const PLAIN = [
   ["js", "esm", "inline"],
   ["cjs", "cjs", "inline"],
 ];
-const EDGE = [
+const BY_RUNTIME = [
+  ["node.js", "esm", "node"],
+  ["node.cjs", "cjs", "node"],
   ["workerd.js", "esm", "workerd"],
   ["edge-light.js", "esm", "edge-light"],
 ];
@@ -38,7 +40,9 @@ function optimised(name) {
   return readFileSync(output);
 }
 
-function inlined(bytes) {
+function inlined(bytes, loader) {
+  if (loader === "node") return `"use strict";const WASM="${bytes.toString("base64")}";`;
+  if (loader !== "inline") return "";
   const text = deflateRawSync(bytes, { level: 9 }).toString("base64");
   return `"use strict";/*! Includes fflate, by Arjun Barrett, under the MIT licence. */const WASM="${text}";`;
 }
@@ -52,6 +56,13 @@ function resolver(wasm, loader) {
   };
   return { name: "ritenta", setup: (bundler) => bundler.onResolve({ filter: /^#/ }, ({ path }) => targets[path]) };
 }
+
+/** The errors have a file of their own, so that a page which only tells them apart bundles no wasm. */
+const ERRORS = "PolicyError, RetryError, StreamError";
+const errorsApart = {
+  name: "errors",
+  setup: (bundler) => bundler.onResolve({ filter: /\/errors\.js$/ }, () => ({ path: "./errors.js", external: true })),
+};
 
 /** Copies a declaration file and those that it imports, so that nothing internal ships. */
 function copyTypes(file, copied) {
@@ -77,7 +88,7 @@ const copied = new Set();
 
 for (const [entry, wasm] of Object.entries(ENTRIES)) {
   const bytes = wasm && optimised(wasm);
-  for (const [ending, format, loader] of wasm ? [...PLAIN, ...EDGE] : PLAIN) {
+  for (const [ending, format, loader] of wasm ? [...PLAIN, ...BY_RUNTIME] : PLAIN) {
     await build({
       entryPoints: [here(`src/${entry}.ts`)],
       outfile: lib(`${entry}.${ending}`),
@@ -88,13 +99,13 @@ for (const [entry, wasm] of Object.entries(ENTRIES)) {
       minify: true,
       // Node prints the line that an uncaught error came from, so lines are short and the wasm has its own.
       lineLimit: 300,
-      banner: { js: wasm && loader === "inline" ? inlined(bytes) : "" },
+      banner: { js: wasm ? inlined(bytes, loader) : "" },
       // Its build for Node imports worker_threads, which inflating does not need.
       alias: { fflate: "fflate/browser" },
       // An entry that imports the main one by its name shares its wasm, under whichever loader the runtime picks.
       external: ["@opentelemetry/api", "ritenta"],
       define: Object.fromEntries(Object.entries(constants).map(([name, value]) => [name, JSON.stringify(value)])),
-      plugins: [resolver(wasm, loader)],
+      plugins: [resolver(wasm, loader), ...(entry === "index" && ending === "js" ? [errorsApart] : [])],
     });
   }
   if (wasm) writeFileSync(lib(`${wasm}.wasm`), bytes);
@@ -102,4 +113,7 @@ for (const [entry, wasm] of Object.entries(ENTRIES)) {
   copyTypes(`${entry}.d.ts`, copied);
   writeFileSync(lib(`${entry}.d.ts`), `export * from "./types/${entry}.js";\n`);
 }
+renameSync(lib("index.js"), lib("index.browser.js"));
+writeFileSync(lib("index.js"), `export * from "./index.browser.js";\nexport { ${ERRORS} } from "./errors.js";\n`);
+await build({ entryPoints: [here("src/errors.ts")], outfile: lib("errors.js"), target: "es2022", minify: true });
 writeFileSync(lib("types/package.json"), '{ "type": "commonjs" }\n');

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { copyFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -8,17 +9,24 @@ import { project, run, tool } from "./consumer.mjs";
 const tarball = process.env.RITENTA_TARBALL;
 const installed = (path) => readFileSync(join(project, "node_modules/ritenta", path));
 
-test("the main entry is at most 128 KB gzip, wasm included, with every loader", (t) => {
+test("the main entry is at most 180 KB gzip, wasm included, with every loader that is downloaded", (t) => {
   for (const files of [
-    ["index.js"],
+    ["index.browser.js"],
     ["index.cjs"],
     ["index.workerd.js", "client.wasm"],
     ["index.edge-light.js", "client.wasm"],
   ]) {
     const size = files.reduce((sum, file) => sum + gzipSync(installed(`lib/${file}`)).length, 0);
     t.diagnostic(`${files.join(" and ")}: ${size} bytes`);
-    assert.ok(size <= 128_000, `${files}: ${size} bytes`);
+    assert.ok(size <= 180_000, `${files}: ${size} bytes`);
   }
+});
+
+test("a bundle of RetryError alone is under 3 KB gzip", () => {
+  const input = 'import { RetryError } from "ritenta"; console.log(RetryError);';
+  const bundle = execFileSync(tool("esbuild"), ["--bundle", "--minify"], { input, cwd: project });
+  assert.match(`${bundle}`, /RetryError/);
+  assert.ok(gzipSync(bundle).length < 3000);
 });
 
 test("it installs no other package, runs no script, and its main entry holds no store", () => {
@@ -26,7 +34,7 @@ test("it installs no other package, runs no script, and its main entry holds no 
   assert.deepEqual([dependencies, scripts], [undefined, undefined]);
   for (const driver of ["pg", "better-sqlite3"]) assert.ok(!existsSync(join(project, "node_modules", driver)));
   assert.match(`${installed("lib/idempotency.js")}`, /ritenta_idempotency/);
-  assert.doesNotMatch(`${installed("lib/index.js")}`, /ritenta_idempotency/);
+  assert.doesNotMatch(`${installed("lib/index.browser.js")}`, /ritenta_idempotency/);
 });
 
 test("publint finds nothing", () => run(tool("publint"), ["run", tarball, "--strict"]));

@@ -1,4 +1,4 @@
-// For Node, Deno and browsers. The module is in the bundle, since no path to a file survives every bundler. It is
+// For browsers. The module is in the bundle, since no path to a file survives every bundler. It is
 // deflated first, because gzip does poorly on the base64 of plain bytes.
 import { inflateSync } from "fflate";
 
