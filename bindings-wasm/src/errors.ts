@@ -1,4 +1,4 @@
-import type { Reason } from "./policy/option-types.js";
+import type { Reason } from "./base/option-types.js";
 
 const markOf = (name: string): symbol => Symbol.for(`ritenta.${name}`);
 

@@ -1,3 +1,6 @@
+export type { Clock } from "./base/clock.js";
+export type { Report, TargetFailure } from "./base/ending.js";
+export type * from "./base/option-types.js";
 export type { Checkpoint, EachOptions, ItemResult } from "./batch/options.js";
 export { retryEach } from "./batch/retry-each.js";
 export type { Attempt, Cost, FullAttempt } from "./call/attempt.js";
@@ -14,11 +17,8 @@ export { Hedger, type HedgerOptions } from "./limits/hedger.js";
 export type { SharedOptions } from "./limits/objects.js";
 export { Pacer, type PacerOptions, type PacerSnapshot } from "./limits/pacer.js";
 export { type Target, Targets, type TargetsOptions, type TargetsSnapshot } from "./limits/targets.js";
-export type { Clock } from "./policy/clock.js";
-export type * from "./policy/option-types.js";
 export { type Bounds, Policy, type ResumeOptions, type ScheduleOptions, type StartOptions } from "./policy/policy.js";
 export { type Outcome, Run, type Step } from "./policy/run.js";
 export { retryStream, type StreamOptions } from "./stream/retry-stream.js";
-export type { Report, TargetFailure } from "./telemetry/ending.js";
 export type { Hooks, Logger, RetryEvent } from "./telemetry/events.js";
 export { reportOf } from "./telemetry/report.js";

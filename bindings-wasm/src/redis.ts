@@ -1,6 +1,6 @@
+import type { Duration } from "./base/option-types.js";
 import { badOption, PolicyError } from "./errors.js";
 import type { Fleet } from "./limits/fleet-type.js";
-import type { Duration } from "./policy/option-types.js";
 
 export type { Fleet };
 

@@ -1,8 +1,9 @@
 // What every copy of the package in one program shares. ESM, CommonJS and a bundler's layers each load their own.
+
+import type { Caps } from "./base/caps.js";
+import type { Clock } from "./base/clock.js";
+import type { Ending } from "./base/ending.js";
 import type { Ambient } from "./platform.js";
-import type { Clock } from "./policy/clock.js";
-import type { Ending } from "./telemetry/ending.js";
-import type { Caps } from "./testing.js";
 
 /** One run, as the runs inside its attempts see it. */
 export interface OuterRun {

@@ -1,7 +1,7 @@
-import { onAbort } from "./call/abort.js";
+import { onAbort } from "./base/abort.js";
+import type { Caps } from "./base/caps.js";
+import { type Clock, VIRTUAL } from "./base/clock.js";
 import { newAmbient } from "./platform.js";
-import { type Clock, VIRTUAL } from "./policy/clock.js";
-import type { Duration } from "./policy/option-types.js";
 import { registry } from "./registry.js";
 
 // Taken at import, so that fake timers installed later do not stop the virtual clock.
@@ -95,12 +95,7 @@ export async function withVirtualClock<T>(test: (clock: VirtualClock) => T | Pro
   }
 }
 
-export interface Caps {
-  /** The most attempts that any run makes. */
-  maxAttempts?: number | undefined;
-  /** The longest backoff. A server that asks for longer stops the run, since its wait is never shortened. */
-  maxWait?: Duration | undefined;
-}
+export type { Caps };
 
 const ambientCaps = newAmbient<Caps[]>();
 const activeCaps: Caps[][] = [];

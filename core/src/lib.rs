@@ -50,6 +50,8 @@ pub mod call;
 #[doc(hidden)]
 pub mod classify;
 mod digest;
+#[cfg(feature = "json")]
+mod documents;
 mod error;
 mod facts;
 #[cfg(feature = "host")]
@@ -75,9 +77,11 @@ mod time;
 
 pub use classify::codes::Domain;
 pub use classify::http::{Reply, is_idempotent};
+#[cfg(feature = "json")]
+pub use documents::Resumed;
 pub use error::{OptionError, OutOfOrder};
 #[cfg(feature = "json")]
-pub use json::{DocumentError, Resumed};
+pub use json::DocumentError;
 pub use limits::{Breaker, BreakerState, Budget, Pacer, Shared};
 pub use outcome::{Failure, Kind, Outcome};
 pub use policy::{Bounds, Policy, PolicyBuilder, PolicyOption, Value};

@@ -17,15 +17,15 @@ pub use header::generate;
 
 use crate::tools::{debian, root};
 
-pub const CHECKS: &[crate::Part] = &[("c-lint", checks::lint), ("c-unit", checks::unit)];
-pub const TESTS: &[crate::Part] = &[
+pub const CHECKS: &[crate::tools::Part] = &[("c-lint", checks::lint), ("c-unit", checks::unit)];
+pub const TESTS: &[crate::tools::Part] = &[
     ("c-lint", checks::lint),
     ("c", checks::hosted),
     ("c-bare", checks::bare),
     ("c-example", example::multi),
     ("c-docs", checks::docs),
 ];
-pub const SLOW: &[crate::Part] = &[
+pub const SLOW: &[crate::tools::Part] = &[
     ("c-install", checks::install),
     ("c-cortex-m", platforms::cortex_m),
     ("c-arm64", platforms::arm64),
@@ -71,7 +71,7 @@ fn compile(sh: &Shell, source: &str, flags: &[&str]) -> Result<PathBuf> {
 pub fn demo(sh: &Shell, gemini_urls: &[String]) -> Result<()> {
     debian(sh, &["libcurl4-openssl-dev"])?;
     let example = program_with(sh, "examples/c/gemini.c", &["-lcurl"])?;
-    crate::demo::run_program(sh, &example, gemini_urls)
+    crate::tools::run_example(sh, &example, gemini_urls)
 }
 
 pub fn bench(sh: &Shell) -> Result<()> {

@@ -1,10 +1,8 @@
 //! The Gemini call from each language, against the stand-in or the real API.
 
-use std::path::Path;
-
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use xshell::{Shell, cmd};
+use xshell::Shell;
 
 use crate::faults::Faults;
 use crate::{c, npm, python, rust, tools};
@@ -22,18 +20,6 @@ pub fn run(sh: &Shell) -> Result<()> {
         });
     }
     against_the_stand_in(sh)
-}
-
-/// Runs a compiled example against each stand-in, or else against the real API. It may well give up.
-pub fn run_program(sh: &Shell, example: &Path, gemini_urls: &[String]) -> Result<()> {
-    let call = || cmd!(sh, "{example}").quiet().ignore_status();
-    if gemini_urls.is_empty() {
-        call().run()?;
-    }
-    for url in gemini_urls {
-        call().env("GEMINI_BASE_URL", url).env("GEMINI_API_KEY", "stand-in").env("no_proxy", "*").run()?;
-    }
-    Ok(())
 }
 
 pub fn against_the_stand_in(_: &Shell) -> Result<()> {

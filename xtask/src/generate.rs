@@ -30,7 +30,7 @@ fn enums() -> [Names; 5] {
 
 fn files() -> [(&'static str, String); 5] {
     [
-        ("bindings-wasm/src/policy/option-types.ts", typescript()),
+        ("bindings-wasm/src/base/option-types.ts", typescript()),
         ("bindings-python/python/ritenta/_policy_options.py", python()),
         ("bindings-c/src/constants.rs", c_constants()),
         ("playground/src/options.json", playground()),

@@ -16,10 +16,8 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use xshell::Shell;
 
-/// A named piece of a command. The shell starts at the repository's root.
-type Part = (&'static str, fn(&Shell) -> Result<()>);
+use crate::tools::Part;
 
 const USAGE: &str = "\
 cargo xtask demo              make the Gemini call from Next.js, Python, Rust and C
@@ -48,7 +46,7 @@ const DIST: &[Part] = &[
     ("c", |sh| c::dist(sh).map(drop)),
 ];
 const BENCH: &[Part] =
-    &[("native", c::bench), ("npm", npm::bench), ("python", python::bench), ("fleet", npm::bench_fleet)];
+    &[("native", c::bench), ("npm", npm::bench), ("python", python::bench), ("fleet", stack::bench_fleet)];
 const GENERATE: &[Part] = &[("tables", generate::write), ("c", c::generate)];
 
 fn main() -> ExitCode {

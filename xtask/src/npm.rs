@@ -12,9 +12,9 @@ use crate::{snippets, tools};
 pub use example::{chat, demo};
 pub use package::{dist, install, test_folder};
 
-pub const CHECKS: &[crate::Part] = &[("npm-lint", lint), ("npm-unit", unit)];
-pub const TESTS: &[crate::Part] = &[("npm-lint", lint), ("npm", behaviour), ("npm-docs", docs)];
-pub const SLOW: &[crate::Part] =
+pub const CHECKS: &[crate::tools::Part] = &[("npm-lint", lint), ("npm-unit", unit)];
+pub const TESTS: &[crate::tools::Part] = &[("npm-lint", lint), ("npm", behaviour), ("npm-docs", docs)];
+pub const SLOW: &[crate::tools::Part] =
     &[("npm-examples", example::test), ("npm-install", installs), ("npm-git", from_git)];
 
 /// The client's tests that start servers or processes, which the quick check leaves out.
@@ -116,10 +116,4 @@ pub fn bench(sh: &Shell) -> Result<()> {
         sh.cmd(&nodes[nodes.len() - 1]).arg(script).quiet().run()?;
     }
     Ok(())
-}
-
-pub fn bench_fleet(sh: &Shell) -> Result<()> {
-    tools::debian(sh, &["redis-server"])?;
-    let (python, folder) = (crate::python::installed(sh)?, install(sh, "benches/npm")?);
-    Ok(cmd!(sh, "node {folder}/fleet/main.mjs").env("PYTHON", python).quiet().run()?)
 }

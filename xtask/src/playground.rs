@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::tools::{debian, node_program, root};
+use crate::tools::{find_chromium, node_program, root};
 use crate::{c, npm, python};
 
 pub fn open(sh: &Shell) -> Result<()> {
@@ -29,17 +29,6 @@ fn build(sh: &Shell) -> Result<PathBuf> {
         sh.copy_file(file, "target")?;
     }
     Ok(folder.join("target/index.html"))
-}
-
-pub fn find_chromium(sh: &Shell) -> Result<()> {
-    if sh.var_os("CHROMIUM").is_none() {
-        debian(sh, &["chromium", "fonts-dejavu-core"])?;
-        sh.set_var(
-            "CHROMIUM",
-            which::which("chromium").context("put chromium on the PATH, or its path in CHROMIUM")?,
-        );
-    }
-    Ok(())
 }
 
 pub fn test(sh: &Shell) -> Result<()> {

@@ -12,10 +12,10 @@ use xshell::{Shell, cmd};
 use crate::tools::{self, root};
 use environment::{Environment, single_file};
 
-pub const CHECKS: &[crate::Part] = &[("python-lint", lint), ("python-unit", unit)];
-pub const TESTS: &[crate::Part] =
+pub const CHECKS: &[crate::tools::Part] = &[("python-lint", lint), ("python-unit", unit)];
+pub const TESTS: &[crate::tools::Part] =
     &[("python-lint", lint), ("python", test), ("python-mixed", mixed), ("schedules", schedules)];
-pub const SLOW: &[crate::Part] = &[("python-install", installs::test)];
+pub const SLOW: &[crate::tools::Part] = &[("python-install", installs::test)];
 
 /// Writes the wheel and the sdist to `dist/`, and gives the wheel.
 pub fn dist(sh: &Shell) -> Result<PathBuf> {

@@ -6,10 +6,11 @@ use xshell::{Shell, cmd};
 use crate::tools::{conda, debian, filter, root};
 use crate::{generate, snippets};
 
-pub const CHECKS: &[crate::Part] = &[("rust-lint", lint), ("rust-unit", test), ("generated", generated)];
-pub const TESTS: &[crate::Part] =
+pub const CHECKS: &[crate::tools::Part] =
+    &[("rust-lint", lint), ("rust-unit", test), ("generated", generated)];
+pub const TESTS: &[crate::tools::Part] =
     &[("rust-lint", lint), ("rust", test), ("fleet-script", fleet_script), ("generated", generated)];
-pub const SLOW: &[crate::Part] = &[("rust-install", install), ("workflows", workflows)];
+pub const SLOW: &[crate::tools::Part] = &[("rust-install", install), ("workflows", workflows)];
 
 /// Crates that stand outside the workspace, so that no user's build needs their dependencies.
 const APART: [&str; 3] = ["benches/native/Cargo.toml", "fuzz/Cargo.toml", EXAMPLE];
@@ -21,7 +22,7 @@ pub fn demo(sh: &Shell, gemini_urls: &[String]) -> Result<()> {
     debian(sh, TLS)?;
     sh.set_var("CARGO_TARGET_DIR", root().join("target"));
     cmd!(sh, "cargo build --quiet --locked --manifest-path {EXAMPLE}").run()?;
-    crate::demo::run_program(sh, &root().join("target/debug/gemini"), gemini_urls)
+    crate::tools::run_example(sh, &root().join("target/debug/gemini"), gemini_urls)
 }
 
 fn lint(sh: &Shell) -> Result<()> {

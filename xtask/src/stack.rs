@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 use crate::faults::Faults;
 use crate::tools::{self, root};
 
-pub const SLOW: &[crate::Part] =
+pub const SLOW: &[crate::tools::Part] =
     &[("stack-node", node), ("stack-ai-sdk", ai_sdk), ("stack-python", python), ("stack-curl", old_curl)];
 
 /// Puts the servers on the PATH, and says whether it could.
@@ -69,4 +69,10 @@ fn old_curl(sh: &Shell) -> Result<()> {
     let test = crate::c::program_with(sh, "bindings-c/tests/curl.c", &flags)?;
     let faults = Faults::start()?;
     Ok(sh.cmd(test).arg(&faults.url).run()?)
+}
+
+pub fn bench_fleet(sh: &Shell) -> Result<()> {
+    tools::debian(sh, &["redis-server"])?;
+    let (python, folder) = (crate::python::installed(sh)?, crate::npm::install(sh, "benches/npm")?);
+    Ok(cmd!(sh, "node {folder}/fleet/main.mjs").env("PYTHON", python).quiet().run()?)
 }

@@ -6,6 +6,9 @@ use anyhow::{Context, Result, bail};
 use walkdir::WalkDir;
 use xshell::{Cmd, Shell, cmd};
 
+/// A named piece of a command. The shell starts at the repository's root.
+pub type Part = (&'static str, fn(&Shell) -> Result<()>);
+
 /// The variable in which a part finds the filter of `cargo xtask check`.
 pub const FILTER: &str = "RITENTA_TEST_FILTER";
 
@@ -106,4 +109,27 @@ pub fn conda(sh: &Shell, package: &str) -> Result<Option<PathBuf>> {
             .run()?;
     }
     Ok(Some(prefix.join("bin")))
+}
+
+/// Runs a compiled example against each stand-in, or else against the real API. It may well give up.
+pub fn run_example(sh: &Shell, example: &Path, gemini_urls: &[String]) -> Result<()> {
+    let call = || cmd!(sh, "{example}").quiet().ignore_status();
+    if gemini_urls.is_empty() {
+        call().run()?;
+    }
+    for url in gemini_urls {
+        call().env("GEMINI_BASE_URL", url).env("GEMINI_API_KEY", "stand-in").env("no_proxy", "*").run()?;
+    }
+    Ok(())
+}
+
+pub fn find_chromium(sh: &Shell) -> Result<()> {
+    if sh.var_os("CHROMIUM").is_none() {
+        debian(sh, &["chromium", "fonts-dejavu-core"])?;
+        sh.set_var(
+            "CHROMIUM",
+            which::which("chromium").context("put chromium on the PATH, or its path in CHROMIUM")?,
+        );
+    }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 // One call of a model, which is one step of the SDK's, as one run.
 import { retry, retryStream } from "ritenta";
-import { either } from "../call/abort.js";
+import { either } from "../base/abort.js";
 import type { Attempt, Cost, LazyAttempt } from "../call/attempt.js";
 import { currentScope, noteEffect } from "../call/nesting.js";
 import type { RetryOptions } from "../call/options.js";

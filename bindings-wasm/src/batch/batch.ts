@@ -1,6 +1,6 @@
 // The driver of the core's batch machine. It reads the source, starts the items' calls and passes on their verdicts.
 import type { Batch as CoreBatch } from "#client";
-import { onAbort, throwIfAborted } from "../call/abort.js";
+import { onAbort, throwIfAborted } from "../base/abort.js";
 import type { Machine } from "../call/machine.js";
 import { useScopes } from "../call/nesting.js";
 import type { BatchVerdict } from "../call/options.js";

@@ -1,4 +1,7 @@
 // One item of a batch: its call, and its record in the checkpoint.
+
+import type { Clock } from "../base/clock.js";
+import type { Report } from "../base/ending.js";
 import type { Attempt } from "../call/attempt.js";
 import { Loop } from "../call/loop.js";
 import type { Machine } from "../call/machine.js";
@@ -6,9 +9,7 @@ import type { BatchMember, BatchVerdict } from "../call/options.js";
 import { sleepUnless } from "../call/waiting.js";
 import { badOption } from "../errors.js";
 import type { Target } from "../limits/targets.js";
-import type { Clock } from "../policy/clock.js";
 import type { Rules } from "../policy/rules.js";
-import type { Report } from "../telemetry/ending.js";
 import { core } from "../wasm/instance.js";
 import type { EachOptions, ItemResult } from "./options.js";
 

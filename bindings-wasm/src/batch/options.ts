@@ -1,9 +1,9 @@
+import type { Report } from "../base/ending.js";
+import type { Duration } from "../base/option-types.js";
 import type { Cost } from "../call/attempt.js";
 import type { RetryOptions } from "../call/options.js";
 import type { Store } from "../idempotency/store.js";
 import type { Target } from "../limits/targets.js";
-import type { Duration } from "../policy/option-types.js";
-import type { Report } from "../telemetry/ending.js";
 
 /** Where a batch keeps its results for 30 days, so that a later run pays for no finished item again. */
 export interface Checkpoint<Item> {

@@ -1,11 +1,11 @@
+import { defaultClock } from "../base/timers.js";
 import type { Attempt } from "../call/attempt.js";
-import { type Check, type Checks, isFunction, RETRY_CHECKS, readOptions } from "../call/checks.js";
 import { Machine } from "../call/machine.js";
 import type { Durations } from "../call/options.js";
-import { defaultClock } from "../call/timers.js";
 import { checked } from "../errors.js";
 import { Objects } from "../limits/objects.js";
 import type { Target, TargetOf } from "../limits/targets.js";
+import { type Check, type Checks, isFunction, RETRY_CHECKS, readOptions } from "../policy/checks.js";
 import { core } from "../wasm/instance.js";
 import { Batch } from "./batch.js";
 import type { Job } from "./item.js";

@@ -1,4 +1,4 @@
-import { follow, keepWith } from "./abort.js";
+import { follow, keepWith } from "../base/abort.js";
 
 /** Amounts by the names of a pacer's `limits`, such as `{ tokens: 1200 }`. */
 export type Cost = Readonly<Record<string, number | undefined>>;

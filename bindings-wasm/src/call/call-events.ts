@@ -1,8 +1,9 @@
 // What a call shows of itself: its events, and the report on its last error.
-import { typeNameOf } from "../classify/describe.js";
-import type { Report, TargetFailure } from "../telemetry/ending.js";
+
+import type { Report, TargetFailure } from "../base/ending.js";
 import { announce, isHeard, type Listeners } from "../telemetry/events.js";
 import { noteEnding } from "../telemetry/report.js";
+import { typeNameOf } from "../telemetry/type-name.js";
 import { core } from "../wasm/instance.js";
 import type { Machine } from "./machine.js";
 import { layersOf } from "./nesting.js";

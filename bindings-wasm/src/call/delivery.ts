@@ -1,8 +1,9 @@
 // A body in the caller's hands. Only a read that is under way is timed, so a slow consumer never is.
+
+import { onAbort } from "../base/abort.js";
+import { startTimer } from "../base/timers.js";
 import { type Rules, withRules } from "../policy/rules.js";
-import { onAbort } from "./abort.js";
 import { timeoutError } from "./flight.js";
-import { startTimer } from "./timers.js";
 
 type Ending = { error: unknown; stalled: boolean } | undefined;
 

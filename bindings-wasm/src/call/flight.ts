@@ -1,9 +1,10 @@
 // One attempt in flight: its timer, and a promise that settles even if the operation ignores its signal.
+
+import { startTimer } from "../base/timers.js";
 import { foundAs } from "../classify/classify.js";
 import { core } from "../wasm/instance.js";
 import { type Control, type Cost, LazyAttempt } from "./attempt.js";
 import type { AttemptScope } from "./nesting.js";
-import { startTimer } from "./timers.js";
 
 /** What a flight needs of its loop. */
 export interface Owner {

@@ -1,4 +1,6 @@
 // Turns what an attempt returned or threw into an event for the call machine, asking the caller's predicates on the way.
+
+import { orAbort, throwIfAborted } from "../base/abort.js";
 import { choose, describedFailure } from "../classify/choose.js";
 import { type Examination, examineWithBody } from "../classify/classify.js";
 import { headerPairs } from "../classify/describe.js";
@@ -6,7 +8,6 @@ import { examineResponse, isFailedResponse, type Returned } from "../classify/re
 import { RetryError } from "../errors.js";
 import { endingOf } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
-import { orAbort, throwIfAborted } from "./abort.js";
 import type { Adapter, HttpAdapter } from "./adapter.js";
 import { LazyAttempt } from "./attempt.js";
 import type { CallEvents, Last } from "./call-events.js";

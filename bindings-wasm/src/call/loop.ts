@@ -1,25 +1,26 @@
 // The one driver of the core's call machine. It carries out each action, and reports what came of it. `retry`,
 // `retryStream`, `retryEach` and `createFetch` are its users.
+
+import { afterAbort, orAbort, throwIfAborted } from "../base/abort.js";
+import type { Caps } from "../base/caps.js";
+import type { Clock } from "../base/clock.js";
+import type { Report } from "../base/ending.js";
+import { defaultClock, systemClock } from "../base/timers.js";
 import { examine } from "../classify/classify.js";
 import { headerPairs } from "../classify/describe.js";
 import { Objects } from "../limits/objects.js";
-import type { Clock } from "../policy/clock.js";
+import { seedOf } from "../policy/checks.js";
 import { compileRules, type Rules, withRules } from "../policy/rules.js";
 import { type OuterRun, registry } from "../registry.js";
-import type { Report } from "../telemetry/ending.js";
-import type { Caps } from "../testing.js";
-import { afterAbort, orAbort, throwIfAborted } from "./abort.js";
 import type { Adapter } from "./adapter.js";
 import { type Cost, LazyAttempt } from "./attempt.js";
 import { CallEvents, type Last, type Subject } from "./call-events.js";
-import { seedOf } from "./checks.js";
 import { Delivery } from "./delivery.js";
 import { Flight, type Owner } from "./flight.js";
 import { Judge } from "./judge.js";
 import { Action, Event, Machine, type Terms } from "./machine.js";
 import { AttemptScope, currentScope, heldOutside, Nesting, newRun, useScopes } from "./nesting.js";
 import type { BatchVerdict, LoopOptions } from "./options.js";
-import { defaultClock, systemClock } from "./timers.js";
 import { firstToEnd, QueuedCall, sleepUnless } from "./waiting.js";
 
 /** Node's timers count whole milliseconds and can fire up to one early, which a server's wait must not. */

@@ -1,13 +1,13 @@
 // The core's call machine, for one call. Each method is one event, and `poll` gives the next action.
 
+import type { Clock } from "../base/clock.js";
+import type { Report } from "../base/ending.js";
+import type { WaitSource } from "../base/option-types.js";
 import type { Choice } from "../classify/choose.js";
 import type { Found } from "../classify/classify.js";
 import { checked } from "../errors.js";
 import type { Lent, Objects } from "../limits/objects.js";
-import type { Clock } from "../policy/clock.js";
-import type { WaitSource } from "../policy/option-types.js";
 import type { Rules } from "../policy/rules.js";
-import type { Report } from "../telemetry/ending.js";
 import { type Core, core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
 import type { Cost } from "./attempt.js";

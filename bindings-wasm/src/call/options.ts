@@ -1,11 +1,11 @@
+import type { Clock } from "../base/clock.js";
+import type { Report } from "../base/ending.js";
+import type { Duration, PolicyOptions } from "../base/option-types.js";
 import type { Failure } from "../classify/classify.js";
 import type { Hedger } from "../limits/hedger.js";
 import type { SharedOptions } from "../limits/objects.js";
 import type { Target, Targets } from "../limits/targets.js";
-import type { Clock } from "../policy/clock.js";
-import type { Duration, PolicyOptions } from "../policy/option-types.js";
 import type { Policy } from "../policy/policy.js";
-import type { Report } from "../telemetry/ending.js";
 import type { Hooks, Logger } from "../telemetry/events.js";
 import type { Cost } from "./attempt.js";
 import type { Machine } from "./machine.js";

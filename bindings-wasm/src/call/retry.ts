@@ -1,9 +1,9 @@
 import { isFailedResponse } from "../classify/responses.js";
 import type { Target, TargetOf } from "../limits/targets.js";
+import { RETRY_CHECKS, readOptions } from "../policy/checks.js";
 import type { Rules } from "../policy/rules.js";
 import { registry } from "../registry.js";
 import { type Attempt, LazyAttempt } from "./attempt.js";
-import { RETRY_CHECKS, readOptions } from "./checks.js";
 import { Loop } from "./loop.js";
 import { AttemptScope, currentScope, newRun } from "./nesting.js";
 import type { Durations, LoopOptions, RetryOptions } from "./options.js";

@@ -1,10 +1,10 @@
 // The waits of a call that something other than their time can end.
 
+import { orAbort } from "../base/abort.js";
+import type { Clock } from "../base/clock.js";
 import type { Member } from "../limits/member.js";
 import { type Waiter, WaitQueue } from "../limits/queue.js";
-import type { Clock } from "../policy/clock.js";
 import { registry } from "../registry.js";
-import { orAbort } from "./abort.js";
 import type { Flight } from "./flight.js";
 
 /** Sleeps until the time is over or `other` gives something, and leaves no timer behind. */

@@ -1,6 +1,6 @@
+import type { Domain, Duration, Kind } from "../base/option-types.js";
+import { peek } from "../base/peek.js";
 import { badOption, checked } from "../errors.js";
-import { peek } from "../http/peek.js";
-import type { Domain, Duration, Kind } from "../policy/option-types.js";
 import { reportOf } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
 import { causesOf, describe, headerPairs, isUnread, membersOf, responseOf } from "./describe.js";

@@ -150,10 +150,3 @@ export function describe(error: Anything): Description {
     if (value != null && value !== false) found[field] = value;
   return found;
 }
-
-/** The name of an error's type, safe to log: `name` is writable, and could hold anything. */
-export function typeNameOf(error: Anything): string {
-  if (!isObject(error as unknown)) return error === null ? "null" : typeof error;
-  const name = tryTo(() => (error.name === "Error" ? error.constructor.name : error.name));
-  return typeof name === "string" && /^[\w$.]{1,64}$/.test(name) ? name : "Error";
-}

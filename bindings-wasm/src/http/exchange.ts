@@ -1,6 +1,7 @@
 // The attempts of one request: sending each, and reading what its response says about another.
 
-import { keepWith } from "../call/abort.js";
+import { keepWith } from "../base/abort.js";
+import { cloneOf, close, peek, showAsFetched } from "../base/peek.js";
 import type { Adapter, HttpAdapter } from "../call/adapter.js";
 import { LazyAttempt } from "../call/attempt.js";
 import { Delivery, type Patience, patienceFor } from "../call/delivery.js";
@@ -10,7 +11,6 @@ import { holdsPlace } from "../stream/retry-stream.js";
 import { core } from "../wasm/instance.js";
 import { Incoming } from "./incoming.js";
 import type { Outgoing } from "./outgoing.js";
-import { cloneOf, close, peek, showAsFetched } from "./peek.js";
 import { canSeeRedirects, isRedirect, redirectOf } from "./redirect.js";
 
 /** The options of `createFetch` that bear on one exchange. */

@@ -1,9 +1,9 @@
-import { either } from "../call/abort.js";
+import { either } from "../base/abort.js";
 import type { Cost } from "../call/attempt.js";
-import { BOOLEAN, type Check, FUNCTION, isFunction, RETRY_CHECKS, readOptions } from "../call/checks.js";
 import { Loop } from "../call/loop.js";
 import { useScopes } from "../call/nesting.js";
 import type { Durations, RunOptions } from "../call/options.js";
+import { BOOLEAN, type Check, FUNCTION, isFunction, RETRY_CHECKS, readOptions } from "../policy/checks.js";
 import { compileRules, withRules } from "../policy/rules.js";
 import { Exchange } from "./exchange.js";
 import { Outgoing } from "./outgoing.js";

@@ -1,9 +1,10 @@
 // The body of a response: reading as much of it as belongs to the attempt, and passing the rest on within its limits.
+
+import { close, joined, withBody } from "../base/peek.js";
 import type { Delivery } from "../call/delivery.js";
 import { endedEarly, reportedError } from "../stream/retry-stream.js";
 import { type Core, core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
-import { close, joined, withBody } from "./peek.js";
 
 export class Incoming {
   /** It is set before the caller gets the response. */

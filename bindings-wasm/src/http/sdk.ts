@@ -1,8 +1,9 @@
 // An SDK that retries above `createFetch`. The rules are in core/src/classify/sdk.rs.
+
+import { withBody } from "../base/peek.js";
 import { endingOf, noteEnding, reportOf } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
 import type { Outgoing } from "./outgoing.js";
-import { withBody } from "./peek.js";
 
 /** The numbers of the core's `Sender`. */
 const [PLAIN, FIRST, AGAIN] = [0, 1, 2];

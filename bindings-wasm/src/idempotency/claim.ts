@@ -1,7 +1,7 @@
 // Taking a key, and holding it until the work ends.
 import type { Claim as CoreClaim } from "#receiver";
+import type { Duration } from "../base/option-types.js";
 import { badOption, checked } from "../errors.js";
-import type { Duration } from "../policy/option-types.js";
 import { core } from "./core.js";
 import { type Backend, Driver, type Result } from "./driver.js";
 import { LeaseLost } from "./errors.js";

@@ -1,6 +1,7 @@
 // The receiver for handlers from a `Request` to a `Response`.
+
+import { peek } from "../base/peek.js";
 import { badOption } from "../errors.js";
-import { peek } from "../http/peek.js";
 import { registry } from "../registry.js";
 import { ActiveClaim, type Claim } from "./claim.js";
 import { type Arrival, Receiver, type ReceiverOptions, settle, settleError } from "./receiver.js";

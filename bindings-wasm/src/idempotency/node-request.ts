@@ -1,5 +1,5 @@
 // Reading a request of node:http, before or after a framework's body parser.
-import { joined } from "../http/peek.js";
+import { joined } from "../base/peek.js";
 import type { Arrival } from "./receiver.js";
 
 /** The part of an `IncomingMessage` that is used here. */

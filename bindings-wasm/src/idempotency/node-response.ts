@@ -1,5 +1,5 @@
 // Holding back what a handler writes to a response of node:http.
-import { joined } from "../http/peek.js";
+import { joined } from "../base/peek.js";
 import type { ActiveClaim } from "./claim.js";
 import { core } from "./core.js";
 import { bytesOf, type NodeRequest, pairsOf } from "./node-request.js";

@@ -1,5 +1,5 @@
+import type { Duration } from "../base/option-types.js";
 import { badOption, checked } from "../errors.js";
-import type { Duration } from "../policy/option-types.js";
 import { ActiveClaim, type Claim, type Terms, takeKey } from "./claim.js";
 import { core } from "./core.js";
 import type { Result as Stored } from "./driver.js";

@@ -1,5 +1,5 @@
+import type { Duration } from "../base/option-types.js";
 import { badOption, checked } from "../errors.js";
-import type { Duration } from "../policy/option-types.js";
 import { core } from "./core.js";
 import { DriverFault, LONGEST_TIMER, type Rows, type Transaction, type Value } from "./driver.js";
 import { lazyTable, type Store, storeOn } from "./store.js";

@@ -1,6 +1,7 @@
 // What every framework's receiver does: admit a request or answer for it, and record the handler's reply.
+
+import { close } from "../base/peek.js";
 import { badOption, checked } from "../errors.js";
-import { close } from "../http/peek.js";
 import { registry } from "../registry.js";
 import { ActiveClaim, type Terms, takeKey } from "./claim.js";
 import { core } from "./core.js";

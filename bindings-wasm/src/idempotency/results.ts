@@ -1,5 +1,5 @@
 // Results and replies, as they are stored.
-import { peek } from "../http/peek.js";
+import { peek } from "../base/peek.js";
 import { core } from "./core.js";
 import type { Result } from "./driver.js";
 

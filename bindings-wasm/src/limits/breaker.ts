@@ -1,6 +1,6 @@
+import type { BreakerState, Duration } from "../base/option-types.js";
 import { badOption } from "../errors.js";
 import { showAs } from "../inspect.js";
-import type { BreakerState, Duration } from "../policy/option-types.js";
 import { callHook } from "../telemetry/events.js";
 import type { Fleet } from "./fleet-type.js";
 import { Member } from "./member.js";

@@ -1,5 +1,5 @@
+import type { Duration } from "../base/option-types.js";
 import { showAs } from "../inspect.js";
-import type { Duration } from "../policy/option-types.js";
 import type { Fleet } from "./fleet-type.js";
 import { Member } from "./member.js";
 import { Shared } from "./shared.js";

@@ -1,4 +1,4 @@
-import type { Duration } from "../policy/option-types.js";
+import type { Duration } from "../base/option-types.js";
 
 /** State that many processes share. It comes from `redisFleet` in `ritenta/redis`. */
 export interface Fleet {

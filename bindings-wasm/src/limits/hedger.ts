@@ -1,6 +1,6 @@
+import type { Duration } from "../base/option-types.js";
 import { checked } from "../errors.js";
 import { showAs } from "../inspect.js";
-import type { Duration } from "../policy/option-types.js";
 import { core } from "../wasm/instance.js";
 import { STATE } from "../wasm/register.js";
 import { Member } from "./member.js";

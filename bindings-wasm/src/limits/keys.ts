@@ -1,5 +1,5 @@
 // The copies of a shared object, one for each key. A copy is forgotten once a new one would serve as well.
-import { startBackgroundTimer } from "../call/timers.js";
+import { startBackgroundTimer } from "../base/timers.js";
 
 export interface Copyable<State extends Copyable<State>> {
   copies: Copies<State> | undefined;

@@ -1,7 +1,8 @@
 // Carrying messages to a fleet, without ever waiting for it longer than its timeout.
-import { typeNameOf } from "../classify/describe.js";
+
 import { badOption, checked } from "../errors.js";
 import { callHook, type Logger, write } from "../telemetry/events.js";
+import { typeNameOf } from "../telemetry/type-name.js";
 import { core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
 import type { Fleet } from "./fleet-type.js";

@@ -1,7 +1,8 @@
 // The state behind a budget, a breaker, a pacer, a hedger or one target's bench.
-import { defaultClock } from "../call/timers.js";
+
+import { type Clock, VIRTUAL } from "../base/clock.js";
+import { defaultClock } from "../base/timers.js";
 import { badOption, checked } from "../errors.js";
-import { type Clock, VIRTUAL } from "../policy/clock.js";
 import { type Core, core } from "../wasm/instance.js";
 import { Cell, STATE } from "../wasm/register.js";
 import type { Fleet } from "./fleet-type.js";

@@ -1,5 +1,5 @@
 // What an object tells its fleet apart from any call's question. The core says when there is something to tell.
-import { startBackgroundTimer } from "../call/timers.js";
+import { startBackgroundTimer } from "../base/timers.js";
 import { core } from "../wasm/instance.js";
 import type { Member } from "./member.js";
 

@@ -1,5 +1,5 @@
 // The shared objects of one call, and lending them to the core.
-import type { Clock } from "../policy/clock.js";
+import type { Clock } from "../base/clock.js";
 import { core } from "../wasm/instance.js";
 import { STATE } from "../wasm/register.js";
 import type { Breaker } from "./breaker.js";

@@ -1,9 +1,9 @@
-import { checkIsObject, checkOnly, seedOf } from "../call/checks.js";
+import type { Duration, PolicyOptions } from "../base/option-types.js";
 import { badOption, checked } from "../errors.js";
 import { showAs } from "../inspect.js";
 import type { SharedOptions } from "../limits/objects.js";
 import { STATE } from "../wasm/register.js";
-import type { Duration, PolicyOptions } from "./option-types.js";
+import { checkIsObject, checkOnly, seedOf } from "./checks.js";
 import { changeRules, compileRules, type Rules, withRules } from "./rules.js";
 import { clockAt, Run } from "./run.js";
 

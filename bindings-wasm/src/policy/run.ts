@@ -1,13 +1,13 @@
-import { defaultClock } from "../call/timers.js";
+import type { Clock } from "../base/clock.js";
+import type { Report } from "../base/ending.js";
+import type { Reason, WaitSource } from "../base/option-types.js";
+import { defaultClock } from "../base/timers.js";
 import { type Failure, readFailure } from "../classify/classify.js";
 import { badOption, checked, PolicyError } from "../errors.js";
 import { showAs } from "../inspect.js";
 import { type Lent, Objects, type SharedOptions } from "../limits/objects.js";
-import type { Report } from "../telemetry/ending.js";
 import { type Core, core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
-import type { Clock } from "./clock.js";
-import type { Reason, WaitSource } from "./option-types.js";
 import { type Rules, withRules } from "./rules.js";
 
 /** What to do now. Times are in milliseconds. */

@@ -1,15 +1,15 @@
 // `retryStream`: an attempt lasts until the stream's first content, and nothing after that is ever repeated.
 
-import { onAbort } from "../call/abort.js";
+import { onAbort } from "../base/abort.js";
 import type { Adapter } from "../call/adapter.js";
 import type { Attempt } from "../call/attempt.js";
-import { BOOLEAN, type Check, FUNCTION, RETRY_CHECKS, readOptions } from "../call/checks.js";
 import { type Delivery, patienceFor } from "../call/delivery.js";
 import { Loop } from "../call/loop.js";
 import type { Durations, LoopOptions, RetryOptions } from "../call/options.js";
 import { foundAs } from "../classify/classify.js";
 import { badOption, StreamError } from "../errors.js";
 import type { Target, TargetOf } from "../limits/targets.js";
+import { BOOLEAN, type Check, FUNCTION, RETRY_CHECKS, readOptions } from "../policy/checks.js";
 import { core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
 import { CHECK_OPTIONS, UNTIL_EMPTY } from "./symbols.js";

@@ -1,5 +1,5 @@
-import { typeNameOf } from "../classify/describe.js";
-import type { Kind, Reason, WaitSource } from "../policy/option-types.js";
+import type { Kind, Reason, WaitSource } from "../base/option-types.js";
+import { typeNameOf } from "./type-name.js";
 
 /** What a hook is told. Times are in milliseconds, and a field that does not apply is `undefined`. */
 export interface RetryEvent {

@@ -1,5 +1,5 @@
+import type { Ending, Report } from "../base/ending.js";
 import { registry } from "../registry.js";
-import type { Ending, Report } from "./ending.js";
 
 /** How far `reportOf` follows causes. SDKs wrap an error once or twice. */
 const MAX_WRAPPERS = 8;

@@ -1,8 +1,8 @@
 // The wasm module, instantiated on first use.
 import * as wasm from "#client";
 import { compile, loader } from "#loader";
+import type { WaitSource } from "../base/option-types.js";
 import { watchTimedAborts } from "../platform.js";
-import type { WaitSource } from "../policy/option-types.js";
 import { registry } from "../registry.js";
 import { Register } from "./register.js";
 

@@ -2,8 +2,8 @@
 
 pub mod settings;
 
+pub use crate::documents::fields::Dialect;
 pub use crate::json::Node;
-pub use crate::json::fields::Dialect;
 pub use crate::policy::options::{Row, Shape, row};
 
 use alloc::vec::Vec;

@@ -1,8 +1,9 @@
 //! Building each configurable object from a host language's options.
 
+use crate::documents::fields::{Dialect, Field};
+use crate::documents::read_options;
 use crate::idempotency::Terms;
-use crate::json::fields::{Dialect, Field};
-use crate::json::{DocumentError, Node, read_options};
+use crate::json::{DocumentError, Node};
 use crate::limits::fleet::Link;
 use crate::limits::{Cost, Hedger, Limits};
 use crate::policy::options::Shape;

@@ -1,9 +1,6 @@
-//! Policy documents and saved runs.
+//! JSON values, and the error of a document that is refused.
 
-pub(crate) mod fields;
-mod node;
-mod policy;
-mod saved;
+pub(crate) mod node;
 
 use alloc::string::String;
 use core::fmt;
@@ -12,15 +9,12 @@ use core::fmt;
 pub(crate) use node::Node;
 #[cfg(feature = "host")]
 pub use node::Node;
-#[cfg(feature = "host")]
-pub(crate) use policy::read_options;
-pub use saved::Resumed;
 
 /// A document was refused. Its text names the place, the value and the fix.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DocumentError {
-    message: String,
-    option: Option<String>,
+    pub(crate) message: String,
+    pub(crate) option: Option<String>,
 }
 
 impl DocumentError {

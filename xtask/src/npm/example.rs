@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use super::{install, node_test, test_folder};
-use crate::{playground, snippets, tools};
+use crate::{snippets, tools};
 
 pub const TUTORIAL: &str = "docs/tutorial.md";
 const FOLDER: &str = "examples/nextjs";
@@ -44,7 +44,7 @@ fn build_tutorial(sh: &Shell, example: &Path) -> Result<PathBuf> {
 
 pub fn test(sh: &Shell) -> Result<()> {
     tools::debian(sh, &["postgresql", "redis-server"])?;
-    playground::find_chromium(sh)?;
+    tools::find_chromium(sh)?;
     sh.set_var("RITENTA_TUTORIAL", build_tutorial(sh, &build(sh)?)?);
     sh.set_var("RITENTA_RESULTS", serde_json::to_string(&tutorial_blocks(sh, "text")?)?);
     let folder = test_folder(sh)?.join("examples");

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from ritenta import _core
 from ritenta._errors import PolicyError, refuse
 

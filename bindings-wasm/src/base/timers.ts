@@ -1,7 +1,7 @@
 import { loader } from "#loader";
-import type { Clock } from "../policy/clock.js";
 import { registry } from "../registry.js";
 import { onAbort } from "./abort.js";
+import type { Clock } from "./clock.js";
 
 /** A longer timer fires at once. */
 const LONGEST_TIMER = 2 ** 31 - 1;

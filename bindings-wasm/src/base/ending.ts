@@ -1,4 +1,4 @@
-import type { Kind, Reason } from "../policy/option-types.js";
+import type { Kind, Reason } from "./option-types.js";
 
 /** How a run went. Times are in milliseconds. */
 export interface Report {

@@ -4,9 +4,9 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::node::Quoted;
-use super::{DocumentError, Node};
 use crate::error::OptionError;
+use crate::json::node::Quoted;
+use crate::json::{DocumentError, Node};
 use crate::policy::options::Shape;
 use crate::text::listed;
 use crate::time::{LONGEST, MILLISECOND, Micros, SECOND, parse_duration};

@@ -6,9 +6,9 @@ use alloc::vec::Vec;
 
 use serde::Serialize;
 
-use super::{DocumentError, Node};
 use crate::digest::Digest;
 use crate::idempotency::check_key;
+use crate::json::{DocumentError, Node};
 use crate::outcome::Kind;
 use crate::policy::{Policy, TRACKS, Track};
 use crate::run::{Phase, Run};

@@ -5,8 +5,8 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::fields::{Dialect, Field};
-use super::node::Millionths;
-use super::{DocumentError, Node};
+use crate::json::node::Millionths;
+use crate::json::{DocumentError, Node};
 use crate::policy::jitter::Jitter;
 use crate::policy::options::{Shape, row};
 use crate::policy::schedule::{Backoff, Schedule, UNLIMITED};

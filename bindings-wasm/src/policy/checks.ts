@@ -1,9 +1,9 @@
 // Checking the binding's own options, and finding the policy among the rest. This runs on every call of `retry`.
 import { badOption, checked, PolicyError } from "../errors.js";
 import { stateOf } from "../limits/member.js";
-import { type Branch, cacheRoot, changeRules, compileRules, type Rules } from "../policy/rules.js";
 import { core } from "../wasm/instance.js";
 import { STATE } from "../wasm/register.js";
+import { type Branch, cacheRoot, changeRules, compileRules, type Rules } from "./rules.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: a check is given whatever the caller wrote.
 export type Check = readonly [passes: (value: any) => boolean, fix: string];
