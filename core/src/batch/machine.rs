@@ -46,9 +46,8 @@ struct Item {
     stage: Stage,
     /// The number of its slot while it runs. After a failure, the number of the last slot given by then.
     slot: u64,
-    /// The batch's count of successes at its first failure since it began or started over.
-    successes_at_failure: Option<u64>,
-    /// The batch's count of ended pauses when it began or started over.
+    /// The batch's counts of successes and of ended pauses when it began or started over.
+    successes_seen: u64,
     pauses_seen: u32,
     pauses_caused: u8,
     /// Each item counts once towards an outage, so that a few bad rows do not add up to one.
@@ -63,8 +62,8 @@ impl Item {
         self.failed_before && self.has_broken
     }
 
-    fn failed_among_successes(&self, successes: u64) -> bool {
-        self.successes_at_failure.is_some_and(|before| successes > before)
+    const fn failed_among_successes(&self, successes: u64) -> bool {
+        successes > self.successes_seen
     }
 }
 
@@ -158,7 +157,7 @@ impl Batch {
         self.items.push_back(Item {
             stage: if is_finished { Stage::Finished } else { Stage::New },
             slot: 0,
-            successes_at_failure: None,
+            successes_seen: 0,
             pauses_seen: 0,
             pauses_caused: 0,
             has_counted: false,
@@ -299,17 +298,17 @@ impl Batch {
         };
         (self.slots, self.running) = (self.slots + 1, self.running + 1);
         let (slot, pauses, is_paused) = (self.slots, self.pauses, self.pause.is_some());
-        let item = self.item(id)?;
+        let (successes, item) = (self.successes, self.item(id)?);
         let action = match item.stage {
             Stage::New => Action::Start(id),
             Stage::Ready if item.is_known_bad() || (item.pauses_seen == pauses && !is_paused) => {
                 Action::Tell(id, Verdict::Go)
             }
-            _ => {
-                item.successes_at_failure = None;
-                Action::Tell(id, Verdict::StartOver)
-            }
+            _ => Action::Tell(id, Verdict::StartOver),
         };
+        if action != Action::Tell(id, Verdict::Go) {
+            item.successes_seen = successes;
+        }
         (item.stage, item.slot, item.pauses_seen) = (Stage::Running, slot, pauses);
         Some(action)
     }
@@ -343,10 +342,9 @@ impl Batch {
             Cause::Unrelated => return,
             _ => {}
         }
-        let (slots, successes) = (self.slots, self.successes);
+        let slots = self.slots;
         let Some(item) = self.item(id) else { return };
         (item.slot, item.has_broken) = (slots, item.has_broken || cause == Cause::Broke);
-        item.successes_at_failure.get_or_insert(successes);
         let counts = !core::mem::replace(&mut item.has_counted, true) && !item.is_known_bad();
         if cause == Cause::Denied {
             self.denials += u32::from(!item.failed_before);

@@ -102,6 +102,16 @@ fn one_row_alone_waits_for_a_service_that_refuses_it() {
 }
 
 #[test]
+fn a_last_row_that_is_refused_while_others_succeed_is_listed() {
+    let mut attempts = 0;
+    let ending = run(&Job { rows: 3, latency: 0, ..Job::default() }, |row, _| {
+        attempts += u32::from(row == 2);
+        fails(row == 2, Kind::Refused)
+    });
+    assert_eq!((ending.failed, ending.has_stopped, attempts), (vec![2], false, 5));
+}
+
+#[test]
 fn the_batch_stops_after_its_longest_pause() {
     let ending = run(&Job::default(), |row, _| fails(row >= 100, Kind::Refused));
     assert!(ending.has_stopped && (60 * MINUTE..61 * MINUTE).contains(&ending.took));
