@@ -151,12 +151,7 @@ impl Learner {
         let is_bursty = self.noise.refused > 0 && self.rate.interval().is_none();
         self.credit =
             (self.credit + self.tolerance()).min(if is_bursty { 4 * FULL_CREDIT } else { FULL_CREDIT });
-        let count = &mut self.descent.count;
-        // Old counts are halved, so that a long time with no refusals cannot hide the many that may follow.
-        if self.rate.interval().is_none() && count.calls >= 4 * ROUND {
-            *count = Count { calls: count.calls / 2, refused: count.refused / 2 };
-        }
-        count.calls = count.calls.saturating_add(1);
+        self.descent.count.calls = self.descent.count.calls.saturating_add(1);
         self.rate.sent(time);
     }
 
@@ -189,11 +184,6 @@ impl Learner {
             trial.count.refused += 1;
             trial.waits += u32::from(asked > 0);
         }
-        // So many refusals are a limit that has fallen, and the trial shows nothing.
-        if trial.count.refused > trial.count.calls.max(ROUND) * 2 / 3 {
-            self.rate = self.rate.resumed(trial.interval, sent);
-            (self.trial, self.descent) = (None, Descent::default());
-        }
     }
 
     /// Whether this success shows that the refusals which met an idle pacer were noise, waits and all.
@@ -201,9 +191,6 @@ impl Learner {
         let acquitted = self.rate.disproves_block(sent);
         if acquitted {
             self.descent = Descent::default();
-        }
-        if acquitted && self.waits == Waits::Limit {
-            self.waits = Waits::Noise;
         }
         acquitted
     }
