@@ -1,8 +1,10 @@
 //! What is kept in Redis.
 
-use ritenta::{Kind, MILLISECOND, SECOND};
+use ritenta::limits::Bench;
+use ritenta::{Budget, Kind, MILLISECOND, Reason, SECOND};
 
 use crate::crowds::{MINUTE, failing, healthy, most_in, paced, run, spaced};
+use crate::process::Process;
 use crate::store::Store;
 
 #[test]
@@ -63,4 +65,33 @@ fn state_of_version_1_still_counts() {
     store.set_state(include_str!("../../../tests/fixtures/fleet-v1.json"));
     let history = run(&mut store, objects.fleet_of(2), &spaced(2, MILLISECOND), healthy);
     assert_eq!(history.requests.iter().map(|request| request.at / MINUTE).collect::<Vec<_>>(), [0, 1]);
+}
+
+#[test]
+fn version_1_s_empty_budget_server_s_wait_and_benched_target_carry_over() {
+    let mut store = Store::start();
+    let mut after_upgrade = |objects: Process, fails: bool| {
+        store.empty();
+        store.set_state(include_str!("../../../tests/fixtures/fleet-v1-waits.json"));
+        let server = |request| if fails { failing(Kind::Refused, None) } else { healthy(request) };
+        run(&mut store, objects.fleet_of(1), &spaced(1, 0), server)
+    };
+    let budget = Budget::default().with_reserve(3).unwrap().with_refill(1440 * MINUTE).ok();
+    let spent = after_upgrade(Process { budget, ..Process::default() }, true);
+    assert_eq!((spent.requests.len(), spent.endings), (1, vec![Some(Reason::Budget)]));
+    assert_eq!(after_upgrade(paced(|_| {}), false).requests[0].at / SECOND, 50);
+    let benches = ["flash", "lite"].map(Bench::new).into();
+    assert_eq!(after_upgrade(Process { benches, ..Process::default() }, false).requests[0].target, 1);
+}
+
+#[test]
+fn state_of_version_2_still_counts() {
+    let mut store = Store::start();
+    let objects = paced(|limits| limits.add("requests", 3, MINUTE).unwrap());
+    store.set_state(include_str!("../../../tests/fixtures/fleet-v2.json"));
+    let history = run(&mut store, objects.fleet_of(2), &spaced(2, MILLISECOND), healthy);
+    assert_eq!(
+        history.requests.iter().map(|request| request.at > MINUTE / 2).collect::<Vec<_>>(),
+        [false, true]
+    );
 }
