@@ -1,7 +1,7 @@
 // A fleet of Node and Python processes over real sockets. An argument picks one of the tables.
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
-import { Pacer, retry } from "ritenta";
+import { Breaker, Pacer, retry } from "ritenta";
 import { redisFleet } from "ritenta/redis";
 import { inParallel, startService } from "../../../bindings-wasm/tests/services.mjs";
 import { printTable, timed } from "../measure.mjs";
@@ -110,6 +110,45 @@ const TABLES = {
       rows.push([calls, (await scriptRuns())[0] / log.length, await watcher.strlen(`ritenta:fleet:${name}`)]);
     }
     printTable("Waiters", ["Calls at once", "Round trips an attempt", "Bytes of state"], rows);
+  },
+
+  /** Four places and attempts of 200 ms serve 20 calls a second. Each of four pacers stands for a process. */
+  async overload() {
+    const rows = [];
+    for (const isFleet of [false, true]) {
+      for (const [load, leaving] of [2, 10].flatMap((load) => ["deadline", "signal"].map((way) => [load, way]))) {
+        const fleet = isFleet ? redisFleet(watcher, crypto.randomUUID()) : undefined;
+        let [served, opened] = [0, 0];
+        const processes = Array.from({ length: isFleet ? 4 : 1 }, () => ({
+          pacer: new Pacer({ concurrency: 4, fleet }),
+          breaker: new Breaker({ fleet, onChange: (state) => state === "open" && opened++ }),
+        }));
+        const start = performance.now();
+        const call = async (_, index) => {
+          await sleep((index * 50) / load);
+          const limit = leaving === "deadline" ? { deadline: "1s" } : { signal: AbortSignal.timeout(1000) };
+          await retry(({ signal }) => sleep(200, 0, { signal }), { ...processes[index % processes.length], ...limit });
+          if (performance.now() - start <= 10_000) served++;
+        };
+        await Promise.allSettled(Array.from({ length: 200 * load }, call));
+        rows.push([isFleet ? "a fleet" : "one process", load, leaving, served / 2, opened]);
+      }
+    }
+    printTable("Overload", ["In", "Times the capacity", "Callers leave by", "% used well", "Breakers opened"], rows);
+  },
+
+  /** Each instance has a connection of its own, which takes 300 ms to open. */
+  async cold() {
+    const name = crypto.randomUUID();
+    const instance = async () => {
+      const client = new Redis(store.url, { lazyConnect: true });
+      const fleet = redisFleet(client, name);
+      const run = (...message) => sleep(300).then(() => fleet.run(...message));
+      const pacer = new Pacer({ limits: { requests: "10/m" }, fleet: { ...fleet, run } });
+      return retry(() => true, { pacer, deadline: "5s", fallback: () => false }).finally(() => client.disconnect());
+    };
+    const went = await Promise.all(Array.from({ length: 200 }, instance));
+    printTable("Cold instances under 10/m", ["Instances", "Calls that went"], [[200, went.filter(Boolean).length]]);
   },
 
   async capacity() {
