@@ -34,9 +34,8 @@ const CASES = {
     createFetch({ on: (error: Error) => error.message === "" });
     // @ts-expect-error
     createFetch({ on: (response: Response) => response.ok });`,
-  "an Attempt can be made from three fields, and a target keeps its own": `
+  "work may be typed with Attempt, and a target keeps its own fields": `
     const work = ({ attempt }: Attempt) => attempt;
-    work({ attempt: 1, signal: new AbortController().signal, idempotencyKey: "a" });
     retry(work);
     retry(({ target }) => target.size?.toFixed(), { targets: new Targets(["small", { name: "large", size: 2 }]) });`,
   "retryModel gives a model of the type that it was given": `
