@@ -161,6 +161,11 @@ export class Outgoing {
     return core().wasm.digest(`${this.method} ${this.url}`, new Uint8Array(body));
   }
 
+  /** A request like this one, without its body. */
+  head(): Request {
+    return new Request(this.url, { method: this.method, headers: this.headers() });
+  }
+
   /** A request like this one, for the caller's `cost` to read. A body that can be sent only once is left out. */
   async copy(): Promise<Request> {
     const given = this.isReplayable ? this.#init?.body : undefined;

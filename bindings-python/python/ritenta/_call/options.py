@@ -21,7 +21,10 @@ Fallback: TypeAlias = Callable[[Exception, Report], Any]
 
 
 class RetryOptions(PolicyOptions, total=False):
-    """The options that `retry`, `attempts` and the HTTP adapters all take."""
+    """The options that `retry`, `attempts` and the HTTP adapters all take.
+
+    Only in an HTTP adapter may `budget`, `breaker`, `pacer`, `cost` and `priority` be functions of the request.
+    """
 
     policy: Policy | None
     """A kept policy. Policy options that are given beside it change a copy of it."""
@@ -45,15 +48,15 @@ class RetryOptions(PolicyOptions, total=False):
     """Takes the place of `time.monotonic` and the sleeps."""
     seed: int | None
     """Fixes the jitter. From 0 to 2**64 - 1."""
-    budget: Budget | None
+    budget: Budget | Callable[[Any], Budget | None] | None
     """Holds retries to a share of successes."""
-    breaker: Breaker | None
+    breaker: Breaker | Callable[[Any], Breaker | None] | None
     """Refuses calls during an outage."""
-    pacer: Pacer | None
+    pacer: Pacer | Callable[[Any], Pacer | None] | None
     """Spaces calls under a rate limit."""
     cost: Mapping[str, float | None] | Callable[[Any], Mapping[str, float | None]] | None
-    """What each attempt costs under the pacer's limits. An HTTP adapter also takes a function of the request."""
-    priority: int | None
+    """What each attempt costs under the pacer's limits."""
+    priority: int | Callable[[Any], int | None] | None
     """A higher one goes first in a pacer's queue. It is 0 by default."""
     targets: Targets | None
     """Where attempts may go, in order of preference. It is for `run`, `stream` and `attempts`."""

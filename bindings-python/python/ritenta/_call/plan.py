@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ritenta import _core
 from ritenta._call.options import Fallback, Hook, On, Until
@@ -14,6 +14,9 @@ from ritenta._limits.objects import Objects
 from ritenta._policy.checks import checked_idempotent, checked_seed
 from ritenta._policy.policy import Policy
 from ritenta._telemetry.log import checked_logger
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _OWN_OPTIONS = (
     "on notOn until fallback policy idempotent idempotencyKey onRetry onWait onGiveUp onSuccess logger name clock seed "
@@ -54,9 +57,8 @@ class Plan:
         if callable(cost := take("cost", None)):
             raise refuse("cost", "may be a function only in an HTTP adapter or in each; give names and amounts", cost)
         self.cost = None if cost is None else _core.Cost("cost", cost)
-        if type(priority := take("priority", None)) not in (int, type(None)):
-            raise refuse("priority", "must be a whole number", priority)
-        self.priority, self.has_priority = _core.priority(priority or 0), priority is not None
+        priority = take("priority", None)
+        self.priority, self.has_priority = checked_priority(priority), priority is not None
 
         self.name: str | None = take("name", None)
         if not isinstance(self.name, str | None):
@@ -66,9 +68,9 @@ class Plan:
         self.nests = nested is None
         self.policy = _policy(take("policy", None), rest)
 
-    def copy(self) -> Plan:
+    def copy(self) -> Self:
         """A plan whose fields can be changed. `copy.copy` would check every option again."""
-        plan = object.__new__(Plan)
+        plan = object.__new__(type(self))
         vars(plan).update(vars(self))
         return plan
 
@@ -104,6 +106,12 @@ def _clock(given: Any) -> Clock:
     if given is not None and not all(callable(getattr(given, method, None)) for method in methods):
         raise refuse("clock", f"must have the methods {', '.join(methods)}", given)
     return ambient if given is None else given
+
+
+def checked_priority(given: Any) -> int:
+    if type(given) not in (int, type(None)):
+        raise refuse("priority", "must be a whole number", given)
+    return _core.priority(given or 0)
 
 
 def checked_function(option: str, given: Callable[..., Any] | None) -> Callable[..., Any] | None:

@@ -13,15 +13,17 @@ from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
 from ritenta._call.operations import Place
 from ritenta._call.options import Fallback, On, Until
-from ritenta._call.plan import Plan
+from ritenta._call.plan import Plan, checked_priority
 from ritenta._classify import notes
 from ritenta._classify.errors import transient
 from ritenta._classify.fields import read_head
 from ritenta._errors import refuse
 from ritenta._http.sdk import SdkTry, Stopped
+from ritenta._limits.objects import Objects
 from ritenta._stream.gates import BytesGate, Gate, OpenGate, checked_check_end
 
 KEY_HEADER = "Idempotency-Key"
+_BY_REQUEST = ("pacer", "breaker", "budget", "priority")
 
 
 class HttpPlan(Plan):
@@ -36,8 +38,11 @@ class HttpPlan(Plan):
         check_end: bool = True,
     ) -> None:
         self.cost_of: Callable[[Any], object] | None = options["cost"] if callable(options.get("cost")) else None
+        self._choosers = {name: given for name in _BY_REQUEST if callable(given := options.get(name))}
+        options = {**options, **dict.fromkeys(self._choosers)}
         if self.cost_of is not None:
-            options = {**options, "cost": None}
+            options["cost"] = None
+        self._shared = {name: options.get(name) for name in ("pacer", "breaker", "budget", "hedger")}
         super().__init__(transient if on is None else on, options, until, fallback)
         self.refuse_targets("a request, which has its address already")
         if not isinstance(idempotency_key, bool | None):
@@ -52,6 +57,19 @@ class HttpPlan(Plan):
         self.has_time_limit = math.inf > min(_core.Scanner.patience(self.policy, "body", 0)[:2])
         self.stopped: dict[int, Stopped] = {}
         self.has_pacer = options.get("pacer") is not None
+
+    def for_request(self, request: object) -> HttpPlan:
+        """The plan with what the options that are functions choose for this request."""
+        if not self._choosers:
+            return self
+        plan, chosen = self.copy(), {name: choose(request) for name, choose in self._choosers.items()}
+        if "priority" in chosen:
+            plan.priority = checked_priority(chosen.pop("priority"))
+        if chosen:
+            shared = self._shared | chosen
+            plan.objects = Objects(**shared) if any(each is not None for each in shared.values()) else None
+            plan.has_pacer = shared["pacer"] is not None
+        return plan
 
     def key_for(self, method: str, url: object, body: object, has_key: bool) -> str | None:
         """The key to add to a request, if it needs one. `body` is its bytes or text, where it has them."""
@@ -72,6 +90,7 @@ class Exchange(Driver):
     """Whether the call's result is one of its own responses, and not a fallback's."""
 
     def __init__(self, plan: HttpPlan, place: Place, request: Any, body: object, *, replayable: bool) -> None:
+        plan = plan.for_request(request)
         self._sdk_try = SdkTry.of(plan.stopped, request.method, str(request.url), request.headers, body)
         replayable = replayable and not (self._sdk_try and self._sdk_try.is_again)
         cost = None if plan.cost_of is None else _core.Cost("cost", plan.cost_of(request))
