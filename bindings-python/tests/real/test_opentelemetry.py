@@ -47,3 +47,10 @@ def test_runs_become_span_events_and_metrics_and_own_hooks_still_run():
     assert [(each.attributes["ritenta.stop.reason"], each.value) for each in points["ritenta.stops"]] == [
         ("attempts", 1)
     ]
+
+    paced = ritenta.retry(on=OSError, **with_telemetry(pacer=ritenta.Pacer(limits={"requests": "1/m"})))
+    for _ in range(2):
+        paced.call(Flaky("served"))
+    [scope] = reader.get_metrics_data().resource_metrics[0].scope_metrics
+    [waits] = [metric.data.data_points for metric in scope.metrics if metric.name == "ritenta.waits"]
+    assert {point.attributes["ritenta.wait.source"]: point.value for point in waits} == {"backoff": 3, "pacer": 1}

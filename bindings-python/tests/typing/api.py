@@ -72,6 +72,17 @@ async def a_stream_keeps_its_items_type() -> None:
         assert_type(token, int)
 
 
+async def a_batch_keeps_the_types_of_its_items_and_results() -> None:
+    async def fetch(row: int, attempt: ritenta.Attempt) -> str:
+        return str(row)
+
+    checkpoint = ritenta.Checkpoint[int](SqliteStore("job.db"), "job", key=str)
+    for result in retrier.each(lambda row, attempt: plain(row), [1, 2], checkpoint=checkpoint):
+        assert_type(result.item, int)
+    async for fetched in retrier.each(fetch, [1, 2], cost=lambda row: {"tokens": row}):
+        assert_type(fetched.value, str | None)
+
+
 plain("1")  # type: ignore[arg-type]
 retrier.call(plain)  # type: ignore[call-arg]
 ritenta.retry()  # type: ignore[call-overload]

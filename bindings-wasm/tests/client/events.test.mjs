@@ -5,7 +5,7 @@ import { context, metrics, trace } from "@opentelemetry/api";
 import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
 import { InMemoryMetricExporter, MeterProvider, PeriodicExportingMetricReader } from "@opentelemetry/sdk-metrics";
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-base";
-import { createFetch, retry } from "ritenta";
+import { createFetch, Pacer, retry } from "ritenta";
 import { withTelemetry } from "ritenta/opentelemetry";
 import { VirtualClock } from "ritenta/testing";
 import { alwaysFailing, errorWith, failing, recordingLogger, rejection } from "../operations.mjs";
@@ -136,10 +136,10 @@ test("OpenTelemetry gets span events and counts, and the caller's hooks are kept
     ],
   );
   assert.doesNotMatch(JSON.stringify(events), /secret/);
-  const found = points.getMetrics().at(-1).scopeMetrics[0].metrics;
+  const found = () => points.getMetrics().at(-1).scopeMetrics[0].metrics;
   const values = (name, by) =>
     Object.fromEntries(
-      found
+      found()
         .find(({ descriptor }) => descriptor.name === name)
         .dataPoints.map(({ attributes, value }) => [attributes[by], value.sum ?? value]),
     );
@@ -148,5 +148,10 @@ test("OpenTelemetry gets span events and counts, and the caller's hooks are kept
   assert.deepEqual(values("ritenta.wait.duration", "ritenta.failure.kind"), { unknown: 4 });
   assert.deepEqual(values("ritenta.stops", "ritenta.stop.reason"), { attempts: 1 });
   assert.equal(ownHookCalls, 2);
+
+  const paced = { ...options, pacer: new Pacer({ limits: { requests: "1/m" } }) };
+  await Promise.all([retry(failing(), paced), retry(failing(), paced)]);
+  await meters.forceFlush();
+  assert.deepEqual(values("ritenta.waits", "ritenta.wait.source"), { backoff: 2, pacer: 1 });
   await meters.shutdown();
 });
