@@ -133,7 +133,7 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
 
     fn report(&self) -> Report {
         let target = self.call.target().and_then(|target| self.options.objects.name_of(target));
-        Report::new(self.call.report(), target)
+        Report::new(self.call.report(), target, self.call.limit())
     }
 }
 
@@ -143,6 +143,7 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
         let heard_at = Instant::now();
         let mut call = LimitedCall::new(0, clock::reading(heard_at));
         call.set_idempotence(options.idempotence);
+        call.set_priority(options.objects.queue_key.0.0);
         call.set_cost(options.cost.0);
         let flights = Flights::new();
         Self {

@@ -24,10 +24,12 @@ pub struct Report {
     pub retry_after: Option<Duration>,
     /// The name of the last attempt's target.
     pub target: Option<Arc<str>>,
+    /// The name of the pacer's limit that makes the call wait, or that refused it.
+    pub limit: Option<Arc<str>>,
 }
 
 impl Report {
-    pub(crate) fn new(report: ritenta::Report, target: Option<Arc<str>>) -> Self {
+    pub(crate) fn new(report: ritenta::Report, target: Option<Arc<str>>, limit: Option<&str>) -> Self {
         Self {
             reason: report.reason,
             kind: report.kind,
@@ -35,6 +37,7 @@ impl Report {
             elapsed: Duration::from_micros(report.elapsed),
             retry_after: report.retry_after.map(Duration::from_micros),
             target,
+            limit: limit.map(Arc::from),
         }
     }
 }

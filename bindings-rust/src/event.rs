@@ -8,7 +8,7 @@ use ritenta::{Micros, WaitSource};
 
 use crate::error::Report;
 
-/// A retry, a stop or a success.
+/// A retry, a wait, a stop or a success.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Event<'a, E: ?Sized> {
@@ -16,7 +16,7 @@ pub struct Event<'a, E: ?Sized> {
     pub report: &'a Report,
     /// The error of the attempt that has just failed, unless it timed out or `until` turned its result down.
     pub error: Option<&'a E>,
-    /// The wait before a retry.
+    /// The wait before a retry. For `on_wait` it is the expected time, if anyone can tell.
     pub wait: Option<Duration>,
     /// Who set that wait.
     pub wait_source: Option<WaitSource>,
@@ -25,6 +25,7 @@ pub struct Event<'a, E: ?Sized> {
 impl<'a, E> Event<'a, E> {
     pub(crate) fn new(report: &'a Report, error: Option<&'a E>, wait: Option<(Micros, WaitSource)>) -> Self {
         let (wait, wait_source) = wait.unzip();
+        let wait = wait.filter(|wait| *wait < Micros::MAX);
         Self { report, error, wait: wait.map(Duration::from_micros), wait_source }
     }
 
@@ -33,10 +34,13 @@ impl<'a, E> Event<'a, E> {
     pub(crate) fn trace(&self, moment: Moment, name: Option<&str>) {
         let Report { attempts: attempt, reason, kind, .. } = *self.report;
         let (kind, target_name) = (kind.map(ritenta::Kind::name), self.report.target.as_deref());
+        let wait_ms = self.wait.map(|wait| wait.as_secs_f64() * 1e3);
+        let (wait_source, limit) = (self.wait_source.map(WaitSource::name), self.report.limit.as_deref());
         match moment {
+            Moment::Wait => {
+                tracing::info!(target: "ritenta", name, attempt, wait_ms, wait_source, limit, "waiting")
+            }
             Moment::Retry => {
-                let wait_ms = self.wait.map(|wait| wait.as_secs_f64() * 1e3);
-                let wait_source = self.wait_source.map(WaitSource::name);
                 tracing::info!(target: "ritenta", name, attempt, kind, target_name, wait_ms, wait_source, "retrying");
             }
             Moment::GiveUp => {
@@ -55,12 +59,13 @@ type Hook<'a, E> = Box<dyn FnMut(&Event<'_, E>) -> Option<HookFuture<'a>> + Send
 
 pub(crate) struct Hooks<'a, E> {
     pub(crate) on_retry: Option<Hook<'a, E>>,
+    pub(crate) on_wait: Option<Hook<'a, E>>,
     pub(crate) on_give_up: Option<Hook<'a, E>>,
     pub(crate) on_success: Option<Hook<'a, E>>,
 }
 
 impl<'a, E> Hooks<'a, E> {
-    pub(crate) const NONE: Self = Self { on_retry: None, on_give_up: None, on_success: None };
+    pub(crate) const NONE: Self = Self { on_retry: None, on_wait: None, on_give_up: None, on_success: None };
 
     pub(crate) fn plain(mut hook: impl FnMut(&Event<'_, E>) + Send + 'a) -> Hook<'a, E> {
         Box::new(move |event| {
@@ -73,7 +78,7 @@ impl<'a, E> Hooks<'a, E> {
         let hook = match moment {
             Moment::Retry => &mut self.on_retry,
             Moment::GiveUp => &mut self.on_give_up,
-            Moment::Wait => return None,
+            Moment::Wait => &mut self.on_wait,
             _ => &mut self.on_success,
         };
         hook.as_mut()?(event)

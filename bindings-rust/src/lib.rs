@@ -42,7 +42,10 @@ pub use event::Event;
 pub use http::HttpError;
 #[cfg(feature = "reqwest")]
 pub use http::RetryMiddleware;
-pub use limits::{Breaker, Budget, Cost, Hedger, Pacer, Target, Targets};
+pub use limits::{
+    Breaker, BreakerSnapshot, Budget, BudgetSnapshot, Cost, Hedger, LimitUsage, Pacer, PacerSnapshot, Target,
+    Targets, TargetsSnapshot,
+};
 pub use retry::{Retry, retry};
 pub use ritenta::{
     BreakerState, DocumentError, Domain, Kind, OptionError, Policy, PolicyBuilder, PolicyOption, Reason,

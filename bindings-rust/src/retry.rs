@@ -1,5 +1,6 @@
 //! `retry`, and the options of one call.
 
+use std::cmp::Reverse;
 use std::pin::Pin;
 
 use ritenta::Policy;
@@ -108,6 +109,12 @@ impl<'a, T, E, Work> Retry<'a, T, E, Work> {
         self
     }
 
+    /// A call of higher priority goes first in a pacer's queue. The default is 0.
+    pub const fn priority(mut self, priority: i32) -> Self {
+        self.options.objects.queue_key.0 = Reverse(priority);
+        self
+    }
+
     /// Sends each attempt to the first of these targets that can take it.
     pub fn targets(mut self, targets: &'a Targets) -> Self {
         self.options.objects.targets = Some(targets);
@@ -146,6 +153,12 @@ impl<'a, T, E, Work> Retry<'a, T, E, Work> {
         Hook: Future<Output = ()> + Send + 'a,
     {
         self.options.hooks.on_retry = Some(Box::new(move |event| Some(Box::pin(hook(event)))));
+        self
+    }
+
+    /// Calls this when a shared object makes the call wait. It is told once, however often the call looks again.
+    pub fn on_wait(mut self, hook: impl FnMut(&Event<'_, E>) + Send + 'a) -> Self {
+        self.options.hooks.on_wait = Some(Hooks::plain(hook));
         self
     }
 

@@ -3,14 +3,28 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use ritenta::limits::Limiter;
 use ritenta::{BreakerState, OptionError};
 
+use super::keys::{Copies, Copyable};
 use super::{change, lock};
 use crate::clock;
 
 /// Refuses calls during an outage, and lets one probe find out when it is over.
 #[derive(Clone, Debug, Default)]
-pub struct Breaker(pub(super) Arc<Mutex<ritenta::Breaker>>);
+pub struct Breaker(pub(super) Arc<Mutex<ritenta::Breaker>>, Copies<Self>);
+
+/// The state of a [`Breaker`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BreakerSnapshot {
+    /// Whether it lets calls through.
+    pub state: BreakerState,
+    /// How many attempts in a row have failed.
+    pub failures: u32,
+    /// How long it will refuse calls at most.
+    pub retry_after: Option<Duration>,
+}
 
 impl Breaker {
     /// Opens after exactly this many failures in a row. By default it goes by the recent rate of failures.
@@ -41,5 +55,37 @@ impl Breaker {
     /// How long it will refuse calls at most, if it does.
     pub fn retry_after(&self) -> Option<Duration> {
         lock(&self.0).retry_after(clock::now()).map(Duration::from_micros)
+    }
+
+    /// An object with the same settings and its own state. One that is idle, and that nobody holds, is forgotten.
+    #[must_use]
+    pub fn of(&self, key: &str) -> Self {
+        self.1.of(self, key)
+    }
+
+    /// Its state as plain data.
+    pub fn snapshot(&self) -> BreakerSnapshot {
+        let breaker = *lock(&self.0);
+        let retry_after = breaker.retry_after(clock::now()).map(Duration::from_micros);
+        BreakerSnapshot { state: breaker.state(), failures: breaker.failures(), retry_after }
+    }
+
+    /// Clears all that it has counted or learned.
+    pub fn reset(&self) {
+        Limiter { breaker: Some(&mut lock(&self.0)), ..Limiter::default() }.reset();
+    }
+}
+
+impl Copyable for Breaker {
+    fn copy(&self, _: &str) -> Self {
+        let copy = Self(Arc::new(Mutex::new(*lock(&self.0))), Copies::default());
+        copy.reset();
+        copy
+    }
+
+    fn is_unused(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+            && self.1.are_unused()
+            && Limiter { breaker: Some(&mut lock(&self.0)), ..Limiter::default() }.is_idle(clock::now())
     }
 }

@@ -3,6 +3,7 @@
 mod breaker;
 mod budget;
 mod hedger;
+mod keys;
 mod pacer;
 mod targets;
 
@@ -12,12 +13,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use ritenta::OptionError;
 use ritenta::limits::{Limiter, QueueKey};
 
-pub use breaker::Breaker;
-pub use budget::Budget;
+pub use breaker::{Breaker, BreakerSnapshot};
+pub use budget::{Budget, BudgetSnapshot};
 pub use hedger::Hedger;
 pub(crate) use pacer::Waiter;
-pub use pacer::{Cost, Pacer};
-pub use targets::{Target, Targets};
+pub use pacer::{Cost, LimitUsage, Pacer, PacerSnapshot};
+pub use targets::{Target, Targets, TargetsSnapshot};
 
 /// None of the caller's code runs under these locks, so what they guard is always whole.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -4,21 +4,58 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ritenta::OptionError;
-use ritenta::limits::{Limits, QueueKey, WaitQueue};
+use ritenta::limits::{Limiter, Limits, QueueKey, WaitQueue};
 use tokio::sync::Notify;
 
+use super::keys::{Copies, Copyable};
 use super::lock;
 use crate::clock;
 
 /// Spaces calls under the limits that it is told, and under a rate that it learns from 429s.
 #[derive(Clone, Debug, Default)]
-pub struct Pacer(pub(super) Arc<Mutex<Paced>>);
+pub struct Pacer(pub(super) Arc<Mutex<Paced>>, Copies<Self>);
+
+/// The state of a [`Pacer`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PacerSnapshot {
+    /// The time between attempts that it has learned.
+    pub interval: Option<Duration>,
+    /// How many calls are waiting for their turn.
+    pub waiting: u32,
+    /// What is left of the server's wait.
+    pub retry_after: Option<Duration>,
+    /// How many attempts are in flight.
+    pub in_flight: u32,
+    /// Each limit that it was told.
+    pub limits: Vec<LimitUsage>,
+}
+
+/// One of a pacer's limits, and how much of it is spent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LimitUsage {
+    /// What it counts.
+    pub name: String,
+    /// The most that it allows in any span.
+    pub limit: u64,
+    /// That span.
+    pub span: Duration,
+    /// How much of it is spent now.
+    pub used: u64,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Paced {
     pub(super) pacer: ritenta::Pacer,
     pub(super) limits: Limits,
     pub(super) queue: WaitQueue<Arc<Notify>>,
+}
+
+impl Paced {
+    fn limiter(&mut self) -> Limiter<'_> {
+        Limiter { pacer: Some(&mut self.pacer), limits: Some(&mut self.limits), ..Limiter::default() }
+    }
 }
 
 impl Pacer {
@@ -59,6 +96,37 @@ impl Pacer {
         lock(&self.0).pacer.retry_after(clock::now()).map(Duration::from_micros)
     }
 
+    /// An object with the same settings and its own state. One that is idle, and that nobody holds, is forgotten.
+    #[must_use]
+    pub fn of(&self, key: &str) -> Self {
+        self.1.of(self, key)
+    }
+
+    /// Its state as plain data.
+    pub fn snapshot(&self) -> PacerSnapshot {
+        let (paced, now) = (&mut *lock(&self.0), clock::now());
+        let (pacer, waiting, limiter) = (paced.pacer, paced.queue.waiting(), paced.limiter());
+        let limits = limiter.usage(now).map(|usage| LimitUsage {
+            name: usage.name.text().unwrap_or_default().into(),
+            limit: usage.limit,
+            span: Duration::from_micros(usage.span),
+            used: usage.used,
+        });
+        PacerSnapshot {
+            interval: pacer.interval(now).map(Duration::from_micros),
+            waiting,
+            retry_after: pacer.retry_after(now).map(Duration::from_micros),
+            in_flight: limiter.in_flight(now),
+            limits: limits.collect(),
+        }
+    }
+
+    /// Clears all that it has counted or learned. Attempts in flight keep their places.
+    pub fn reset(&self) {
+        lock(&self.0).limiter().reset();
+        self.wake_first();
+    }
+
     fn change(self, set: impl FnOnce(&mut Paced) -> Result<(), OptionError>) -> Result<Self, OptionError> {
         set(&mut lock(&self.0))?;
         Ok(self)
@@ -77,6 +145,22 @@ impl Pacer {
     pub(crate) fn wake_first(&self) {
         let first = lock(&self.0).queue.first().cloned();
         first.inspect(|bell| bell.notify_one());
+    }
+}
+
+impl Copyable for Pacer {
+    fn copy(&self, _: &str) -> Self {
+        let Paced { pacer, limits, .. } = *lock(&self.0);
+        let mut paced = Paced { pacer, limits, queue: WaitQueue::default() };
+        paced.limiter().reset();
+        paced.limiter().limits.into_iter().for_each(|limits| limits.forget_flights());
+        Self(Arc::new(Mutex::new(paced)), Copies::default())
+    }
+
+    fn is_unused(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+            && self.1.are_unused()
+            && lock(&self.0).limiter().is_idle(clock::now())
     }
 }
 
