@@ -16,6 +16,7 @@ from celery.contrib.testing.worker import start_worker
 from databases import Database
 from fastapi import FastAPI
 from scripted import Flaky
+from servers import answering
 
 import ritenta
 
@@ -95,15 +96,55 @@ def test_the_celery_recipe_retries_through_the_queue_with_one_key_even_after_a_d
     assert (script.count, len({request["headers"]["idempotency-key"] for request in script.requests})) == (3, 1)
 
 
-def test_the_batch_recipe_loses_no_row_to_an_outage(prelude, virtual_clock):
+def test_the_celery_recipe_waits_out_a_retry_after_of_an_hour_in_the_queue(prelude, faults, monkeypatch):
+    script = faults.script({"status": 429, "headers": {"retry-after": "3600"}})
+    exec(block_with("Celery("), prelude)
+    deliver, retries = prelude["deliver"], []
+    monkeypatch.setattr(deliver, "retry", lambda **given: retries.append(given) or celery.exceptions.Retry())
+    deliver.apply((script.url, {}))
+    deliver.apply(retries[0]["args"], retries[0]["kwargs"])
+    assert ([given["countdown"] for given in retries], script.count) == ([1800, 1800], 1)
+
+
+def test_one_customers_429_delays_no_other_and_all_are_counted_under_one_limit(prelude, faults, virtual_clock):
+    exec(block_with("all_customers"), prelude)
+    script, start = faults.script({"status": 429, "headers": {"retry-after": "100"}}, {}), virtual_clock.now()
+    statuses = [prelude["client"].get(script.url, headers={"authorization": key}).status_code for key in ("ann", "bo")]
+    assert (statuses, virtual_clock.now()) == ([429, 200], start)
+    assert prelude["all_customers"].snapshot()["limits"][0]["used"] == 4
+
+
+@pytest.mark.usefixtures("virtual_clock")
+def test_a_host_that_is_down_gets_no_more_webhooks_for_a_while_and_the_others_get_theirs(prelude, faults):
+    exec(block_with("hosts.of"), prelude)
+    down, deliver = faults.script({"status": 503}), prelude["deliver"]
+    deliver(down.url, {"id": "1"})
+    report = deliver(down.url, {"id": "2"})
+    assert (report.reason, report.attempts, report.retry_after, down.count) == ("breaker", 0, 60, 5)
+    with answering(200, {}, b"") as up:
+        assert deliver(up, {"id": "3"}) is None
+
+
+def test_the_health_route_of_a_new_instance_shows_the_fleets_open_breaker(prelude):
+    old, started = dict(prelude), dict(prelude)
+    for instance in (old, started):
+        exec(block_with("degraded"), instance)
+    assert asyncio.run(old["health"]())["status"] == "ok"
+    with pytest.raises(ConnectionRefusedError):
+        ritenta.retry(on=OSError, breaker=old["breaker"], initial_delay=0).call(Flaky(ConnectionRefusedError))
+    assert asyncio.run(started["health"]())["status"] == "degraded"
+
+
+def test_the_batch_recipe_loses_no_row_to_an_outage_and_a_second_run_makes_no_call(prelude, virtual_clock):
     uploaded = []
 
     def upload(row):
-        if virtual_clock.now() < 3:
+        if virtual_clock.now() < 600:
             raise ConnectionRefusedError
         uploaded.append(row)
 
-    exec(block_with("tqdm("), prelude | {"rows": range(200), "upload": upload})
+    for _ in range(2):
+        exec(block_with("tqdm("), prelude | {"rows": range(200), "upload": upload})
     assert sorted(uploaded) == list(range(200))
 
 

@@ -59,9 +59,10 @@ for (const [index, [page, code]] of blocks.entries()) {
       rows: [1, 2],
       upload: async (row) => row,
     });
-    const { worker } = await withVirtualClock(() => import(modules[index]));
+    const { worker, redis: client } = await withVirtualClock(() => import(modules[index]));
     await worker?.close();
-    if (/\burl\b(?!:)/.test(code))
+    client?.disconnect();
+    if (/(?<!\.)\burl\b(?!:)/.test(code))
       assert.ok((await script.requests()).length >= 2, "it retries the first reply, a 503");
   });
 }

@@ -1,14 +1,17 @@
 // Holds the recipes to what their text says. xtask passes the `ts` blocks of the docs in as [page, code] pairs.
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { after, test } from "node:test";
 import { Queue } from "bullmq";
-import { reportOf } from "ritenta";
+import { reportOf, retry } from "ritenta";
 import { withVirtualClock } from "ritenta/testing";
 import { WebSocket } from "undici";
 import { WebSocketServer } from "ws";
-import { errorWith, rejection } from "../operations.mjs";
+import { alwaysFailing, errorWith, eventually, rejection } from "../operations.mjs";
 import { listen, startFaults, startService } from "../services.mjs";
 import { writeModules } from "./typescript.mjs";
 
@@ -16,28 +19,85 @@ const blockWith = (text) => JSON.parse(process.env.RITENTA_BLOCKS).find(([, code
 /** The queue's waits are real, so its recipe gets short ones. */
 const queueWith = (delays) => blockWith("bullmq").replace(/delays: \[.*?\]/, `delays: ${JSON.stringify(delays)}`);
 
-const [batch, reconnect, tanstack, released, deployed] = writeModules(
+const [batch, customers, webhooks, health, reconnect, tanstack, released, deployed] = writeModules(
   "recipes",
-  [...["function draw", "new WebSocket", "@tanstack"].map(blockWith), queueWith([50]), queueWith([60, 60])],
-  "declare const REDIS_URL: string, rows: number[], upload: (row: number) => Promise<number>;",
+  [
+    ...["padEnd(30", "allCustomers", "hosts.of", "degraded", "new WebSocket", "@tanstack"].map(blockWith),
+    queueWith([50]),
+    queueWith([60, 60]),
+  ],
+  "declare const REDIS_URL: string, url: string, apiKey: string, rows: number[], upload: (row: number) => Promise<number>;",
 );
 
 const faults = await startFaults();
 after(faults.stop);
 
-test("the batch loses no row to an outage, and its bar ends full", async (t) => {
-  const bar = t.mock.method(process.stderr, "write", () => true);
-  const rows = Array.from({ length: 200 }, (_, row) => row);
-  const { results } = await withVirtualClock((clock) => {
-    const upload = async (row) => (clock.now() < 3000 ? Promise.reject(errorWith({ code: "ECONNREFUSED" })) : row);
+test("the batch loses no row to an outage, its bar ends full, and a second run makes no call", async (t) => {
+  const [bar, before] = [t.mock.method(process.stderr, "write", () => true), process.cwd()];
+  const folder = mkdtempSync(join(tmpdir(), "ritenta-batch-"));
+  process.chdir(folder);
+  t.after(() => {
+    process.chdir(before);
+    rmSync(folder, { recursive: true });
+  });
+  const [rows, uploaded] = [Array.from({ length: 200 }, (_, row) => row), []];
+  await withVirtualClock(async (clock) => {
+    const upload = async (row) =>
+      clock.now() < 600_000 ? Promise.reject(errorWith({ status: 503 })) : uploaded.push(row);
     Object.assign(globalThis, { rows, upload });
-    return import(batch);
+    await import(batch);
+    assert.deepEqual((await import(`${batch}?again`)).failed, []);
   });
   assert.deepEqual(
-    results.map(({ value }) => value),
+    uploaded.sort((a, b) => a - b),
     rows,
   );
-  assert.match(bar.mock.calls.at(-1).arguments[0], /#{30} 200\/200/);
+  assert.match(bar.mock.calls.at(-1).arguments[0], /#{30} 200\/200, 0 failed/);
+});
+
+test("one customer's 429 delays no other, and all of them stay under one limit", async (t) => {
+  await withVirtualClock(async (clock) => {
+    const sent = [];
+    t.mock.method(globalThis, "fetch", async (_, { headers }) => {
+      const isThrottled = new Headers(headers).get("authorization") === "ann";
+      sent.push(clock.now());
+      return new Response(null, isThrottled ? { status: 429, headers: { "retry-after": "100" } } : {});
+    });
+    Object.assign(globalThis, { url: "http://provider.test/", apiKey: "first" });
+    const { send } = await import(customers);
+    const statusOf = async (key) => (await send(url, { headers: { authorization: key } })).status;
+    assert.deepEqual([await statusOf("ann"), await statusOf("bo"), clock.now()], [429, 200, 0]);
+    await clock.sleep(30_000);
+    await Promise.all(Array.from({ length: 600 }, (_, key) => statusOf(`${key}`)));
+    assert.deepEqual([sent.length, sent.filter((time) => time < 60_000).length], [603, 600]);
+  });
+});
+
+test("a host that is down gets no more webhooks for a while, and the others get theirs", async (t) => {
+  const [down, { deliver }] = [await faults.replies({ status: 503 }), await import(webhooks)];
+  const port = await listen(
+    t,
+    createServer((_, response) => response.end()),
+  );
+  await withVirtualClock(async () => {
+    await deliver(down.url, { id: "1" });
+    const { reason, attempts, retryAfter } = await deliver(down.url, { id: "2" });
+    assert.deepEqual([reason, attempts, retryAfter, (await down.requests()).length], ["breaker", 0, 60_000, 5]);
+    assert.equal(await deliver(`http://127.0.0.1:${port}`, { id: "3" }), undefined);
+  });
+});
+
+test("the health route of a new instance shows the fleet's open breaker", async (t) => {
+  const redis = await startService("redis");
+  globalThis.REDIS_URL = redis.url;
+  const [old, started] = [await import(health), await import(`${health}?started`)];
+  t.after(async () => {
+    for (const instance of [old, started]) instance.redis.disconnect();
+    await redis.stop();
+  });
+  assert.equal((await (await old.GET()).json()).status, "ok");
+  await rejection(retry(alwaysFailing(errorWith({ status: 503 })), { breaker: old.breaker, initialDelay: 0 }));
+  await eventually(async () => (await (await started.GET()).json()).status === "degraded");
 });
 
 test("the reconnect loop outlasts any number of sessions, and not ten quick failures or a close that is final", async (t) => {
@@ -78,6 +138,11 @@ test("BullMQ retries through the queue with one key, even after a deploy, and fa
 
   const [[, error]] = await Promise.all([once(workers[1], "failed"), add()]);
   assert.deepEqual([error.message, (await script.requests()).length], ["permanent", 4]);
+
+  const throttled = await faults.replies({ status: 429, headers: { "retry-after": "3600" } });
+  const { id } = await queue.add("paid", { address: throttled.url, event: {} });
+  await eventually(async () => ["delayed", "failed"].includes(await queue.getJobState(id)));
+  assert.equal(await queue.getJobState(id), "delayed");
 });
 
 test("TanStack Query waits as the server asks, sends a 404 once, and ends a query that is cancelled", async (t) => {
