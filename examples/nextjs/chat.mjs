@@ -1,19 +1,37 @@
 // Starts the built example. Without GEMINI_API_KEY it talks to a stand-in, at which every question goes wrong twice.
-import { NEXT_START, startFaults, startNext } from "../../bindings-wasm/tests/services.mjs";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import { NEXT_START, startNext } from "../../bindings-wasm/tests/services.mjs";
+import { send } from "../../tests/services/faults/send.mjs";
+import { sendStream } from "../../tests/services/faults/streams.mjs";
+import { gemini } from "../../tests/services/faults/vendors.mjs";
 
 const ANSWER =
   "This is the stand-in. Jitter spreads retries out, so that a crowd of clients does not come back at once.";
 const STORY = [
-  { stream: "gemini", fail: "error" },
-  { gemini: "minute", waitMs: 3000, delayMs: 600 },
-  { stream: "gemini", pieces: ANSWER.split(/(?= )/), gapMs: 60 },
+  (out) => sendStream(out, { stream: "gemini", fail: "error" }, {}),
+  (out) => sleep(600).then(() => send(out, gemini.minute(3000))),
+  (out) => sendStream(out, { stream: "gemini", pieces: ANSWER.split(/(?= )/), gapMs: 60 }, {}),
 ];
 
-const env = {};
-if (!process.env.GEMINI_API_KEY) {
-  const { url } = await (await startFaults()).script({ replies: Array(1000).fill(STORY).flat() });
-  Object.assign(env, { GEMINI_API_KEY: "for-the-stand-in", GEMINI_BASE_URL: url });
+/** Each question has its own place in the story, so that two tabs do not take each other's replies. */
+async function startStandIn() {
+  const places = new Map();
+  const server = createServer((request, out) => {
+    const id = request.headers["x-request-id"];
+    const place = places.get(id) ?? 0;
+    if (place + 1 < STORY.length) places.set(id, place + 1);
+    else places.delete(id);
+    request.resume();
+    // A reply fails only when its client has left.
+    STORY[place](out).catch(() => out.destroy());
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return { GEMINI_API_KEY: "for-the-stand-in", GEMINI_BASE_URL: `http://127.0.0.1:${server.address().port}` };
 }
+
+const env = process.env.GEMINI_API_KEY ? {} : await startStandIn();
 const onLine = (line) => line.startsWith("ritenta ") && console.log(line);
 const flags = NEXT_START.with(-1, process.env.PORT ?? "3000");
 const { url, stop } = await startNext(flags, { cwd: import.meta.dirname, env, onLine });

@@ -17,38 +17,78 @@ async function startAgainst(t, script, more) {
   return server.url;
 }
 
-async function ask(url, question) {
-  const page = await browser.newPage();
-  await page.goto(url, { waitUntil: "networkidle" });
+async function askOn(page, question) {
   await page.getByLabel("Question").fill(question);
-  await page.getByRole("button").click();
-  await page.locator("li").first().waitFor();
+  await page.getByRole("button", { name: "Ask" }).click();
+  await page.getByRole("heading", { name: question }).waitFor();
   return page;
 }
 
-async function ended(page) {
-  await page.locator("button:enabled").waitFor();
-  return { steps: await page.locator("li").allTextContents(), text: await page.locator("article p").textContent() };
+async function ask(url, question, viewport) {
+  const page = await browser.newPage({ viewport });
+  await page.goto(url, { waitUntil: "networkidle" });
+  return askOn(page, question);
 }
 
-test("with no key and no Redis, the page shows a failover, a wait and a retry, and then the answer", async (t) => {
+/** What the newest turn shows once it is over. */
+async function ended(page) {
+  await page.getByRole("button", { name: "Ask" }).waitFor();
+  const texts = (selector) => page.locator("article").last().locator(selector).allTextContents();
+  return { steps: await texts("li"), text: (await texts(".answer"))[0], stop: (await texts(".stop"))[0] };
+}
+
+test("with no key and no Redis, each of two tabs shows two failures and then the answer", async (t) => {
   const env = { ...process.env, PORT: "0", GEMINI_API_KEY: "", REDIS_URL: "" };
   const { child, line, exited } = startProgram(join(cwd, "chat.mjs"), [], { env });
   t.after(() => child.kill() && exited);
-  const page = await ask((await line()).match(/http:[^,]+/)[0], "<b>Why?</b>");
-  const { steps, text } = await ended(page);
-  assert.deepEqual(
-    steps.map((step) => step.replace(/[\d.]+ s/, "2 s")),
-    [
-      "Asking gemini-flash-latest.",
-      "gemini-flash-latest failed. Failing over.",
-      "Asking gemini-flash-lite-latest.",
-      "gemini-flash-lite-latest is over its limit. Waiting 2 s, then retrying.",
-      "Asking gemini-flash-latest.",
-    ],
-  );
-  assert.match(text, /^This is the stand-in\..*at once\.$/);
-  assert.equal(await page.locator("h2").textContent(), "<b>Why?</b>");
+  const url = (await line()).match(/http:[^,]+/)[0];
+  for (const page of await Promise.all([ask(url, "<b>Why?</b>"), ask(url, "<b>Why?</b>")])) {
+    const { steps, text } = await ended(page);
+    assert.match(steps.join(" "), /failed\..*is over its limit\..*gemini-flash\S* answered\.$/);
+    assert.match(text, /^This is the stand-in\..*at once\.$/);
+    assert.equal(await page.locator("h2").textContent(), "<b>Why?</b>");
+  }
+});
+
+test("on a phone, the newest answer and the input stay on the screen, and the input keeps the focus", async (t) => {
+  const script = await faults.replies({ stream: "gemini", pieces: ["Many words. "], repeat: 60 });
+  const page = await ask(await startAgainst(t, script), "First", { width: 360, height: 640 });
+  for (const question of ["Second", "Third"]) await ended(page).then(() => askOn(page, question));
+  await ended(page);
+  const [answer, input] = [
+    await page.locator(".answer").last().boundingBox(),
+    await page.locator("input").boundingBox(),
+  ];
+  const end = answer.y + answer.height;
+  assert.ok(end > 100 && end <= input.y && input.y + input.height <= 640, JSON.stringify([answer, input]));
+  assert.equal(await page.evaluate(() => document.activeElement.ariaLabel), "Question");
+  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+});
+
+test("a stop is explained in plain words, and gives the question back", async (t) => {
+  const blocked = `data: ${JSON.stringify({ promptFeedback: { blockReason: "SAFETY" } })}\n\n`;
+  for (const [reply, expected] of [
+    [{ gemini: "bad-key" }, /refused the app's key/],
+    [{ gemini: "minute", waitMs: 90_000 }, /rate limit has been reached\. Try again in \d+ s/],
+    [{ gemini: "daily" }, /quota of every model is spent\. Try again in/],
+    [{ headers: { "content-type": "text/event-stream" }, body: blocked }, /filter blocked/],
+    [{ stream: "gemini", fail: "cut", after: 1, gapMs: 200 }, /broke off/],
+  ]) {
+    await t.test(`${expected}`, async (t) => {
+      const page = await ask(await startAgainst(t, await faults.replies(reply)), "Why?");
+      assert.match((await ended(page)).stop, expected);
+      assert.equal(await page.getByLabel("Question").inputValue(), "Why?");
+    });
+  }
+});
+
+test("a wait that comes before any attempt is shown, and Stop ends it", async (t) => {
+  const url = await startAgainst(t, await faults.replies({ gemini: "minute", waitMs: 35_000 }));
+  await (await ask(url, "First")).getByText("to try again").waitFor();
+  const page = await ask(url, "Second");
+  await page.getByText(/^Waiting \d+ s for a/).waitFor();
+  await page.getByRole("button", { name: "Stop" }).click();
+  assert.equal((await ended(page)).stop, "You stopped it.");
 });
 
 test("text shows while the stream is still open, and closing the page closes the request to Gemini", async (t) => {
@@ -69,7 +109,7 @@ test("with REDIS_URL, a second instance does not ask a model that the first foun
   const results = [];
   for (const _ of [1, 2])
     results.push(await ended(await ask(await startAgainst(t, script, { REDIS_URL: redis.url }), "Hi")));
-  assert.deepEqual(results[1], { steps: ["Asking gemini-flash-lite-latest."], text: "Hello world" });
+  assert.deepEqual(results[1], { steps: ["gemini-flash-lite-latest answered."], text: "Hello world", stop: undefined });
 });
 
 test("the streaming route answers with a status until its first token, and breaks off after it", async (t) => {

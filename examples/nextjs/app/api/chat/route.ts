@@ -1,51 +1,51 @@
 // The chat page's route. It streams one line of JSON for each piece of the answer, and for each step on the way there.
-import { type RetryEvent, reportOf, retryStream } from "ritenta";
-import { askGemini } from "../../gemini";
+import { streamText } from "ai";
+import { retryModel } from "ritenta/ai-sdk";
 import { models } from "./models";
+import { WORDS_FOR_FINISH, wordsForRetry, wordsForStop, wordsForWait } from "./words";
 
 export const maxDuration = 60;
 
-export type Line = { step: string } | { text: string };
+/** `stop` says why there is no whole answer. */
+export type Line = { step: string } | { text: string } | { stop: string };
 
-function stepAfter({ target, kind, wait }: RetryEvent): string {
-  const failure = `${target} ${kind === "throttled" || kind === "quota" ? "is over its limit" : "failed"}`;
-  return wait ? `${failure}. Waiting ${(wait / 1000).toFixed(1)} s, then retrying.` : `${failure}. Failing over.`;
-}
-
-async function answer(prompt: string, signal: AbortSignal, send: (line: Line) => void): Promise<void> {
+async function answer(prompt: string, abortSignal: AbortSignal, send: (line: Line) => void): Promise<void> {
+  // The hooks belong to this request. What must be remembered between requests is in `models`.
+  const model = retryModel(models, {
+    name: "chat",
+    initialDelay: "2s",
+    jitter: "+30%",
+    attemptTimeout: "20s",
+    deadline: "45s",
+    logger: console,
+    onRetry: (event) => send({ step: wordsForRetry(event) }),
+    onWait: (event) => send({ step: wordsForWait(event) }),
+  });
+  const headers = { "x-request-id": crypto.randomUUID() };
   try {
-    const chunks = await retryStream(
-      ({ target, signal }) => {
-        send({ step: `Asking ${target.name}.` });
-        return askGemini(target.name, prompt, signal);
-      },
-      {
-        name: "chat",
-        targets: models,
-        initialDelay: "2s",
-        jitter: "+30%",
-        attemptTimeout: "20s",
-        deadline: "45s",
-        signal,
-        logger: console,
-        onRetry: (event) => send({ step: stepAfter(event) }),
-      },
-    );
-    for await (const chunk of chunks) send({ text: chunk.text ?? "" });
+    for await (const part of streamText({ model, prompt, headers, abortSignal, onError() {} }).fullStream) {
+      if (part.type === "error") throw part.error;
+      if (part.type === "text-delta") send({ text: part.text });
+      if (part.type === "finish-step") {
+        const stop = WORDS_FOR_FINISH[part.finishReason];
+        send(stop ? { stop } : { step: `${part.response.modelId} answered.` });
+      }
+    }
   } catch (error) {
-    const { reason, retryAfter } = reportOf(error) ?? {};
-    const advice = retryAfter ? ` Try again in ${Math.ceil(retryAfter / 1000)} s.` : "";
-    send({ step: `Stopped (${reason}).${advice}` });
+    send({ stop: wordsForStop(error) });
   }
 }
 
 export async function POST(request: Request): Promise<Response> {
   const prompt = await request.text();
+  const left = new AbortController();
+  const signal = AbortSignal.any([request.signal, left.signal]);
   const lines = new ReadableStream<string>({
     async start(out) {
-      await answer(prompt, request.signal, (line) => out.enqueue(`${JSON.stringify(line)}\n`));
-      out.close();
+      await answer(prompt, signal, (line) => signal.aborted || out.enqueue(`${JSON.stringify(line)}\n`));
+      if (!left.signal.aborted) out.close();
     },
+    cancel: () => left.abort(),
   });
   return new Response(lines.pipeThrough(new TextEncoderStream()), {
     headers: { "content-type": "application/x-ndjson" },
