@@ -28,12 +28,13 @@ function waitsChart(waitsFor: (seed: number) => number[], width: number, height:
   if (all.length === 0) return undefined;
   const [unit, length] = unitFor(Math.max(...all.map(({ wait }) => wait)));
   const places = [...new Set(all.map(({ after }) => after))];
-  const ticks = places.length * 24 > width ? places.filter((after) => after % 5 === 0) : places;
+  const isCrowded = places.length * 24 > width;
+  const ticks = isCrowded ? places.filter((after) => after % 5 === 0) : places;
   return Plot.plot({
     ...FRAME,
     width,
     height,
-    x: { type: "band", label: "After failed attempt", padding: 0.4, ticks },
+    x: { type: "band", label: "After failed attempt", padding: isCrowded ? 0.15 : 0.4, ticks },
     y: {
       label: "Wait",
       grid: true,
@@ -84,13 +85,17 @@ export function herdChart(policy: Policy, clients: number, width: number): Eleme
     width,
     height: 300,
     marginLeft: 40,
+    marginRight: 28,
     x: { label: "Time", tickFormat: (tick) => `${tick} ${unit}`, ticks: width / 90 },
     y: { label: "Writes at the server", ticks: 2, insetTop: 14, grid: true },
     fy: { axis: null, domain: herds.map((herd) => herd.jitter), padding: 0.15 },
     marks: [
       Plot.rectY(
         herds.flatMap(({ jitter, writes }) => writes.map((at) => ({ jitter, at: at / length }))),
-        Plot.binX<Plot.RectYOptions>({ y: "count" }, { x: "at", fy: "jitter", thresholds: 100, fill: BLUE }),
+        Plot.binX<Plot.RectYOptions>(
+          { y: "count" },
+          { x: "at", fy: "jitter", thresholds: Math.min(100, width / 8), fill: BLUE },
+        ),
       ),
       Plot.ruleY([0]),
       Plot.text(herds, { fy: "jitter", text: summary, frameAnchor: "top-right", fontSize: 11 }),

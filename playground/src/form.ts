@@ -1,6 +1,7 @@
 // The policy's fields, one for each row of the core's option table.
 
-import { Policy, PolicyError } from "ritenta";
+import { type Duration, Policy, PolicyError } from "ritenta";
+import { duration } from "./durations.js";
 import { CHOICES, defaultInForce } from "./hints.js";
 import OPTIONS from "./options.json";
 
@@ -15,7 +16,7 @@ export const make = <Tag extends keyof HTMLElementTagNameMap>(
   fields: Partial<HTMLElementTagNameMap[Tag]>,
 ): HTMLElementTagNameMap[Tag] => Object.assign(document.createElement(tag), fields);
 
-export function addFields(form: HTMLFormElement): void {
+export function addFields(holder: HTMLElement): void {
   for (const { name, shape, meaning } of OPTIONS) {
     const control =
       shape === "Classes"
@@ -35,7 +36,7 @@ export function addFields(form: HTMLFormElement): void {
     const field = make("div", { className: "field" });
     const label = make("label", { htmlFor: name, textContent: name });
     field.append(label, control, make("p", { id: `${name}-error`, className: "error" }), help);
-    form.append(field);
+    holder.append(field);
   }
 }
 
@@ -63,6 +64,22 @@ function value(name: string, shape: string, text: string): unknown {
   } catch (error) {
     throw new PolicyError(`${name} must be a JSON object: ${(error as Error).message}`, name);
   }
+}
+
+/** What a valid policy does that its author may not have meant. */
+export function surprisesIn(policy: Policy): string[] {
+  const { delays, maxDelay } = policy.toJSON();
+  if (delays === undefined) return [];
+  const lengthOf = (wait: Duration): number => new Policy({ delays: [wait] }).schedule()[0] ?? 0;
+  const sums = (readTexts().delays ?? "")
+    .split(",")
+    .map((item) => item.trim())
+    .filter((item) => /[a-z]\s+\d/i.test(item));
+  const isCapped = maxDelay !== undefined && delays.some((wait) => lengthOf(wait) > lengthOf(maxDelay));
+  return [
+    ...sums.map((sum) => `“${sum}” is one wait of ${duration(lengthOf(sum))}. Put a comma between two waits.`),
+    ...(isCapped ? [`maxDelay cuts the longer waits to ${duration(lengthOf(maxDelay))}. Empty it to keep them.`] : []),
+  ];
 }
 
 /** The policy in the form, or the reason that there is none, which is also shown beside the field at fault. */

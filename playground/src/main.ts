@@ -4,7 +4,7 @@ import { Policy, PolicyError } from "ritenta";
 import { herdChart, waitsCharts } from "./charts.js";
 import { LANGUAGES } from "./code.js";
 import { duration } from "./durations.js";
-import { addFields, make, readPolicy, readTexts, type Texts, textsOf, writeTexts } from "./form.js";
+import { addFields, make, readPolicy, readTexts, surprisesIn, type Texts, textsOf, writeTexts } from "./form.js";
 import { EXAMPLE, PRESETS } from "./hints.js";
 import { verdict } from "./verdict.js";
 
@@ -25,6 +25,7 @@ function showWaits(policy: Policy): void {
   };
   const cell = (tag: "dt" | "dd", textContent: string) => make(tag, { textContent });
   show("bounds", ...Object.entries(figures).flatMap(([name, figure]) => [cell("dt", name), cell("dd", figure)]));
+  show("surprises", surprisesIn(policy).join(" "));
   show("waits", ...waitsCharts(policy, element("waits").clientWidth));
 }
 
@@ -48,13 +49,17 @@ function showCode(policy: Policy): void {
   show("copied");
 }
 
+/** Why the pasted JSON is no policy. While there is a reason, the fields are not what the reader means. */
+let jsonError: PolicyError | undefined;
+
 function update(...views: ((policy: Policy) => unknown)[]): void {
-  const policy = readPolicy(form);
+  const inForm = readPolicy(form);
+  const policy = jsonError ?? inForm;
   element("copy").disabled = policy instanceof PolicyError;
   if (policy instanceof Policy) for (const view of views) view(policy);
   else {
     latestVerdict = undefined;
-    for (const id of ["bounds", "code", "copied"]) show(id);
+    for (const id of ["bounds", "surprises", "code", "copied"]) show(id);
     for (const id of ["waits", "herd", "verdict"])
       show(id, `There is no answer until the policy is fixed: ${policy.message}`);
   }
@@ -68,35 +73,46 @@ function share(): void {
   updateAll();
 }
 
+function clearJson(): void {
+  element("json").value = "";
+  jsonError = undefined;
+  show("json-error");
+}
+
 function load(texts: Texts): void {
+  clearJson();
   writeTexts(texts);
   share();
 }
 
 function loadAddress(): void {
+  clearJson();
   writeTexts(location.hash.startsWith(MARK) ? Object.fromEntries(new URLSearchParams(location.hash)) : EXAMPLE);
   updateAll();
 }
 
 function loadJson(): void {
-  show("json-error");
+  jsonError = undefined;
   try {
-    if (element("json").value.trim()) load(textsOf(Policy.fromJSON(element("json").value)));
+    if (element("json").value.trim()) writeTexts(textsOf(Policy.fromJSON(element("json").value)));
   } catch (error) {
     if (!(error instanceof PolicyError)) throw error;
-    show("json-error", error.message);
+    jsonError = error;
   }
+  show("json-error", jsonError?.message ?? "");
+  share();
 }
 
-addFields(form);
+addFields(element("fields"));
+// On a phone the answers come below the form, so its fields start folded.
+element<HTMLDetailsElement>("fields").open = !matchMedia("(max-width: 760px)").matches;
 for (const [textContent, texts] of Object.entries(PRESETS)) {
   element("presets").append(make("button", { type: "button", textContent, onclick: () => load(texts) }));
 }
 element("language").append(...Object.keys(LANGUAGES).map((name) => new Option(name)));
 form.addEventListener("input", ({ target }) => {
   if (target === element("json")) return loadJson();
-  element("json").value = "";
-  show("json-error");
+  clearJson();
   share();
 });
 element("clients").addEventListener("input", () => update(showHerd));

@@ -15,6 +15,28 @@ const HEAD = /^[ \t]*HTTP\/[\d.]+ +([1-5]\d\d)\b.*((?:\n[ \t]*[\w!#$%&'*+.^`|~-]
 /** Bounds the search for the two ends of a JSON body. */
 const MOST_TRIES = 20;
 
+/** The progress meter of curl, which may run into the line after it. */
+const METER =
+  /^ *(% Total +% Received.*|Dload +Upload.*|( *\d+ +[\d.]+[kMG]?){3}( +[\d.]+[kMG]?){2}( +[\d:-]{7,8}){3} +[\d.]+[kMG]?)/gm;
+
+/** Undoes what a terminal, a chat or an editor adds: a meter, indentation, and a blank line after each line. */
+function tidied(pasted: string): string {
+  const lines = pasted.split(/\r\n|\r|\n/).flatMap((line) => {
+    const rest = line.replace(METER, "").replace(METER, "");
+    return rest === "" && line !== "" ? [] : [rest.trimEnd()];
+  });
+  // A selection often starts in the middle of its first line, so that line does not count.
+  const indents = lines
+    .slice(1)
+    .filter(Boolean)
+    .map((line) => line.search(/\S/));
+  const indent = new RegExp(`^[^\\S\\n]{0,${indents.reduce((a, b) => Math.min(a, b), 80)}}`, "gm");
+  const text = lines.join("\n").replace(indent, "").trim();
+  const isDoubleSpaced =
+    !/.\n./.test(text) && /HTTP\/.*\n\n(< )?[\w-]+: /.test(text) && !/HTTP\/.*\n\n(data|event):/.test(text);
+  return isDoubleSpaced ? text.replaceAll("\n\n", "\n") : text;
+}
+
 /** `curl -v` marks the reply's head with "<", and its other lines with "*", ">" or a count of bytes. */
 function withoutVerbosity(text: string): string {
   if (!/^< HTTP\//m.test(text)) return text;
@@ -37,20 +59,30 @@ function jsonIn(text: string): string | undefined {
 }
 
 export function readTranscript(pasted: string): Transcript {
-  const text = withoutVerbosity(pasted);
+  const text = withoutVerbosity(tidied(pasted));
   const heads = [...text.matchAll(HEAD)];
   const last = heads.pop();
   const rest = (last ? text.slice(last.index + last[0].length) : text).trim();
   const isStream = /^(data|event):/m.test(rest);
   const json = isStream ? undefined : jsonIn(rest);
   const notes = [];
+  // One command shows several replies only after an interim reply, a proxy's greeting or a redirect.
+  const leadsOn = ([head, status]: RegExpExecArray): boolean =>
+    /^[13]/.test(status ?? "") || /^.*connection established/i.test(head);
+  const earlierCommand = heads.findLastIndex(
+    (head) => !leadsOn(head) || /^.*\bcurl /m.test(text.slice(head.index + head[0].length, last?.index)),
+  );
+  if (earlierCommand >= 0) notes.push("There is more than one exchange here, and only the last was read.");
+  if (last && /^(?!data:|event:|id:|retry:)[\w-]+: /m.test(rest.split(/^[{[<]/m)[0] ?? ""))
+    notes.push("Some lines look like headers but stand apart from the status line, so they were not read as headers.");
+  if (/HTTP\/[\d.]+ +[1-5]\d\d\b/.test(rest)) notes.push("A status line that does not start its line was not read.");
   if (json && json !== rest) notes.push("The text around the JSON body was left out.");
   if (!json && !isStream && /^\s*[{[]/m.test(rest)) notes.push("The body could not be read as JSON. Is it whole?");
   return {
     status: Number(last?.[1] ?? 0),
     headers: [...(last?.[2] ?? "").matchAll(/^\s*([^:]+):(.*)$/gm)].map(([, name = "", value = ""]) => [name, value]),
     body: json ?? `${rest}\n\n`,
-    redirected: heads.some(([, status]) => status?.startsWith("3")),
+    redirected: heads.slice(earlierCommand + 1).some(([, status]) => status?.startsWith("3")),
     notes,
   };
 }

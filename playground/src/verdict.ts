@@ -30,6 +30,12 @@ function responseFor({ status, headers, body, redirected }: Transcript): Respons
   return Object.defineProperty(response, "redirected", { value: redirected });
 }
 
+/** A live reply has a date, from which the end of a daily quota is worked out. A paste without one is taken as new. */
+function dated(transcript: Transcript): Transcript {
+  if (transcript.headers.some(([name]) => name.toLowerCase() === "date")) return transcript;
+  return { ...transcript, headers: [...transcript.headers, ["date", new Date().toUTCString()]] };
+}
+
 /** The first retry or give-up of a call that meets this exchange, or `undefined` if the call succeeds. */
 async function firstEvent(
   policy: Policy,
@@ -58,7 +64,11 @@ function explain({ kind = "unknown", retryAfter, reason, wait = 0, waitSource }:
     `The failure is “${kind}”: ${KINDS[kind]}.`,
     ...(retryAfter === undefined
       ? []
-      : [`${kind === "quota" ? "It resets in" : "The server asks for"} ${duration(retryAfter)}.`]),
+      : [
+          kind === "quota"
+            ? `It resets ${duration(retryAfter)} after the reply.`
+            : `The server asks for ${duration(retryAfter)}.`,
+        ]),
     reason
       ? `Ritenta stops with “${reason}”: ${REASONS[reason]}.`
       : `Ritenta tries again after ${duration(wait)}: ${why}.`,
@@ -66,7 +76,7 @@ function explain({ kind = "unknown", retryAfter, reason, wait = 0, waitSource }:
 }
 
 export async function verdict(policy: Policy, text: string, idempotent: boolean): Promise<string> {
-  const transcript = readTranscript(text);
+  const transcript = dated(readTranscript(text));
   const { status, redirected, notes } = transcript;
   if (status < 200 && (status > 0 || !classifyReply(transcript))) {
     return [

@@ -109,6 +109,65 @@ onPage("a reply is found in what a terminal shows, or the page says what it coul
   }
 });
 
+onPage("a meter, indentation, double spacing or an earlier command does not change the verdict", async (page) => {
+  const plain = "> GET / HTTP/2\n>\n< HTTP/2 503\n< retry-after: 3600\n<\n";
+  const meter = "  0     0    0     0    0     0      0      0 --:--:-- --:--:-- --:--:--     0";
+  for (const [pasted, note] of [
+    [plain.replace("< HTTP", `${meter}< HTTP`), ""],
+    [plain.replace("< HTTP", `${meter}\r${meter}< HTTP`), ""],
+    [plain.replace(/^/gm, "    "), ""],
+    [plain.replaceAll("\n", "\n\n"), ""],
+    ["HTTP/2 503\n\nvary: Origin\n\nretry-after: 3600\n\n", ""],
+    [`$ curl -v a\n< HTTP/2 302\n< location: /b\n<\n$ curl -v c\n${plain}`, "There is more than one.*read\\. "],
+  ]) {
+    await page.fill("#reply", pasted);
+    assert.match(await verdictOf(page), new RegExp(`^${note}The failure is “refused”.*60 min`), pasted);
+  }
+  await page.fill("#reply", "HTTP/2 503\nvary: Origin\n\nretry-after: 3600");
+  assert.match(await verdictOf(page), /not read as headers/);
+});
+
+onPage("Gemini's daily quota resets at midnight in California, whatever wait its body names", async (page) => {
+  await page.clock.setFixedTime("2026-12-25T20:00:00Z");
+  for (const pasted of [DAILY, `HTTP/2 429\n\n${DAILY}`]) {
+    await page.fill("#reply", pasted);
+    assert.match(await verdictOf(page), /resets 12 h after the reply/);
+  }
+});
+
+onPage("bad JSON withdraws the answers, and a preset takes it away", async (page) => {
+  await page.fill("#json", "{");
+  assert.match(await page.textContent("#waits"), /^There is no answer/);
+  await page.getByRole("button", { name: "Batch" }).click();
+  assert.deepEqual([await page.inputValue("#json"), await texts(page, ".error:visible")], ["", []]);
+  assert.equal((await texts(page, "#bounds dd"))[0], "8");
+});
+
+onPage("a list of waits that is capped, or lacks its comma, gets a notice", async (page) => {
+  await page.fill("#initialDelay", "");
+  await page.fill("#delays", "30s, 2m");
+  assert.match(await page.textContent("#surprises"), /maxDelay cuts the longer waits to 20 s/);
+  await fill(page, { delays: "30s 2m" });
+  assert.match(await page.textContent("#surprises"), /one wait of 150 s/);
+  await page.fill("#delays", "30s, 2m");
+  assert.equal(await page.textContent("#surprises"), "");
+});
+
+onPage(
+  "on a small phone the answers start on the first screen, and bars, labels and buttons are of use",
+  async (page) => {
+    assert.ok((await page.locator("#bounds").boundingBox()).y < 640);
+    const boxes = (selector) =>
+      page.$$eval(selector, (all) => all.map((each) => each.getBoundingClientRect().toJSON()));
+    for (const { height } of await boxes("#presets button, #copy")) assert.ok(height >= 44, `${height}`);
+    for (const { width } of await boxes("svg rect")) assert.ok(width >= 3, `${width}`);
+    const [chart] = await boxes("#herd svg");
+    for (const { left, right } of await boxes("svg text"))
+      assert.ok(left >= chart.left - 1 && right <= chart.right + 1);
+  },
+  { width: 360, height: 640 },
+);
+
 onPage("the whole exchange is judged: a redirect before the reply, and the events of a stream", async (page) => {
   await page.uncheck("#idempotent");
   const stream = "HTTP/2 200\ncontent-type: text/event-stream\n\n";
