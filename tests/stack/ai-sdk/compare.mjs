@@ -20,7 +20,7 @@ const LIBRARIES = {
     model: createRetryableModel({
       model,
       retries: [
-        httpStatus(429, 503, "overloaded").switch({ model: second }),
+        httpStatus(429, 500, 503, "overloaded").switch({ model: second }),
         error.isRetryable(true).retry({ delay: 1000, backoffFactor: 2 }),
         second,
       ],
@@ -89,7 +89,7 @@ const CASES = {
   async "20 chats while the first model gives 500"(library) {
     const { settings, counts } = await setUp(library, [{ status: 500 }], [sunny]);
     for (let call = 0; call < 20; call++) await chat(settings);
-    return `${(await counts())[0]} requests to it`;
+    return `it gets ${(await counts())[0]}`;
   },
   async "The user presses Stop"(library) {
     const { settings, scripts } = await setUp(library, [{ stream: "chat", fail: "stall", after: 1 }], [sunny]);
