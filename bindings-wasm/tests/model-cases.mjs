@@ -27,7 +27,7 @@ const countOf = async (script) => (await script.requests()).length;
 const countsOf = (...scripts) => Promise.all(scripts.map(countOf));
 const usedOf = async (pacer) => (await pacer.snapshot()).limits[0].used;
 
-export function testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI }) {
+export function testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI, createAnthropic }) {
   const openai = ({ url }, more) => createOpenAI({ apiKey: "none", baseURL: url, ...more });
   const chat = (script, id = "first", more = {}) => openai(script, more).chat(id);
   const gemini = ({ url }) => createGoogleGenerativeAI({ apiKey: "none", baseURL: url })("flash");
@@ -173,6 +173,19 @@ export function testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI }) {
     for (let call = 0; call < 4; call++) assert.equal((await WAYS.streamed(model)).text, "It is sunny.");
     assert.equal(await countOf(first), 2);
   });
+
+  for (const [stream, modelAt] of Object.entries({
+    responses: (script) => openai(script).responses("a"),
+    anthropic: ({ url }) => createAnthropic({ apiKey: "none", baseURL: url })("claude-haiku-4-5"),
+  })) {
+    test(`${stream}: an error, a cut or an early end before content is retried, and a spent quota is not`, async () => {
+      const failures = ["error", "cut", "end"].map((fail) => ({ stream, fail }));
+      const script = await faults.replies(...failures, { stream }, { stream, fail: "quota" });
+      const model = retryModel(modelAt(script), QUICK);
+      assert.equal((await WAYS.streamed(model)).text, "Hello world");
+      assert.deepEqual([reportOf(await rejection(WAYS.streamed(model))).reason, await countOf(script)], ["quota", 5]);
+    });
+  }
 
   test("a failure after content is never retried, and keeps the form that the SDK gives it", async () => {
     for (const [fail, expected] of [

@@ -112,6 +112,8 @@ const TYPED: &[Typed] = &[
         &[
             (Opens, "start-step stream-start"),
             (Is(Preamble), "start response-metadata raw text-start text-end reasoning-start reasoning-end"),
+            // It holds only metadata, and Anthropic's provider opens each answer with one.
+            (Is(Preamble), "custom"),
             (Reports(Preamble), "finish-step"),
             (Reports(End), "finish"),
             (Is(Error), "abort"),

@@ -1,7 +1,8 @@
 // AI SDK 7.
+import { createAnthropic } from "@ai-sdk/anthropic";
 import { createGoogleGenerativeAI } from "@ai-sdk/google";
 import { createOpenAI } from "@ai-sdk/openai";
 import * as ai from "ai";
 import { testRetryModel } from "../../../bindings-wasm/tests/model-cases.mjs";
 
-testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI });
+testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI, createAnthropic });
