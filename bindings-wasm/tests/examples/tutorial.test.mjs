@@ -8,16 +8,16 @@ import { NEXT_START, startFaults, startNext, startService } from "../services.mj
 const [faults, redis] = await Promise.all([startFaults(), startService("redis")]);
 after(() => Promise.all([faults.stop(), redis.stop()]));
 
-const ANSWER = { stream: "gemini" };
+const ANSWER = { gemini: "ok" };
 /** What Gemini replies at each step, and how many calls are spread over how many instances. The last call counts. */
 const SCENES = [
   { replies: [{ gemini: "minute" }] },
-  { replies: [{ gemini: "minute", waitMs: 2000 }, { gemini: "ok" }] },
-  { replies: [{ stream: "gemini", fail: "error" }, ANSWER] },
+  { replies: [{ gemini: "minute", waitMs: 2000 }, ANSWER] },
   { replies: [ANSWER], calls: 11 },
   { replies: [ANSWER], calls: 11, instances: 2 },
   { replies: [{ gemini: "daily" }, ANSWER] },
   { replies: [{ gemini: "daily" }] },
+  { replies: [{ stream: "gemini", fail: "error" }, { stream: "gemini" }] },
 ];
 const SHOWN = JSON.parse(process.env.RITENTA_RESULTS);
 assert.equal(SHOWN.length, SCENES.length);
@@ -28,7 +28,7 @@ for (const [index, { replies, calls = 1, instances = 1 }] of SCENES.entries()) {
     const [script, lines] = [await faults.replies(...replies), []];
     const options = {
       cwd: join(import.meta.dirname, "../../../examples/nextjs"),
-      env: { GEMINI_API_KEY: "for-the-stand-in", GOOGLE_GEMINI_BASE_URL: script.url, REDIS_URL: redis.url },
+      env: { GEMINI_API_KEY: "for-the-stand-in", GEMINI_BASE_URL: script.url, REDIS_URL: redis.url },
       onLine: (line) => line.startsWith("ritenta event=") && lines.push(line),
     };
     const start = () => startNext([...NEXT_START, process.env.RITENTA_TUTORIAL], options);
