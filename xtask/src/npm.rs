@@ -105,14 +105,23 @@ fn from_git(sh: &Shell) -> Result<()> {
 }
 
 pub fn bench(sh: &Shell) -> Result<()> {
-    tools::debian(sh, &["postgresql", "nginx-light"])?;
+    tools::debian(sh, &["postgresql", "nginx-light", "redis-server"])?;
     let _inside = sh.push_dir(install(sh, "benches/npm")?);
     let nodes = nodes(sh)?;
     for node in &nodes {
         cmd!(sh, "{node} calls.mjs").quiet().run()?;
         cmd!(sh, "{node} startup.mjs").quiet().run()?;
     }
-    for script in ["fetch.mjs", "streams.mjs", "hedging.mjs", "memory.mjs", "pacer.mjs", "claims.mjs"] {
+    for script in [
+        "fetch.mjs",
+        "streams.mjs",
+        "hedging.mjs",
+        "memory.mjs",
+        "pacer.mjs",
+        "claims.mjs",
+        "batches.mjs",
+        "keys.mjs",
+    ] {
         sh.cmd(&nodes[nodes.len() - 1]).arg(script).quiet().run()?;
     }
     Ok(())

@@ -107,7 +107,7 @@ fn schedules(sh: &Shell) -> Result<()> {
 pub fn bench(sh: &Shell) -> Result<()> {
     tools::debian(sh, &["postgresql", "nginx-light"])?;
     let python = installed(sh)?;
-    for name in ["calls", "imports", "waiting", "adapter", "streams", "pacer", "claims"] {
+    for name in ["calls", "imports", "waiting", "adapter", "streams", "pacer", "claims", "batches", "keys"] {
         cmd!(sh, "{python} benches/python/{name}.py").env("PYTHONPATH", "tests/services").quiet().run()?;
     }
     Ok(())
