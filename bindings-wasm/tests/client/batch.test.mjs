@@ -228,6 +228,23 @@ test("a signal ends the batch, even in a pause or while the source is silent", a
   }
 });
 
+test("a failed item is given even if the source waits for its result", async () => {
+  const [clock, seen] = [new VirtualClock(), gate()];
+  async function* source() {
+    yield 0;
+    await seen.opened;
+    yield 1;
+  }
+  const batch = retryEach(
+    source(),
+    service(clock, (row) => row === 0 && reply(500)),
+    { clock },
+  );
+  assert.equal((await batch.next()).value.report.reason, "attempts");
+  seen.open();
+  assert.equal((await all(batch))[0].value, 2);
+});
+
 test("a failure of the source is thrown after the results of the items before it", async () => {
   const [clock, results, error] = [new VirtualClock(), [], new Error("the cursor broke")];
   async function* source() {
