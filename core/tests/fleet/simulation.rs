@@ -261,3 +261,8 @@ fn admission_is_safe_busy_healing_and_alike() {
         .collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
+
+#[test]
+fn a_place_that_is_freed_while_a_question_is_on_its_way_is_soon_used() {
+    assert_eq!(Scene::of(1612).check(&mut Store::start()), Ok(()));
+}

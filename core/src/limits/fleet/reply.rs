@@ -139,6 +139,10 @@ impl Replica {
             }
             NamedTurn { turn, cost, priority }
         });
+        // A place may have been freed while the question was on its way.
+        if (number(part, "number") as u32) < self.changed_before {
+            turns.look_again();
+        }
     }
 }
 
