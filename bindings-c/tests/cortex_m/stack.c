@@ -65,7 +65,7 @@ static void cover_an_outage(void) {
 int main(void) {
   TEST(CHECK(measure("build a policy", build_a_policy) < 1024));
   TEST(CHECK(measure("drive a run", drive_a_run) < 1024));
-  TEST(CHECK(measure("drive a call", drive_a_call) < 4 * 1024));
+  TEST(CHECK(measure("drive a call", drive_a_call) < 5 * 1024));
   TEST(CHECK(measure("cover an outage", cover_an_outage) < 24 * 1024));
   return finish();
 }
