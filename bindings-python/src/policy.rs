@@ -71,7 +71,7 @@ impl Policy {
     }
 
     fn first_timeout(&self) -> Seconds {
-        host::first_timeout(&self.0).map(seconds)
+        self.0.first_timeout().map(seconds)
     }
 }
 

@@ -27,6 +27,9 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// The first of a call that has no shared objects and no time limit.
+    pub(crate) const FIRST: Self = Self { number: 1, timeout: None, target: None, notes: None };
+
     pub(crate) fn new(number: u32, timeout: Option<Micros>, target: usize, objects: &Objects<'_>) -> Self {
         let notes = objects.pacer_of(target).map(|_| Arc::default());
         Self { number, timeout, target: objects.name_of(target).map(|name| (target, name)), notes }

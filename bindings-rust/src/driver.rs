@@ -28,6 +28,15 @@ pub(crate) struct Driver<'a, T, E, Fut> {
 }
 
 impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut> {
+    /// Takes over from a first attempt that was made without the machine, if there was one.
+    pub(crate) fn after(mut self, first_error: Option<E>) -> Self {
+        if let Some(error) = first_error {
+            while !matches!(self.poll(), Action::Await { .. } | Action::Finish(_)) {}
+            self.judge(&Attempt::FIRST, Ending::Returned(Err(error)));
+        }
+        self
+    }
+
     pub(crate) async fn run(mut self, mut work: impl FnMut(Attempt) -> Fut) -> Result<T, Error<E>> {
         let mut result = None;
         let conclusion = loop {
@@ -138,9 +147,8 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
 }
 
 impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
-    pub(crate) fn new(policy: &'a Policy, mut options: Options<'a, T, E>) -> Self {
+    pub(crate) fn new(policy: &'a Policy, mut options: Options<'a, T, E>, heard_at: Instant) -> Self {
         options.objects.take_number();
-        let heard_at = Instant::now();
         let mut call = LimitedCall::new(0, clock::reading(heard_at));
         call.set_idempotence(options.idempotence);
         call.set_priority(options.objects.queue_key.0.0);

@@ -5,6 +5,7 @@ use std::pin::Pin;
 
 use ritenta::Policy;
 use ritenta::call::Idempotence;
+use tokio::time::Instant;
 
 use crate::attempt::Attempt;
 use crate::driver::Driver;
@@ -184,7 +185,21 @@ impl<'a, T, E, Work> Retry<'a, T, E, Work> {
         Fut: Future<Output = Result<T, E>>,
         E: 'static,
     {
-        Driver::new(self.policy, self.options).run(self.work).await
+        let Self { policy, mut work, options } = self;
+        let began = Instant::now();
+        let is_plain =
+            options.objects.is_empty() && options.until.is_none() && options.hooks.on_success.is_none();
+        // Where nothing has a say before it, the call machine is told of a first attempt only if that fails.
+        let first_error = if is_plain && policy.first_timeout().is_none() {
+            match work(Attempt::FIRST).await {
+                Ok(result) => return Ok(result),
+                Err(error) => Some(error),
+            }
+        } else {
+            None
+        };
+        // On the heap, the machine does not make the future of every call large.
+        Box::pin(Driver::new(policy, options, began).after(first_error).run(work)).await
     }
 }
 

@@ -52,6 +52,10 @@ pub(crate) struct Objects<'a> {
 }
 
 impl<'a> Objects<'a> {
+    pub(crate) const fn is_empty(&self) -> bool {
+        matches!(self, Self { budget: None, breaker: None, pacer: None, targets: None, hedger: None, .. })
+    }
+
     fn target(&self, index: usize) -> Option<&'a Target> {
         self.targets?.0.get(index)
     }

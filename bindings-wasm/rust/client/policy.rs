@@ -14,7 +14,7 @@ fn export(policy: Result<Policy, DocumentError>) -> Result<JsValue, JsValue> {
     Ok(list(&[
         bytes_of(policy),
         host::fingerprint(&policy).to_string().into(),
-        millis(host::first_timeout(&policy)),
+        millis(policy.first_timeout()),
     ]))
 }
 

@@ -23,11 +23,6 @@ pub fn fingerprint(policy: &Policy) -> u64 {
     policy.fingerprint()
 }
 
-/// The timeout of a first attempt, so that a call that succeeds needs no run.
-pub fn first_timeout(policy: &Policy) -> Option<Micros> {
-    policy.timeout_at(0)
-}
-
 /// Starts the run's clock without asking for an attempt.
 pub fn start_at(run: &mut Run, now: Micros) {
     run.observe(now);

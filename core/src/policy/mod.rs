@@ -61,6 +61,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// The timeout of a first attempt, so that a call that succeeds needs no run.
+    pub fn first_timeout(&self) -> Option<Micros> {
+        self.timeout_at(0)
+    }
+
     /// Starts from the defaults.
     pub const fn builder() -> PolicyBuilder {
         PolicyBuilder(Self {
