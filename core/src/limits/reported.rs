@@ -143,7 +143,10 @@ impl ReportedLimit {
         if !is_newer {
             return;
         }
-        let each = used.saturating_sub(self.refilled(used_before, sent, call.at)) / u64::from(calls);
+        let each = used
+            .saturating_sub(self.refilled(used_before, sent, call.at))
+            .checked_div(calls.into())
+            .unwrap_or(0);
         let usual = if self.is_set() { (self.usual * 3 + each).div_ceil(4) } else { each };
         let (period, ends) = match (reading.refills, used) {
             (true, 0) => (self.period, 0),
