@@ -26,14 +26,14 @@ export async function run(program, flags, { env, ...options } = {}) {
   );
 }
 
-/** `outcomeFor` is given the URL that scenario.mjs calls. Nested runs add only where there is AsyncLocalStorage. */
-export async function checkScenario(outcomeFor, { loader, calls = 7 }) {
+/** `outcomeFor` is given the URL that scenario.mjs calls. */
+export async function checkScenario(outcomeFor, { loader }) {
   const headers = { "access-control-allow-origin": "*" };
   const script = await faults.replies({ status: 429, headers }, { headers });
   const expected = {
     loaders: [loader, loader],
     fetched: "ok",
-    calls,
+    calls: 7,
     reason: "attempts",
     keyless: 400,
     waits: [394.729],

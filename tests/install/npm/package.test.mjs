@@ -33,8 +33,8 @@ test("it installs no other package, runs no script, and its main entry holds no 
   const { dependencies, scripts } = JSON.parse(installed("package.json"));
   assert.deepEqual([dependencies, scripts], [undefined, undefined]);
   for (const driver of ["pg", "better-sqlite3"]) assert.ok(!existsSync(join(project, "node_modules", driver)));
-  assert.match(`${installed("lib/idempotency.js")}`, /ritenta_idempotency/);
-  assert.doesNotMatch(`${installed("lib/index.browser.js")}`, /ritenta_idempotency/);
+  assert.match(`${installed("lib/receiver.wasm")}`, /ritenta_idempotency/);
+  assert.doesNotMatch(`${installed("lib/client.wasm")}${installed("lib/index.browser.js")}`, /ritenta_idempotency/);
 });
 
 test("publint finds nothing", () => run(tool("publint"), ["run", tarball, "--strict"]));

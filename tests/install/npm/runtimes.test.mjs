@@ -35,10 +35,7 @@ for (const script of ["script.mjs", "script.cjs"]) {
   );
 }
 
-for (const [flags, calls] of [
-  [["nodejs_compat"], 7],
-  [[], 27],
-]) {
+for (const flags of [["nodejs_compat"], []]) {
   test(`workerd runs it, with the flags [${flags}]`, async (t) => {
     const bundling = { bundle: true, format: "esm", conditions: ["workerd"], loader: { ".wasm": "copy" } };
     const outdir = join(project, "worker");
@@ -65,7 +62,7 @@ for (const [flags, calls] of [
     });
     t.after(() => workerd.kill("SIGKILL"));
     const { port } = JSON.parse(await once(workerd.stdio[3], "data"));
-    await checkScenario(served(`http://127.0.0.1:${port}`), { loader: "workerd", calls });
+    await checkScenario(served(`http://127.0.0.1:${port}`), { loader: "workerd" });
   });
 }
 
@@ -78,7 +75,7 @@ test("a page built by Vite runs it in Chromium", async (t) => {
   t.after(() => browser.close());
   const page = await browser.newPage();
   const inPage = (url) => page.goto(`${server.resolvedUrls.local[0]}?url=${url}`).then(() => page.evaluate("result"));
-  await checkScenario(inPage, { loader: "inline", calls: 27 });
+  await checkScenario(inPage, { loader: "inline" });
 });
 
 test("Vitest runs it", { skip: !node24 }, async () => {
