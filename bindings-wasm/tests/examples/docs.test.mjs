@@ -59,7 +59,9 @@ for (const [index, [page, code]] of blocks.entries()) {
       rows: [1, 2],
       upload: async (row) => row,
     });
-    const { worker, redis: client } = await withVirtualClock(() => import(modules[index]));
+    const { worker, redis: client, POST } = await withVirtualClock(() => import(modules[index]));
+    if (/gemini\(url,.*request/.test(code))
+      assert.deepEqual(await (await POST(new Request(script.url, { method: "POST", body: "{}" }))).json(), json);
     await worker?.close();
     client?.disconnect();
     if (/(?<!\.)\burl\b(?!:)/.test(code))
