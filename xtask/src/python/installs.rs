@@ -21,7 +21,7 @@ pub fn test(sh: &Shell) -> Result<()> {
         use_package(sh, &environment, &format!("the wheel on {version}"))?;
         // Timeouts, exception groups and sqlite3 differ by version, so the tests that need no server run here too.
         let pins = root().join(REQUIREMENTS);
-        let needed = ["anyio", "pytest", "pytest-timeout", "trio"];
+        let needed = ["anyio", "httpx", "pytest", "pytest-timeout", "trio"];
         environment.pip(sh).arg("--constraint").arg(pins).args(needed).run()?;
         let (python, tests) = (environment.python(), root().join("bindings-python/tests/library"));
         cmd!(sh, "{python} -m pytest --quiet -p no:cacheprovider {tests}").run()?;
