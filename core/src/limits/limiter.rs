@@ -245,8 +245,10 @@ impl Limiter<'_> {
         now: Micros,
     ) {
         let queued_for = grants.pacer.map_or(0, |receipt| receipt.queued_for);
-        if result.was_cut_short && queued_for > result.took.unwrap_or(0) / 10 {
-            // Its wait in the queue took the time that it needed.
+        let (took, usual) =
+            (result.took.unwrap_or(0), self.pacer.as_ref().map_or(0, |pacer| pacer.timing.usual()));
+        if result.was_cut_short && (queued_for > took / 10 || took < usual) {
+            // Its wait in the queue took the time that it needed, or its caller never allowed that much.
             result.response = ServiceResponse::Nothing;
         }
         if result.response == ServiceResponse::Served {

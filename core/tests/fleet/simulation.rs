@@ -266,3 +266,8 @@ fn admission_is_safe_busy_healing_and_alike() {
 fn a_place_that_is_freed_while_a_question_is_on_its_way_is_soon_used() {
     assert_eq!(Scene::of(1612).check(&mut Store::start()), Ok(()));
 }
+
+#[test]
+fn callers_who_leave_sooner_than_attempts_usually_end_open_no_breaker() {
+    assert_eq!(Scene::of(9736).check(&mut Store::start()), Ok(()));
+}
