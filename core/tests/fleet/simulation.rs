@@ -271,3 +271,11 @@ fn a_place_that_is_freed_while_a_question_is_on_its_way_is_soon_used() {
 fn callers_who_leave_sooner_than_attempts_usually_end_open_no_breaker() {
     assert_eq!(Scene::of(9736).check(&mut Store::start()), Ok(()));
 }
+
+#[test]
+fn a_process_that_is_paused_while_the_store_is_away_asks_before_it_uses_its_share() {
+    let store = &mut Store::start();
+    for seed in [2538, 2841, 5355, 5369, 5886] {
+        assert_eq!(Scene::of(seed).check(store), Ok(()), "seed {seed}");
+    }
+}

@@ -14,6 +14,8 @@ use crate::store::Store;
 /// The store's clock when the world begins. The clock of every instance begins at zero.
 pub const START: Micros = 1_000_000_000_000;
 const STEP_LIMIT: u64 = 5_000_000;
+/// As in the drivers, a timeout passes in slices, so that a pause of the process uses up only one.
+const SLICES: u64 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Request {
@@ -80,8 +82,9 @@ enum Happening {
     AttemptEnds(usize, u32, Box<Reply>),
     Leave(usize),
     Arrive(usize, bool),
-    /// A message's reply has come, or its timeout.
-    Return(usize, Option<String>),
+    Return(usize, String),
+    /// A slice of a message's timeout has passed: its length, and how many are left.
+    Slice(usize, Micros, u64),
     Tell(Object),
     Strike(Mishap),
 }
@@ -216,7 +219,7 @@ impl<'a> World<'a> {
             Happening::Arrive(message, is_answered) => {
                 let reply = self.store.ask(&self.messages[message].text, START + now);
                 let takes = self.messages[message].reply_takes.filter(|_| is_answered)?;
-                self.plan(now + takes, instance, Happening::Return(message, Some(reply)));
+                self.plan(now + takes, instance, Happening::Return(message, reply));
             }
             _ if frozen_until == Micros::MAX => {}
             _ if now < frozen_until => self.plan(frozen_until, instance, happening),
@@ -260,7 +263,12 @@ impl<'a> World<'a> {
                 });
                 return self.handle(call, failed.unwrap_or(Event::Succeeded { attempt }));
             }
-            Happening::Return(message, reply) => return self.take_reply(instance, message, reply.as_deref()),
+            Happening::Return(message, reply) => return self.take_reply(instance, message, Some(&reply)),
+            Happening::Slice(message, _, 0) => return self.take_reply(instance, message, None),
+            Happening::Slice(message, ..) if self.messages[message].is_settled => {}
+            Happening::Slice(message, slice, left) => {
+                self.plan(now + slice, instance, Happening::Slice(message, slice, left - 1));
+            }
             Happening::Tell(object) => {
                 self.timers.remove(&(instance, object.0, object.1 as u8));
                 self.tell(instance, object);
@@ -281,7 +289,8 @@ impl<'a> World<'a> {
         for (copy, takes) in arrivals.into_iter().enumerate() {
             self.plan(self.now + takes, instance, Happening::Arrive(message, copy == 0));
         }
-        self.plan(self.now + timeout, instance, Happening::Return(message, None));
+        let slice = timeout / SLICES;
+        self.plan(self.now + slice, instance, Happening::Slice(message, slice, SLICES - 1));
     }
 
     fn take_reply(&mut self, instance: usize, message: usize, reply: Option<&str>) -> Option<usize> {

@@ -38,6 +38,10 @@ impl Link {
             let is_connected = self.answered_at.is_some_and(|at| now < at.saturating_add(3 * LEASE));
             return Some(if is_connected { timeout } else { timeout.max(FIRST_TIMEOUT) });
         };
+        // After a pause of the process or a quiet spell, the store may long be back. Until that is known, all ask.
+        if now >= try_at.saturating_add(TRY_AGAIN) {
+            return Some(timeout);
+        }
         (now >= *try_at).then(|| *try_at = now.saturating_add(TRY_AGAIN)).map(|()| timeout)
     }
 
@@ -48,7 +52,11 @@ impl Link {
             self.answered_at = Some(now);
             return self.try_at.take().map(|_| LinkChange::Rejoined);
         }
-        let is_lost = self.try_at.is_none() && self.answered_at.is_none_or(|at| at <= sent.midpoint(now));
+        if let Some(try_at) = &mut self.try_at {
+            *try_at = now.max(*try_at);
+            return None;
+        }
+        let is_lost = self.answered_at.is_none_or(|at| at <= sent.midpoint(now));
         is_lost.then(|| self.try_at = Some(now)).map(|()| LinkChange::Lost)
     }
 }
