@@ -25,6 +25,9 @@ export interface Holdings {
   readonly cost: Readonly<Record<string, number | undefined>> | undefined;
   /** Lets one inner call use what the attempt has paid to that pacer. It is absent once one has. */
   delegate: (() => void) | undefined;
+  /** The one inner call that is using the place, and those that wait for it or for a place of their own. */
+  borrower?: object | undefined;
+  waiting?: Set<{ wake(): void }>;
 }
 
 /** One attempt, as the runs inside it see it. */

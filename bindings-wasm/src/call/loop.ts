@@ -80,17 +80,19 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     this.#waiter = new QueuedCall(options.priority ?? 0);
     this.#objects.waiter = this.#waiter;
     const run = scope?.run ?? newRun(currentScope(), options.idempotent);
+    this.#nesting = new Nesting(run, options.nested != null, this);
     this.#terms = this.#termsInside(run);
     this.#machine = new Machine(underCaps(rules), this.#objects, this.#clock, start ?? this.#clock.now(), this.#terms);
     this.#events = new CallEvents(options, this);
     this.#judge = new Judge(this.#machine, this.#events, options, adapter, () => this.#prepare());
     if (options.idempotent === false) useScopes();
-    this.#nesting = new Nesting(
-      run,
-      options.nested != null,
-      () => this.layer,
-      () => this.forbidsRepeat(run.outer !== undefined),
-    );
+    if (run.outer === undefined) return;
+    this.#nesting.open();
+    this.#objects.outside = {
+      isProbing: (breaker) => heldOutside(run, breaker) !== undefined,
+      // A hedge needs a place of its own.
+      lendsPlace: (pacer) => this.#flights.length === 0 && this.#nesting.borrowPlace(pacer),
+    };
   }
 
   /** Inside an attempt that holds a place at the same pacer, a call shares that place, and its request is paid once. */
@@ -103,7 +105,6 @@ export class Loop<Result, Fallback> implements Owner, Subject {
       startsAtTurn: startsAtTurn === true,
     };
     if (run.outer === undefined) return terms;
-    this.#objects.isHeldOutside = (member) => heldOutside(run, member) !== undefined;
     const outer = heldOutside(run, this.#objects.pacerOf(0));
     if (outer === undefined) return terms;
     const prepaid = outer.delegate && { ...outer.cost };
@@ -222,8 +223,16 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     }
   }
 
-  /** Carries out the actions that need no waiting, and gives the first that does, or that ends the call. */
+  /** An outer attempt's place is kept only for an attempt that is in flight, or about to start. */
   #nextWait(): number {
+    const action = this.#advance();
+    const isAsking = action === Action.Ask || (action === Action.Sleep && this.#machine.source === "pacer");
+    if (this.#flights.length === 0 && !isAsking) this.#nesting.returnPlace();
+    return action;
+  }
+
+  /** Carries out the actions that need no waiting, and gives the first that does, or that ends the call. */
+  #advance(): number {
     const machine = this.#machine;
     for (;;) {
       const action = machine.poll();
@@ -313,7 +322,9 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     throwIfAborted(this.signal);
     const rest = this.#options.batch?.rest(machine, delay);
     if (rest) return this.#afterRest(rest);
-    const sleep = pacer ? this.#waiter.sleep(pacer, clock, delay, signal) : clock.sleep(delay, signal);
+    const sleep = pacer
+      ? this.#nesting.awaitPlace(pacer, this.#waiter, this.#waiter.sleep(pacer, clock, delay, signal))
+      : clock.sleep(delay, signal);
     const background = this.#background.splice(0);
     const woken = await orAbort<unknown>(
       background.length > 0 ? Promise.all([sleep, ...background]).then(([first]) => first) : sleep,

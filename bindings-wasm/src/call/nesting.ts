@@ -5,7 +5,7 @@
 //   runs of the layer as succeeded before the failure keep their retries.
 // - An inner run that must not be repeated keeps the outer attempt from being repeated.
 // - A key that an adapter generates is the same on each outer attempt.
-// - An inner run shares the place that an outer attempt holds at its pacer, and the probe of its breaker.
+// - Inner runs take turns at the place that an outer attempt holds at its pacer, and share the probe of its breaker.
 import { newAmbient } from "../platform.js";
 import { type Holdings, type OuterRun, registry, type Scope } from "../registry.js";
 import { endingOf } from "../telemetry/report.js";
@@ -65,43 +65,53 @@ const holdsBack = ({ marked, passed }: OuterRun, layer: string): boolean =>
 
 const EFFECT = { forbidsRepeat: (): boolean => true };
 
+function addInner(innermost: Scope, inner: { forbidsRepeat(): boolean }): void {
+  for (let scope: Scope | undefined = innermost; scope && !scope.run.isDeclaredIdempotent; scope = scope.run.outer) {
+    scope.inner ??= new Set();
+    scope.inner.add(inner);
+  }
+}
+
 /** Says that something has happened in this scope which the attempts around it must not repeat. */
 export function noteEffect(innermost: Scope | undefined): void {
   if (innermost === undefined) registry.unseenDoubts++;
-  for (let scope = innermost; scope && !scope.run.isDeclaredIdempotent; scope = scope.run.outer) {
-    scope.inner ??= new Set();
-    scope.inner.add(EFFECT);
-  }
+  else addInner(innermost, EFFECT);
+}
+
+interface Call {
+  readonly layer: string;
+  forbidsRepeat(inScope: boolean): boolean;
 }
 
 /** One run's side of those rules. */
 export class Nesting {
   readonly run: OuterRun;
   readonly #isIndependent: boolean;
-  readonly #layer: () => string;
-  readonly #self: { forbidsRepeat(): boolean };
+  readonly #call: Call;
 
-  constructor(run: OuterRun, isIndependent: boolean, layer: () => string, forbidsRepeat: () => boolean) {
+  constructor(run: OuterRun, isIndependent: boolean, call: Call) {
     this.run = run;
     this.#isIndependent = isIndependent;
-    this.#layer = layer;
-    this.#self = { forbidsRepeat };
-    if (run.outer === undefined) return;
-    for (const scope of enclosing(run)) {
-      if (scope.run.isDeclaredIdempotent) break;
-      scope.inner ??= new Set();
-      scope.inner.add(this.#self);
-    }
+    this.#call = call;
+  }
+
+  /** Shows this run to the attempts around it. */
+  open(): void {
+    if (this.run.outer) addInner(this.run.outer, this);
+  }
+
+  forbidsRepeat(): boolean {
+    return this.#call.forbidsRepeat(this.run.outer !== undefined);
   }
 
   /** Whether an outer run is already retrying this layer's failure. */
   get isMarked(): boolean {
-    return this.#outerRuns().some((run) => run.marked && holdsBack(run, this.#layer()));
+    return this.#outerRuns().some((run) => run.marked && holdsBack(run, this.#call.layer));
   }
 
   noteSuccess(): void {
     for (const run of this.#outerRuns()) {
-      const layer = this.#layer();
+      const layer = this.#call.layer;
       if (holdsBack(run, layer)) run.marked?.delete(layer);
       run.passed ??= new Map();
       run.passed.set(layer, (run.passed.get(layer) ?? 0) + 1);
@@ -117,11 +127,39 @@ export class Nesting {
     for (const layer of layers) this.run.marked.set(layer, this.run.passed?.get(layer) ?? 0);
   }
 
+  /** Takes the place that an attempt around this run holds at this pacer, unless another inner run is using it. */
+  borrowPlace(pacer: object): boolean {
+    const holds = heldOutside(this.run, pacer);
+    if (holds) holds.borrower ??= this;
+    return holds?.borrower === this;
+  }
+
+  returnPlace(): void {
+    if (this.run.outer === undefined) return;
+    for (const { holds } of enclosing(this.run)) {
+      if (holds?.borrower !== this) continue;
+      holds.borrower = undefined;
+      holds.waiting?.values().next().value?.wake();
+    }
+  }
+
+  /** Has a sleep in this pacer's queue also end when that place is returned. */
+  async awaitPlace<T>(pacer: object, waiter: { wake(): void }, sleep: Promise<T>): Promise<T> {
+    const holds = heldOutside(this.run, pacer);
+    if (holds) holds.waiting = (holds.waiting ?? new Set()).add(waiter);
+    try {
+      return await sleep;
+    } finally {
+      holds?.waiting?.delete(waiter);
+    }
+  }
+
   close(hasSucceeded: boolean): void {
     const run = this.run;
     run.isOver = true;
-    if (hasSucceeded || !this.#self.forbidsRepeat()) {
-      if (run.outer) for (const scope of enclosing(run)) scope.inner?.delete(this.#self);
+    this.returnPlace();
+    if (hasSucceeded || !this.forbidsRepeat()) {
+      if (run.outer) for (const scope of enclosing(run)) scope.inner?.delete(this);
     } else if (run.outer === undefined) {
       registry.unseenDoubts++;
       useScopes();

@@ -35,8 +35,8 @@ export class Objects {
   clock: Pick<Clock, "now"> | undefined;
   /** The call as its pacers' queues know it. A loop of the caller's own has none, and the pacer keeps a queue for it. */
   waiter: Waiter | undefined;
-  /** Whether an attempt around this call holds a place at this pacer, or is the probe of this breaker. */
-  isHeldOutside: ((member: Member) => boolean) | undefined;
+  /** Whether an attempt around this call is the probe of this breaker, and lends it a place at this pacer. */
+  outside: { isProbing(breaker: Member): boolean; lendsPlace(pacer: Member): boolean } | undefined;
   readonly #options: ObjectOptions;
 
   constructor({ budget, breaker, pacer, hedger, targets }: ObjectOptions, clock: Pick<Clock, "now"> | undefined) {
@@ -82,16 +82,13 @@ export class Objects {
       const [entry, breaker, pacer] = [this.entries[target], this.breakerOf(target), this.pacerOf(target)];
       const members = [
         entry?.bench,
-        breaker && this.isHeldOutside?.(breaker) ? undefined : breaker,
+        breaker && this.outside?.isProbing(breaker) ? undefined : breaker,
         memberOf(budget),
         pacer,
         memberOf(hedger),
       ];
       for (const member of members) member?.useClock(this.clock);
-      const flags =
-        (entry?.breaker ? OWN_BREAKER : 0) |
-        (this.entries.length > 1 && !entry?.pacer ? SHARES_PACER : 0) |
-        (pacer && this.isHeldOutside?.(pacer) ? SHARES_PLACE : 0);
+      const flags = (entry?.breaker ? OWN_BREAKER : 0) | (this.entries.length > 1 && !entry?.pacer ? SHARES_PACER : 0);
       lent.push({ members, flags });
     }
     return lent;
@@ -101,11 +98,12 @@ export class Objects {
   lend({ members, flags }: Lent): number {
     let uses = flags;
     for (const member of members) if (member) uses |= member.load(core());
-    const [queue, waiter] = [members[3]?.queue, this.waiter];
-    if (members[3] === undefined || waiter === undefined) return uses;
+    const [pacer, waiter] = [members[3], this.waiter];
+    if (pacer === undefined || waiter === undefined) return uses;
+    const { queue } = pacer;
     const ahead = queue?.ahead(waiter) ?? 0;
     core().setStanding(ahead, queue ? queue.size - Number(queue.has(waiter, ahead)) : 0);
-    return uses | HAS_STANDING;
+    return uses | HAS_STANDING | (this.outside?.lendsPlace(pacer) ? SHARES_PLACE : 0);
   }
 
   /** Lets the objects of this target tell their fleets any news. */

@@ -22,6 +22,41 @@ test("a fetch inside a run shares its place at their pacer, and the request is c
   assert.deepEqual([await usedOf(pacer), (await pacer.snapshot()).inFlight], [[5], 0]);
 });
 
+for (const [concurrency, outers] of [
+  [1, 1],
+  [3, 1],
+  [2, 5],
+]) {
+  test(`runs side by side inside ${outers} attempts use all of ${concurrency} places, and no more`, async () => {
+    const pacer = new Pacer({ concurrency });
+    let [flying, most] = [0, 0];
+    const work = async ({ attempt }) => {
+      most = Math.max(most, ++flying);
+      await sleep(2);
+      flying--;
+      if (attempt === 1) throw new Error("blip");
+    };
+    const inner = () => retry(work, { pacer, initialDelay: 1 });
+    const outer = () => retry(() => Promise.all(Array.from({ length: 8 }, inner)), { pacer, maxAttempts: 1 });
+    await Promise.all(Array.from({ length: outers }, outer));
+    assert.deepEqual([most, (await pacer.snapshot()).inFlight], [concurrency, 0]);
+  });
+}
+
+test("an inner run passes the outer place on when it backs off, falls back, is cancelled or is refused", async () => {
+  const pacer = new Pacer({ concurrency: 1, limits: { tokens: "100/s" } });
+  const options = { pacer, cost: { tokens: 1 } };
+  let isDone = false;
+  const inside = () =>
+    Promise.all([
+      retry(() => isDone, { ...options, until: Boolean, initialDelay: 1, maxAttempts: 9 }),
+      rejection(retry(() => sleep(50), { ...options, signal: AbortSignal.timeout(5) })).then(({ name }) => name),
+      rejection(retry(Boolean, { ...options, cost: { tokens: 101 } })).then(({ name }) => name),
+      retry(alwaysFailing(), { ...options, maxAttempts: 1, fallback: () => retry(() => (isDone = true), options) }),
+    ]);
+  assert.deepEqual(await retry(inside, options), [true, "TimeoutError", "RetryError", true]);
+});
+
 test("a run inside a breaker's probe is part of that probe", async () => {
   const options = { breaker: new Breaker({ threshold: 1 }), clock: new VirtualClock() };
   await reasonOf(alwaysFailing(), options);
