@@ -88,13 +88,12 @@ const failsOnce = () => {
   };
 };
 // Neither sets a timer, which would take longer than all the rest.
-const clock = { now: () => performance.now(), sleep: async () => {} };
 const [atOnce, instant] = [new Policy({ initialDelay: 0 }), cockatiel(handleAll, { maxAttempts: 2 })];
-const setTimer = globalThis.setTimeout;
-globalThis.setTimeout = (action) => queueMicrotask(action);
+const timers = { setTimeout, setImmediate };
+for (const name in timers) globalThis[name] = (action) => queueMicrotask(action);
 await compare(
   "It fails once and is retried",
-  { Ritenta: () => retry(failsOnce(), { policy: atOnce, clock }), cockatiel: () => instant.execute(failsOnce()) },
+  { Ritenta: () => retry(failsOnce(), { policy: atOnce }), cockatiel: () => instant.execute(failsOnce()) },
   () => "Ritenta",
 );
-globalThis.setTimeout = setTimer;
+Object.assign(globalThis, timers);

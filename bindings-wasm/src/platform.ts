@@ -32,7 +32,7 @@ export function watchTimedAborts(): void {
 
 /** A value that follows asynchronous calls. */
 export interface Ambient<T> {
-  run<R>(value: T, action: () => R): R;
+  run<Given extends unknown[], R>(value: T, action: (...given: Given) => R, ...given: Given): R;
   getStore(): T | undefined;
   /** False where the value is lost at the first `await`. */
   readonly followsAwait: boolean;
@@ -50,11 +50,11 @@ export function newAmbient<T>(): Ambient<T> {
   return {
     followsAwait: false,
     getStore: () => current,
-    run(value, action) {
+    run(value, action, ...given) {
       const before = current;
       current = value;
       try {
-        return action();
+        return action(...given);
       } finally {
         current = before;
       }

@@ -10,7 +10,7 @@ use ritenta::limits::fleet::Reply;
 use ritenta::{Micros, WaitSource};
 use wasm_bindgen::prelude::*;
 
-use crate::finding::{self, item, kind_named};
+use crate::finding::{self, description, item, kind_named};
 use crate::micros;
 use crate::registers::{Lender, Registers, registers};
 use crate::run::report_fields;
@@ -206,11 +206,11 @@ pub fn call_reported(
     uses: u32,
     lend: Option<Function>,
     attempt: u32,
-    reply: &JsValue,
+    reply: &str,
     now: f64,
     unix_now: f64,
 ) -> Result<(), JsValue> {
-    if let Some(allowance) = javascript::read_reply(&node(reply)?).allowance(micros(unix_now)) {
+    if let Some(allowance) = javascript::read_reply(&description(reply)?).allowance(micros(unix_now)) {
         registers().call.report_limits(&mut Lender { uses, lend }, attempt, allowance, micros(now));
     }
     Ok(())
@@ -250,6 +250,11 @@ pub fn call_gave_up_retrying() -> bool {
 #[wasm_bindgen]
 pub fn call_forbids_repeat(key_outlives_call: bool) -> bool {
     registers().call.forbids_repeat(key_outlives_call)
+}
+
+#[wasm_bindgen]
+pub fn call_is_probe(attempt: u32) -> bool {
+    registers().call.is_probe(attempt)
 }
 
 #[wasm_bindgen]

@@ -9,7 +9,7 @@ use ritenta::classify::sdk::{self, Sender};
 use ritenta::{Domain, Kind, Reply, WaitSource};
 use wasm_bindgen::prelude::*;
 
-use crate::finding::{export, import, not_among};
+use crate::finding::{description, export, import, not_among};
 use crate::micros;
 use crate::values::{list, millis, node, text};
 
@@ -33,9 +33,9 @@ pub fn constants() -> Result<Object, JsValue> {
 }
 
 #[wasm_bindgen]
-pub fn diagnose(chain: &JsValue, members: &Array, unix_now: f64) -> Result<JsValue, JsValue> {
-    let members: Vec<_> = members.iter().map(|member| import(&member)).collect();
-    Ok(export(javascript::diagnose(&node(chain)?, &members, micros(unix_now))))
+pub fn diagnose(chain: &str, members: Vec<JsValue>, unix_now: f64) -> Result<JsValue, JsValue> {
+    let members: Vec<_> = members.iter().map(import).collect();
+    Ok(export(javascript::diagnose(&description(chain)?, &members, micros(unix_now))))
 }
 
 /// Gives the status, the title and the seconds of `Retry-After` that a route answers with.
@@ -46,8 +46,8 @@ pub fn answer_for(stop: &JsValue) -> Result<JsValue, JsValue> {
 }
 
 #[wasm_bindgen]
-pub fn classify_reply(reply: &JsValue, unix_now: f64) -> Result<JsValue, JsValue> {
-    Ok(javascript::reply(&node(reply)?, micros(unix_now)).map_or(JsValue::UNDEFINED, export))
+pub fn classify_reply(reply: &str, unix_now: f64) -> Result<JsValue, JsValue> {
+    Ok(javascript::reply(&description(reply)?, micros(unix_now)).map_or(JsValue::UNDEFINED, export))
 }
 
 #[wasm_bindgen]

@@ -2,15 +2,20 @@
 
 use js_sys::Array;
 use ritenta::call::{Finding, Interruption};
-use ritenta::host::Node;
+use ritenta::host::{self, Node};
 use ritenta::{Failure, Kind, stream};
 use wasm_bindgen::prelude::*;
 
 use crate::micros;
-use crate::values::{list, millis, node, refusal, text};
+use crate::values::{list, millis, node, refusal, refuse, text};
 
 pub fn item(list: &JsValue, index: u32) -> JsValue {
     list.unchecked_ref::<Array>().get(index)
+}
+
+/// An error or a reply crosses as one JSON text, since each value that is read from here costs several calls.
+pub fn description(text: &str) -> Result<Node, JsValue> {
+    host::description(text).map_err(refuse)
 }
 
 pub fn export(finding: Finding) -> JsValue {

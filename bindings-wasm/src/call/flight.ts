@@ -66,7 +66,7 @@ export class Flight<Result> implements Control {
     if (timeout !== undefined) this.#cancelTimer = startTimer(timeout, () => this.#expire(timeout));
     let work: Promise<Result>;
     try {
-      work = Promise.resolve(this.scope.enter(() => operation(this.attempt)));
+      work = Promise.resolve(this.scope.enter(operation, this.attempt));
     } catch (error) {
       work = Promise.reject(error);
     }

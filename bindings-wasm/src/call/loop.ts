@@ -116,7 +116,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   /** Shows the runs inside an attempt what it holds, until it ends. */
   #showHoldings(scope: AttemptScope, number: number, target: number): void {
     const [pacer, breaker] = [this.#objects.pacerOf(target), this.#objects.breakerOf(target)];
-    const probe = breaker?.view()[2] === "half-open" ? breaker : undefined;
+    const probe = breaker && this.#machine.isProbe(number) ? breaker : undefined;
     if (pacer === undefined && probe === undefined) return;
     useScopes();
     scope.holds = { pacer, probe, cost: this.#terms.cost, delegate: () => this.#machine.delegate(number) };
@@ -269,7 +269,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     flight.previous = this.#judge.last;
     if (this.#adapter?.http === undefined) this.#showHoldings(flight.scope, number, target);
     this.#flights.push(flight);
-    flight.start((attempt) => this.#operation.call(undefined, attempt), timeout);
+    flight.start(this.#operation, timeout);
   }
 
   #abort(number: number): void {

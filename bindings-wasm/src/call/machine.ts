@@ -5,6 +5,7 @@ import type { Report } from "../base/ending.js";
 import type { WaitSource } from "../base/option-types.js";
 import type { Choice } from "../classify/choose.js";
 import type { Found } from "../classify/classify.js";
+import { toJson } from "../classify/describe.js";
 import { checked } from "../errors.js";
 import type { Lent, Objects } from "../limits/objects.js";
 import type { Rules } from "../policy/rules.js";
@@ -63,7 +64,8 @@ export class Machine {
   readonly #clock: Pick<Clock, "now">;
   /** The last reading of the clock, or nothing once the caller's code may have taken time. */
   #now: number | undefined;
-  #lent: readonly Lent[] = [];
+  /** The objects as they were then. An idle copy for a key may have been forgotten and made anew since the last event. */
+  #lent: readonly Lent[];
   /** The core calls this for each target that it looks at. Without targets the objects are lent once, beforehand. */
   readonly #lend: ((target: number) => number) | undefined;
 
@@ -73,6 +75,7 @@ export class Machine {
     this.#clock = clock;
     this.#lend = objects.entries.length > 0 ? (target) => objects.lend(this.#lent[target] as Lent) : undefined;
     this.#now = start;
+    this.#lent = objects.resolve();
     const { cost, prepaid, priority, startsAtTurn } = terms;
     this.#core.call.load(this.#cell);
     checked(() => {
@@ -84,7 +87,7 @@ export class Machine {
   poll(): ActionNumber {
     const now = this.#now ?? this.#read();
     const action = this.#take(this.#core.wasm.call_poll(this.#load(), this.#lend, now));
-    if (action === Action.Notify) this.#now = undefined;
+    if (action === Action.Notify && this.moment !== "success") this.#now = undefined;
     this.#objects.announceChanges();
     return action;
   }
@@ -106,6 +109,7 @@ export class Machine {
 
   #read(): number {
     this.#now = this.#clock.now();
+    this.#lent = this.#objects.resolve();
     return this.#now;
   }
 
@@ -142,7 +146,7 @@ export class Machine {
 
   reported(attempt: number, headers: [string, string][]): void {
     const now = this.#read();
-    this.#core.wasm.call_reported(this.#load(), this.#lend, attempt, { headers }, now, Date.now());
+    this.#core.wasm.call_reported(this.#load(), this.#lend, attempt, toJson({ headers }), now, Date.now());
   }
 
   replied(reply: string | undefined): void {
@@ -200,6 +204,11 @@ export class Machine {
     return this.#core.wasm.call_forbids_repeat(keyOutlivesCall);
   }
 
+  isProbe(attempt: number): boolean {
+    this.#core.call.load(this.#cell);
+    return this.#core.wasm.call_is_probe(attempt);
+  }
+
   isNewWork(): boolean {
     this.#core.call.load(this.#cell);
     return this.#core.wasm.call_is_new_work();
@@ -212,7 +221,6 @@ export class Machine {
 
   /** Gives the number of targets, or without any, which objects have been lent. */
   #load(): number {
-    this.#lent = this.#objects.resolve();
     this.#core.policy.load(this.#rules.cell);
     this.#core.call.load(this.#cell);
     return this.#lend ? this.#lent.length : this.#objects.lend(this.#lent[0] as Lent);

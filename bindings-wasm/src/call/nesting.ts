@@ -185,8 +185,8 @@ export class AttemptScope implements Scope {
     this.#doubtsBefore = doubtsBefore;
   }
 
-  enter<T>(action: () => T): T {
-    return registry.scope ? registry.scope.run(this, action) : action();
+  enter<Given, T>(action: (given: Given) => T, given: Given): T {
+    return registry.scope ? registry.scope.run(this, action, given) : action(given);
   }
 
   /** `mayHideRuns` is false for an adapter's own request. */

@@ -49,18 +49,19 @@ export function retry<Result, Fallback = never, Entry extends string | Target = 
   const first = new LazyAttempt(1, options.idempotencyKey);
   const doubts = registry.unseenDoubts;
   const scope = registry.scope && new AttemptScope(newRun(undefined, options.idempotent));
-  const goOn = (outcome: Promise<Result>): Promise<Result | Fallback> => {
+  let outcome: Promise<Result>;
+  try {
+    outcome = Promise.resolve(scope ? scope.enter(call, first) : call(first));
+  } catch (error) {
+    outcome = Promise.reject(error);
+  }
+  const goOn = (): Promise<Result | Fallback> => {
     const own = scope ?? new AttemptScope(newRun(undefined, options.idempotent), doubts);
     return new Loop(call, settings, rules, undefined, start, own).runAfter(first, own, outcome);
   };
-  const fail = (error: unknown): Promise<Result | Fallback> => goOn(Promise.reject(error));
-  try {
-    return Promise.resolve(scope ? scope.enter(() => call(first)) : call(first)).then((result) => {
-      if (isFailedResponse(result)) return goOn(Promise.resolve(result));
-      if (scope) scope.run.isOver = true;
-      return result;
-    }, fail);
-  } catch (error) {
-    return fail(error);
-  }
+  return outcome.then((result) => {
+    if (isFailedResponse(result)) return goOn();
+    if (scope) scope.run.isOver = true;
+    return result;
+  }, goOn);
 }

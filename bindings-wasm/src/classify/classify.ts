@@ -3,7 +3,7 @@ import { peek } from "../base/peek.js";
 import { badOption, checked } from "../errors.js";
 import { reportOf } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
-import { causesOf, describe, headerPairs, isUnread, membersOf, responseOf } from "./describe.js";
+import { causesOf, describe, headerPairs, isUnread, membersOf, responseOf, toJson } from "./describe.js";
 
 /** A failed attempt, as you describe it. */
 export interface Failure {
@@ -63,7 +63,7 @@ export function examine(error: unknown, body?: string, room = { members: MAX_MEM
   room.members -= group.length;
   const members = room.members < 0 ? [] : group.map((member) => examine(member, undefined, room).found);
   const known = chain.map((each) => findings.get(each)).find((found) => found !== undefined);
-  const found: Found = known ?? wasm.diagnose(fields, members, Date.now());
+  const found: Found = known ?? wasm.diagnose(toJson(fields), members, Date.now());
   // An inner run that stopped as unsafe may know of a redirect that the error does not show.
   const isUnsafe = chain.some((each) => reportOf(each)?.reason === "unsafe");
   return { found: isUnsafe ? wasm.with_doubt(found) : found, status: reply?.status, chain };
@@ -86,7 +86,7 @@ export function examineReply(status: number, headers: unknown, body: unknown): F
   const bytes = body instanceof ArrayBuffer || ArrayBuffer.isView(body);
   const text = bytes && body.byteLength <= bodyLimit ? new TextDecoder().decode(body as BufferSource) : body;
   const usable = typeof text === "string" && text.length <= bodyLimit ? text : undefined;
-  return wasm.classify_reply({ status, headers: headerPairs(headers), body: usable }, Date.now());
+  return wasm.classify_reply(toJson({ status, headers: headerPairs(headers), body: usable }), Date.now());
 }
 
 /** @internal Checks the fields of a caller's failure. The core checks its kind. */

@@ -20,7 +20,13 @@ function tryTo<T>(read: () => T): T | undefined {
   }
 }
 
-const number = (value: unknown): number | undefined => (typeof value === "number" ? value : undefined);
+/** The core reads no negative number, and JSON has no infinite one. */
+const number = (value: unknown): number | undefined =>
+  typeof value === "number" && value >= 0 ? Math.min(value, Number.MAX_SAFE_INTEGER) : undefined;
+
+/** A description as it crosses into wasm. The core's parser would refuse half of a surrogate pair. */
+export const toJson = (description: object): string =>
+  JSON.stringify(description).replace(/\\ud[89a-f][0-9a-f]{2}/g, "\\ufffd");
 
 const text = (value: unknown): string | undefined =>
   typeof value === "string" ? value.slice(0, core().bodyLimit + 1) : undefined;
@@ -144,9 +150,5 @@ export function describe(error: Anything): Description {
       ...grpcFields(error),
     };
   });
-  // Each field costs several calls out of wasm, and most errors have few.
-  const found: Description = {};
-  for (const [field, value] of Object.entries(description ?? {}))
-    if (value != null && value !== false) found[field] = value;
-  return found;
+  return description ?? {};
 }

@@ -75,18 +75,12 @@ export class Objects {
 
   /** Looks up every object before a step, since a copy that is made anew needs the wasm module. */
   resolve(): readonly Lent[] {
-    const { budget, breaker: shared, pacer: paced, hedger, targets } = this.#options;
-    if ((budget ?? shared ?? paced ?? hedger ?? targets) == null) return NOTHING_LENT;
+    const { budget, breaker, pacer, hedger, targets } = this.#options;
+    if ((budget ?? breaker ?? pacer ?? hedger ?? targets) == null) return NOTHING_LENT;
     const lent: Lent[] = [];
     for (let target = 0; target === 0 || target < this.entries.length; target++) {
-      const [entry, breaker, pacer] = [this.entries[target], this.breakerOf(target), this.pacerOf(target)];
-      const members = [
-        entry?.bench,
-        breaker && this.outside?.isProbing(breaker) ? undefined : breaker,
-        memberOf(budget),
-        pacer,
-        memberOf(hedger),
-      ];
+      const entry = this.entries[target];
+      const members = [entry?.bench, this.breakerOf(target), memberOf(budget), this.pacerOf(target), memberOf(hedger)];
       for (const member of members) member?.useClock(this.clock);
       const flags = (entry?.breaker ? OWN_BREAKER : 0) | (this.entries.length > 1 && !entry?.pacer ? SHARES_PACER : 0);
       lent.push({ members, flags });
@@ -97,7 +91,8 @@ export class Objects {
   /** Puts the objects of an attempt on one target in their registers, and says which there are. */
   lend({ members, flags }: Lent): number {
     let uses = flags;
-    for (const member of members) if (member) uses |= member.load(core());
+    const probed = members[1] && this.outside?.isProbing(members[1]) ? members[1] : undefined;
+    for (const member of members) if (member && member !== probed) uses |= member.load(core());
     const [pacer, waiter] = [members[3], this.waiter];
     if (pacer === undefined || waiter === undefined) return uses;
     const { queue } = pacer;

@@ -74,7 +74,9 @@ const OTHER_CHECKS: Checks = new Map<string, Check>([
   ["now", [(value) => typeof value === "number", "must be a number of milliseconds"]],
 ]);
 
-export const seedOf = (seed: number | bigint | undefined): bigint => BigInt(seed ?? core().wasm.random());
+/** Jitter need not be unpredictable, and the system's randomness would cost more than the rest of a failure. */
+export const seedOf = (seed: number | bigint | undefined): bigint =>
+  BigInt(seed ?? Math.floor(Math.random() * 2 ** 53));
 
 export function checkIsObject(options: unknown): asserts options is Record<string, unknown> {
   if (typeof options !== "object" || options === null || Array.isArray(options)) {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { RetryError, reportOf, retry, transient } from "ritenta";
+import { classifyError, RetryError, reportOf, retry, transient } from "ritenta";
 import { VirtualClock, withVirtualClock } from "ritenta/testing";
 import { alwaysFailing, counted, errorWith, failing, never, rejection } from "../operations.mjs";
 
@@ -256,3 +256,11 @@ test("an error's own retryAfter is obeyed", () =>
     await retry(failing(errorWith({ retryAfter: 7000 })), { jitter: "none" });
     assert.ok(clock.now() >= 7000);
   }));
+
+test("an error is judged whatever text and numbers it holds", async () => {
+  const fields = { code: "ECONNREFUSED", errno: Number.MAX_VALUE, headers: { "x-note": "\udc00" } };
+  const broken = Object.assign(new Error("half a pair: \ud83d, and the text \\ud83d"), fields);
+  assert.equal(classifyError(broken).kind, "refused");
+  const forever = Object.assign(new Error("later"), { retryAfter: Infinity });
+  assert.equal(reportOf(await rejection(retry(() => Promise.reject(forever)))).reason, "retry-after");
+});

@@ -219,6 +219,11 @@ impl Call {
         self.is_new_work
     }
 
+    /// Whether this attempt is in flight as its breaker's probe. A call inside it is then part of that probe.
+    pub fn is_probe(&mut self, attempt: u32) -> bool {
+        self.in_flight(attempt).is_some_and(|flight| flight.permit.is_probe())
+    }
+
     /// The call's state at its last event.
     pub const fn report(&self) -> Report {
         self.run.report()

@@ -18,6 +18,11 @@ pub fn parse(text: &str) -> Result<Node, DocumentError> {
     Node::document("the options", text, 64 * 1024)
 }
 
+/// Reads the description of an error or a reply, which a binding wrote out as JSON.
+pub fn description(text: &str) -> Result<Node, DocumentError> {
+    Node::document("the description", text, usize::MAX)
+}
+
 /// Equal for policies that decide alike. With the operation's name, it identifies a layer of nested runs.
 pub fn fingerprint(policy: &Policy) -> u64 {
     policy.fingerprint()

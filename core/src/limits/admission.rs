@@ -415,6 +415,10 @@ fn soonest_back(objects: &mut dyn Objects, targets: u32, now: Micros) -> Option<
 }
 
 impl Permit {
+    pub(crate) fn is_probe(&self) -> bool {
+        self.grants.breaker.is_some_and(|pass| pass.is_probe)
+    }
+
     /// A call inside the attempt makes its request, and tells the pacer how that went.
     pub(crate) fn delegate(&mut self) {
         self.grants.pacer.iter_mut().for_each(|receipt| receipt.is_delegated = true);
