@@ -9,7 +9,7 @@
 //   length without the NUL. If they do not fit in `capacity`, the status is RITENTA_ERROR_CAPACITY.
 // - `error` may be NULL, and so may a pointer whose length is 0. Any other NULL is RITENTA_ERROR_NULL unless the
 //   function says otherwise. The pointers of one call must not overlap.
-// - Later versions may add kinds, reasons and statuses. Sizes and numbers never change.
+// - Later versions may add kinds, reasons and statuses. Numbers never change, and sizes only with the soname.
 // - With libritenta_bare, define RITENTA_BARE: that build has no JSON, scanner, clock, sleep or random seed.
 
 #ifndef RITENTA_H
