@@ -1,7 +1,7 @@
 // Writes lib/ from src/, and from the wasm, glue and declarations that `cargo xtask dist npm` puts in target/.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { cpSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { deflateRawSync } from "node:zlib";
 import { build } from "esbuild";
@@ -57,13 +57,6 @@ function resolver(wasm, loader) {
   return { name: "ritenta", setup: (bundler) => bundler.onResolve({ filter: /^#/ }, ({ path }) => targets[path]) };
 }
 
-/** The errors have a file of their own, so that a page which only tells them apart bundles no wasm. */
-const ERRORS = "PolicyError, RetryError, StreamError";
-const errorsApart = {
-  name: "errors",
-  setup: (bundler) => bundler.onResolve({ filter: /\/errors\.js$/ }, () => ({ path: "./errors.js", external: true })),
-};
-
 /** Copies a declaration file and those that it imports, so that nothing internal ships. */
 function copyTypes(file, copied) {
   if (copied.has(file)) return;
@@ -86,34 +79,49 @@ const constants = {
 };
 const copied = new Set();
 
+const bundle = (wasm, format, loader, options) =>
+  build({
+    bundle: true,
+    format,
+    platform: format === "cjs" ? "node" : "neutral",
+    target: "es2022",
+    minify: true,
+    // Its build for Node imports worker_threads, which inflating does not need.
+    alias: { fflate: "fflate/browser" },
+    // An entry that imports the main one by its name shares its wasm, under whichever loader the runtime picks.
+    external: ["@opentelemetry/api", "ritenta"],
+    define: Object.fromEntries(Object.entries(constants).map(([name, value]) => [name, JSON.stringify(value)])),
+    plugins: [resolver(wasm, loader)],
+    ...options,
+  });
+
+/** For browsers, each module that the main entry exports has its own file, so that a bundler can leave it out. */
+async function bundleApart(bytes) {
+  const [index, text] = [here("src/index.ts"), here("target/client.inline.js")];
+  const modules = [...readFileSync(index, "utf8").matchAll(/^export \{.* from "(.*)\.js"/gm)];
+  writeFileSync(text, `${inlined(bytes, "inline")}export { WASM };`);
+  const entryPoints = modules.map(([, path]) => here(`src/${path}.ts`));
+  await bundle("client", "esm", "inline", { entryPoints, outdir: lib("browser"), splitting: true, inject: [text] });
+  await build({ entryPoints: [index], outdir: lib("browser") });
+}
+
 for (const [entry, wasm] of Object.entries(ENTRIES)) {
   const bytes = wasm && optimised(wasm);
   for (const [ending, format, loader] of wasm ? [...PLAIN, ...BY_RUNTIME] : PLAIN) {
-    await build({
-      entryPoints: [here(`src/${entry}.ts`)],
-      outfile: lib(`${entry}.${ending}`),
-      bundle: true,
-      format,
-      platform: format === "cjs" ? "node" : "neutral",
-      target: "es2022",
-      minify: true,
-      // Node prints the line that an uncaught error came from, so lines are short and the wasm has its own.
-      lineLimit: 300,
-      banner: { js: wasm ? inlined(bytes, loader) : "" },
-      // Its build for Node imports worker_threads, which inflating does not need.
-      alias: { fflate: "fflate/browser" },
-      // An entry that imports the main one by its name shares its wasm, under whichever loader the runtime picks.
-      external: ["@opentelemetry/api", "ritenta"],
-      define: Object.fromEntries(Object.entries(constants).map(([name, value]) => [name, JSON.stringify(value)])),
-      plugins: [resolver(wasm, loader), ...(entry === "index" && ending === "js" ? [errorsApart] : [])],
-    });
+    if (entry === "index" && ending === "js") await bundleApart(bytes);
+    else {
+      await bundle(wasm, format, loader, {
+        entryPoints: [here(`src/${entry}.ts`)],
+        outfile: lib(`${entry}.${ending}`),
+        // Node prints the line that an uncaught error came from, so lines are short and the wasm has its own.
+        lineLimit: 300,
+        banner: { js: wasm ? inlined(bytes, loader) : "" },
+      });
+    }
   }
   if (wasm) writeFileSync(lib(`${wasm}.wasm`), bytes);
   // One set of declarations serves both module systems, so a Policy has one type however it was imported.
   copyTypes(`${entry}.d.ts`, copied);
   writeFileSync(lib(`${entry}.d.ts`), `export * from "./types/${entry}.js";\n`);
 }
-renameSync(lib("index.js"), lib("index.browser.js"));
-writeFileSync(lib("index.js"), `export * from "./index.browser.js";\nexport { ${ERRORS} } from "./errors.js";\n`);
-await build({ entryPoints: [here("src/errors.ts")], outfile: lib("errors.js"), target: "es2022", minify: true });
 writeFileSync(lib("types/package.json"), '{ "type": "commonjs" }\n');

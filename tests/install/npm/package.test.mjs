@@ -10,31 +10,31 @@ const tarball = process.env.RITENTA_TARBALL;
 const installed = (path) => readFileSync(join(project, "node_modules/ritenta", path));
 
 test("the main entry is at most 180 KB gzip, wasm included, with every loader that is downloaded", (t) => {
-  for (const files of [
-    ["index.browser.js"],
-    ["index.cjs"],
-    ["index.workerd.js", "client.wasm"],
-    ["index.edge-light.js", "client.wasm"],
-  ]) {
+  for (const files of [["index.cjs"], ["index.workerd.js", "client.wasm"], ["index.edge-light.js", "client.wasm"]]) {
     const size = files.reduce((sum, file) => sum + gzipSync(installed(`lib/${file}`)).length, 0);
     t.diagnostic(`${files.join(" and ")}: ${size} bytes`);
     assert.ok(size <= 180_000, `${files}: ${size} bytes`);
   }
 });
 
-test("a bundle of RetryError alone is under 3 KB gzip", () => {
-  const input = 'import { RetryError } from "ritenta"; console.log(RetryError);';
-  const bundle = execFileSync(tool("esbuild"), ["--bundle", "--minify"], { input, cwd: project });
-  assert.match(`${bundle}`, /RetryError/);
-  assert.ok(gzipSync(bundle).length < 3000);
-});
+for (const [names, most] of [
+  ["RetryError", 3000],
+  ["retry, createFetch", 175_000],
+]) {
+  test(`a browser's bundle of ${names} is under ${most} bytes gzip`, () => {
+    const input = `import { ${names} } from "ritenta"; console.log(${names});`;
+    const bundle = execFileSync(tool("esbuild"), ["--bundle", "--minify"], { input, cwd: project });
+    assert.match(`${bundle}`, /RetryError/);
+    assert.ok(gzipSync(bundle).length < most, `${gzipSync(bundle).length} bytes`);
+  });
+}
 
 test("it installs no other package, runs no script, and its main entry holds no store", () => {
   const { dependencies, scripts } = JSON.parse(installed("package.json"));
   assert.deepEqual([dependencies, scripts], [undefined, undefined]);
   for (const driver of ["pg", "better-sqlite3"]) assert.ok(!existsSync(join(project, "node_modules", driver)));
   assert.match(`${installed("lib/receiver.wasm")}`, /ritenta_idempotency/);
-  assert.doesNotMatch(`${installed("lib/client.wasm")}${installed("lib/index.browser.js")}`, /ritenta_idempotency/);
+  assert.doesNotMatch(`${installed("lib/client.wasm")}${installed("lib/index.cjs")}`, /ritenta_idempotency/);
 });
 
 test("publint finds nothing", () => run(tool("publint"), ["run", tarball, "--strict"]));
