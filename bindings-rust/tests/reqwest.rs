@@ -184,3 +184,21 @@ async fn a_pacer_obeys_the_limit_that_a_successful_reply_reports() {
     let report = report_of(client.get(&url).send().await);
     assert_eq!((report.reason, requests(&log).await.len()), (Some(Reason::Deadline), 1));
 }
+
+#[tokio::test]
+async fn a_client_of_higher_priority_goes_first_and_hears_of_its_wait() {
+    let faults = Faults::start();
+    let (url, log) = faults.script(json!([{ "status": 200 }])).await;
+    let pacer = Pacer::default().with_concurrency(1).unwrap();
+    let (waits, heard) = std::sync::mpsc::channel();
+    let send = async |priority: i32| {
+        let waits = waits.clone();
+        let middleware = RetryMiddleware::new(policy()).pacer(&pacer).priority(priority);
+        let client = middleware.on_wait(move |_| waits.send(priority).unwrap()).client(builder()).unwrap();
+        client.get(&url).header("x-priority", priority).send().await.unwrap();
+    };
+    tokio::join!(send(0), send(-1), send(1));
+    let sent: Vec<Value> =
+        requests(&log).await.iter().map(|each| each["headers"]["x-priority"].clone()).collect();
+    assert_eq!((json!(sent), heard.try_iter().collect()), (json!(["0", "1", "-1"]), vec![-1, 1]));
+}

@@ -37,7 +37,9 @@ pub struct RetryMiddleware {
     breaker: Option<Breaker>,
     pacer: Option<Pacer>,
     hedger: Option<Hedger>,
+    priority: i32,
     on_retry: Option<Hook>,
+    on_wait: Option<Hook>,
     sees_redirects: bool,
 }
 
@@ -58,7 +60,9 @@ impl RetryMiddleware {
             breaker: None,
             pacer: None,
             hedger: None,
+            priority: 0,
             on_retry: None,
+            on_wait: None,
             sees_redirects: false,
         }
     }
@@ -91,6 +95,18 @@ impl RetryMiddleware {
     #[must_use]
     pub fn hedger(self, hedger: &Hedger) -> Self {
         Self { hedger: Some(hedger.clone()), ..self }
+    }
+
+    /// The requests of a client with a higher priority go first in a pacer's queue. The default is 0.
+    #[must_use]
+    pub fn priority(self, priority: i32) -> Self {
+        Self { priority, ..self }
+    }
+
+    /// Calls this when a shared object makes a request wait.
+    #[must_use]
+    pub fn on_wait(self, hook: impl Fn(&Event<'_, dyn StdError>) + Send + Sync + 'static) -> Self {
+        Self { on_wait: Some(Box::new(hook)), ..self }
     }
 
     /// Calls this before each retry.
@@ -200,19 +216,20 @@ impl Middleware for RetryMiddleware {
             hedger: self.hedger.as_ref(),
             ..Objects::default()
         };
-        let call = call.cost(cost).on(|failed: &Failed| failed.verdict).on_retry(|event| {
-            if let Some(hook) = &self.on_retry {
-                let error = event.error.map(|failed| &failed.error as &dyn StdError);
-                hook(&Event {
-                    report: event.report,
-                    error,
-                    wait: event.wait,
-                    wait_source: event.wait_source,
-                });
-            }
-        });
+        let call = call
+            .cost(cost)
+            .priority(self.priority)
+            .on(|failed: &Failed| failed.verdict)
+            .on_retry(|event| tell(self.on_retry.as_ref(), event))
+            .on_wait(|event| tell(self.on_wait.as_ref(), event));
         call.run().await.or_else(last_reply)
     }
+}
+
+fn tell(hook: Option<&Hook>, event: &Event<'_, Failed>) {
+    let error = event.error.map(|failed| &failed.error as &dyn StdError);
+    let event = Event { report: event.report, error, wait: event.wait, wait_source: event.wait_source };
+    hook.inspect(|hook| hook(&event));
 }
 
 /// Whether the body is certainly no stream, so that reading it ahead holds nothing back from its reader.
