@@ -1,13 +1,11 @@
 //! The batch machine, in virtual time.
 #![cfg(feature = "host")]
 
+mod trial;
 mod world;
-
-use std::collections::BTreeSet;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use ritenta::call::Idempotence;
 use ritenta::{Failure, Kind, Micros, Policy, PolicyOption, SECOND};
 use world::{Job, run};
 
@@ -137,28 +135,7 @@ fn the_rows_kept_behind_a_slow_one_are_bounded() {
 fn under_any_faults_the_batch_ends_and_repeats_nothing_that_it_must_not() {
     for seed in 0..1_000 {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let job = Job {
-            rows: random.random_range(0..300),
-            concurrency: random.random_range(1..20),
-            policy: policy(PolicyOption::MaxAttempts, ["1", "2", "5"][random.random_range(0..3)]),
-            idempotence: if random.random_bool(0.5) { Idempotence::Yes } else { Idempotence::No },
-            failed_before: random.random_bool(0.2),
-            ..Job::default()
-        };
-        let start = random.random_range(0..MINUTE);
-        let outage = start..start + random.random_range(0..80 * MINUTE);
-        let (noise, kinds) = (random.random_range(0.0..0.5), random.random_range(1..=Kind::ALL.len()));
-        let mut may_have_effect = BTreeSet::new();
-        let ending = run(&job, |row, now| {
-            assert!(!may_have_effect.contains(&row), "seed {seed} repeats row {row}");
-            let kind = Kind::ALL[random.random_range(0..kinds)];
-            let wait = random.random_bool(0.1).then(|| random.random_range(0..5 * MINUTE));
-            let failure = fails(outage.contains(&now) || random.random_bool(noise), kind);
-            if failure.is_none() || (kind == Kind::Unknown && job.idempotence == Idempotence::No) {
-                may_have_effect.insert(row);
-            }
-            failure.map(|failure| failure.with_retry_after(wait))
-        });
-        assert!(ending.has_stopped || ending.given == job.rows, "seed {seed}");
+        println!("seed {seed}");
+        trial::run(&mut |end| random.random_range(0..end));
     }
 }
