@@ -1,9 +1,10 @@
 //! Judging errors and replies from the fields that Python pulls out of them.
 
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 use ritenta::call;
 use ritenta::classify::diagnosis;
-use ritenta::classify::protocols::{self, Protocol};
+use ritenta::classify::protocols;
 use ritenta::classify::python::{self, Facts};
 use ritenta::classify::sdk::{self, Sender};
 use ritenta::{Domain, Failure, Kind, Reason, SECOND};
@@ -11,24 +12,32 @@ use ritenta::{Domain, Failure, Kind, Reason, SECOND};
 use crate::convert::{micros, seconds, unix_now, variant};
 use crate::guarded::Guarded;
 
+/// What the type of an exception shows.
 #[pyclass(frozen, module = "ritenta._core")]
-pub struct Family(python::Family);
+pub struct Family {
+    core: python::Family,
+    #[pyo3(get)]
+    protocol: Option<Py<PyString>>,
+    #[pyo3(get)]
+    invents_status: bool,
+    #[pyo3(get)]
+    is_builtin: bool,
+    #[pyo3(get)]
+    is_group: bool,
+}
 
 #[pymethods]
 impl Family {
     #[new]
-    fn new(classes: Vec<(String, String)>) -> Self {
-        Self(python::Family::of(classes.iter().map(|(module, name)| (module.as_str(), name.as_str()))))
-    }
-
-    #[getter]
-    fn protocol(&self) -> Option<&'static str> {
-        self.0.protocol.map(Protocol::name)
-    }
-
-    #[getter]
-    fn invents_status(&self) -> bool {
-        self.0.invents_status
+    fn new(py: Python<'_>, classes: Vec<(String, String)>) -> Self {
+        let core = python::Family::of(classes.iter().map(|(module, name)| (module.as_str(), name.as_str())));
+        Self {
+            core,
+            protocol: core.protocol.map(|protocol| PyString::intern(py, protocol.name()).unbind()),
+            invents_status: core.invents_status,
+            is_builtin: classes.first().is_some_and(|(module, _)| module == "builtins"),
+            is_group: classes.iter().any(|(_, name)| name == "BaseExceptionGroup"),
+        }
     }
 }
 
@@ -146,9 +155,17 @@ impl Diagnosis {
         Self(Guarded::new(diagnosis::Diagnosis::default()))
     }
 
-    fn add_error(&self, family: &Family, code: &str, message: &str, raised_in: &str, wait: Option<f64>) {
+    fn add_error(
+        &self,
+        family: &Family,
+        code: &str,
+        message: &Bound<'_, PyString>,
+        raised_in: &str,
+        wait: Option<f64>,
+    ) {
+        let message = &message.to_string_lossy();
         let wait = wait.and_then(|wait| micros("retry_after", wait).ok());
-        self.0.lock().add(family.0.clue(Facts { code, message, raised_in }), wait);
+        self.0.lock().add(family.core.clue(Facts { code, message, raised_in }), wait);
     }
 
     fn add_reply(&self, reply: &Finding) {

@@ -156,9 +156,9 @@ class _AiohttpExchange(Exchange):
     def add_headers(self, response: Any, headers: dict[str, str]) -> None:
         """aiohttp's headers cannot be changed, so an SDK above makes its tries, of one attempt each."""
 
-    def passes(self, result: Any) -> Any:
+    def passes(self, result: Any, until: Until) -> Any:
         # A redirect is on the way to the result, so `until` is not asked about it.
-        return (result.status >= 300 and "location" in result.headers) or super().passes(result)
+        return (result.status >= 300 and "location" in result.headers) or super().passes(result, until)
 
     def note(self, response: Any, report: notes.Fields, layers: tuple[int, ...]) -> None:
         super().note(response, report, layers)

@@ -125,7 +125,6 @@ class ItemDriver(Driver):
             self._start_over()
 
     def _start_over(self) -> None:
-        if self.plan.nests and (layers := self._inner_layers()):
-            self.scopes[-1].mark(set(layers))
+        self.mark_inner_layers()
         self.ending = None
         self.call.start_over(self.plan.clock.now())

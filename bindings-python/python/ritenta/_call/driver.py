@@ -16,11 +16,12 @@ from ritenta import _core, _event_loop
 from ritenta._call import nesting
 from ritenta._call.flight import Flight
 from ritenta._call.operations import identity_of, name_of
+from ritenta._call.options import Until
 from ritenta._call.plan import Plan
 from ritenta._call.verdicts import Pending, is_coroutine
 from ritenta._call.waiting import BlockedEventLoop, LoopCall, Waiter, would_deadlock
 from ritenta._classify import notes
-from ritenta._classify.errors import Findings, examine
+from ritenta._classify.errors import examine
 from ritenta._classify.responses import examine_response
 from ritenta._errors import PolicyError, RetryError
 from ritenta._limits.fleet import RoundTrip
@@ -258,41 +259,41 @@ class Driver:
         self._keep(flight)
         plan, error = self.plan, flight.error
         if error is not None:
-            flight.findings = examine(error, outer)
-            # The cause of an inner call's timeout is an earlier attempt's error, which proves nothing of the last.
-            inner = notes.report_of(error)
-            flight.doubt |= inner is not None and inner.kind == "unknown"
-            # A run on another thread cannot see this attempt's scope, and its report is all that shows it.
-            if inner is not None and inner.reason == "unsafe":
-                self.call.note_unsafe_inner(plan.idempotent)
-            return plan.rules.of_error(error, flight.findings.finding, timed_out=flight.timed_out)
+            finding, flight.status, flight.notes = examine(error, outer)
+            if flight.notes and (inner := notes.report_of(error)) is not None:
+                # The cause of an inner call's timeout is an earlier attempt's error, which proves nothing of the last.
+                flight.doubt |= inner.kind == "unknown"
+                # A run on another thread cannot see this attempt's scope, and its report is all that shows it.
+                if inner.reason == "unsafe":
+                    self.call.note_unsafe_inner(plan.idempotent)
+            flight.finding = finding
+            return plan.rules.of_error(error, finding, timed_out=flight.timed_out)
         if flight.reply is not None:
-            flight.findings = Findings(flight.reply, flight.status)
+            flight.finding = flight.reply
             return plan.rules.of_reply(flight.result, flight.reply)
-        if flight.status is None and plan.until is None and (failed := examine_response(flight.result)):
-            flight.findings, flight.release = (
-                Findings(failed.finding, failed.status, self._inner_layers()),
-                failed.close,
-            )
-            if failed.is_unsafe:
+        if plan.until is not None:
+            flight.notes = notes.found_on(flight.result)
+            return self.passes(flight.result, plan.until)
+        if flight.status is None and (failed := examine_response(flight.result)):
+            flight.finding, flight.status, is_unsafe, flight.release = failed
+            flight.notes = notes.found_on(flight.result)
+            if is_unsafe:
                 self.call.note_unsafe_inner(plan.idempotent)
             return plan.rules.of_returned(flight.result, failed.finding)
-        return self.passes(flight.result)
+        return True
 
     def follows(self, handover: str) -> bool:
         """Whether the call lasts for as long as a body of this kind does."""
         return True
 
-    def passes(self, result: Any) -> Any:
-        if self.plan.until is None:
-            return True
-        answer: Any = self.plan.until(result)
+    def passes(self, result: Any, until: Until) -> Any:
+        answer: Any = until(result)
         return Pending(answer, _passed) if is_coroutine(answer) else _passed(answer)
 
     def examine_broken_stream(self, flight: Flight) -> str:
         """The verdict on a stream that failed after its first content. Nobody is asked, since nothing is retried."""
         assert flight.error is not None
-        flight.findings = examine(flight.error)
+        flight.finding, flight.status, flight.notes = examine(flight.error)
         return "retry" if flight.timed_out else "transient"
 
     def _keep(self, flight: Flight) -> None:
@@ -307,10 +308,10 @@ class Driver:
         call, number, now = self.call, flight.number, self.plan.clock.now()
         if not flight.is_streaming or self.ending is not None:
             flight.scope.holds = None
-        if flight.findings is not None or verdict is not True:
+        if flight.finding is not None or verdict is not True:
             self.look_inside()
-        if flight.findings is not None:
-            finding = flight.findings.finding.with_doubt() if flight.doubt else flight.findings.finding
+        if flight.finding is not None:
+            finding = flight.finding.with_doubt() if flight.doubt else flight.finding
             if flight.timed_out and verdict == "retry":
                 call.timed_out(number, now)
             elif isinstance(verdict, Failure):
@@ -337,13 +338,13 @@ class Driver:
         else:
             release()
 
-    def _inner_layers(self) -> tuple[int, ...]:
+    def _inner_layers(self) -> set[int]:
         """The inner runs that gave up on the last failure."""
-        if self.last is None:
-            return ()
-        if self.last.findings is not None:
-            return self.last.findings.layers
-        return tuple(layer for _, layers in notes.found_on(self.last.result) for layer in layers)
+        return {layer for _, layers in self.last.notes for layer in layers} if self.last else set()
+
+    def mark_inner_layers(self) -> None:
+        if self.plan.nests and (layers := self._inner_layers()):
+            self.scopes[-1].mark(layers)
 
     def _notify(self, moment: str, wait: float | None, source: WaitSource | None) -> None:
         plan = self.plan
@@ -353,8 +354,8 @@ class Driver:
                 row = (failed.target, failed.kind, failed.status, failed.error_type)
                 self.failures = {**(self.failures or {}), failed.target: row}
         if moment == "retry" and self.last is not None:
-            if plan.nests and (layers := self._inner_layers()):
-                self.scopes[-1].mark(set(layers))
+            if self.last.notes:
+                self.mark_inner_layers()
             self.release(self.last)
         level, option = _MOMENTS[moment]
         hook = getattr(plan, option)
@@ -384,7 +385,7 @@ class Driver:
             elapsed=elapsed,
             kind=None if succeeded else kind,
             error_type=None if error is None else type(error).__name__,
-            status=None if last is None else last.findings.status if last.findings else last.status,
+            status=None if last is None else last.status,
             error=error,
             wait=wait,
             wait_source=source,
@@ -410,7 +411,7 @@ class Driver:
             return self.last.result
         if self.ending == "gave-up" and self.plan.fallback is not None:
             return self.plan.fallback(self.final_error(), notes.as_report(self.report()))
-        if self.last is not None and self.last.error is None and self.last.findings is not None:
+        if self.last is not None and self.last.error is None and self.last.finding is not None:
             notes.leave(self.last.result, self.report(), self.given_up_layers())
             return self.last.result  # The last response that the function returned.
         return _reraise(self.final_error())

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from ritenta import _core
 from ritenta._call.nesting import Scope
-from ritenta._classify.errors import Findings
+from ritenta._classify.notes import Note
 from ritenta._event_loop import Timeout
 
 
@@ -35,7 +35,10 @@ class Flight:
     """Closes what the attempt holds open, unless the caller has taken it. In async code it may be awaitable."""
     outlives_release = True
     """Whether the result is still of use once that has been closed."""
-    findings: Findings | None = None
+    finding: _core.Finding | None = None
+    """What its failure shows, once the driver has looked."""
+    notes: Sequence[Note] = ()
+    """What inner runs have left on its error or its result."""
 
     def __init__(self, number: int, target: int, timeout: float | None, scope: Scope) -> None:
         self.scope = scope

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 from ritenta import _core
 from ritenta._classify import fields, notes
@@ -16,24 +16,14 @@ _MAX_MEMBERS = 1000
 """The most members of groups that are looked at for one error. A larger group shows nothing."""
 
 
-class Findings(NamedTuple):
-    """All that a driver needs to know of a failure."""
-
-    finding: _core.Finding
-    status: int | None = None
-    """The HTTP status, for events."""
-    layers: tuple[int, ...] = ()
-    """The inner runs that have given up on the failure."""
-
-
 def transient(error: BaseException) -> bool:
     """Whether the error, or one of its causes, shows a failure that is known to be temporary. Give it as `on`."""
-    return examine(error).finding.is_transient()
+    return examine(error)[0].is_transient()
 
 
 def classify_error(error: BaseException) -> Failure | None:
     """The failure that an error and its causes show, or `None` if nothing in them is recognised."""
-    return _failure_of(examine(error).finding)
+    return _failure_of(examine(error)[0])
 
 
 def classify_reply(status: int, headers: Headers | None = None, body: str | bytes | None = None) -> Failure | None:
@@ -56,10 +46,15 @@ def _failure_of(finding: _core.Finding | None) -> Failure | None:
     return Failure(found[0], retry_after=found[1], failover=found[2] or None) if found else None
 
 
-def examine(error: BaseException, outer: BaseException | None = None) -> Findings:
-    """`outer` was being handled when the attempt began, so it has no part in the failure."""
+def examine(
+    error: BaseException, outer: BaseException | None = None
+) -> tuple[_core.Finding, int | None, list[notes.Note]]:
+    """What an error shows, its HTTP status, and the notes that inner runs have left on it or on its causes.
+
+    `outer` was being handled when the attempt began, so it has no part in the failure.
+    """
     walk = _Walk(outer)
-    return Findings(walk.judge(error, is_raised=True), walk.status, tuple(walk.layers))
+    return walk.judge(error, (), is_raised=True), walk.status, walk.notes
 
 
 class _Walk:
@@ -67,62 +62,44 @@ class _Walk:
 
     def __init__(self, outer: BaseException | None) -> None:
         self.status: int | None = None
-        self.layers: set[int] = set()
+        self.notes: list[notes.Note] = []
         self._outer = outer
         self._room = _MAX_MEMBERS
 
-    def judge(self, error: BaseException, *, is_raised: bool, above: tuple[int, ...] = ()) -> _core.Finding:
-        """`is_raised` is false for an error that was handled. `above` has the ids of those that led here."""
-        diagnosis, chain = _core.Diagnosis(), _chain(error, above)
-        above += tuple(map(id, chain))
+    def judge(self, error: Any, above: tuple[int, ...], *, is_raised: bool) -> _core.Finding:
+        """`above` has the ids of the errors that led here. `is_raised` is false for an error that was handled."""
+        diagnosis, chain = _core.Diagnosis(), []
+        while error is not None and len(above) < _core.MAX_CAUSES and id(error) not in above:
+            chain.append(error)
+            above += (id(error),)
+            error = _cause_of(error)
         for link in chain:
-            self._add(diagnosis, link, is_raised)
-            members = link.exceptions if _is_group(link) else ()  # type: ignore[attr-defined]
-            self._room -= len(members)
-            if members and self._room >= 0:
-                diagnosis.add_group([self.judge(member, is_raised=is_raised, above=above) for member in members])
+            family = fields.family_of(type(link))
+            status, found = fields.describe(link, family, diagnosis)
+            if is_raised:
+                self.status = self.status or status
+                self.notes += found
+            if family.is_group:
+                diagnosis.add_group(self._judge_members(getattr(link, "exceptions", ()), above, is_raised))
             context = link.__context__
             if context is None or context is self._outer or id(context) in above:
                 continue
-            above_context, above = above, (*above, id(context))
             if link is chain[-1] and fields.replaces(link, context):
-                diagnosis.add_replaced(self.judge(context, is_raised=is_raised, above=above_context))
+                diagnosis.add_replaced(self.judge(context, above, is_raised=is_raised))
             else:
-                diagnosis.add_handled(self.judge(context, is_raised=False, above=above_context))
+                diagnosis.add_handled(self.judge(context, above, is_raised=False))
+            above += (id(context),)
         return diagnosis.finding()
 
-    def _add(self, diagnosis: _core.Diagnosis, error: BaseException, is_raised: bool) -> None:
-        for (reason, *_), layers in notes.found_on(error):
-            self.layers.update(layers if is_raised else ())
-            # An inner run knew that the call may have taken effect, even if the error says "refused".
-            if reason == "unsafe":
-                diagnosis.add_doubt()
-        try:
-            status, reply = fields.reply_in(error)
-            self.status = self.status or (status if is_raised else None)
-            if reply:
-                diagnosis.add_reply(reply)
-            else:
-                fields.add_error(diagnosis, error)
-            if fields.follows_a_request(error):
-                diagnosis.add_doubt()
-        except Exception:
-            # A field that raises tells nothing, and must not take the place of the caller's error.
-            diagnosis.add_error(fields.family_of(error), "", "", "", None)
+    def _judge_members(self, members: Sequence[Any], above: tuple[int, ...], is_raised: bool) -> list[_core.Finding]:
+        self._room -= len(members)
+        return [self.judge(member, above, is_raised=is_raised) for member in members] if self._room >= 0 else []
 
 
-def _is_group(error: BaseException) -> bool:
-    return hasattr(type(error), "exceptions") and any(
-        kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__
-    )
-
-
-def _chain(error: BaseException | None, above: tuple[int, ...]) -> list[BaseException]:
-    """An error's cause is the one that it was raised from, or else one that it was given, as requests does."""
-    chain: list[BaseException] = []
-    while error is not None and len(above) < _core.MAX_CAUSES and id(error) not in above:
-        chain.append(error)
-        above += (id(error),)
-        given = (each for each in error.args if isinstance(each, BaseException))
-        error = error.__cause__ if error.__cause__ is not None else next(given, None)
-    return chain
+def _cause_of(error: BaseException) -> BaseException | None:
+    """The error that this one was raised from, or else one that it was given, as requests does."""
+    if error.__cause__ is None:
+        for given in error.args:
+            if isinstance(given, BaseException):
+                return given
+    return error.__cause__

@@ -7,14 +7,15 @@ import json
 import opcode
 import sys
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from types import TracebackType
 from typing import Any
 
 from ritenta import _core
+from ritenta._classify import notes
 
 _STATUS_FIELDS = ("status_code", "status", "http_status", "code")
 _MESSAGE_LIMIT = 1024
-_TYPES_KEPT = 512
 
 _EARLIER_REQUESTS: dict[tuple[str, str], Callable[[dict[str, Any], BaseException], object]] = {
     ("requests", "resolve_redirects"): lambda local, _: local.get("url"),
@@ -43,17 +44,39 @@ _CONNECTING = {("redis", "get_connection")}
 
 _FUNCTION_NAMES = {name for _, name in (*_EARLIER_REQUESTS, *_CONNECTING)}
 
-_families: dict[type, _core.Family] = {}
+
+@lru_cache(512)
+def family_of(kind: type) -> _core.Family:
+    return _core.Family([(str(each.__module__), each.__name__) for each in kind.__mro__])
 
 
-def family_of(error: object) -> _core.Family:
-    kind = type(error)
-    if (family := _families.get(kind)) is not None:
-        return family
-    if len(_families) >= _TYPES_KEPT:
-        _families.clear()
-    family = _families[kind] = _core.Family([(str(each.__module__), each.__name__) for each in kind.__mro__])
-    return family
+def describe(error: Any, family: _core.Family, diagnosis: _core.Diagnosis) -> tuple[int | None, list[notes.Note]]:
+    """Adds all that one error shows to a diagnosis. Gives its HTTP status, and the notes that it carries."""
+    status = reply = None
+    steps = _steps(error)
+    is_bare = family.is_builtin and not error.__dict__
+    found = [] if is_bare else notes.found_on(error)
+    for report, _ in found:
+        # An inner run knew that the call may have taken effect, even if the error says "refused".
+        if report[0] == "unsafe":
+            diagnosis.add_doubt()
+    try:
+        if not is_bare:
+            status, reply = _reply_in(error, family)
+        if reply is not None:
+            diagnosis.add_reply(reply)
+        else:
+            code = message = ""
+            if (protocol := family.protocol) is not None:
+                code, message = str(_CODES.get(protocol, _number_in)(error) or ""), str(error)[:_MESSAGE_LIMIT]
+            raised_in = steps[-1].tb_frame.f_code.co_name if steps and protocol else ""
+            diagnosis.add_error(family, code, message, raised_in, _wait_in(error))
+        if (not is_bare and _fields_show_a_request(error)) or _frames_show_a_request(error, steps):
+            diagnosis.add_doubt()
+    except Exception:
+        # A field that raises tells nothing, and must not take the place of the caller's error.
+        diagnosis.add_error(family, "", "", "", None)
+    return status, found
 
 
 def encoded(text: object) -> bytes:
@@ -84,17 +107,20 @@ def replaces(error: BaseException, handled: BaseException) -> bool:
     return steps[-1].tb_frame.f_code.co_code[steps[-1].tb_lasti] == opcode.opmap["RAISE_VARARGS"]
 
 
-def follows_a_request(error: BaseException) -> bool:
-    """Whether the library sent another request before the one that failed. Often only its stack frames show that."""
+def _fields_show_a_request(error: BaseException) -> bool:
+    """Whether the library sent another request before the one that failed."""
     response = getattr(error, "response", error)
     if getattr(response, "history", None):
         return True
     if isinstance(response, dict) and response.get("ResponseMetadata", {}).get("RetryAttempts"):
         return True
     # The SDKs of OpenAI and Anthropic, and others from the same generator, number their tries.
-    if getattr(vars(error).get("request"), "headers", {}).get("x-stainless-retry-count", "0") != "0":
-        return True
-    for step in _steps(error):
+    return bool(getattr(vars(error).get("request"), "headers", {}).get("x-stainless-retry-count", "0") != "0")
+
+
+def _frames_show_a_request(error: BaseException, steps: list[TracebackType]) -> bool:
+    """The same for the libraries in which only the stack frames show it."""
+    for step in steps:
         frame = step.tb_frame
         if frame.f_code.co_name not in _FUNCTION_NAMES:
             continue
@@ -106,15 +132,14 @@ def follows_a_request(error: BaseException) -> bool:
     return False
 
 
-def reply_in(error: BaseException) -> tuple[int | None, _core.Finding | None]:
+def _reply_in(error: BaseException, family: _core.Family) -> tuple[int | None, _core.Finding | None]:
     """The HTTP status that an error stands for, and what the server's reply shows."""
-    is_bare = type(error).__module__ == "builtins" and not vars(error)
-    if is_bare or family_of(error).invents_status or family_of(error.__cause__).invents_status:
+    if family.invents_status or family_of(type(error.__cause__)).invents_status:
         return None, None
     response = getattr(error, "response", None)
     if isinstance(response, dict) and ("ResponseMetadata" in response or "Error" in response):
         return _botocore_reply(response)
-    if family_of(error).protocol == "grpc" and _status_in(response) is None and (found := _grpc_reply(error, response)):
+    if family.protocol == "grpc" and _status_in(response) is None and (found := _grpc_reply(error, response)):
         return None, found
     status = _status_in(error) or _status_in(response)
     # An error inside a stream has a body, and a good status or none.
@@ -186,17 +211,11 @@ def _grpc_reply(error: Any, response: object) -> _core.Finding | None:
     return read_head(0, trailers).grpc_finding(code.value[0], trailers.get("grpc-status-details-bin", b""))
 
 
-def add_error(diagnosis: _core.Diagnosis, error: BaseException) -> None:
-    family = family_of(error)
-    code = message = raised_in = ""
-    if family.protocol is not None:
-        code = str(_CODES.get(family.protocol, _number_in)(error) or "")
-        message = str(error)[:_MESSAGE_LIMIT].encode(errors="replace").decode()
-        raised_in = "".join(step.tb_frame.f_code.co_name for step in _steps(error)[-1:])
+def _wait_in(error: BaseException) -> float | None:
     wait: Any = getattr(error, "retry_after", None)
     if hasattr(wait, "total_seconds"):
         wait = wait.total_seconds()
-    diagnosis.add_error(family, code, message, raised_in, wait if type(wait) in (int, float) else None)
+    return wait if type(wait) in (int, float) else None
 
 
 def _number_in(error: Any) -> object:
@@ -205,11 +224,13 @@ def _number_in(error: Any) -> object:
 
 def _errno_name(error: OSError) -> str | None:
     """The name of the error's number. Two subclasses of `OSError` count in numbers of their own."""
+    if error.errno is None:
+        return None
     socket, ssl = sys.modules.get("_socket"), sys.modules.get("_ssl")
     if socket and isinstance(error, socket.gaierror):
         names = (name for name, number in vars(socket).items() if name.startswith("EAI_") and number == error.errno)
         return next(names, None)
-    return None if ssl and isinstance(error, ssl.SSLError) else errno.errorcode.get(error.errno or 0)
+    return None if ssl and isinstance(error, ssl.SSLError) else errno.errorcode.get(error.errno)
 
 
 _CODES: dict[str, Callable[[Any], object]] = {

@@ -6,7 +6,6 @@ way a noted error can be unpickled where Ritenta is not installed.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from ritenta import _core
@@ -30,15 +29,13 @@ def as_report(fields: Fields) -> Report:
     return Report(*fields[:7], *(tuple(map(TargetFailure._make, failures)) for failures in fields[7:]))
 
 
-def found_on(holder: object) -> Iterator[Note]:
+def found_on(holder: object) -> list[Note]:
     """The notes of an object, and of the response that it was raised for. aiohttp keeps only `request_info`."""
     fields: Any = getattr(holder, "__dict__", None)
     if not fields or not isinstance(fields, dict):
-        return
-    for each in (holder, fields.get("response"), fields.get("request_info")):
-        inner = getattr(each, "__dict__", None)
-        if isinstance(inner, dict) and _FIELD in inner:
-            yield inner[_FIELD]
+        return []
+    inner = (getattr(each, "__dict__", None) for each in (holder, fields.get("response"), fields.get("request_info")))
+    return [each[_FIELD] for each in inner if isinstance(each, dict) and _FIELD in each]
 
 
 def report_of(outcome: object) -> Report | None:
