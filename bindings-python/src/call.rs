@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use pyo3::{PyTraverseError, PyVisit};
+use pyo3::{PyTraverseError, PyVisit, intern};
 use ritenta::Micros;
 use ritenta::batch::Setback;
 use ritenta::call::{Action, Choice, Conclusion, Event, Idempotence, LimitedCall};
 use ritenta::host::settings;
 
-use crate::convert::{ReportFields, micros, report_fields, seconds, unix_now, value_error};
+use crate::convert::{ReportFields, micros, report_fields, seconds, unix_now};
 use crate::diagnosis::{Finding, Reply, kind_named};
 use crate::fleet::FleetReply;
 use crate::guarded::Guarded;
@@ -72,13 +72,14 @@ impl Call {
     fn export<'py>(&self, py: Python<'py>, action: Action) -> PyResult<Bound<'py, PyTuple>> {
         match action {
             Action::Start { attempt, target, timeout } => {
-                ("start", attempt, target, timeout.map(seconds)).into_pyobject(py)
+                (intern!(py, "start"), attempt, target, timeout.map(seconds)).into_pyobject(py)
             }
             Action::Abort { attempt } => ("abort", attempt).into_pyobject(py),
             Action::Notify { moment, wait } => {
                 let (delay, source) = wait.unzip();
                 let delay = delay.filter(|delay| *delay < Micros::MAX).map(seconds);
-                ("notify", moment.name(), delay, source.map(|source| source.name())).into_pyobject(py)
+                (intern!(py, "notify"), moment.name(), delay, source.map(|source| source.name()))
+                    .into_pyobject(py)
             }
             Action::Wake { target } => {
                 self.leave(target);
@@ -91,13 +92,18 @@ impl Call {
                 ("ask", target, role as u8, within.map(seconds)).into_pyobject(py)
             }
             Action::Sleep { delay, source, queue } => {
-                ("sleep", seconds(delay), queue, source.name()).into_pyobject(py)
+                (intern!(py, "sleep"), seconds(delay), queue, source.name()).into_pyobject(py)
             }
-            Action::Await { timer } => ("await", timer.map(seconds)).into_pyobject(py),
+            Action::Await { timer } => (intern!(py, "await"), timer.map(seconds)).into_pyobject(py),
             Action::Deliver { idle_timeout, .. } => ("deliver", idle_timeout.map(seconds)).into_pyobject(py),
-            Action::Finish(Conclusion::Succeeded(_)) => ("finish", "succeeded").into_pyobject(py),
-            Action::Finish(Conclusion::GaveUp) => ("finish", "gave-up").into_pyobject(py),
-            Action::Finish(Conclusion::Raise) => ("finish", "raise").into_pyobject(py),
+            Action::Finish(conclusion) => {
+                let ending = match conclusion {
+                    Conclusion::Succeeded(_) => intern!(py, "succeeded"),
+                    Conclusion::GaveUp => intern!(py, "gave-up"),
+                    Conclusion::Raise => intern!(py, "raise"),
+                };
+                (intern!(py, "finish"), ending).into_pyobject(py)
+            }
         }
     }
 
@@ -241,33 +247,27 @@ impl Call {
         self.fail(py, Event::TimedOut { attempt }, now)
     }
 
+    /// The verdict is the name of a choice, or a `Failure`.
     fn failed(
         &self,
         py: Python<'_>,
         attempt: u32,
         finding: &Finding,
-        choice: &str,
+        verdict: &Bound<'_, PyAny>,
         now: f64,
     ) -> PyResult<()> {
-        let choice = match choice {
-            "transient" => Choice::Transient,
-            "retry" => Choice::Retry,
-            "stop" => Choice::Stop,
-            "forbid" => Choice::Forbid,
-            _ => return Err(value_error("no such choice")),
+        let described;
+        let choice = match verdict.extract() {
+            Ok("transient") => Choice::Transient,
+            Ok("retry") => Choice::Retry,
+            Ok("stop") => Choice::Stop,
+            Ok("forbid") => Choice::Forbid,
+            _ => {
+                described = verdict.extract::<Described>()?;
+                described.choice()?
+            }
         };
         self.fail(py, Event::Failed { attempt, finding: finding.0, choice }, now)
-    }
-
-    fn failed_as(
-        &self,
-        py: Python<'_>,
-        attempt: u32,
-        finding: &Finding,
-        described: Described,
-        now: f64,
-    ) -> PyResult<()> {
-        self.fail(py, Event::Failed { attempt, finding: finding.0, choice: described.choice()? }, now)
     }
 
     fn settled(&self, py: Python<'_>, attempt: u32, cost: &Cost, now: f64) -> PyResult<()> {

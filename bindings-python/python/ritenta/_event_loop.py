@@ -101,9 +101,10 @@ class Timeout:
             self._scope = module.move_on_after(self._seconds)
             self._scope.__enter__()
             return
-        self._task: Any = module.current_task()
+        loop = module.get_running_loop()
+        self._task: Any = module.current_task(loop)
         self._cancels_before = self._task.cancelling() if sys.version_info >= (3, 11) else 0
-        self._handle = module.get_running_loop().call_later(self._seconds, self._expire)
+        self._handle = loop.call_later(self._seconds, self._expire)
 
     def _expire(self) -> None:
         self.expired = True

@@ -138,7 +138,7 @@ class Retrier:
                     return self._go_on(function, start, scope, beginning_with(result, _work(function, args, kwargs)))  # type: ignore[no-any-return]
                 if isinstance(result, GeneratorType | AsyncGeneratorType):
                     is_async(function)
-                elif not is_response(result):
+                elif not is_response(type(result)):
                     self._plain_type = type(result)
             scope.is_over = True
             if self._plan.name is not None:
@@ -289,7 +289,7 @@ class Retrier:
                         return self._go_on(
                             function, start, scope, beginning_with(result, _work(function, args, kwargs))
                         )
-                    if not is_response(result):
+                    if not is_response(type(result)):
                         plain_type = type(result)
                 scope.is_over = True
                 if is_named:
@@ -320,7 +320,7 @@ class Retrier:
             except Exception as error:
                 driver, first = self._after_failure(function, start, scope, error)
             else:
-                if type(result) is not plain_type and not is_response(result):
+                if type(result) is not plain_type and not is_response(type(result)):
                     plain_type = type(result)
                 if type(result) is plain_type or not has_failed_status(result):
                     scope.is_over = True
@@ -411,7 +411,7 @@ class FallbackRetrier(Retrier, Generic[F]):
 
 def _needs_driver(result: object) -> bool:
     """Whether a first result may yet turn out to be a failure."""
-    return is_future(result) or has_failed_status(result)
+    return is_future(type(result)) or has_failed_status(result)
 
 
 def _work(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:

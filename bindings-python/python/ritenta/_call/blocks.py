@@ -17,7 +17,7 @@ from ritenta._call.loops import next_attempt, next_attempt_async
 from ritenta._call.operations import Place
 from ritenta._call.options import On, RetryOptions
 from ritenta._call.plan import Plan
-from ritenta._call.verdicts import Pending, awaited, settled
+from ritenta._call.verdicts import Pending, awaited
 from ritenta._event_loop import Timeout
 from ritenta._policy.checks import checked_key
 
@@ -113,7 +113,7 @@ class _Block(Driver):
         if self.is_async and isinstance(verdict, Pending):
             self.unanswered = (flight, verdict)
             return True
-        self.record(flight, settled(verdict))
+        self.record(flight, verdict)
         self.advance()
         return self.ending is None or bool(self.hooks)
 

@@ -18,13 +18,14 @@ from ritenta._call.flight import Flight
 from ritenta._call.operations import identity_of, name_of
 from ritenta._call.options import Until
 from ritenta._call.plan import Plan
-from ritenta._call.verdicts import Pending, is_coroutine
-from ritenta._call.waiting import BlockedEventLoop, LoopCall, Waiter, would_deadlock
+from ritenta._call.verdicts import Pending, is_coroutine, refuse_coroutine
+from ritenta._call.waiting import BlockedEventLoop, LoopCall, Waiter, loop_call_at, would_deadlock
 from ritenta._classify import notes
 from ritenta._classify.errors import examine
 from ritenta._classify.responses import examine_response
 from ritenta._errors import PolicyError, RetryError
 from ritenta._limits.fleet import RoundTrip
+from ritenta._limits.member import Member
 from ritenta._limits.objects import Objects
 from ritenta._policy import caps
 from ritenta._policy.checks import new_key
@@ -59,27 +60,12 @@ class Driver:
     may_hold_runs = True
     """Whether an attempt is the caller's code, which may start runs of its own."""
     key: str | None = None
-    run_id: str | None = None
-    runner: Runner | None = None
-
-    starting: Flight | None = None
-    """The attempt that the loop must make next."""
-    last: Flight | None = None
-    """The attempt that ended last."""
-    earlier: Exception | None = None
-    """The last error that was not a timeout."""
-    ending: Literal["succeeded", "gave-up", "raise", "deliver"] | None = None
-
-    waiter: Waiter | None = None
-    loop_call: LoopCall | None = None
-    failures: dict[str, tuple[Any, ...]] | None = None
-    """The last failure of each target."""
     key_outlives_call = False
     """Whether the same call would have the same key if an outer run made it again."""
-    hook_began: float | None = None
-    follows_hook = False
-    hooks: tuple[Coroutine[Any, Any, None], ...] = ()
-    closings: tuple[Callable[[], Any], ...] = ()
+    run_id: str | None = None
+    waiter: Waiter | None = None
+    failures: dict[str, tuple[Any, ...]] | None = None
+    """The last failure of each target."""
 
     def __init__(
         self,
@@ -103,17 +89,31 @@ class Driver:
             plan.priority,
             plan.clock.now() if start is None else start,
         )
-        outer = self.outer_scope = None if first else nesting.live(nesting.current.get())
+        self.runner: Runner | None = None
+        self.starting: Flight | None = None
+        """The attempt that began last, or that the loop must make next."""
+        self.last: Flight | None = None
+        """The attempt that ended last."""
+        self.earlier: Exception | None = None
+        """The last error that was not a timeout."""
+        self.ending: Literal["succeeded", "gave-up", "raise", "deliver"] | None = None
+        self.loop_call: LoopCall | None = None
+        self.hook_began: float | None = None
+        self.hooks: tuple[Coroutine[Any, Any, None], ...] = ()
+        self.closings: tuple[Callable[[], Any], ...] = ()
+        self._follows_hook = False
+
+        outer = None if first else nesting.current.get()
+        outer = self.outer_scope = outer and nesting.live(outer)
         scope = first or nesting.Scope()
         scope.outer, scope.is_declared_idempotent = outer, plan.idempotent is True
         self.scopes = [scope]
         """The scope of the latest attempt, and before it that of the one which it may have run beside."""
-        self.has_started = False
         if objects is not None:
             objects.use_clock(plan.clock.now)
             if outer is not None:
                 self._share_with(outer, objects)
-            if (refusal := self.call.unpriced()) is not None:
+            if objects.has_pacer and (refusal := self.call.unpriced()) is not None:
                 raise PolicyError(refusal, "cost")
         if outer is not None:
             nesting.join(outer, self)
@@ -141,16 +141,9 @@ class Driver:
 
     def look_inside(self) -> None:
         """Tells the core of an inner run that must not be repeated, before it judges a failure or sends a hedge."""
-        if any(scope.has_unsafe_inner() for scope in self.scopes):
-            self.call.note_unsafe_inner(self.plan.idempotent)
-
-    def _next_scope(self) -> nesting.Scope:
-        if self.has_started:
-            is_new_work, last = self.call.is_new_work(), self.scopes[-1]
-            following = last.for_next_attempt(is_new_work=is_new_work)
-            self.scopes = [following] if is_new_work else [last, following]
-        self.has_started = True
-        return self.scopes[-1]
+        for scope in self.scopes:
+            if scope.inner and scope.has_unsafe_inner():
+                self.call.note_unsafe_inner(self.plan.idempotent)
 
     def give_key(self, key: str | None) -> None:
         if key is not None:
@@ -168,46 +161,65 @@ class Driver:
     def advance(self) -> tuple[Any, ...]:
         """Carries out actions until one says to wait, to ask a fleet, to deliver or to finish, and gives that one."""
         while True:
-            action = self.call.poll(self.plan.clock.now() if self.follows_hook else None)
-            self.follows_hook = False
-            match action:
-                case ("start", number, target, timeout):
-                    self.starting = Flight(number, target, timeout, self._next_scope())
-                    if self.plan.objects is not None:
-                        self._show_holdings(self.starting, self.plan.objects)
-                    if self.runner is not None:
-                        self.runner.start(self.starting)
-                case ("await", _) | ("ask", _, _, _):
+            action = self.call.poll(self.plan.clock.now() if self._follows_hook else None)
+            self._follows_hook = False
+            match action[0]:
+                case "start":
+                    _, number, target, timeout = action
+                    self._start(number, target, timeout)
+                case "await" | "ask":
                     return action
-                case ("notify", moment, wait, source):
+                case "notify":
+                    _, moment, wait, source = action
                     self._notify(moment, wait, source)
                     # No sleep follows on the way to another target, so the hook's time must be counted here.
-                    self.follows_hook = moment == "retry" and not wait and self.plan.on_retry is not None
-                    if self.follows_hook and self.hooks:
+                    self._follows_hook = moment == "retry" and not wait and self.plan.on_retry is not None
+                    if self._follows_hook and self.hooks:
                         return ("hooks",)
-                case ("finish", ending):
-                    self.ending, self.loop_call = ending, None
+                case "finish":
+                    self.ending, self.loop_call = action[1], None
                     return action
-                case ("sleep", _, None, _):
+                case "sleep":
                     self.loop_call = None
-                    return action
-                case ("sleep", _, target, _):
-                    self.waiter = self.waiter or Waiter()
-                    self._note_at_pacer(target, is_waiting=True)
-                    if self.call.join(target, self.waiter):
-                        self.call.slept(True, self.plan.clock.now())
-                    else:
+                    if (queue := action[2]) is None or not self._joins_first(queue):
                         return action
-                case ("deliver", _):
+                    self.call.slept(True, self.plan.clock.now())
+                case "deliver":
                     self.ending = "deliver"
                     return action
-                case ("abort", number) if self.runner is not None:
-                    self.runner.abort(number)
                 case _:
                     self._pass_on(action)
 
+    def _start(self, number: int, target: int, timeout: float | None) -> None:
+        scope = self.scopes[-1]
+        if self.starting is not None:
+            is_new_work, last = self.call.is_new_work(), scope
+            scope = last.for_next_attempt(is_new_work=is_new_work)
+            self.scopes = [scope] if is_new_work else [last, scope]
+        flight = self.starting = Flight(number, target, timeout, scope)
+        if (objects := self.plan.objects) is not None:
+            members = objects.of_target[target]
+            pacer, breaker = members.pacer, members.breaker
+            self.loop_call = loop_call_at(pacer, is_waiting=False) if pacer else None
+            probe = breaker if breaker is not None and breaker.core.state() == "half-open" else None
+            if (pacer or probe) and self.may_hold_runs:
+                scope.holds = nesting.Holdings(pacer, probe, self.cost, partial(self.call.delegate, number))
+        if self.runner is not None:
+            self.runner.start(flight)
+
+    def _joins_first(self, target: int) -> bool:
+        """Joins the queue of a target's pacer, and says whether that has put the call at its head."""
+        self.waiter, pacer = self.waiter or Waiter(), self._pacer_of(target)
+        self.loop_call = loop_call_at(pacer, is_waiting=True) if pacer else None
+        return self.call.join(target, self.waiter)
+
+    def _pacer_of(self, target: int) -> Member | None:
+        return self.plan.objects.of_target[target].pacer if self.plan.objects else None
+
     def _pass_on(self, action: tuple[Any, ...]) -> None:
         match action:
+            case ("abort", number) if self.runner is not None:
+                self.runner.abort(number)
             case ("wake", Waiter() as first):
                 first.wake()
             case ("tell", target) if self.plan.objects is not None:
@@ -230,21 +242,9 @@ class Driver:
         else:
             self.call.slept(False, self.plan.clock.now())
 
-    def _show_holdings(self, flight: Flight, objects: Objects) -> None:
-        self._note_at_pacer(flight.target, is_waiting=False)
-        _, breaker, _, pacer = objects.of_target[flight.target]
-        probe = breaker if breaker is not None and breaker.core.state() == "half-open" else None
-        if self.may_hold_runs and (pacer is not None or probe is not None):
-            flight.scope.holds = nesting.Holdings(pacer, probe, self.cost, partial(self.call.delegate, flight.number))
-
-    def _note_at_pacer(self, target: int, *, is_waiting: bool) -> None:
-        pacer = self.plan.objects.of_target[target].pacer if self.plan.objects else None
-        self.loop_call = LoopCall(pacer, is_waiting=is_waiting) if pacer and _event_loop.running() else None
-
     def refuse_deadlock(self, target: int) -> None:
         """For a sync call that is about to sleep in a pacer's queue."""
-        pacer = self.plan.objects.of_target[target].pacer if self.plan.objects else None
-        needs_place = self.call.limit() == "concurrency"
+        pacer, needs_place = self._pacer_of(target), self.call.limit() == "concurrency"
         if pacer and self.loop_call and would_deadlock(pacer, self.loop_call, needs_place=needs_place):
             raise BlockedEventLoop
 
@@ -256,7 +256,11 @@ class Driver:
 
     def ask(self, flight: Flight, outer: BaseException | None) -> Any:
         """The caller's verdict on an attempt. `outer` is the error that was being handled when it began."""
-        self._keep(flight)
+        last, self.last = self.last, flight
+        if last is not None and last is not flight:
+            if last.error is not None and not last.timed_out:
+                self.earlier = last.error
+            self.drop(last)
         plan, error = self.plan, flight.error
         if error is not None:
             finding, flight.status, flight.notes = examine(error, outer)
@@ -296,35 +300,30 @@ class Driver:
         flight.finding, flight.status, flight.notes = examine(flight.error)
         return "retry" if flight.timed_out else "transient"
 
-    def _keep(self, flight: Flight) -> None:
-        last, self.last = self.last, flight
-        if last is not None and last is not flight:
-            if last.error is not None and not last.timed_out:
-                self.earlier = last.error
-            self.release(last)
-            last.forget()
-
     def record(self, flight: Flight, verdict: Any) -> None:
+        """Tells the core how an attempt ended. An async loop has awaited the verdict, and a sync one cannot."""
         call, number, now = self.call, flight.number, self.plan.clock.now()
-        if not flight.is_streaming or self.ending is not None:
+        goes_on = flight.is_streaming and self.ending is None
+        if not goes_on:
             flight.scope.holds = None
-        if flight.finding is not None or verdict is not True:
-            self.look_inside()
-        if flight.finding is not None:
-            finding = flight.finding.with_doubt() if flight.doubt else flight.finding
-            if flight.timed_out and verdict == "retry":
-                call.timed_out(number, now)
-            elif isinstance(verdict, Failure):
-                call.failed_as(number, finding, verdict, now)
-            else:
-                call.failed(number, finding, verdict, now)
-        elif verdict is not True:
-            call.not_yet(number, verdict or None, now)
-        else:
+        if (finding := flight.finding) is None and verdict is True:
             if self.outer_scope is not None and self.ending is None:
                 nesting.note_success(self.outer_scope, self.layer())
-            begins_stream = flight.is_streaming and self.ending is None
-            (call.content if begins_stream else call.succeeded)(number, now)
+            return call.content(number, now) if goes_on else call.succeeded(number, now)
+        if isinstance(verdict, Pending):
+            refuse_coroutine(verdict.answer)
+        self.look_inside()
+        if finding is None:
+            return call.not_yet(number, verdict or None, now)
+        if flight.timed_out and verdict == "retry":
+            return call.timed_out(number, now)
+        return call.failed(number, finding.with_doubt() if flight.doubt else finding, verdict, now)
+
+    def drop(self, flight: Flight) -> None:
+        """Lets go of an attempt, and of its error and its result."""
+        if flight.release is not None:
+            self.release(flight)
+        flight.error = flight.result = None
 
     def release(self, flight: Flight) -> None:
         """Closes what an attempt holds open."""
@@ -347,16 +346,16 @@ class Driver:
             self.scopes[-1].mark(layers)
 
     def _notify(self, moment: str, wait: float | None, source: WaitSource | None) -> None:
-        plan = self.plan
-        if plan.targets and moment in ("retry", "give-up") and self.last is not None:
+        plan, last = self.plan, self.last
+        if plan.targets and moment in ("retry", "give-up") and last is not None:
             failed = self._event(False, None, None)
             if failed.target is not None:
                 row = (failed.target, failed.kind, failed.status, failed.error_type)
                 self.failures = {**(self.failures or {}), failed.target: row}
-        if moment == "retry" and self.last is not None:
-            if self.last.notes:
+        if moment == "retry" and last is not None:
+            if last.notes:
                 self.mark_inner_layers()
-            self.release(self.last)
+            self.release(last)
         level, option = _MOMENTS[moment]
         hook = getattr(plan, option)
         is_logged = (moment != "success" or plan.name is not None) and plan.logger.isEnabledFor(level)
@@ -446,10 +445,10 @@ class Driver:
 
     def close(self) -> None:
         """Lets go of every attempt of a call that is over."""
-        for flight in (self.last, self.starting):
-            if flight is not None:
-                self.release(flight)
-                flight.forget()
+        if self.last is not None:
+            self.drop(self.last)
+        if self.starting is not None and self.starting is not self.last:
+            self.drop(self.starting)
         self.earlier = self.loop_call = None
         for scope in self.scopes:
             scope.is_over, scope.holds = True, None

@@ -8,17 +8,13 @@ from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from contextvars import copy_context
-from functools import lru_cache
 from typing import Any
 
-
-def is_future(result: object) -> bool:
-    kind: Any = type(result)
-    return _is_future_type(kind)
+from ritenta._classify.fields import once_per_type
 
 
-@lru_cache(512)
-def _is_future_type(kind: type) -> bool:
+@once_per_type
+def is_future(kind: type) -> bool:
     asyncio = sys.modules.get("asyncio")
     return issubclass(kind, Future) or (asyncio is not None and issubclass(kind, asyncio.Future))
 

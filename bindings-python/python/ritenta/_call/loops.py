@@ -15,9 +15,10 @@ from typing import Any, TypeAlias
 from ritenta._call import futures
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
+from ritenta._call.nesting import current as current_scope
 from ritenta._call.operations import wraps_async
 from ritenta._call.race import Race
-from ritenta._call.verdicts import Pending, awaited, is_coroutine, refuse_coroutine, settled
+from ritenta._call.verdicts import Pending, awaited, is_coroutine, refuse_coroutine
 from ritenta._call.waiting import BlockedEventLoop
 
 Work: TypeAlias = Callable[[Flight], Any]
@@ -32,26 +33,29 @@ def loop(driver: Driver, work: Work, ended: Flight | None = None) -> Any:
     goes_on = False
     try:
         if ended is not None:
-            driver.record(ended, settled(driver.ask(ended, sys.exc_info()[1])))
+            driver.record(ended, driver.ask(ended, sys.exc_info()[1]))
         while (flight := next_attempt(driver)) is not None:
+            token = current_scope.set(flight.scope)
             try:
-                with flight.scope:
-                    flight.result = work(flight)
+                flight.result = work(flight)
             except Exception as error:
                 flight.error = error
+            finally:
+                current_scope.reset(token)
             if is_coroutine(flight.result):
                 goes_on = True
                 return loop_async(driver, beginning_with(flight.result, work))
-            if futures.is_future(flight.result):
+            if futures.is_future(type(flight.result)):
                 goes_on, first, flight.result = True, flight.result, None
                 return _after_future(driver, first, work)
-            driver.record(flight, settled(driver.ask(flight, sys.exc_info()[1])))
-        if is_coroutine(result := driver.conclude()):
+            driver.record(flight, driver.ask(flight, sys.exc_info()[1]))
+        result = driver.conclude()
+        if driver.ending == "gave-up" and is_coroutine(result):
             refuse_coroutine(result)
         goes_on = driver.ending == "deliver"
         return driver.hand_over(result)
     except BaseException as error:
-        if isinstance(error, BlockedEventLoop) and not driver.has_started and wraps_async(driver.operation):
+        if isinstance(error, BlockedEventLoop) and driver.starting is None and wraps_async(driver.operation):
             goes_on = True
             return loop_async(driver, work)
         driver.abandon(error)
@@ -75,6 +79,8 @@ def next_attempt(driver: Driver) -> Flight | None:
         match driver.advance():
             case ("await", _):
                 return driver.starting
+            case ("finish", _):
+                return None
             case ("sleep", delay, queue, _):
                 delay, was_woken = driver.left_of(delay), False
                 if queue is None or driver.waiter is None:

@@ -61,8 +61,7 @@ class Race:
         for flight in (*self._aborted, *self._ended):
             if flight.release is None and flight.result is not kept:
                 flight.release = getattr(flight.result, "aclose", None) or getattr(flight.result, "close", None)
-            self._driver.release(flight)
-            flight.forget()
+            self._driver.drop(flight)
         self._aborted.clear()
         self._ended.clear()
 

@@ -74,13 +74,6 @@ class Pending(NamedTuple):
     then: Callable[[Any], Any]
 
 
-def settled(verdict: Any) -> Any:
-    """A verdict in a run that cannot await one."""
-    if isinstance(verdict, Pending):
-        refuse_coroutine(verdict.answer)
-    return verdict
-
-
 async def awaited(verdict: Any) -> Any:
     while isinstance(verdict, Pending):
         verdict = verdict.then(await verdict.answer)

@@ -33,6 +33,10 @@ class LoopCall:
         calls.add(self)
 
 
+def loop_call_at(pacer: Member, *, is_waiting: bool) -> LoopCall | None:
+    return LoopCall(pacer, is_waiting=is_waiting) if _event_loop.running() else None
+
+
 def would_deadlock(pacer: Member, own: LoopCall, *, needs_place: bool) -> bool:
     """Whether only the calls of this thread's event loop can let this one go on."""
     others = [call for call in tuple(pacer.loop_calls or ()) if call is not own and call.thread == own.thread]

@@ -9,10 +9,12 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from types import TracebackType
-from typing import Any
+from typing import Any, TypeVar
 
 from ritenta import _core
 from ritenta._classify import notes
+
+T = TypeVar("T")
 
 _STATUS_FIELDS = ("status_code", "status", "http_status", "code")
 _MESSAGE_LIMIT = 1024
@@ -45,7 +47,11 @@ _CONNECTING = {("redis", "get_connection")}
 _FUNCTION_NAMES = {name for _, name in (*_EARLIER_REQUESTS, *_CONNECTING)}
 
 
-@lru_cache(512)
+def once_per_type(function: Callable[[type], T]) -> Callable[[type], T]:
+    return lru_cache(512)(function)
+
+
+@once_per_type
 def family_of(kind: type) -> _core.Family:
     return _core.Family([(str(each.__module__), each.__name__) for each in kind.__mro__])
 

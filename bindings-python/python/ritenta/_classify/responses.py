@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ritenta import _core
-from ritenta._classify.fields import read_head
+from ritenta._classify.fields import once_per_type, read_head
 
 _CLASSES = {
     ("httpx", "Response"),
@@ -27,26 +26,20 @@ class FailedResponse(NamedTuple):
     """Frees its connection, if its body has not been read."""
 
 
-def is_response(result: object) -> bool:
-    kind: Any = type(result)
-    return _is_response_type(kind)
-
-
-@lru_cache(512)
-def _is_response_type(kind: type) -> bool:
+@once_per_type
+def is_response(kind: type) -> bool:
     return any((str(each.__module__).partition(".")[0], each.__name__) in _CLASSES for each in kind.__mro__)
 
 
 def has_failed_status(result: Any) -> bool:
-    return is_response(result) and _status_of(result) >= 400
+    return is_response(type(result)) and _status_of(result) >= 400
 
 
 def examine_response(result: Any) -> FailedResponse | None:
     """`None` for any other result, and for a response that is an answer, such as a 404."""
-    if not has_failed_status(result):
+    if not is_response(type(result)) or (status := _status_of(result)) < 400:
         return None
-    fields, status = vars(result), _status_of(result)
-    reply = read_head(status, result.headers)
+    fields, reply = vars(result), read_head(status, result.headers)
     body = next((each for name in ("_content", "_body") if isinstance(each := fields.get(name), bytes)), None)
     reply.body(body or b"")
     if (finding := reply.finding()) is None:
