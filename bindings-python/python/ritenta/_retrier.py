@@ -15,9 +15,6 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, o
 from weakref import WeakSet
 
 from ritenta import _event_loop
-from ritenta._batch.checkpoint import Checkpoint
-from ritenta._batch.job import CostOfItem, Job
-from ritenta._batch.results import Batch
 from ritenta._call import nesting
 from ritenta._call.attempt import Attempt
 from ritenta._call.driver import Driver
@@ -26,7 +23,6 @@ from ritenta._call.futures import is_future
 from ritenta._call.loops import Work, beginning_with, loop, loop_async, next_attempt
 from ritenta._call.nesting import Scope
 from ritenta._call.operations import is_async, likely_async_code, refuse_uncallable
-from ritenta._call.options import Fallback, On, RetryOptions, Until
 from ritenta._call.plan import Plan, checked_function
 from ritenta._call.verdicts import is_coroutine
 from ritenta._classify.responses import has_failed_status, is_response
@@ -34,11 +30,15 @@ from ritenta._errors import PolicyError
 from ritenta._policy.checks import checked_key
 from ritenta._policy_options import Duration
 from ritenta._records import Report
-from ritenta._stream.gates import ItemGate, checked_check_end
-from ritenta._stream.streams import Stream
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from ritenta._batch.checkpoint import Checkpoint
+    from ritenta._batch.job import CostOfItem
+    from ritenta._batch.results import Batch
+    from ritenta._call.options import Fallback, On, RetryOptions, Until
+    from ritenta._stream.streams import Stream
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -180,6 +180,9 @@ class Retrier:
         `is_content` says which items count as content, and may return `None` to leave one to Ritenta.
         With `check_end=False`, a stream may end anywhere, even before its closing event or its first item.
         """
+        from ritenta._stream.gates import ItemGate, checked_check_end
+        from ritenta._stream.streams import Stream
+
         refuse_uncallable(function)
         if self._plan.until is not None:
             raise PolicyError("until needs a result, which a stream does not have; use is_content", "until")
@@ -228,6 +231,9 @@ class Retrier:
         in flight, 8 by default. An item that fails is a result, and the batch goes on. In an outage it pauses, and
         after `max_pause` (1 h), a spent quota or a rejected key it raises that error.
         """
+        from ritenta._batch.job import Job
+        from ritenta._batch.results import Batch
+
         return Batch(Job(self._plan, function, items, concurrency, cost, checkpoint, max_pause))
 
     def _driver(self, function: object, key: str | None) -> Driver:

@@ -210,8 +210,21 @@ print(*set(sys.modules) - before)
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert "ritenta._core" in loaded
     heavy = "asyncio typing_extensions sqlite3 psycopg httpx redis ritenta.idempotency"
-    assert not loaded & set(heavy.split())
+    unused = "uuid concurrent.futures ritenta._batch ritenta._limits ritenta._stream"
+    assert not loaded & {*heavy.split(), *unused.split()}
 
 
 def test_every_exported_name_can_be_imported():
     assert [name for name in ritenta.__all__ if not hasattr(ritenta, name)] == []
+
+
+def test_a_failure_loads_nothing_since_the_process_may_have_run_out_of_files():
+    program = """
+import sys
+import ritenta
+retrier = ritenta.retry(on=lambda error: True, initial_delay=0, fallback=lambda error, report: report)
+before = set(sys.modules)
+retrier.call(open, "")
+print(*set(sys.modules) - before)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ritenta import _core
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
-from ritenta._limits.targets import Target
+
+if TYPE_CHECKING:
+    from ritenta._limits.targets import Target
 
 
 class Attempt:

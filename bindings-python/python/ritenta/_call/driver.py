@@ -10,13 +10,12 @@ import logging
 import os
 from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import Any, Literal, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
 
 from ritenta import _core, _event_loop
 from ritenta._call import nesting
 from ritenta._call.flight import Flight
 from ritenta._call.operations import identity_of, name_of
-from ritenta._call.options import Until
 from ritenta._call.plan import Plan
 from ritenta._call.verdicts import Pending, is_coroutine, refuse_coroutine
 from ritenta._call.waiting import BlockedEventLoop, LoopCall, Waiter, loop_call_at, would_deadlock
@@ -24,14 +23,17 @@ from ritenta._classify import notes
 from ritenta._classify.errors import examine
 from ritenta._classify.responses import examine_response
 from ritenta._errors import PolicyError, RetryError
-from ritenta._limits.fleet import RoundTrip
-from ritenta._limits.member import Member
-from ritenta._limits.objects import Objects
 from ritenta._policy import caps
 from ritenta._policy.checks import new_key
 from ritenta._policy_options import WaitSource
 from ritenta._records import Failure, RetryEvent
 from ritenta._telemetry import log
+
+if TYPE_CHECKING:
+    from ritenta._call.options import Until
+    from ritenta._limits.fleet import RoundTrip
+    from ritenta._limits.member import Member
+    from ritenta._limits.objects import Objects
 
 _MOMENTS = {
     "retry": (logging.WARNING, "on_retry"),

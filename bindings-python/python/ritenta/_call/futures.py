@@ -5,22 +5,26 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ritenta._classify.fields import once_per_type
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 
 @once_per_type
 def is_future(kind: type) -> bool:
-    asyncio = sys.modules.get("asyncio")
-    return issubclass(kind, Future) or (asyncio is not None and issubclass(kind, asyncio.Future))
+    modules = filter(None, map(sys.modules.get, ("concurrent.futures", "asyncio")))
+    return any(issubclass(kind, module.Future) for module in modules)
 
 
 def after(first: Future[Any], call: Callable[[], object]) -> Future[Any]:
     """Goes on with a call when its first future is done, on a thread, since a worker of the pool must not wait."""
+    from concurrent.futures import Future, InvalidStateError
+
     outcome: Future[Any] = Future()
     context = copy_context()
 

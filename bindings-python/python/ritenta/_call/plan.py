@@ -6,17 +6,17 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ritenta import _core
-from ritenta._call.options import Fallback, Hook, On, Until
 from ritenta._call.verdicts import Rules
 from ritenta._clock import Clock, ambient
 from ritenta._errors import PolicyError, refuse
-from ritenta._limits.objects import Objects
 from ritenta._policy.checks import checked_idempotent, checked_seed
-from ritenta._policy.policy import Policy
 from ritenta._telemetry.log import checked_logger
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from ritenta._call.options import Fallback, Hook, On, Until
+    from ritenta._limits.objects import Objects
 
 _OWN_OPTIONS = (
     "on notOn until fallback policy idempotent idempotencyKey onRetry onWait onGiveUp onSuccess logger name clock seed "
@@ -51,7 +51,7 @@ class Plan:
         self.clock = _clock(take("clock", None))
 
         shared = {option: given for option in _SHARED_OPTIONS if (given := take(option, None)) is not None}
-        self.objects = Objects(**shared) if shared else None
+        self.objects = _objects(shared) if shared else None
         self.targets = self.objects.targets if self.objects else ()
         self.hedges = "hedger" in shared
         if callable(cost := take("cost", None)):
@@ -87,6 +87,12 @@ class Plan:
         return Plan, self._given
 
 
+def _objects(shared: dict[str, Any]) -> Objects:
+    from ritenta._limits.objects import Objects
+
+    return Objects(**shared)
+
+
 def _policy(kept: object, inline: dict[str, Any]) -> _core.Policy:
     for option, fix in _MISPLACED.items():
         if inline.pop(option, None) is not None:
@@ -94,6 +100,8 @@ def _policy(kept: object, inline: dict[str, Any]) -> _core.Policy:
     policy = _core.Policy.from_options(inline, _OWN_OPTIONS)
     if kept is None:
         return policy
+    from ritenta._policy.policy import Policy
+
     if not isinstance(kept, Policy):
         raise refuse("policy", "must be a ritenta.Policy", kept)
     # Beside a policy, `None` means that the option was not given, so that a wrapper can pass on its own defaults.

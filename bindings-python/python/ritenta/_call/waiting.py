@@ -8,12 +8,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from ritenta import _event_loop
 from ritenta._clock import Clock, sleeps_for_real
-from ritenta._limits.member import Member
+
+if TYPE_CHECKING:
+    from ritenta._limits.member import Member
 
 
 class BlockedEventLoop(RuntimeError):
