@@ -36,6 +36,7 @@ export async function checkScenario(outcomeFor, { loader }) {
     calls: 7,
     reason: "attempts",
     keyless: 400,
+    generated: "spare",
     waits: [394.729],
   };
   assert.deepEqual(await outcomeFor(script.url), expected);

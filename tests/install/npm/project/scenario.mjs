@@ -1,5 +1,5 @@
 // What every runtime does with the installed package. `url` answers 429 and then 200.
-export async function scenario({ createFetch, Policy, reportOf, retry }, { idempotent, sqliteStore }, url) {
+export async function scenario({ createFetch, Policy, reportOf, retry, retryModel, idempotent, sqliteStore }, url) {
   const loaderOf = () => globalThis[Symbol.for("ritenta.registry.2")].loader;
   const three = { maxAttempts: 3, initialDelay: 0, attemptTimeout: "1m" };
 
@@ -17,6 +17,12 @@ export async function scenario({ createFetch, Policy, reportOf, retry }, { idemp
   const keyless = await receiver(new Request(url, { method: "POST" }));
   loaders.push(loaderOf());
 
+  const names = { specificationVersion: "v3", provider: "test" };
+  const model = (answer, index) => ({ ...names, modelId: `${index}`, doGenerate: answer, doStream: answer });
+  const busy = () => Promise.reject(Object.assign(new Error("busy"), { statusCode: 503 }));
+  const spare = async () => ({ content: [{ type: "text", text: "spare" }] });
+  const generated = (await retryModel([busy, spare].map(model)).doGenerate({ prompt: [] })).content[0].text;
+
   const waits = new Policy({ maxAttempts: 2 }).schedule({ seed: 7 });
-  return { loaders, fetched, calls, reason: reportOf(error).reason, keyless: keyless.status, waits };
+  return { loaders, fetched, calls, reason: reportOf(error).reason, keyless: keyless.status, generated, waits };
 }

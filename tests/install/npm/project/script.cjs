@@ -1,5 +1,5 @@
-const [ritenta, idempotency] = [require("ritenta"), require("ritenta/idempotency")];
+const entries = { ...require("ritenta"), ...require("ritenta/ai-sdk"), ...require("ritenta/idempotency") };
 
 import("./scenario.mjs")
-  .then(({ scenario }) => scenario(ritenta, idempotency, process.argv[2]))
+  .then(({ scenario }) => scenario(entries, process.argv[2]))
   .then((result) => console.log(JSON.stringify(result)));
