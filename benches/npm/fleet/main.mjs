@@ -159,8 +159,8 @@ const TABLES = {
     const [runs, microseconds] = await scriptRuns();
     printTable(
       "One key, with two limits",
-      ["Attempts a second", "µs in the script"],
-      [[(runs * 1000) / took, microseconds / runs]],
+      ["Attempts a second", "Round trips an attempt", "µs in the script"],
+      [[(20_000 * 1000) / took, runs / 20_000, microseconds / runs]],
     );
   },
 };
