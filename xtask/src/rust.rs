@@ -51,7 +51,7 @@ fn lint(sh: &Shell) -> Result<()> {
 }
 
 fn test(sh: &Shell) -> Result<()> {
-    cmd!(sh, "cargo test --quiet --locked -p ritenta").args(filter(sh)).run()?;
+    cmd!(sh, "cargo test --quiet --locked -p ritenta --all-features").args(filter(sh)).run()?;
     cmd!(sh, "cargo test --quiet --locked -p ritenta-tokio --all-features").args(filter(sh)).run()?;
     for (page, json) in snippets::blocks(sh, "json")? {
         ritenta::Policy::from_json(&json).with_context(|| format!("a policy in {page}"))?;
@@ -61,7 +61,7 @@ fn test(sh: &Shell) -> Result<()> {
 
 fn fleet_script(sh: &Shell) -> Result<()> {
     crate::tools::debian(sh, &["redis-server"])?;
-    Ok(cmd!(sh, "cargo test --quiet --locked -p ritenta --test fleet").run()?)
+    Ok(cmd!(sh, "cargo test --quiet --locked -p ritenta --all-features --test fleet").run()?)
 }
 
 /// Runs the Rust blocks of the docs in a crate outside the checkout, which takes Ritenta as a git dependency.

@@ -1,5 +1,4 @@
 //! The batch machine, in virtual time.
-#![cfg(feature = "host")]
 
 mod trial;
 mod world;
