@@ -14,6 +14,8 @@ pub(crate) enum Note {
     Settled(Cost),
     #[cfg_attr(not(feature = "http"), allow(dead_code))]
     Reported(LimitHeaders),
+    /// A call inside the attempt makes its request, and tells the pacer how that went.
+    Delegated,
 }
 
 /// One attempt of a call.

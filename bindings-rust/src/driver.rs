@@ -10,6 +10,7 @@ use crate::attempt::{Attempt, Note};
 use crate::error::{Error, Report};
 use crate::flights::{Ending, Flights};
 use crate::limits::Waiter;
+use crate::nesting::{Nesting, Scope};
 use crate::retry::Options;
 use crate::verdict::Verdict;
 use crate::{clock, event};
@@ -22,6 +23,7 @@ pub(crate) struct Driver<'a, T, E, Fut> {
     heard_at: Instant,
     flights: Flights<'a, Fut>,
     waiter: Option<Waiter>,
+    nesting: Nesting,
     last_error: Option<E>,
     timed_out: bool,
     is_over: bool,
@@ -42,21 +44,25 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
         let conclusion = loop {
             match self.poll() {
                 Action::Start { attempt, target, timeout } => {
-                    let attempt = Attempt::new(attempt, timeout, target, &self.options.objects);
+                    let objects = &self.options.objects;
+                    let probe = objects.breaker_of(target).filter(|_| self.call.is_probe(attempt));
+                    let attempt = Attempt::new(attempt, timeout, target, objects);
+                    let scope = Scope::new(&attempt, objects.pacer_of(target), probe, self.options.cost);
                     let limit = timeout.map(|timeout| clock::after(self.heard_at, timeout));
-                    self.flights.start(attempt.clone(), work(attempt), limit);
+                    self.flights.start(attempt.clone(), work(attempt), limit, scope);
                 }
                 Action::Abort { attempt } => self.flights.abort(attempt),
                 Action::Notify { moment, wait } => {
                     self.notify(moment, wait);
                     // No sleep follows on the way to another target, so the hook's time is counted here.
                     if matches!((moment, wait), (Moment::Retry, Some((0, _)))) {
+                        self.nesting.return_place();
                         self.flights.finish_hooks().await;
                         self.heard_at = Instant::now();
                     }
                 }
                 Action::Wake { target } => self.wake(target),
-                Action::Sleep { delay, queue, .. } => self.sleep(delay, queue).await,
+                Action::Sleep { delay, source, queue } => self.sleep(delay, source, queue).await,
                 Action::Await { timer } => {
                     let timer = timer.map(|timer| clock::after(self.heard_at, timer));
                     match self.flights.first_to_end(timer).await {
@@ -71,6 +77,7 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
             }
         };
         self.is_over = true;
+        self.nesting.return_place();
         self.flights.finish_hooks().await;
         match (conclusion, result) {
             (Conclusion::Succeeded(_), Some(result)) => Ok(result),
@@ -113,7 +120,10 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
         self.handle(event);
     }
 
-    async fn sleep(&mut self, delay: Micros, queue: Option<usize>) {
+    async fn sleep(&mut self, delay: Micros, source: WaitSource, queue: Option<usize>) {
+        if source != WaitSource::Pacer {
+            self.nesting.return_place();
+        }
         if let Some(pacer) = queue.and_then(|target| self.options.objects.pacer_of(target))
             && self.waiter.is_none()
         {
@@ -126,6 +136,7 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
         let event = tokio::select! {
             biased;
             () = woken => Event::Woken,
+            () = self.nesting.place_borrowed(), if queue.is_some() => Event::Woken,
             () = sleep_until(end) => Event::Slept,
         };
         self.handle(event);
@@ -152,6 +163,11 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
         let mut call = LimitedCall::new(0, clock::reading(heard_at));
         call.set_idempotence(options.idempotence);
         call.set_priority(options.objects.queue_key.0.0);
+        let nesting = Nesting::new(&options.objects);
+        if let Some((outer, is_prepaid)) = nesting.outer_cost() {
+            options.cost.0 = outer.0.settled(&options.cost.0);
+            is_prepaid.then(|| call.set_prepaid(outer.0));
+        }
         call.set_cost(options.cost.0);
         let flights = Flights::new();
         Self {
@@ -161,6 +177,7 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
             heard_at,
             flights,
             waiter: None,
+            nesting,
             last_error: None,
             timed_out: false,
             is_over: false,
@@ -168,6 +185,7 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
     }
 
     fn poll(&mut self) -> Action {
+        self.nesting.share(&mut self.options.objects, self.flights.is_flying());
         self.call.poll(self.policy, &mut self.options.objects, clock::reading(self.heard_at))
     }
 
@@ -181,6 +199,7 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
         attempt.take_notes().for_each(|note| match note {
             Note::Settled(cost) => self.call.settle(objects, number, &cost.0, clock::now()),
             Note::Reported(headers) => self.call.report_limits(objects, number, headers, clock::now()),
+            Note::Delegated => self.call.delegate(number),
         });
     }
 

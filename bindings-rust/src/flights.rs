@@ -9,6 +9,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use crate::attempt::Attempt;
 use crate::event::HookFuture;
+use crate::nesting::Scope;
 
 pub(crate) enum Ending<T> {
     Returned(T),
@@ -32,6 +33,17 @@ struct Flight<Fut> {
     attempt: Attempt,
     work: Pin<Box<Fut>>,
     timeout: Timer,
+    scope: Option<Scope>,
+}
+
+impl<Fut: Future> Flight<Fut> {
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<Fut::Output> {
+        let mut poll = || self.work.as_mut().poll(context);
+        match &self.scope {
+            Some(scope) => scope.enter(poll),
+            None => poll(),
+        }
+    }
 }
 
 pub(crate) struct Flights<'a, Fut> {
@@ -44,8 +56,18 @@ impl<'a, Fut> Flights<'a, Fut> {
         Self { attempts: Vec::new(), hooks: Vec::new() }
     }
 
-    pub(crate) fn start(&mut self, attempt: Attempt, work: Fut, limit: Option<Instant>) {
-        self.attempts.push(Flight { attempt, work: Box::pin(work), timeout: Timer::at(limit) });
+    pub(crate) fn start(
+        &mut self,
+        attempt: Attempt,
+        work: Fut,
+        limit: Option<Instant>,
+        scope: Option<Scope>,
+    ) {
+        self.attempts.push(Flight { attempt, work: Box::pin(work), timeout: Timer::at(limit), scope });
+    }
+
+    pub(crate) const fn is_flying(&self) -> bool {
+        !self.attempts.is_empty()
     }
 
     pub(crate) fn abort(&mut self, number: u32) {
@@ -78,7 +100,7 @@ impl<'a, Fut> Flights<'a, Fut> {
         poll_fn(|context| {
             self.hooks.retain_mut(|hook| hook.as_mut().poll(context).is_pending());
             for (index, flight) in self.attempts.iter_mut().enumerate() {
-                let ending = match flight.work.as_mut().poll(context) {
+                let ending = match flight.poll(context) {
                     Poll::Ready(output) => Ending::Returned(output),
                     Poll::Pending if flight.timeout.has_fired(context) => Ending::TimedOut,
                     Poll::Pending => continue,

@@ -32,6 +32,7 @@ mod flights;
 #[cfg(feature = "http")]
 mod http;
 mod limits;
+mod nesting;
 mod retry;
 mod verdict;
 

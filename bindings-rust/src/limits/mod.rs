@@ -7,6 +7,7 @@ mod keys;
 mod pacer;
 mod targets;
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -49,6 +50,9 @@ pub(crate) struct Objects<'a> {
     pub(crate) hedger: Option<&'a Hedger>,
     /// The call's position in any pacer's queue.
     pub(crate) queue_key: QueueKey,
+    /// The pacer at which an attempt around the call lends it a place, and the breaker whose probe that attempt is.
+    pub(crate) shared_place: Option<&'a Pacer>,
+    pub(crate) shared_probe: Option<&'a Breaker>,
 }
 
 impl<'a> Objects<'a> {
@@ -75,6 +79,27 @@ impl<'a> Objects<'a> {
     pub(crate) fn pacer_of(&self, target: usize) -> Option<&'a Pacer> {
         self.target(target).and_then(|target| target.pacer.as_ref()).or(self.pacer)
     }
+
+    pub(crate) fn breaker_of(&self, target: usize) -> Option<&'a Breaker> {
+        self.target(target).and_then(|target| target.breaker.as_ref()).or(self.breaker)
+    }
+
+    fn indices(&self) -> Range<usize> {
+        0..self.targets.map_or(1, |targets| targets.0.len())
+    }
+
+    /// This pacer, if the call uses it.
+    pub(crate) fn own_pacer(&self, pacer: Option<&Pacer>) -> Option<&'a Pacer> {
+        let pacer = pacer?;
+        self.indices().filter_map(|target| self.pacer_of(target)).find(|own| Arc::ptr_eq(&own.0, &pacer.0))
+    }
+
+    pub(crate) fn own_breaker(&self, breaker: Option<&Breaker>) -> Option<&'a Breaker> {
+        let breaker = breaker?;
+        self.indices()
+            .filter_map(|target| self.breaker_of(target))
+            .find(|own| Arc::ptr_eq(&own.0, &breaker.0))
+    }
 }
 
 impl ritenta::limits::Objects for Objects<'_> {
@@ -85,9 +110,15 @@ impl ritenta::limits::Objects for Objects<'_> {
     /// Every call takes at most one lock of each type, in this order, so none can deadlock.
     fn lend(&mut self, index: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
         let target = self.target(index);
-        let own_breaker = target.and_then(|target| target.breaker.as_ref());
+        let is_probed =
+            |own: &&Breaker| self.shared_probe.is_some_and(|probed| Arc::ptr_eq(&own.0, &probed.0));
+        let shares_place = self
+            .pacer_of(index)
+            .zip(self.shared_place)
+            .is_some_and(|(own, lent)| Arc::ptr_eq(&own.0, &lent.0));
         let mut budget = self.budget.map(|budget| lock(&budget.0));
-        let mut breaker = own_breaker.or(self.breaker).map(|breaker| lock(&breaker.0));
+        let mut breaker =
+            self.breaker_of(index).filter(|own| !is_probed(own)).map(|breaker| lock(&breaker.0));
         let mut paced = self.pacer_of(index).map(|pacer| lock(&pacer.0));
         let mut bench = target.map(|target| lock(&target.bench));
         let mut hedger = self.hedger.map(|hedger| lock(&hedger.0));
@@ -102,7 +133,8 @@ impl ritenta::limits::Objects for Objects<'_> {
             bench: bench.as_deref_mut(),
             hedger: hedger.as_deref_mut(),
             standing,
-            own_breaker: own_breaker.is_some(),
+            shares_place,
+            own_breaker: target.is_some_and(|target| target.breaker.is_some()),
             shares_pacer: target.is_some_and(|target| target.pacer.is_none()),
             ..Limiter::default()
         })
