@@ -7,6 +7,7 @@ use ritenta::{Micros, Policy, WaitSource};
 use tokio::time::{Instant, sleep_until};
 
 use crate::attempt::{Attempt, Note};
+use crate::doubts::Counted;
 use crate::error::{Error, Report};
 use crate::flights::{Ending, Flights};
 use crate::limits::Waiter;
@@ -40,9 +41,11 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
     }
 
     pub(crate) async fn run(mut self, mut work: impl FnMut(Attempt) -> Fut) -> Result<T, Error<E>> {
-        let mut result = None;
+        let (mut result, mut counted) = (None, Counted::default());
         let conclusion = loop {
-            match self.poll() {
+            let action = self.poll();
+            counted.set(self.call.forbids_repeat(true));
+            match action {
                 Action::Start { attempt, target, timeout } => {
                     let objects = &self.options.objects;
                     let probe = objects.breaker_of(target).filter(|_| self.call.is_probe(attempt));
@@ -65,7 +68,7 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
                 Action::Sleep { delay, source, queue } => self.sleep(delay, source, queue).await,
                 Action::Await { timer } => {
                     let timer = timer.map(|timer| clock::after(self.heard_at, timer));
-                    match self.flights.first_to_end(timer).await {
+                    match self.flights.first_to_end(timer, &mut self.options.doubts).await {
                         Some((attempt, ending)) => result = self.judge(&attempt, ending),
                         None => self.handle(Event::Slept),
                     }
@@ -191,6 +194,9 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
 
     fn handle(&mut self, event: Event<'_>) {
         self.heard_at = Instant::now();
+        if self.options.doubts.any() {
+            self.call.note_unsafe_inner(None);
+        }
         self.call.handle(self.policy, &mut self.options.objects, event, clock::reading(self.heard_at));
     }
 

@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use crate::attempt::Attempt;
+use crate::doubts::Doubts;
 use crate::event::HookFuture;
 use crate::nesting::Scope;
 
@@ -92,6 +93,7 @@ impl<'a, Fut> Flights<'a, Fut> {
     pub(crate) async fn first_to_end(
         &mut self,
         time: Option<Instant>,
+        doubts: &mut Doubts,
     ) -> Option<(Attempt, Ending<Fut::Output>)>
     where
         Fut: Future,
@@ -100,7 +102,7 @@ impl<'a, Fut> Flights<'a, Fut> {
         poll_fn(|context| {
             self.hooks.retain_mut(|hook| hook.as_mut().poll(context).is_pending());
             for (index, flight) in self.attempts.iter_mut().enumerate() {
-                let ending = match flight.poll(context) {
+                let ending = match doubts.watch(|| flight.poll(context)) {
                     Poll::Ready(output) => Ending::Returned(output),
                     Poll::Pending if flight.timeout.has_fired(context) => Ending::TimedOut,
                     Poll::Pending => continue,

@@ -25,6 +25,7 @@
 
 mod attempt;
 mod clock;
+mod doubts;
 mod driver;
 mod error;
 mod event;

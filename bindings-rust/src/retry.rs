@@ -1,13 +1,15 @@
 //! `retry`, and the options of one call.
 
 use std::cmp::Reverse;
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 
 use ritenta::Policy;
 use ritenta::call::Idempotence;
 use tokio::time::Instant;
 
 use crate::attempt::Attempt;
+use crate::doubts::Doubts;
 use crate::driver::Driver;
 use crate::error::Error;
 use crate::event::{Event, Hooks};
@@ -29,6 +31,7 @@ where
         on: None,
         until: None,
         idempotence: Idempotence::Yes,
+        doubts: Doubts::new(false),
         cost: Cost::default(),
         seed: None,
         #[cfg(feature = "tracing")]
@@ -53,6 +56,7 @@ pub(crate) struct Options<'a, T, E> {
     pub(crate) on: Option<Judge<'a, E, Verdict>>,
     pub(crate) until: Option<Judge<'a, T, bool>>,
     pub(crate) idempotence: Idempotence,
+    pub(crate) doubts: Doubts,
     pub(crate) cost: Cost,
     pub(crate) seed: Option<u64>,
     #[cfg(feature = "tracing")]
@@ -73,9 +77,11 @@ impl<'a, T, E, Work> Retry<'a, T, E, Work> {
         self
     }
 
-    /// With `false`, work that may have taken effect is never repeated or hedged.
+    /// With `false`, work that may have taken effect is never repeated or hedged. With `true`, it is repeated even if
+    /// a call inside it must not be.
     pub fn idempotent(mut self, idempotent: bool) -> Self {
         self.options.idempotence = Idempotence::of_function(Some(idempotent), false);
+        self.options.doubts = Doubts::new(idempotent);
         self
     }
 
@@ -185,13 +191,16 @@ impl<'a, T, E, Work> Retry<'a, T, E, Work> {
         Fut: Future<Output = Result<T, E>>,
         E: 'static,
     {
-        let Self { policy, mut work, options } = self;
+        let Self { policy, mut work, mut options } = self;
         let began = Instant::now();
-        let is_plain =
-            options.objects.is_empty() && options.until.is_none() && options.hooks.on_success.is_none();
+        let is_plain = options.objects.is_empty()
+            && options.until.is_none()
+            && options.hooks.on_success.is_none()
+            && options.idempotence != Idempotence::No;
         // Where nothing has a say before it, the call machine is told of a first attempt only if that fails.
         let first_error = if is_plain && policy.first_timeout().is_none() {
-            match work(Attempt::FIRST).await {
+            let mut first = pin!(work(Attempt::FIRST));
+            match poll_fn(|context| options.doubts.watch(|| first.as_mut().poll(context))).await {
                 Ok(result) => return Ok(result),
                 Err(error) => Some(error),
             }

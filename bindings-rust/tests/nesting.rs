@@ -1,10 +1,10 @@
-//! Calls inside an attempt, which use the same pacer or breaker.
+//! Calls inside an attempt, which use the same pacer or breaker, or must not be repeated.
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use ritenta_tokio::{Attempt, Breaker, BreakerState, Pacer, Policy, retry};
+use ritenta_tokio::{Attempt, Breaker, BreakerState, Pacer, Policy, Reason, retry};
 use tokio::time::{sleep, timeout};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -70,4 +70,42 @@ async fn an_inner_call_is_part_of_the_outer_probe() {
     let inner = |_| retry(&policy, serve).breaker(&breaker).run();
     retry(&policy, inner).breaker(&breaker).run().await.unwrap();
     assert_eq!(breaker.state(), BreakerState::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_effect_in_doubt_is_repeated_only_on_the_outer_callers_word() {
+    let (policy, timed) = (Policy::default(), Policy::from_json(r#"{"attemptTimeout": "1s"}"#).unwrap());
+    // A call that hangs is dropped in flight by the outermost one's timeout.
+    for (outer_policy, takes) in [(&policy, SECOND), (&timed, HOUR)] {
+        for (declared, expected) in [(false, (1, Reason::Unsafe)), (true, (5, Reason::Attempts))] {
+            let charges = Cell::new(0);
+            let charge = async |_| -> io::Result<()> {
+                charges.set(charges.get() + 1);
+                sleep(takes).await;
+                Err(ErrorKind::ConnectionReset.into())
+            };
+            let inner = async |_| retry(&policy, &charge).idempotent(false).run().await.map_err(|_| "hidden");
+            let outer = retry(outer_policy, |_| retry(&policy, &inner).run());
+            let stopped = if declared { outer.idempotent(true) } else { outer }.run().await.unwrap_err();
+            assert_eq!((charges.get(), stopped.report().reason.unwrap()), expected);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_doubt_stops_no_call_but_those_around_it() {
+    let policy = Policy::from_json(r#"{"maxAttempts": 2}"#).unwrap();
+    let lost = |_| async {
+        sleep(SECOND).await;
+        Err::<(), _>(io::Error::from(ErrorKind::ConnectionReset))
+    };
+    let certain = async |attempt| {
+        retry(&policy, serve).idempotent(false).run().await.unwrap();
+        retry(&policy, refuse).idempotent(false).run().await.unwrap_err();
+        sleep(2 * SECOND).await;
+        refuse(attempt).await
+    };
+    let (_, beside) =
+        tokio::join!(retry(&policy, lost).idempotent(false).run(), retry(&policy, &certain).run());
+    assert_eq!(beside.unwrap_err().report().reason, Some(Reason::Attempts));
 }

@@ -12,6 +12,7 @@ use ritenta::stream::{self, Handover, Head};
 use ritenta::{Policy, Reply};
 
 use super::{HttpError, peek::peek, read_head, transport};
+use crate::doubts::Doubts;
 use crate::limits::{Objects, lock};
 use crate::{Attempt, Breaker, Budget, Cost, Error, Event, Hedger, Pacer, Verdict, retry};
 
@@ -209,6 +210,7 @@ impl Middleware for RetryMiddleware {
             )
         });
         call.options.idempotence = idempotence;
+        call.options.doubts = Doubts::new(self.idempotent == Some(true));
         call.options.objects = Objects {
             budget: self.budget.as_ref(),
             breaker: self.breaker.as_ref(),
