@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import weakref
+from functools import partial
 
 import pytest
 from scripted import Flaky
@@ -33,6 +34,22 @@ def test_each_key_has_its_own_state_is_forgotten_only_when_idle_and_shows_in_no_
     virtual_clock.advance("2h")
     use_other_keys()
     assert used() is None
+
+
+def test_on_change_is_given_the_key_whatever_kind_of_callable_it_is():
+    class Watcher:
+        def __call__(self, state, previous, key=None):
+            keys.append(key)
+
+        def note(self, state, previous, *, key=None):
+            keys.append(key)
+
+    keys, states = [], {}
+    for hook in (Watcher(), Watcher().note, partial(Watcher()), partial(Watcher(), key="own"), states.setdefault):
+        breaker = Breaker(threshold=1, on_change=hook).of("a")
+        with pytest.raises(ConnectionRefusedError):
+            retry(on=OSError, breaker=breaker, max_attempts=1).call(Flaky(ConnectionRefusedError))
+    assert (keys, states) == (["a", "a", "a", "own"], {"open": "closed"})
 
 
 @pytest.mark.usefixtures("virtual_clock")

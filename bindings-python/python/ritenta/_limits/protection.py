@@ -88,7 +88,7 @@ class Breaker(_Single):
         if on_change is not None and not callable(on_change):
             raise refuse("on_change", "must be a function", on_change)
         self._on_change: Any = on_change
-        self._takes_key = inspect.isfunction(on_change) and "key" in inspect.signature(on_change).parameters
+        self._takes_key = on_change is not None and _takes_key(on_change)
         self._watch(on_change)
 
     def _watch(self, hook: Callable[..., object] | None) -> None:
@@ -116,6 +116,16 @@ class Breaker(_Single):
 
     def __repr__(self) -> str:
         return f"<Breaker state={self.state} failures={self.failures}>"
+
+
+def _takes_key(hook: Callable[..., object]) -> bool:
+    """Whether a parameter named `key` is left open, beside the two states. A partial may have filled it."""
+    try:
+        signature = inspect.signature(hook)
+        signature.bind("open", "closed", key="")
+    except (TypeError, ValueError):
+        return False
+    return "key" in signature.parameters and not (isinstance(hook, partial) and "key" in hook.keywords)
 
 
 class Pacer(_Single):
