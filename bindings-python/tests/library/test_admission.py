@@ -85,6 +85,20 @@ def test_a_sync_call_that_only_its_own_event_loop_could_let_go_raises_at_once():
     assert "run_async" in str(second)
 
 
+def test_a_lambda_whose_first_wait_blocked_the_event_loop_is_reported_and_blocks_it_no_more(virtual_clock, caplog):
+    retrier = retry(on=OSError, pacer=Pacer(limits={"requests": "1/m"}), name="job")
+
+    async def main():
+        assert [retrier.call(lambda: "sync") for _ in range(2)] == ["sync"] * 2
+        assert not caplog.messages
+        return [await retrier.call(lambda: work()) for _ in range(3)]  # noqa: PLW0108
+
+    assert (asyncio.run(main()), len(virtual_clock.waits)) == (["ok"] * 3, 4)
+    [message] = caplog.messages
+    assert message.startswith('ritenta event=event-loop-blocked name="job" fix=')
+    assert "call_async" in message
+
+
 @pytest.mark.parametrize("is_async", [False, True])
 def test_after_a_slow_on_retry_nothing_starts_past_the_deadline(virtual_clock, is_async):
     asked = []

@@ -66,6 +66,8 @@ class Driver:
     """Whether the same call would have the same key if an outer run made it again."""
     run_id: str | None = None
     waiter: Waiter | None = None
+    has_blocked = False
+    """Whether the call has slept in sync code."""
     failures: dict[str, tuple[Any, ...]] | None = None
     """The last failure of each target."""
 
@@ -151,6 +153,9 @@ class Driver:
         if key is not None:
             self.key, self.key_outlives_call = key, True
             self.use_key()
+
+    def name(self) -> str:
+        return name_of(self.operation) if self.plan.name is None else self.plan.name
 
     def layer(self) -> int:
         return layer_of(self.plan, self.operation)
@@ -380,7 +385,7 @@ class Driver:
         last = self.last
         error = last.error if last else None
         return RetryEvent(
-            name=name_of(self.operation) if self.plan.name is None else self.plan.name,
+            name=self.name(),
             run_id=self.run_id,
             attempt=attempts,
             elapsed=elapsed,

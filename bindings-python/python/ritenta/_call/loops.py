@@ -12,6 +12,7 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any, TypeAlias
 
+from ritenta import _event_loop
 from ritenta._call import futures
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
@@ -20,6 +21,7 @@ from ritenta._call.operations import wraps_async
 from ritenta._call.race import Race
 from ritenta._call.verdicts import Pending, awaited, is_coroutine, refuse_coroutine
 from ritenta._call.waiting import BlockedEventLoop
+from ritenta._telemetry import log
 
 Work: TypeAlias = Callable[[Flight], Any]
 _UNGUARDED = nullcontext()
@@ -43,6 +45,8 @@ def loop(driver: Driver, work: Work, ended: Flight | None = None) -> Any:
             finally:
                 current_scope.reset(token)
             if is_coroutine(flight.result):
+                if driver.has_blocked and _event_loop.running():
+                    log.blocked_event_loop(driver.name())
                 goes_on = True
                 return loop_async(driver, beginning_with(flight.result, work))
             if futures.is_future(type(flight.result)):
@@ -82,7 +86,7 @@ def next_attempt(driver: Driver) -> Flight | None:
             case ("finish", _):
                 return None
             case ("sleep", delay, queue, _):
-                delay, was_woken = driver.left_of(delay), False
+                delay, was_woken, driver.has_blocked = driver.left_of(delay), False, True
                 if queue is None or driver.waiter is None:
                     clock.sleep(delay)
                 else:

@@ -66,6 +66,13 @@ def fleet_change(change: str, fleet: str, cause: str | None) -> None:
     log_aloud(logging.INFO if cause is None else logging.WARNING, line, fields)
 
 
+def blocked_event_loop(name: str) -> None:
+    """Says that a call slept as sync code does, and that its function then turned out to be async."""
+    fix = "declare the function async, or give it to the retrier's call_async or run_async"
+    line = f"ritenta event=event-loop-blocked name={json.dumps(name)} fix={json.dumps(fix)}"
+    log_aloud(logging.WARNING, line, {"event": "event-loop-blocked", "name": name})
+
+
 def log(logger: Logger, level: int, what: str, event: RetryEvent) -> None:
     """Writes one line. A record's `ritenta` attribute has the same fields."""
     fields = {
