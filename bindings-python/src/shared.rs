@@ -12,11 +12,12 @@ use crate::fleet::FleetReply;
 use crate::guarded::Guarded;
 use crate::seed::random_seed;
 
+/// Each is boxed, so that none takes the room of the largest.
 pub enum Object {
-    Budget(Budget),
-    Breaker(Breaker),
+    Budget(Box<Budget>),
+    Breaker(Box<Breaker>),
     Pacer(Box<Pacer>, Box<Limits<[Window]>>),
-    Bench(Bench),
+    Bench(Box<Bench>),
     Hedger(Box<Hedger>),
 }
 
@@ -31,9 +32,9 @@ impl State {
     pub fn lend_to<'a>(&'a mut self, limiter: &mut Limiter<'a>) {
         let (replica, replicas) = (self.replica.as_deref_mut(), &mut limiter.replicas);
         match &mut self.object {
-            Object::Budget(budget) => (limiter.budget, replicas.budget) = (Some(budget), replica),
-            Object::Breaker(breaker) => (limiter.breaker, replicas.breaker) = (Some(breaker), replica),
-            Object::Bench(bench) => (limiter.bench, replicas.bench) = (Some(bench), replica),
+            Object::Budget(budget) => (limiter.budget, replicas.budget) = (Some(&mut **budget), replica),
+            Object::Breaker(breaker) => (limiter.breaker, replicas.breaker) = (Some(&mut **breaker), replica),
+            Object::Bench(bench) => (limiter.bench, replicas.bench) = (Some(&mut **bench), replica),
             Object::Hedger(hedger) => limiter.hedger = Some(hedger),
             Object::Pacer(pacer, limits) => {
                 (limiter.pacer, limiter.limits, replicas.pacer) =
@@ -65,8 +66,8 @@ impl Shared {
     fn new(role: &str, options: &Bound<'_, PyAny>) -> PyResult<Self> {
         let (options, dialect) = (&node(options)?, Dialect::Python);
         let object = match role {
-            "budget" => settings::budget(options, dialect).map(Object::Budget),
-            "breaker" => settings::breaker(options, dialect).map(Object::Breaker),
+            "budget" => settings::budget(options, dialect).map(|budget| Object::Budget(budget.into())),
+            "breaker" => settings::breaker(options, dialect).map(|breaker| Object::Breaker(breaker.into())),
             "hedger" => settings::hedger(options, dialect).map(|hedger| Object::Hedger(hedger.into())),
             "pacer" => settings::pacer(options, dialect)
                 .map(|(pacer, limits)| Object::Pacer(pacer.into(), limits.boxed())),
@@ -79,7 +80,7 @@ impl Shared {
     fn benches(names: Vec<String>) -> PyResult<Vec<Self>> {
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
         Bench::check_names(&names).map_err(option_error)?;
-        Ok(names.into_iter().map(|name| Self::of(Object::Bench(Bench::new(name)))).collect())
+        Ok(names.into_iter().map(|name| Self::of(Object::Bench(Bench::new(name).into()))).collect())
     }
 
     /// `client` tells the fleet's client from every other.
