@@ -8,6 +8,8 @@ import threading
 import time
 import tracemalloc
 import zlib
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import aiohttp
 import brotli
@@ -205,13 +207,18 @@ def test_a_compressed_body_that_is_cut_short_has_failed(waiting):
     assert report_of(raised.value).attempts == 2
 
 
-@pytest.mark.parametrize("encoding", ["gzip, gzip", "br", "deflate"])
-def test_a_body_that_unpacks_to_a_huge_one_is_passed_on_in_pieces(waiting, encoding):
+@cache
+def huge_body(encoding):
     pack = {"gzip": gzip.compress, "br": lambda data: brotli.compress(data, quality=5), "deflate": zlib.compress}
     body = bytes(60_000_000)
     for name in encoding.split(", "):
         body = pack[name](body)
-    with answering(200, {"Content-Encoding": encoding}, body) as url:
+    return body
+
+
+@pytest.mark.parametrize("encoding", ["gzip, gzip", "br", "deflate"])
+def test_a_body_that_unpacks_to_a_huge_one_is_passed_on_in_pieces(waiting, encoding):
+    with answering(200, {"Content-Encoding": encoding}, huge_body(encoding)) as url:
         client = waiting()
         tracemalloc.start()
         answer = client.request("GET", url, stream=True)
@@ -232,15 +239,16 @@ def test_with_check_end_off_a_stream_may_end_anywhere(waiting, faults):
     assert b"Hello" in waiting(check_end=False).request("GET", script.url).read()
 
 
-@pytest.mark.parametrize(
-    "reply", [{"fault": "stall"}, {"status": 404, "fault": "stall"}, {"status": 500, "fault": "stall"}]
-)
-@pytest.mark.parametrize("stream", [False, True])
-def test_a_deadline_ends_a_body_that_stalls_with_the_clients_own_timeout(connect, faults, reply, stream):
-    client, script = connect(deadline=1.2, max_attempts=1), faults.script(reply)
-    with pytest.raises(Exception) as raised:  # noqa: PT011
-        client.request("GET", script.url, stream=stream).read()
-    assert "Timeout" in type(raised.value).__name__
+def test_a_deadline_ends_a_body_that_stalls_with_the_clients_own_timeout(connect, faults):
+    def read(client, status, stream):
+        client.request("GET", faults.script({"status": status, "fault": "stall"}).url, stream=stream).read()
+
+    # The cases only wait, so they do that side by side.
+    cases = [(status, stream) for status in (200, 404, 500) for stream in (False, True)]
+    with ThreadPoolExecutor(len(cases)) as pool:
+        reads = {case: pool.submit(read, connect(deadline=1.2, max_attempts=1), *case) for case in cases}
+    errors = {case: each.exception() for case, each in reads.items()}
+    assert {case: error for case, error in errors.items() if "Timeout" not in type(error).__name__} == {}
 
 
 @pytest.mark.parametrize("status", [200, 404, 500])
