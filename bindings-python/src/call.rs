@@ -148,11 +148,19 @@ impl Call {
     }
 
     /// The masks are those of `Position`.
-    fn share(&self, places: u32, probes: u32, cost: Option<&Cost>, prepaid: Option<&Cost>) {
-        let State { call, position, .. } = &mut *self.state.lock();
+    fn share(&self, places: u32, probes: u32) {
+        let position = &mut self.state.lock().position;
         (position.shared_places, position.shared_probes) = (places, probes);
+    }
+
+    fn set_cost(&self, cost: Option<&Cost>, prepaid: Option<&Cost>) {
+        let call = &mut self.state.lock().call;
         cost.inspect(|cost| call.set_cost(cost.0));
         prepaid.inspect(|paid| call.set_prepaid(paid.0));
+    }
+
+    fn is_probe(&self, attempt: u32) -> bool {
+        self.state.lock().call.is_probe(attempt)
     }
 
     fn delegate(&self, attempt: u32) {

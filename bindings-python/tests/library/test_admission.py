@@ -3,6 +3,9 @@
 import asyncio
 import functools
 import gc
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import httpx
 import pytest
@@ -26,6 +29,60 @@ def test_a_request_inside_a_run_shares_its_place_at_their_pacer_and_is_charged_o
     assert pacer.snapshot()["limits"][0]["used"] == 1
     retrier.call(lambda: [client.get("http://service.test/") for _ in range(2)])
     assert (pacer.snapshot()["limits"][0]["used"], pacer.snapshot()["in_flight"]) == (3, 0)
+
+
+@pytest.mark.parametrize("way", ["tasks", "threads"])
+@pytest.mark.parametrize(("places", "outers"), [(1, 1), (3, 1), (2, 5)])
+def test_runs_side_by_side_inside_attempts_use_every_place_and_no_more(places, outers, way):
+    pacer, flying, counts = Pacer(concurrency=places), [], []
+    retrier = retry(on=OSError, pacer=pacer, initial_delay=0.001)
+
+    def work(flaky):
+        flying.append(1)
+        counts.append(len(flying))
+        time.sleep(0.01)
+        flying.pop()
+        flaky()
+
+    def in_threads(count, call):
+        with ThreadPoolExecutor(count) as pool:
+            for future in [pool.submit(copy_context().run, call) for _ in range(count)]:
+                future.result()
+
+    async def in_tasks(count, call):
+        await asyncio.gather(*(call() for _ in range(count)))
+
+    def fails_once():
+        return functools.partial(work, Flaky(OSError, 1))
+
+    if way == "threads":
+        in_threads(outers, lambda: retrier.call(in_threads, 8, lambda: retrier.call(fails_once())))
+    else:
+        outer = functools.partial(retrier.call, in_tasks, 8, lambda: retrier.call(asyncio.to_thread, fails_once()))
+        asyncio.run(in_tasks(outers, outer))
+    assert (max(counts), len(counts), pacer.snapshot()["in_flight"]) == (places, 16 * outers, 0)
+
+
+def test_an_inner_run_passes_the_outer_place_on_when_it_polls_falls_back_or_is_cancelled():
+    pacer, done = Pacer(concurrency=1), []
+    paced = functools.partial(retry, on=OSError, pacer=pacer, initial_delay=0.001)
+
+    async def is_done():
+        return bool(done)
+
+    async def fail():
+        raise OSError
+
+    async def inside():
+        return await asyncio.gather(
+            asyncio.wait_for(paced().call(asyncio.sleep, 60), 0.01),
+            paced(until=bool, max_attempts=9).call(is_done),
+            paced(max_attempts=1, fallback=lambda *_: paced().call(asyncio.to_thread, done.append, 1)).call(fail),
+            return_exceptions=True,
+        )
+
+    cancelled, *others = asyncio.run(paced().call(inside))
+    assert (type(cancelled), others) == (asyncio.TimeoutError, [True, None])
 
 
 def test_a_run_inside_a_breakers_probe_is_part_of_that_probe(virtual_clock):

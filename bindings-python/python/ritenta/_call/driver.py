@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
 from ritenta import _core, _event_loop
 from ritenta._call import nesting
 from ritenta._call.flight import Flight
+from ritenta._call.loan import Loan
 from ritenta._call.operations import identity_of, name_of
 from ritenta._call.plan import Plan
 from ritenta._call.verdicts import Pending, is_coroutine, refuse_coroutine
@@ -66,6 +67,7 @@ class Driver:
     """Whether the same call would have the same key if an outer run made it again."""
     run_id: str | None = None
     waiter: Waiter | None = None
+    loan: Loan | None = None
     has_blocked = False
     """Whether the call has slept in sync code."""
     failures: dict[str, tuple[Any, ...]] | None = None
@@ -126,10 +128,8 @@ class Driver:
 
     def _share_with(self, outer: nesting.Scope, objects: Objects) -> None:
         """Inside an attempt that holds a place at the same pacer, a call shares it, and its request is paid once."""
-        places = probes = 0
-        for target, members in enumerate(objects.of_target):
-            places |= (nesting.held_outside(outer, members.pacer) is not None) << target
-            probes |= (nesting.held_outside(outer, members.breaker) is not None) << target
+        loan = self.loan = Loan(outer, objects)
+        self.waiter = loan.waiter
         prepaid = None
         if (held := nesting.held_outside(outer, objects.of_target[0].pacer)) is not None:
             paid = held.cost or _core.Cost("cost", {})
@@ -138,7 +138,7 @@ class Driver:
             if delegate is not None:
                 prepaid = paid
                 delegate()
-        self.call.share(places, probes, self.cost, prepaid)
+        self.call.set_cost(self.cost, prepaid)
 
     def forbids_repeat(self) -> bool:
         return self.call.forbids_repeat(self.key_outlives_call)
@@ -168,8 +168,12 @@ class Driver:
     def advance(self) -> tuple[Any, ...]:
         """Carries out actions until one says to wait, to ask a fleet, to deliver or to finish, and gives that one."""
         while True:
+            if (loan := self.loan) is not None:
+                self.call.share(*loan.shares())
             action = self.call.poll(self.plan.clock.now() if self._follows_hook else None)
             self._follows_hook = False
+            if loan is not None:
+                loan.follow(action)
             match action[0]:
                 case "start":
                     _, number, target, timeout = action
@@ -208,7 +212,7 @@ class Driver:
             members = objects.of_target[target]
             pacer, breaker = members.pacer, members.breaker
             self.loop_call = loop_call_at(pacer, is_waiting=False) if pacer else None
-            probe = breaker if breaker is not None and breaker.core.state() == "half-open" else None
+            probe = breaker if breaker is not None and self.call.is_probe(number) else None
             if (pacer or probe) and self.may_hold_runs:
                 scope.holds = nesting.Holdings(pacer, probe, self.cost, partial(self.call.delegate, number))
         if self.runner is not None:
@@ -313,6 +317,8 @@ class Driver:
         goes_on = flight.is_streaming and self.ending is None
         if not goes_on:
             flight.scope.holds = None
+            if self.loan is not None:
+                self.loan.in_flight.discard(number)
         if (finding := flight.finding) is None and verdict is True:
             if self.outer_scope is not None and self.ending is None:
                 nesting.note_success(self.outer_scope, self.layer())
@@ -457,6 +463,8 @@ class Driver:
         if self.starting is not None and self.starting is not self.last:
             self.drop(self.starting)
         self.earlier = self.loop_call = None
+        if self.loan is not None:
+            self.loan.give_back()
         for scope in self.scopes:
             scope.is_over, scope.holds = True, None
         if self.outer_scope is not None and not self.forbids_repeat():

@@ -8,13 +8,14 @@ An inner run that must not be repeated keeps the outer attempt from being repeat
 
 A key that an adapter generates is the same on each outer attempt.
 
-An inner run shares the place that an outer attempt holds at its pacer, and the probe of its breaker.
+Inner runs take turns at the place that an outer attempt holds at its pacer, and share the probe of its breaker.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Set
 from contextvars import ContextVar, Token
+from threading import Lock
 from typing import Protocol
 
 from ritenta import _core
@@ -23,6 +24,10 @@ from ritenta._policy.checks import new_key
 
 class InnerRun(Protocol):
     def forbids_repeat(self) -> bool: ...
+
+
+class Sleeper(Protocol):
+    def wake(self) -> None: ...
 
 
 class Holdings:
@@ -34,6 +39,9 @@ class Holdings:
         """The breaker whose probe it is."""
         self.delegate: Callable[[], None] | None = delegate
         """Leaves its request to an inner run, which then speaks for it at the pacer. Only one may take it."""
+        self.place = Lock()
+        self.waiting: dict[Sleeper, None] = {}
+        """The inner runs that want that place, in the order that they came."""
 
 
 class Scope:
