@@ -27,7 +27,7 @@ export interface Holdings {
   delegate: (() => void) | undefined;
   /** The one inner call that is using the place, and those that wait for it or for a place of their own. */
   borrower?: object | undefined;
-  waiting?: Set<{ wake(): void }>;
+  waiting?: Map<object, { wake(): void }>;
 }
 
 /** One attempt, as the runs inside it see it. */

@@ -137,6 +137,7 @@ export class Nesting {
   returnPlace(): void {
     if (this.run.outer === undefined) return;
     for (const { holds } of enclosing(this.run)) {
+      holds?.waiting?.delete(this);
       if (holds?.borrower !== this) continue;
       holds.borrower = undefined;
       holds.waiting?.values().next().value?.wake();
@@ -146,11 +147,11 @@ export class Nesting {
   /** Has a sleep in this pacer's queue also end when that place is returned. */
   async awaitPlace<T>(pacer: object, waiter: { wake(): void }, sleep: Promise<T>): Promise<T> {
     const holds = heldOutside(this.run, pacer);
-    if (holds) holds.waiting = (holds.waiting ?? new Set()).add(waiter);
+    if (holds) holds.waiting = (holds.waiting ?? new Map()).set(this, waiter);
     try {
       return await sleep;
     } finally {
-      holds?.waiting?.delete(waiter);
+      holds?.waiting?.delete(this);
     }
   }
 

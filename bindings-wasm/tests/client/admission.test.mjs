@@ -6,7 +6,7 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { Breaker, createFetch, Hedger, Pacer, Policy, PolicyError, reportOf, retry, Targets } from "ritenta";
 import { VirtualClock } from "ritenta/testing";
-import { alwaysFailing, counted, errorWith, eventually, failing, gate, rejection } from "../operations.mjs";
+import { alwaysFailing, counted, errorWith, eventually, failing, gate, never, rejection } from "../operations.mjs";
 
 const URL = "http://service.test/";
 const reasonOf = (work, options) => retry(work, { fallback: (_, { reason }) => reason, ...options });
@@ -55,6 +55,18 @@ test("an inner run passes the outer place on when it backs off, falls back, is c
       retry(alwaysFailing(), { ...options, maxAttempts: 1, fallback: () => retry(() => (isDone = true), options) }),
     ]);
   assert.deepEqual(await retry(inside, options), [true, "TimeoutError", "RetryError", true]);
+});
+
+test("the outer place is passed on when the run that has it and the next in line are cancelled together", async () => {
+  for (const order of [(both) => both, (both) => both.reverse()]) {
+    const [pacer, leaving] = [new Pacer({ concurrency: 1 }), [new AbortController(), new AbortController()]];
+    const inside = () => {
+      for (const { signal } of leaving) rejection(retry(() => never(), { pacer, signal }));
+      setImmediate(() => order(leaving).map((each) => each.abort()));
+      return retry(() => "ok", { pacer, deadline: "5s", maxAttempts: 1 });
+    };
+    assert.equal(await retry(inside, { pacer, maxAttempts: 1 }), "ok");
+  }
 });
 
 test("a run inside a breaker's probe is part of that probe", async () => {
