@@ -32,11 +32,20 @@ export function throwIfAborted(signal: AbortSignal | undefined): void {
 /** Enough for a result to pass through dozens of async functions. Unlike a timer, it works under fake timers. */
 const GRACE_MICROTASKS = 100;
 
+/** All the listeners of one abort wait together, since there may be thousands. */
+let grace: Promise<void> | undefined;
+
+async function passGrace(): Promise<void> {
+  await undefined;
+  grace = undefined;
+  for (let turn = 1; turn < GRACE_MICROTASKS; turn++) await undefined;
+}
+
 /** Calls `listener` soon after an abort. A result that is already on its way comes first, and is kept. */
 export function afterAbort(signal: AbortSignal, listener: () => void): () => void {
-  return onAbort(signal, async () => {
-    for (let turn = 0; turn < GRACE_MICROTASKS; turn++) await undefined;
-    listener();
+  return onAbort(signal, () => {
+    grace ??= passGrace();
+    void grace.then(listener);
   });
 }
 
