@@ -49,3 +49,10 @@ export function recordingLogger() {
 export async function eventually(check) {
   while (!(await check())) await new Promise((resolve) => setTimeout(resolve, 10));
 }
+
+/** The status of a reply, once its body has been read. */
+export async function statusOf(request) {
+  const response = await request;
+  await response.text();
+  return response.status;
+}

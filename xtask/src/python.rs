@@ -13,8 +13,13 @@ use crate::tools::{self, root};
 use environment::{Environment, single_file};
 
 pub const CHECKS: &[crate::tools::Part] = &[("python-lint", lint), ("python-unit", unit)];
-pub const TESTS: &[crate::tools::Part] =
-    &[("python-lint", lint), ("python", test), ("python-mixed", mixed), ("schedules", schedules)];
+pub const TESTS: &[crate::tools::Part] = &[
+    ("python-lint", lint),
+    ("python-stubs", stubs),
+    ("python", test),
+    ("python-mixed", mixed),
+    ("schedules", schedules),
+];
 pub const SLOW: &[crate::tools::Part] = &[("python-install", installs::test)];
 
 /// Writes the wheel and the sdist to `dist/`, and gives the wheel.
@@ -64,7 +69,12 @@ fn lint(sh: &Shell) -> Result<()> {
 
     let _folder = sh.push_dir("bindings-python");
     let sources = ["python/ritenta", "tests/typing", "../examples/python", "../benches/python"];
-    cmd!(sh, "{python} -m mypy {sources...}").env("MYPYPATH", "../tests/services").run()?;
+    Ok(cmd!(sh, "{python} -m mypy {sources...}").env("MYPYPATH", "../tests/services").run()?)
+}
+
+/// The declarations of the native module are those of the built one.
+fn stubs(sh: &Shell) -> Result<()> {
+    let (python, _folder) = (installed(sh)?, sh.push_dir("bindings-python"));
     Ok(cmd!(sh, "{python} -m mypy.stubtest ritenta._core").run()?)
 }
 

@@ -2,17 +2,11 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { Breaker, Budget, createFetch, Pacer, Policy, RetryError, reportOf, retry } from "ritenta";
 import { VirtualClock, withVirtualClock } from "ritenta/testing";
-import { alwaysFailing, counted, errorWith, failing, gate, never, rejection } from "../operations.mjs";
-import { inParallel, startFaults, startService } from "../services.mjs";
+import { alwaysFailing, counted, errorWith, failing, gate, never, rejection, statusOf } from "../operations.mjs";
+import { inParallel, startFaults } from "../services.mjs";
 
 const faults = await startFaults();
 after(faults.stop);
-
-const statusOf = async (request) => {
-  const response = await request;
-  await response.text();
-  return response.status;
-};
 
 test("with a budget, 1,000 calls in an outage send at most 1,100 requests, and it refills afterwards", async () => {
   const [script, budget, clock] = [await faults.replies({ status: 503 }), new Budget(), new VirtualClock()];
@@ -118,16 +112,6 @@ for (const [count, windowMs] of [
       assert.ok(clock.now() <= (1.3 * 1000 * windowMs) / count, `${clock.now()} ms`);
     }));
 }
-
-test("against nginx's limit_req, 1,000 calls from 50 workers with a pacer all succeed in at most 1,150 requests", async (t) => {
-  const nginx = await startService("nginx", "40r/s", "10");
-  t.after(nginx.stop);
-  const counting = counted(fetch);
-  const send = createFetch({ pacer: new Pacer(), fetch: counting });
-  assert.deepEqual(await inParallel(1000, 50, () => statusOf(send(nginx.url))), Array(1000).fill(200));
-  t.diagnostic(`${counting.calls} requests`);
-  assert.ok(counting.calls > 1000 && counting.calls <= 1150);
-});
 
 const three = { maxAttempts: 3, initialDelay: 0 };
 
