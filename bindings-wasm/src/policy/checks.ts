@@ -74,9 +74,14 @@ const OTHER_CHECKS: Checks = new Map<string, Check>([
   ["now", [(value) => typeof value === "number", "must be a number of milliseconds"]],
 ]);
 
-/** Jitter need not be unpredictable, and the system's randomness would cost more than the rest of a failure. */
-export const seedOf = (seed: number | bigint | undefined): bigint =>
-  BigInt(seed ?? Math.floor(Math.random() * 2 ** 53));
+let lastSeed: bigint | undefined;
+
+/** The system is asked once, since that costs more than the rest of a failure. The core scrambles each seed. */
+export function seedOf(given: number | bigint | undefined): bigint {
+  if (given != null) return BigInt(given);
+  lastSeed = BigInt.asUintN(64, (lastSeed ?? core().wasm.random()) + 1n);
+  return lastSeed;
+}
 
 export function checkIsObject(options: unknown): asserts options is Record<string, unknown> {
   if (typeof options !== "object" || options === null || Array.isArray(options)) {
