@@ -67,6 +67,8 @@ pub struct History {
     pub requests: Vec<Request>,
     /// When each of those ended, and whether its call got a success from it.
     pub ends: Vec<(Micros, bool)>,
+    /// When the service answered each, which a process that is paused sees only later.
+    answered: Vec<Micros>,
     /// Why each call stopped, or `None` if it succeeded.
     pub endings: Vec<Option<Reason>>,
     /// When the last call ended.
@@ -350,6 +352,7 @@ impl<'a> World<'a> {
                     self.running.get_mut(&call).unwrap().flight = Some(self.history.requests.len());
                     self.history.requests.push(request);
                     let reply = server(request);
+                    self.history.answered.push(now + reply.takes);
                     let timeout = timeout.filter(|timeout| *timeout < reply.takes);
                     self.history.ends.push((now + timeout.unwrap_or(reply.takes), false));
                     match timeout {
@@ -411,15 +414,14 @@ impl<'a> World<'a> {
 }
 
 impl History {
-    /// The most attempts that were in flight at once, of those that started in this time.
+    /// The most attempts that were in flight when one started in this time. The store may not have heard of an earlier
+    /// one, whose process was then paused, so that counts only for as long as the service worked on it.
     pub fn most_in_flight(&self, during: std::ops::Range<Micros>) -> usize {
-        let flying_at = |at| {
-            self.requests
-                .iter()
-                .zip(&self.ends)
-                .filter(|(each, (end, _))| (each.at..*end).contains(&at))
-                .count()
-        };
+        let flights =
+            self.requests.iter().zip(&self.ends).zip(&self.answered).map(|((each, (end, _)), answered)| {
+                each.at..if each.at < during.start { *end.min(answered) } else { *end }
+            });
+        let flying_at = |at| flights.clone().filter(|flight| flight.contains(&at)).count();
         self.requests
             .iter()
             .filter(|each| during.contains(&each.at))
