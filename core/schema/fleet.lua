@@ -23,12 +23,6 @@ local state, time
 local function minus(from, amount) return max(from - amount, 0) end
 local function share(amount, part, whole) return floor(amount * part / max(whole, 1)) end
 
-local function set_of(numbers)
-  local set = {}
-  for _, number in ipairs(numbers) do set[tostring(number)] = true end
-  return set
-end
-
 -- A part of the state is dropped once nothing in it matters, and the key expires with its last part.
 local function keep(part, till) part.keep = max(part.keep or 0, till) end
 
@@ -114,7 +108,7 @@ function Gate.open(terms)
     Gate.set(forget_learned(gate), { state = "closed", till = 0, cause = "breaker", period = gate.period + 1 })
   end
   if gate.state == "half-open" and probe and probe.sender == terms.sender and gate.till > time then
-    if set_of(terms.voided)[tostring(probe.number)] then
+    if terms.voided[tostring(probe.number)] then
       gate.till = 0
     elseif terms.held > 0 then
       gate.till = min(probe.ends, time + LEASE)
@@ -206,7 +200,7 @@ end
 
 function Window.used(window)
   local used = 0
-  for _, entry in ipairs(window.log) do used = used + entry[AMOUNT] end
+  for index = 1, #window.log do used = used + window.log[index][AMOUNT] end
   return used
 end
 
@@ -288,10 +282,9 @@ end
 
 -- Makes the record agree with what the sender says that it holds.
 function Pacer.take_statement(sender, terms)
-  local voided = set_of(terms.voided)
-  sender.number, sender.held, sender.asking, sender.till = terms.number, terms.held, set_of(terms.asking), time + LEASE
+  sender.number, sender.held, sender.asking, sender.till = terms.number, terms.held, terms.asking, time + LEASE
   for number, grant in pairs(sender.grants) do
-    if voided[number] then Window.each(function(window) Window.refund(window, amount_of(grant.cost, window.name), grant.at) end) end
+    if terms.voided[number] then Window.each(function(window) Window.refund(window, amount_of(grant.cost, window.name), grant.at) end) end
     if not sender.asking[number] then sender.grants[number] = nil end
   end
   if not terms.queued then sender.ticket = nil end
@@ -309,7 +302,7 @@ end
 function Pacer.open(terms)
   local pacer = open("pacer", Pacer.new)
   drop_absent(pacer.senders)
-  for _, limit in ipairs(terms.limits) do Window.open(limit) end
+  for _, limit in ipairs(terms.limits) do limit.window = Window.open(limit) end
   Window.each(function(window)
     if message.reset then window.log = {} end
     while window.log[1] and window.log[1][AT] + window.span <= time do table.remove(window.log, 1) end
@@ -376,7 +369,7 @@ function Pacer.turn(pacer, terms, ticket, paused_until)
   for index, limit in ipairs(terms.limits) do
     local own, others = amount_of(ticket.cost, limit.name), 0
     for _, other in ipairs(ahead) do others = others + amount_of(other.cost, limit.name) end
-    if own > 0 then consider(Window.room_at(Window.open(limit), limit.most, own + others), index) end
+    if own > 0 then consider(Window.room_at(limit.window, limit.most, own + others), index) end
   end
   turn.crowded = not terms.ask.shares and Pacer.is_crowded(pacer, terms, ticket, ahead)
   turn.ask_at = min(turn.opens, time + (#ahead < MOST_TICKETS and LONGEST_NAP or LEASE))
@@ -439,7 +432,7 @@ end
 function Pacer.reply(pacer, terms, grant, turn)
   local reply = { grant = grant, turn = turn, used = {}, rivals = false, ticket = pacer.senders[terms.sender].ticket ~= nil }
   for _, name in ipairs({ "pause", "requests", "tokens", "needed", "count", "starts" }) do reply[name] = pacer[name] end
-  for index, limit in ipairs(terms.limits) do reply.used[index] = Window.used(Window.open(limit)) end
+  for index, limit in ipairs(terms.limits) do reply.used[index] = Window.used(limit.window) end
   for name, sender in pairs(pacer.senders) do reply.rivals = reply.rivals or (name ~= terms.sender and sender.ticket ~= nil) end
   reply.held, reply.members = Pacer.places_held(pacer)
   return with_learned(pacer, terms, reply)

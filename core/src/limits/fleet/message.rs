@@ -45,6 +45,13 @@ impl Object {
         self.set(name, &format_args!("\"{value}\""))
     }
 
+    /// Lua looks a number up by its name.
+    fn numbers(&mut self, name: &str, numbers: &mut dyn Iterator<Item = u32>) -> &mut Self {
+        let mut set = Self::new();
+        numbers.for_each(|number| _ = set.set(&number.to_string(), &true));
+        self.set(name, &set)
+    }
+
     fn list(&mut self, name: &str, items: &mut dyn Iterator<Item = String>) -> &mut Self {
         self.set(name, &format_args!("[{}]", items.collect::<alloc::vec::Vec<_>>().join(",")))
     }
@@ -117,7 +124,7 @@ impl Replica {
         part.text("sender", &format_args!("{:x}", self.sender))
             .set("number", &self.number)
             .set("held", &self.held);
-        part.list("voided", &mut self.voided.iter().filter(|number| **number != 0).map(u32::to_string));
+        part.numbers("voided", &mut self.voided.into_iter().filter(|number| *number != 0));
         (part, view)
     }
 
@@ -159,7 +166,7 @@ impl Replica {
         part.number("forgetAfter", pacer.forget_after.min(LONGEST))
             .text("requests", &REQUESTS)
             .text("tokens", &TOKENS);
-        part.list("asking", &mut self.turns.asks().map(|number| number.to_string()));
+        part.numbers("asking", &mut self.turns.asks());
         part.set("queued", &(self.is_queued || self.turns.asks().next().is_some()));
 
         self.corrections.send(self.number, time);
