@@ -137,6 +137,10 @@ impl ReportedLimit {
         let limit = if reading.limit > 0 { reading.limit } else { self.limit.max(reading.remaining + 1) };
         let used = limit.saturating_sub(reading.remaining);
         if self.is_set() && call.at.abs_diff(sent) < TOGETHER && reading.refills {
+            // A reset is rounded up, often to a whole second, so one that covers few calls overstates the period.
+            if used > used_before {
+                self.period = self.period.min(share(reading.reset, limit, used));
+            }
             self.used = self.used.max(self.refilled(used, call.at, self.at));
             return;
         }
@@ -162,5 +166,25 @@ impl ReportedLimit {
         let unseen = u64::from(others).saturating_mul(cost.unwrap_or(usual)).min(most);
         let read = LastReading { number: call.number, sent: call.at, used };
         *self = Self { limit, used: used.saturating_add(unseen), at: call.at, period, ends, usual, read };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::SECOND;
+
+    #[test]
+    fn a_burst_does_not_wait_out_the_rounding_of_its_first_reset() {
+        // The bucket refills 60 calls in 3 s. Its first reply rounds 50 ms up to a second.
+        let mut bucket = ReportedLimit::default();
+        for number in 1..=60 {
+            let used = u64::from(number);
+            let reset = (used * 50 * MILLISECOND).next_multiple_of(SECOND);
+            let reading = LimitReading { limit: 60, remaining: 60 - used, reset, refills: true };
+            let call = Receipt { number, at: SECOND, ..Receipt::default() };
+            bucket.read(reading, Some(1), call, (60 - number, number), SECOND);
+        }
+        assert_eq!(bucket.room_at(Some(1)), SECOND + 100 * MILLISECOND + 1);
     }
 }
