@@ -4,6 +4,7 @@ mod c;
 mod demo;
 mod faults;
 mod generate;
+mod modules;
 mod npm;
 mod playground;
 mod python;

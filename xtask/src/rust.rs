@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::tools::{conda, debian, filter, root};
-use crate::{generate, snippets};
+use crate::{generate, modules, snippets};
 
 pub const CHECKS: &[crate::tools::Part] =
     &[("rust-lint", lint), ("rust-unit", test), ("generated", generated)];
@@ -12,8 +12,8 @@ pub const TESTS: &[crate::tools::Part] =
     &[("rust-lint", lint), ("rust", test), ("fleet-script", fleet_script), ("generated", generated)];
 pub const SLOW: &[crate::tools::Part] = &[("rust-install", install), ("workflows", workflows)];
 
-/// Crates that stand outside the workspace, so that no user's build needs their dependencies.
-const APART: [&str; 3] = ["benches/native/Cargo.toml", "fuzz/Cargo.toml", EXAMPLE];
+/// The workspace, and the crates that stand outside it so that no user's build needs their dependencies.
+const MANIFESTS: [&str; 4] = ["Cargo.toml", "benches/native/Cargo.toml", "fuzz/Cargo.toml", EXAMPLE];
 const EXAMPLE: &str = "examples/rust/Cargo.toml";
 /// The example reaches Gemini through the system's TLS library.
 const TLS: &[&str] = &["libssl-dev", "pkg-config"];
@@ -35,8 +35,9 @@ fn lint(sh: &Shell) -> Result<()> {
         cmd!(sh, "rustup component add clippy rustfmt").run()?;
     }
     debian(sh, TLS)?;
+    modules::check(sh, &MANIFESTS)?;
     sh.set_var("CARGO_TARGET_DIR", root().join("target"));
-    for manifest in std::iter::once("Cargo.toml").chain(APART) {
+    for manifest in MANIFESTS {
         cmd!(sh, "cargo fmt --all --check --manifest-path {manifest}").run()?;
         cmd!(sh, "cargo clippy --quiet --locked --workspace --all-targets --all-features --manifest-path {manifest} -- -D warnings").run()?;
     }
