@@ -3,7 +3,7 @@ export type { Report, TargetFailure } from "./base/ending.js";
 export type * from "./base/option-types.js";
 export type { Checkpoint, EachOptions, ItemResult } from "./batch/options.js";
 export { retryEach } from "./batch/retry-each.js";
-export type { Attempt, Cost, FullAttempt } from "./call/attempt.js";
+export type { Attempt, Cost } from "./call/attempt.js";
 export type { RetryOptions, RunOptions, Verdict } from "./call/options.js";
 export { retry } from "./call/retry.js";
 export type { Classification, Failure, Reply } from "./classify/classify.js";

@@ -20,9 +20,6 @@ export interface Attempt<Target = unknown> {
   readonly settle: (cost: Cost) => void;
 }
 
-/** Another name for `Attempt`. */
-export type FullAttempt<Target = unknown> = Attempt<Target>;
-
 /** @internal What an attempt of a run that is not plain shares with its loop. */
 export interface Control {
   readonly target: unknown;
