@@ -1,7 +1,6 @@
 //! The call machine, with its policy and its shared objects. Each event is a method, and an action is a tuple that
 //! starts with its name.
 
-use std::cmp::Reverse;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use pyo3::prelude::*;
@@ -11,12 +10,14 @@ use ritenta::Micros;
 use ritenta::batch::Setback;
 use ritenta::call::{Action, Choice, Conclusion, Event, Idempotence, LimitedCall};
 use ritenta::host::settings;
+use ritenta::limits::QueueKey;
+use ritenta::limits::fleet::Role;
 
 use crate::convert::{ReportFields, micros, report_fields, seconds, unix_now};
 use crate::diagnosis::{Finding, Reply, kind_named};
 use crate::fleet::FleetReply;
 use crate::guarded::Guarded;
-use crate::objects::{Lender, Objects, Position};
+use crate::objects::{Lender, Objects};
 use crate::policy::Policy;
 use crate::seed::random_seed;
 use crate::shared::Cost;
@@ -26,7 +27,7 @@ static CALLS: AtomicU64 = AtomicU64::new(0);
 
 struct State {
     call: LimitedCall,
-    position: Position,
+    queue_key: QueueKey,
     /// The target in whose pacer's queue the call is.
     queue: Option<usize>,
     seeded: bool,
@@ -50,7 +51,7 @@ impl Call {
         step: impl FnOnce(&mut LimitedCall, &ritenta::Policy, &mut Lender<'_>) -> T,
     ) -> PyResult<T> {
         let mut state = self.state.lock();
-        let mut lender = Lender::new(self.objects.as_ref(), state.position);
+        let mut lender = Lender::new(self.objects.as_ref(), Some(state.queue_key));
         let answer = step(&mut state.call, &self.policy.get().0, &mut lender);
         drop(state);
         lender.announce(py).map(|()| answer)
@@ -64,7 +65,7 @@ impl Call {
     /// Takes the call out of this target's queue, and gives what it had there to be woken by.
     fn leave(&self, target: usize) -> Option<Py<PyAny>> {
         let (state, pacer) = (&mut *self.state.lock(), self.objects.as_ref()?.get().pacer_of(target)?);
-        let waiter = pacer.0.lock().queue.leave(state.position.queue_key?)?;
+        let waiter = pacer.0.lock().queue.leave(state.queue_key)?;
         state.queue = None;
         Some(waiter)
     }
@@ -137,34 +138,28 @@ impl Call {
         if let Some(cost) = cost {
             call.set_cost(cost.0);
         }
-        let queue_key = Some((Reverse(priority), CALLS.fetch_add(1, Ordering::Relaxed)));
-        let state = State {
-            call,
-            position: Position { queue_key, ..Position::default() },
-            queue: None,
-            seeded: seed.is_some(),
-        };
+        let queue_key = QueueKey::new(priority, CALLS.fetch_add(1, Ordering::Relaxed));
+        let state = State { call, queue_key, queue: None, seeded: seed.is_some() };
         Ok(Self { policy, objects, state: Guarded::new(state) })
     }
 
-    /// The masks are those of `Position`.
-    fn share(&self, places: u32, probes: u32) {
-        let position = &mut self.state.lock().position;
-        (position.shared_places, position.shared_probes) = (places, probes);
+    /// Takes over the position and the cost of a call around this one, at the same pacer.
+    fn inherit(&self, outer: &Self, is_first: bool, has_own_priority: bool) {
+        let (outer_key, outer_cost) = {
+            let outer = outer.state.lock();
+            (outer.queue_key, outer.call.cost())
+        };
+        let State { call, queue_key, .. } = &mut *self.state.lock();
+        *queue_key = queue_key.inside(outer_key, has_own_priority);
+        call.set_priority(queue_key.priority.0);
+        let cost = call.cost().inside(&outer_cost, is_first);
+        call.set_cost(cost);
     }
 
-    fn set_cost(&self, cost: Option<&Cost>, prepaid: Option<&Cost>) {
-        let call = &mut self.state.lock().call;
-        cost.inspect(|cost| call.set_cost(cost.0));
-        prepaid.inspect(|paid| call.set_prepaid(paid.0));
-    }
-
-    fn is_probe(&self, attempt: u32) -> bool {
-        self.state.lock().call.is_probe(attempt)
-    }
-
-    fn delegate(&self, attempt: u32) {
-        self.state.lock().call.delegate(attempt);
+    /// Says whether the attempt held anything of the object with this role.
+    fn hand_back(&self, py: Python<'_>, attempt: u32, role: u32, now: f64) -> PyResult<bool> {
+        let (role, now) = (Role::from_number(role), micros("now", now)?);
+        self.step(py, |call, _, objects| role.is_some_and(|role| call.hand_back(objects, attempt, role, now)))
     }
 
     fn start_at_turn(&self) {
@@ -186,7 +181,7 @@ impl Call {
     fn join(&self, target: usize, waiter: Py<PyAny>) -> bool {
         let (state, mut waiter) = (&mut *self.state.lock(), Some(waiter));
         let pacer = self.objects.as_ref().and_then(|objects| objects.get().pacer_of(target));
-        let (Some(pacer), Some(key)) = (pacer, state.position.queue_key) else { return false };
+        let (Some(pacer), key) = (pacer, state.queue_key) else { return false };
         state.queue = Some(target);
         let queue = &mut pacer.0.lock().queue;
         queue.join(key, || waiter.take().expect("a call joins once")) && queue.standing(key).ahead == 0
@@ -330,8 +325,9 @@ impl Drop for Call {
         if self.objects.is_some() {
             let queue = self.state.lock().queue;
             queue.and_then(|target| self.leave(target));
-            let State { call, position, .. } = &mut *self.state.lock();
-            let (mut objects, now) = (Lender::new(self.objects.as_ref(), *position), call.last_reading());
+            let State { call, queue_key, .. } = &mut *self.state.lock();
+            let (mut objects, now) =
+                (Lender::new(self.objects.as_ref(), Some(*queue_key)), call.last_reading());
             call.handle(&self.policy.get().0, &mut objects, Event::Cancelled { timed_out: false }, now);
         }
     }

@@ -44,26 +44,17 @@ impl Objects {
     }
 }
 
-/// What one call has of its own among those objects. Each mask has one bit for each target.
-#[derive(Clone, Copy, Default)]
-pub struct Position {
-    /// Absent for a run, whose pacer keeps the queue for it.
-    pub queue_key: Option<QueueKey>,
-    /// The targets at whose pacers an outer attempt holds a place, and at whose breakers it is the probe.
-    pub shared_places: u32,
-    pub shared_probes: u32,
-}
-
 /// The objects during one step. It notes each change of a breaker, whose hook must wait until nothing is locked.
 pub struct Lender<'a> {
     objects: Option<&'a Objects>,
-    position: Position,
+    /// Absent for a run, whose pacer keeps the queue for it.
+    queue_key: Option<QueueKey>,
     changes: Vec<(&'a Py<PyAny>, BreakerState, BreakerState)>,
 }
 
 impl<'a> Lender<'a> {
-    pub fn new(objects: Option<&'a Py<Objects>>, position: Position) -> Self {
-        Self { objects: objects.map(Py::get), position, changes: Vec::new() }
+    pub fn new(objects: Option<&'a Py<Objects>>, queue_key: Option<QueueKey>) -> Self {
+        Self { objects: objects.map(Py::get), queue_key, changes: Vec::new() }
     }
 
     pub fn announce(self, py: Python<'_>) -> PyResult<()> {
@@ -83,11 +74,9 @@ impl limits::Objects for Lender<'_> {
         let Some((objects, lane)) = self.objects.and_then(|all| Some((all, all.lanes.get(target)?))) else {
             return visit(&mut Limiter::default());
         };
-        let Position { queue_key, shared_places, shared_probes } = self.position;
-        let breaker = lane.breaker.as_ref().filter(|_| shared_probes >> target & 1 == 0);
         let all = [
             lane.pacer.as_ref(),
-            breaker,
+            lane.breaker.as_ref(),
             lane.bench.as_ref(),
             objects.budget.as_ref(),
             objects.hedger.as_ref(),
@@ -96,8 +85,7 @@ impl limits::Objects for Lender<'_> {
         let mut limiter = Limiter {
             own_breaker: lane.own_breaker,
             shares_pacer: lane.shares_pacer,
-            shares_place: shared_places >> target & 1 == 1,
-            standing: locked[0].as_ref().zip(queue_key).map(|(pacer, key)| pacer.queue.standing(key)),
+            standing: locked[0].as_ref().zip(self.queue_key).map(|(pacer, key)| pacer.queue.standing(key)),
             ..Limiter::default()
         };
         locked.iter_mut().flatten().for_each(|state| state.lend_to(&mut limiter));

@@ -10,7 +10,7 @@ use ritenta::{OutOfOrder, Outcome, Step, host};
 use crate::call::Described;
 use crate::convert::{ReportFields, micros, report_fields, seconds, unix_now, value_error};
 use crate::guarded::Guarded;
-use crate::objects::{Lender, Objects, Position};
+use crate::objects::{Lender, Objects};
 use crate::policy::Policy;
 use crate::seed::random_seed;
 
@@ -30,7 +30,7 @@ impl Run {
         py: Python<'_>,
         step: impl Fn(&mut ritenta::Run, &ritenta::Policy, &mut Limiter<'_>) -> Result<Step, OutOfOrder>,
     ) -> PyResult<StepFields> {
-        let (mut lender, mut given) = (Lender::new(self.objects.as_ref(), Position::default()), None);
+        let (mut lender, mut given) = (Lender::new(self.objects.as_ref(), None), None);
         lender.lend(0, &mut |limiter| given = step(&mut self.run.lock(), &self.policy.get().0, limiter).ok());
         lender.announce(py)?;
         Ok(match given.ok_or_else(|| PyRuntimeError::new_err(OutOfOrder::MESSAGE))? {
@@ -116,7 +116,7 @@ impl Run {
 /// A run that is dropped half way gives back its token, its probe and its place.
 impl Drop for Run {
     fn drop(&mut self) {
-        Lender::new(self.objects.as_ref(), Position::default()).lend(0, &mut |limiter| {
+        Lender::new(self.objects.as_ref(), None).lend(0, &mut |limiter| {
             // Nothing can read the run's clock here, and a cancellation is never out of order.
             let run = &mut self.run.lock();
             let now = host::last_reading(run);

@@ -190,11 +190,6 @@ impl Cost {
     fn new(option: &str, amounts: &Bound<'_, PyAny>) -> PyResult<Self> {
         settings::cost(option, &node(amounts)?, Dialect::Python).map(Self).map_err(policy_error)
     }
-
-    /// This cost, with the amounts that the other names put in their place.
-    fn with_amounts(&self, other: &Self) -> Self {
-        Self(self.0.settled(&other.0))
-    }
 }
 
 #[pyfunction]

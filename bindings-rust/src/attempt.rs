@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use ritenta::Micros;
 use ritenta::limits::LimitHeaders;
+use ritenta::limits::fleet::Role;
 
 use crate::limits::{Cost, Objects, lock};
 
-/// What the work says for the pacer.
+/// What the work says for the shared objects.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Note {
     Settled(Cost),
     #[cfg_attr(not(feature = "http"), allow(dead_code))]
     Reported(LimitHeaders),
-    /// A call inside the attempt makes its request, and tells the pacer how that went.
-    Delegated,
+    /// A call inside the attempt uses the object with this role.
+    HandBack(Role),
 }
 
 /// One attempt of a call.
@@ -24,7 +25,7 @@ pub struct Attempt {
     number: u32,
     timeout: Option<Micros>,
     target: Option<(usize, Arc<str>)>,
-    /// What the work has said for the pacer, which hears it when the attempt ends. `None` with no pacer.
+    /// What the work has said, and the call has yet to read. `None` if the attempt holds no permit.
     notes: Option<Arc<Mutex<Vec<Note>>>>,
 }
 
@@ -33,7 +34,7 @@ impl Attempt {
     pub(crate) const FIRST: Self = Self { number: 1, timeout: None, target: None, notes: None };
 
     pub(crate) fn new(number: u32, timeout: Option<Micros>, target: usize, objects: &Objects<'_>) -> Self {
-        let notes = objects.pacer_of(target).map(|_| Arc::default());
+        let notes = objects.grant_permits().then(Arc::default);
         Self { number, timeout, target: objects.name_of(target).map(|name| (target, name)), notes }
     }
 
@@ -57,7 +58,7 @@ impl Attempt {
         self.target.as_ref().map_or(0, |(index, _)| *index)
     }
 
-    /// Says what the attempt really cost. The pacer corrects its count when the attempt ends.
+    /// Says what the attempt really cost. The pacer then corrects its count.
     pub fn settle(&self, cost: Cost) {
         self.note(Note::Settled(cost));
     }
@@ -66,6 +67,10 @@ impl Attempt {
         if let Some(notes) = &self.notes {
             lock(notes).push(note);
         }
+    }
+
+    pub(crate) fn has_notes(&self) -> bool {
+        self.notes.as_ref().is_some_and(|notes| !lock(notes).is_empty())
     }
 
     pub(crate) fn take_notes(&self) -> impl Iterator<Item = Note> + use<> {

@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep_until};
 use crate::attempt::{Attempt, Note};
 use crate::doubts::Counted;
 use crate::error::{Error, Report};
-use crate::flights::{Ending, Flights};
+use crate::flights::{Ending, Flights, News};
 use crate::limits::Waiter;
-use crate::nesting::{Nesting, Scope};
+use crate::nesting::{Holder, Inheritance};
 use crate::retry::Options;
 use crate::verdict::Verdict;
 use crate::{clock, event};
@@ -24,7 +24,6 @@ pub(crate) struct Driver<'a, T, E, Fut> {
     heard_at: Instant,
     flights: Flights<'a, Fut>,
     waiter: Option<Waiter>,
-    nesting: Nesting,
     last_error: Option<E>,
     timed_out: bool,
     is_over: bool,
@@ -48,29 +47,28 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
             match action {
                 Action::Start { attempt, target, timeout } => {
                     let objects = &self.options.objects;
-                    let probe = objects.breaker_of(target).filter(|_| self.call.is_probe(attempt));
                     let attempt = Attempt::new(attempt, timeout, target, objects);
-                    let scope = Scope::new(&attempt, objects.pacer_of(target), probe, self.options.cost);
+                    let holder = Holder::new(&attempt, objects, self.options.cost);
                     let limit = timeout.map(|timeout| clock::after(self.heard_at, timeout));
-                    self.flights.start(attempt.clone(), work(attempt), limit, scope);
+                    self.flights.start(attempt.clone(), work(attempt), limit, holder);
                 }
                 Action::Abort { attempt } => self.flights.abort(attempt),
                 Action::Notify { moment, wait } => {
                     self.notify(moment, wait);
                     // No sleep follows on the way to another target, so the hook's time is counted here.
                     if matches!((moment, wait), (Moment::Retry, Some((0, _)))) {
-                        self.nesting.return_place();
                         self.flights.finish_hooks().await;
                         self.heard_at = Instant::now();
                     }
                 }
                 Action::Wake { target } => self.wake(target),
-                Action::Sleep { delay, source, queue } => self.sleep(delay, source, queue).await,
+                Action::Sleep { delay, queue, .. } => self.sleep(delay, queue).await,
                 Action::Await { timer } => {
                     let timer = timer.map(|timer| clock::after(self.heard_at, timer));
-                    match self.flights.first_to_end(timer, &mut self.options.doubts).await {
-                        Some((attempt, ending)) => result = self.judge(&attempt, ending),
-                        None => self.handle(Event::Slept),
+                    match self.flights.next_news(timer, &mut self.options.doubts).await {
+                        News::Ended(attempt, ending) => result = self.judge(&attempt, ending),
+                        News::Noted(attempt) => self.pass_on_notes(&attempt),
+                        News::TimeIsUp => self.handle(Event::Slept),
                     }
                 }
                 Action::Finish(conclusion) => break conclusion,
@@ -80,7 +78,6 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
             }
         };
         self.is_over = true;
-        self.nesting.return_place();
         self.flights.finish_hooks().await;
         match (conclusion, result) {
             (Conclusion::Succeeded(_), Some(result)) => Ok(result),
@@ -123,10 +120,7 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
         self.handle(event);
     }
 
-    async fn sleep(&mut self, delay: Micros, source: WaitSource, queue: Option<usize>) {
-        if source != WaitSource::Pacer {
-            self.nesting.return_place();
-        }
+    async fn sleep(&mut self, delay: Micros, queue: Option<usize>) {
         if let Some(pacer) = queue.and_then(|target| self.options.objects.pacer_of(target))
             && self.waiter.is_none()
         {
@@ -139,7 +133,6 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
         let event = tokio::select! {
             biased;
             () = woken => Event::Woken,
-            () = self.nesting.place_borrowed(), if queue.is_some() => Event::Woken,
             () = sleep_until(end) => Event::Slept,
         };
         self.handle(event);
@@ -161,16 +154,21 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
 }
 
 impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
-    pub(crate) fn new(policy: &'a Policy, mut options: Options<'a, T, E>, heard_at: Instant) -> Self {
-        options.objects.take_number();
+    pub(crate) fn new(
+        policy: &'a Policy,
+        mut options: Options<'a, T, E>,
+        inherited: Option<Inheritance>,
+        heard_at: Instant,
+    ) -> Self {
+        options.objects.take_number(options.priority.unwrap_or(0));
+        if let Some(Inheritance { queue_key, cost, is_first }) = inherited {
+            options.objects.queue_key =
+                options.objects.queue_key.inside(queue_key, options.priority.is_some());
+            options.cost.0 = options.cost.0.inside(&cost.0, is_first);
+        }
         let mut call = LimitedCall::new(0, clock::reading(heard_at));
         call.set_idempotence(options.idempotence);
-        call.set_priority(options.objects.queue_key.0.0);
-        let nesting = Nesting::new(&options.objects);
-        if let Some((outer, is_prepaid)) = nesting.outer_cost() {
-            options.cost.0 = outer.0.settled(&options.cost.0);
-            is_prepaid.then(|| call.set_prepaid(outer.0));
-        }
+        call.set_priority(options.objects.queue_key.priority.0);
         call.set_cost(options.cost.0);
         let flights = Flights::new();
         Self {
@@ -180,7 +178,6 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
             heard_at,
             flights,
             waiter: None,
-            nesting,
             last_error: None,
             timed_out: false,
             is_over: false,
@@ -188,7 +185,6 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
     }
 
     fn poll(&mut self) -> Action {
-        self.nesting.share(&mut self.options.objects, self.flights.is_flying());
         self.call.poll(self.policy, &mut self.options.objects, clock::reading(self.heard_at))
     }
 
@@ -205,7 +201,7 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
         attempt.take_notes().for_each(|note| match note {
             Note::Settled(cost) => self.call.settle(objects, number, &cost.0, clock::now()),
             Note::Reported(headers) => self.call.report_limits(objects, number, headers, clock::now()),
-            Note::Delegated => self.call.delegate(number),
+            Note::HandBack(role) => _ = self.call.hand_back(objects, number, role, clock::now()),
         });
     }
 

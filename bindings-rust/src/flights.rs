@@ -3,6 +3,7 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use tokio::time::{Instant, Sleep, sleep_until};
@@ -10,11 +11,20 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use crate::attempt::Attempt;
 use crate::doubts::Doubts;
 use crate::event::HookFuture;
-use crate::nesting::Scope;
+use crate::nesting::Holder;
 
 pub(crate) enum Ending<T> {
     Returned(T),
     TimedOut,
+}
+
+/// What ends a wait for the attempts in flight.
+pub(crate) enum News<T> {
+    /// The attempt's future has been dropped.
+    Ended(Attempt, Ending<T>),
+    /// The attempt has left notes, and goes on.
+    Noted(Attempt),
+    TimeIsUp,
 }
 
 /// A timer that may be absent, and then never fires.
@@ -34,14 +44,14 @@ struct Flight<Fut> {
     attempt: Attempt,
     work: Pin<Box<Fut>>,
     timeout: Timer,
-    scope: Option<Scope>,
+    holder: Option<Arc<Holder>>,
 }
 
 impl<Fut: Future> Flight<Fut> {
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<Fut::Output> {
         let mut poll = || self.work.as_mut().poll(context);
-        match &self.scope {
-            Some(scope) => scope.enter(poll),
+        match &self.holder {
+            Some(holder) => holder.enter(poll),
             None => poll(),
         }
     }
@@ -62,13 +72,9 @@ impl<'a, Fut> Flights<'a, Fut> {
         attempt: Attempt,
         work: Fut,
         limit: Option<Instant>,
-        scope: Option<Scope>,
+        holder: Option<Arc<Holder>>,
     ) {
-        self.attempts.push(Flight { attempt, work: Box::pin(work), timeout: Timer::at(limit), scope });
-    }
-
-    pub(crate) const fn is_flying(&self) -> bool {
-        !self.attempts.is_empty()
+        self.attempts.push(Flight { attempt, work: Box::pin(work), timeout: Timer::at(limit), holder });
     }
 
     pub(crate) fn abort(&mut self, number: u32) {
@@ -89,12 +95,7 @@ impl<'a, Fut> Flights<'a, Fut> {
         }
     }
 
-    /// The first attempt to end, whose future is dropped, or `None` if the time comes first.
-    pub(crate) async fn first_to_end(
-        &mut self,
-        time: Option<Instant>,
-        doubts: &mut Doubts,
-    ) -> Option<(Attempt, Ending<Fut::Output>)>
+    pub(crate) async fn next_news(&mut self, time: Option<Instant>, doubts: &mut Doubts) -> News<Fut::Output>
     where
         Fut: Future,
     {
@@ -105,11 +106,14 @@ impl<'a, Fut> Flights<'a, Fut> {
                 let ending = match doubts.watch(|| flight.poll(context)) {
                     Poll::Ready(output) => Ending::Returned(output),
                     Poll::Pending if flight.timeout.has_fired(context) => Ending::TimedOut,
+                    Poll::Pending if flight.attempt.has_notes() => {
+                        return Poll::Ready(News::Noted(flight.attempt.clone()));
+                    }
                     Poll::Pending => continue,
                 };
-                return Poll::Ready(Some((self.attempts.remove(index).attempt, ending)));
+                return Poll::Ready(News::Ended(self.attempts.remove(index).attempt, ending));
             }
-            if timer.has_fired(context) { Poll::Ready(None) } else { Poll::Pending }
+            if timer.has_fired(context) { Poll::Ready(News::TimeIsUp) } else { Poll::Pending }
         })
         .await
     }

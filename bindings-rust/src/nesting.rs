@@ -1,122 +1,93 @@
-//! A call inside an attempt. It takes turns with the calls beside it at the place that the attempt holds at their
-//! pacer, and is part of the attempt's probe of their breaker. Otherwise it would wait for its own caller.
+//! A call inside an attempt. The attempt hands back its permit at each object that the call uses, since the call
+//! would otherwise wait for its own caller. The call then queues like any other, from the outer call's position.
 
-use std::future::pending;
 use std::iter::successors;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use ritenta::limits::QueueKey;
+use ritenta::limits::fleet::Role;
 
 use crate::attempt::{Attempt, Note};
-use crate::limits::{Breaker, Cost, Objects, Pacer};
+use crate::limits::{Breaker, Cost, Objects, Pacer, Targets};
 
 tokio::task_local! {
-    /// What the nearest attempt holds, of those around the future that is being polled.
-    static NEAREST: Arc<Holdings>;
+    /// The nearest attempt that holds a permit, of those around the future that is being polled.
+    static NEAREST: Arc<Holder>;
 }
 
-pub(crate) struct Holdings {
+/// An attempt that holds a permit, as the calls inside it see it.
+pub(crate) struct Holder {
     outer: Option<Arc<Self>>,
     attempt: Attempt,
+    targets: Option<Targets>,
+    breaker: Option<Breaker>,
     pacer: Option<Pacer>,
-    probe: Option<Breaker>,
-    /// It has one permit, and is closed when the attempt ends.
-    place: Arc<Semaphore>,
+    queue_key: QueueKey,
     cost: Cost,
-    /// Whether an inner call has yet to use what the attempt paid to the pacer.
-    is_unspent: AtomicBool,
+    /// Whether an inner call has taken that cost over.
+    is_inherited: AtomicBool,
 }
 
-/// The side of an attempt that holds a place or a probe.
-pub(crate) struct Scope(Arc<Holdings>);
-
-impl Scope {
-    pub(crate) fn new(
-        attempt: &Attempt,
-        pacer: Option<&Pacer>,
-        probe: Option<&Breaker>,
-        cost: Cost,
-    ) -> Option<Self> {
-        (pacer.is_some() || probe.is_some()).then(|| {
-            Self(Arc::new(Holdings {
+impl Holder {
+    pub(crate) fn new(attempt: &Attempt, objects: &Objects<'_>, cost: Cost) -> Option<Arc<Self>> {
+        let target = attempt.target_index();
+        objects.grant_permits().then(|| {
+            Arc::new(Self {
                 outer: NEAREST.try_with(Arc::clone).ok(),
                 attempt: attempt.clone(),
-                pacer: pacer.cloned(),
-                probe: probe.cloned(),
-                place: Arc::new(Semaphore::new(1)),
+                targets: objects.targets.cloned(),
+                breaker: objects.breaker_of(target).cloned(),
+                pacer: objects.pacer_of(target).cloned(),
+                queue_key: objects.queue_key,
                 cost,
-                is_unspent: AtomicBool::new(true),
-            }))
+                is_inherited: AtomicBool::new(false),
+            })
         })
     }
 
-    pub(crate) fn enter<T>(&self, action: impl FnOnce() -> T) -> T {
-        NEAREST.sync_scope(Arc::clone(&self.0), action)
+    pub(crate) fn enter<T>(self: &Arc<Self>, action: impl FnOnce() -> T) -> T {
+        NEAREST.sync_scope(Arc::clone(self), action)
+    }
+
+    /// The roles of this attempt's objects that an inner call uses too.
+    fn shared_with(&self, inner: &Objects<'_>) -> impl Iterator<Item = Role> + use<> {
+        let roles = [
+            self.targets.as_ref().is_some_and(|targets| inner.uses_targets(targets)).then_some(Role::Bench),
+            self.breaker.as_ref().is_some_and(|breaker| inner.uses_breaker(breaker)).then_some(Role::Breaker),
+            self.pacer.as_ref().is_some_and(|pacer| inner.uses_pacer(pacer)).then_some(Role::Pacer),
+        ];
+        roles.into_iter().flatten()
     }
 }
 
-impl Drop for Scope {
-    fn drop(&mut self) {
-        self.0.place.close();
-    }
+/// What a call takes over from the nearest attempt around it that uses the same pacer.
+pub(crate) struct Inheritance {
+    pub(crate) queue_key: QueueKey,
+    pub(crate) cost: Cost,
+    pub(crate) is_first: bool,
 }
 
-/// The side of a call, which may be inside such attempts.
-pub(crate) struct Nesting {
-    lender: Option<Arc<Holdings>>,
-    prober: Option<Arc<Holdings>>,
-    borrowed: Option<OwnedSemaphorePermit>,
-}
-
-impl Nesting {
-    pub(crate) fn new(objects: &Objects<'_>) -> Self {
-        let nearest = |is_wanted: &dyn Fn(&Holdings) -> bool| {
-            let innermost = NEAREST.try_with(Arc::clone).ok();
-            successors(innermost, |holds| holds.outer.clone()).find(|holds| is_wanted(holds))
-        };
-        Self {
-            lender: nearest(&|holds| objects.own_pacer(holds.pacer.as_ref()).is_some()),
-            prober: nearest(&|holds| objects.own_breaker(holds.probe.as_ref()).is_some()),
-            borrowed: None,
+/// Has every attempt around a call give back what it holds of the objects that the call uses.
+pub(crate) async fn take_over(objects: &Objects<'_>) -> Option<Inheritance> {
+    let (mut inheritance, mut has_asked) = (None, false);
+    for holder in successors(NEAREST.try_with(Arc::clone).ok(), |holder| holder.outer.clone()) {
+        for role in holder.shared_with(objects) {
+            holder.attempt.note(Note::HandBack(role));
+            has_asked = true;
+            if role == Role::Pacer {
+                let is_first = !holder.is_inherited.swap(true, Ordering::Relaxed);
+                inheritance.get_or_insert(Inheritance {
+                    queue_key: holder.queue_key,
+                    cost: holder.cost,
+                    is_first,
+                });
+            }
         }
     }
-
-    /// The outer attempt's cost, and whether this is the call whose first request that has paid for.
-    pub(crate) fn outer_cost(&self) -> Option<(Cost, bool)> {
-        let lender = self.lender.as_ref()?;
-        let is_prepaid = lender.is_unspent.swap(false, Ordering::Relaxed);
-        if is_prepaid {
-            lender.attempt.note(Note::Delegated);
-        }
-        Some((lender.cost, is_prepaid))
+    if has_asked {
+        // An outer call reads its notes when its attempt next returns from a poll.
+        tokio::task::yield_now().await;
     }
-
-    /// Borrows the place if it is free, and shows the objects what is shared. A hedge needs a place of its own.
-    pub(crate) fn share(&mut self, objects: &mut Objects<'_>, is_flying: bool) {
-        let is_live = |holds: &&Arc<Holdings>| !holds.place.is_closed();
-        let lender = self.lender.as_ref().filter(is_live).filter(|_| !is_flying);
-        if let (Some(lender), None) = (lender, &self.borrowed) {
-            self.borrowed = Arc::clone(&lender.place).try_acquire_owned().ok();
-        }
-        let lender = lender.filter(|_| self.borrowed.is_some());
-        objects.shared_place = objects.own_pacer(lender.and_then(|holds| holds.pacer.as_ref()));
-        objects.shared_probe =
-            objects.own_breaker(self.prober.as_ref().filter(is_live).and_then(|holds| holds.probe.as_ref()));
-    }
-
-    pub(crate) fn return_place(&mut self) {
-        self.borrowed = None;
-    }
-
-    /// Ends once this call has borrowed a place that it did not have.
-    pub(crate) async fn place_borrowed(&mut self) {
-        if let (Some(lender), None) = (&self.lender, &self.borrowed)
-            && let Ok(place) = Arc::clone(&lender.place).acquire_owned().await
-        {
-            self.borrowed = Some(place);
-        } else {
-            pending::<()>().await;
-        }
-    }
+    inheritance
 }

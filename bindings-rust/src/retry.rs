@@ -1,6 +1,5 @@
 //! `retry`, and the options of one call.
 
-use std::cmp::Reverse;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 
@@ -14,6 +13,7 @@ use crate::driver::Driver;
 use crate::error::Error;
 use crate::event::{Event, Hooks};
 use crate::limits::{Breaker, Budget, Cost, Hedger, Objects, Pacer, Targets};
+use crate::nesting;
 use crate::verdict::Verdict;
 
 /// Calls `work` until it succeeds or the policy stops it. Set options on the result, then await it.
@@ -33,6 +33,7 @@ where
         idempotence: Idempotence::Yes,
         doubts: Doubts::new(false),
         cost: Cost::default(),
+        priority: None,
         seed: None,
         #[cfg(feature = "tracing")]
         name: None,
@@ -58,6 +59,7 @@ pub(crate) struct Options<'a, T, E> {
     pub(crate) idempotence: Idempotence,
     pub(crate) doubts: Doubts,
     pub(crate) cost: Cost,
+    pub(crate) priority: Option<i32>,
     pub(crate) seed: Option<u64>,
     #[cfg(feature = "tracing")]
     pub(crate) name: Option<&'a str>,
@@ -118,7 +120,7 @@ impl<'a, T, E, Work> Retry<'a, T, E, Work> {
 
     /// A call of higher priority goes first in a pacer's queue. The default is 0.
     pub const fn priority(mut self, priority: i32) -> Self {
-        self.options.objects.queue_key.0 = Reverse(priority);
+        self.options.priority = Some(priority);
         self
     }
 
@@ -207,8 +209,9 @@ impl<'a, T, E, Work> Retry<'a, T, E, Work> {
         } else {
             None
         };
+        let inherited = nesting::take_over(&options.objects).await;
         // On the heap, the machine does not make the future of every call large.
-        Box::pin(Driver::new(policy, options, began).after(first_error).run(work)).await
+        Box::pin(Driver::new(policy, options, inherited, began).after(first_error).run(work)).await
     }
 }
 

@@ -19,15 +19,14 @@ export interface OuterRun {
   keys?: Map<bigint, string[]> | undefined;
 }
 
-export interface Holdings {
-  readonly pacer: object | undefined;
-  readonly probe: object | undefined;
-  readonly cost: Readonly<Record<string, number | undefined>> | undefined;
-  /** Lets one inner call use what the attempt has paid to that pacer. It is absent once one has. */
-  delegate: (() => void) | undefined;
-  /** The one inner call that is using the place, and those that wait for it or for a place of their own. */
-  borrower?: object | undefined;
-  waiting?: Map<object, { wake(): void }>;
+/** What a call takes over from an attempt around it that uses the same pacer. */
+export interface Inheritance {
+  readonly priority: number;
+  readonly arrival: number;
+  /** The bytes of the core's `Cost`. */
+  readonly cost: Uint8Array;
+  /** Whether the attempt has only now handed its turn back, so that this call is charged its cost. */
+  readonly isFirst: boolean;
 }
 
 /** One attempt, as the runs inside it see it. */
@@ -35,8 +34,8 @@ export interface Scope {
   readonly run: OuterRun;
   /** The runs inside it that are under way, or that have left an effect in doubt. */
   inner?: Set<{ forbidsRepeat(): boolean }>;
-  /** The pacer at which it holds a place, and the breaker whose probe it is, for as long as it does. */
-  holds?: Holdings | undefined;
+  /** Gives back what the attempt holds of the shared objects that an inner call uses. It is absent if it has none. */
+  handBack?: ((isUsed: (object: object) => boolean) => Inheritance | undefined) | undefined;
   /** How many keys it has taken for each request. */
   keysTaken?: Map<bigint, number>;
 }
@@ -61,7 +60,7 @@ interface Registry {
 }
 
 const globals = globalThis as { [key: symbol]: Registry | undefined };
-const KEY = Symbol.for("ritenta.registry.2");
+const KEY = Symbol.for("ritenta.registry.3");
 globals[KEY] ??= { endings: new WeakMap(), claims: new WeakMap(), calls: 0, unseenDoubts: 0 };
 
 export const registry: Registry = globals[KEY];

@@ -299,6 +299,14 @@ function Pacer.take_statement(sender, terms)
   end)
 end
 
+-- The latest attempt has sent nothing, so its turn and its probe are free again. Its cost comes back as a correction.
+function Pacer.take_back(pacer)
+  local pause = pacer.pause
+  pacer.taken_back, pacer.last_start = pacer.count, pacer.last_start - pacer.interval
+  pacer.requests.used, pacer.starts.count = minus(pacer.requests.used, 1), minus(pacer.starts.count, 1)
+  if pacer.probe == pacer.count then pause.probe_at, pause.gap, pacer.version = time, floor(pause.gap / 2), pacer.version + 1 end
+end
+
 function Pacer.open(terms)
   local pacer = open("pacer", Pacer.new)
   drop_absent(pacer.senders)
@@ -315,6 +323,7 @@ function Pacer.open(terms)
   local sender = pacer.senders[terms.sender] or { number = 0, batch = 0, grants = {} }
   pacer.senders[terms.sender] = sender
   if terms.number > sender.number then Pacer.take_statement(sender, terms) end
+  if terms.handed_back == pacer.count and pacer.count ~= (pacer.taken_back or 0) then Pacer.take_back(pacer) end
   return pacer, sender
 end
 
@@ -357,7 +366,7 @@ end
 
 -- When every limit has room for this ticket and for those ahead of it, and the limit that is the last to.
 function Pacer.turn(pacer, terms, ticket, paused_until)
-  local ahead = terms.ask.shares and {} or Pacer.ahead_of(pacer, ticket, terms.sender)
+  local ahead = Pacer.ahead_of(pacer, ticket, terms.sender)
   local turn = { opens = time }
   local function consider(at, limit)
     if at > turn.opens then turn.opens, turn.limit = at, limit end
@@ -371,7 +380,7 @@ function Pacer.turn(pacer, terms, ticket, paused_until)
     for _, other in ipairs(ahead) do others = others + amount_of(other.cost, limit.name) end
     if own > 0 then consider(Window.room_at(limit.window, limit.most, own + others), index) end
   end
-  turn.crowded = not terms.ask.shares and Pacer.is_crowded(pacer, terms, ticket, ahead)
+  turn.crowded = Pacer.is_crowded(pacer, terms, ticket, ahead)
   turn.ask_at = min(turn.opens, time + (#ahead < MOST_TICKETS and LONGEST_NAP or LEASE))
   if turn.crowded then turn.ask_at = max(turn.ask_at, time + min(POLL + floor(POLL * #ahead / 4), LONGEST_NAP)) end
   turn.ahead = #ahead
@@ -380,7 +389,7 @@ end
 
 function Pacer.spend(pacer, sender, terms, due)
   local ask, starts = terms.ask, pacer.starts
-  local grant = { at = time + ask.late, cost = ask.cost, places = (terms.concurrency > 0 and not ask.shares) and 1 or 0 }
+  local grant = { at = time + ask.late, cost = ask.cost, places = terms.concurrency > 0 and 1 or 0 }
   Window.each(function(window) Window.spend(window, amount_of(ask.cost, window.name), grant.at) end)
   Bucket.spend(pacer.requests, 1)
   Bucket.spend(pacer.tokens, ask.cost[terms.tokens] or pacer.tokens.usual)
@@ -413,14 +422,13 @@ function Pacer.admit(pacer, sender, terms)
     if is_doubted then
       pause.gap = min(max(pause.gap * 2, MINUTE), HOUR)
       pause.probe_at = min(time + pause.gap, pause.till > time + MINUTE and pause.till or math.huge)
-      grant.probe, pacer.version = true, pacer.version + 1
+      grant.probe, pacer.probe, pacer.version = true, pacer.count, pacer.version + 1
     end
-    if ask.shares then return grant end
     if turn.ahead == 0 then pacer.offered, pacer.handover = nil, time + HANDOVER end
     sender.ticket, ticket.since = nil, time
     if not ask.has_more then return grant end
     turn = Pacer.turn(pacer, terms, ticket, 0)
-  elseif ask.shares or turn.opens - time >= ask.longest then
+  elseif turn.opens - time >= ask.longest then
     return nil, turn
   end
   if turn.limit then pacer.needed = time end

@@ -38,7 +38,7 @@ pub struct RetryMiddleware {
     breaker: Option<Breaker>,
     pacer: Option<Pacer>,
     hedger: Option<Hedger>,
-    priority: i32,
+    priority: Option<i32>,
     on_retry: Option<Hook>,
     on_wait: Option<Hook>,
     sees_redirects: bool,
@@ -61,7 +61,7 @@ impl RetryMiddleware {
             breaker: None,
             pacer: None,
             hedger: None,
-            priority: 0,
+            priority: None,
             on_retry: None,
             on_wait: None,
             sees_redirects: false,
@@ -101,7 +101,7 @@ impl RetryMiddleware {
     /// The requests of a client with a higher priority go first in a pacer's queue. The default is 0.
     #[must_use]
     pub fn priority(self, priority: i32) -> Self {
-        Self { priority, ..self }
+        Self { priority: Some(priority), ..self }
     }
 
     /// Calls this when a shared object makes a request wait.
@@ -209,6 +209,7 @@ impl Middleware for RetryMiddleware {
                 idempotence != Idempotence::No,
             )
         });
+        call.options.priority = self.priority;
         call.options.idempotence = idempotence;
         call.options.doubts = Doubts::new(self.idempotent == Some(true));
         call.options.objects = Objects {
@@ -220,7 +221,6 @@ impl Middleware for RetryMiddleware {
         };
         let call = call
             .cost(cost)
-            .priority(self.priority)
             .on(|failed: &Failed| failed.verdict)
             .on_retry(|event| tell(self.on_retry.as_ref(), event))
             .on_wait(|event| tell(self.on_wait.as_ref(), event));

@@ -50,9 +50,6 @@ pub(crate) struct Objects<'a> {
     pub(crate) hedger: Option<&'a Hedger>,
     /// The call's position in any pacer's queue.
     pub(crate) queue_key: QueueKey,
-    /// The pacer at which an attempt around the call lends it a place, and the breaker whose probe that attempt is.
-    pub(crate) shared_place: Option<&'a Pacer>,
-    pub(crate) shared_probe: Option<&'a Breaker>,
 }
 
 impl<'a> Objects<'a> {
@@ -65,10 +62,10 @@ impl<'a> Objects<'a> {
     }
 
     /// Puts the call behind all those of its priority that began before it.
-    pub(crate) fn take_number(&mut self) {
+    pub(crate) fn take_number(&mut self, priority: i32) {
         static CALLS: AtomicU64 = AtomicU64::new(0);
         if self.pacer.is_some() || self.targets.is_some() {
-            self.queue_key.1 = CALLS.fetch_add(1, Ordering::Relaxed);
+            self.queue_key = QueueKey::new(priority, CALLS.fetch_add(1, Ordering::Relaxed));
         }
     }
 
@@ -88,17 +85,21 @@ impl<'a> Objects<'a> {
         0..self.targets.map_or(1, |targets| targets.0.len())
     }
 
-    /// This pacer, if the call uses it.
-    pub(crate) fn own_pacer(&self, pacer: Option<&Pacer>) -> Option<&'a Pacer> {
-        let pacer = pacer?;
-        self.indices().filter_map(|target| self.pacer_of(target)).find(|own| Arc::ptr_eq(&own.0, &pacer.0))
+    /// Whether an attempt takes anything that it could hand back.
+    pub(crate) const fn grant_permits(&self) -> bool {
+        self.pacer.is_some() || self.breaker.is_some() || self.targets.is_some()
     }
 
-    pub(crate) fn own_breaker(&self, breaker: Option<&Breaker>) -> Option<&'a Breaker> {
-        let breaker = breaker?;
-        self.indices()
-            .filter_map(|target| self.breaker_of(target))
-            .find(|own| Arc::ptr_eq(&own.0, &breaker.0))
+    pub(crate) fn uses_pacer(&self, pacer: &Pacer) -> bool {
+        self.indices().filter_map(|target| self.pacer_of(target)).any(|own| Arc::ptr_eq(&own.0, &pacer.0))
+    }
+
+    pub(crate) fn uses_breaker(&self, breaker: &Breaker) -> bool {
+        self.indices().filter_map(|target| self.breaker_of(target)).any(|own| Arc::ptr_eq(&own.0, &breaker.0))
+    }
+
+    pub(crate) fn uses_targets(&self, targets: &Targets) -> bool {
+        self.targets.is_some_and(|own| Arc::ptr_eq(&own.0, &targets.0))
     }
 }
 
@@ -110,15 +111,8 @@ impl ritenta::limits::Objects for Objects<'_> {
     /// Every call takes at most one lock of each type, in this order, so none can deadlock.
     fn lend(&mut self, index: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
         let target = self.target(index);
-        let is_probed =
-            |own: &&Breaker| self.shared_probe.is_some_and(|probed| Arc::ptr_eq(&own.0, &probed.0));
-        let shares_place = self
-            .pacer_of(index)
-            .zip(self.shared_place)
-            .is_some_and(|(own, lent)| Arc::ptr_eq(&own.0, &lent.0));
         let mut budget = self.budget.map(|budget| lock(&budget.0));
-        let mut breaker =
-            self.breaker_of(index).filter(|own| !is_probed(own)).map(|breaker| lock(&breaker.0));
+        let mut breaker = self.breaker_of(index).map(|breaker| lock(&breaker.0));
         let mut paced = self.pacer_of(index).map(|pacer| lock(&pacer.0));
         let mut bench = target.map(|target| lock(&target.bench));
         let mut hedger = self.hedger.map(|hedger| lock(&hedger.0));
@@ -133,7 +127,6 @@ impl ritenta::limits::Objects for Objects<'_> {
             bench: bench.as_deref_mut(),
             hedger: hedger.as_deref_mut(),
             standing,
-            shares_place,
             own_breaker: target.is_some_and(|target| target.breaker.is_some()),
             shares_pacer: target.is_some_and(|target| target.pacer.is_none()),
             ..Limiter::default()

@@ -6,13 +6,13 @@ use ritenta::call::{Action, Choice, Conclusion, Event, Idempotence, LimitedCall}
 use ritenta::classify::javascript;
 use ritenta::host::{Dialect, settings};
 use ritenta::limits::Cost;
-use ritenta::limits::fleet::Reply;
+use ritenta::limits::fleet::{Reply, Role};
 use ritenta::{Micros, WaitSource};
 use wasm_bindgen::prelude::*;
 
 use crate::finding::{self, description, item, kind_named};
 use crate::micros;
-use crate::registers::{Lender, Registers, registers};
+use crate::registers::{Lender, Registers, bytes_of, registers};
 use crate::run::report_fields;
 use crate::values::{list, node, refusal, refuse, text};
 
@@ -30,22 +30,19 @@ pub fn check_cost(amounts: &JsValue) -> Result<(), JsValue> {
     cost("cost", amounts).map(drop)
 }
 
-/// Both costs must be plain data, since a getter could put another call in the register.
+/// The cost must be plain data, since a getter could put another call in the register. `is_first_inside` is given if
+/// an attempt around this call uses the same pacer, and that attempt's cost is then in its register.
 #[wasm_bindgen]
 pub fn call_new(
     now: f64,
     amounts: Option<js_sys::Object>,
-    prepaid: Option<js_sys::Object>,
+    is_first_inside: Option<bool>,
     priority: i32,
     starts_at_turn: bool,
 ) -> Result<(), JsValue> {
     let mut call = LimitedCall::new(0, micros(now));
-    if let Some(amounts) = amounts {
-        call.set_cost(cost("cost", &amounts)?);
-    }
-    if let Some(prepaid) = prepaid {
-        call.set_prepaid(cost("cost", &prepaid)?);
-    }
+    let own = amounts.map_or(Ok(Cost::default()), |amounts| cost("cost", &amounts))?;
+    call.set_cost(is_first_inside.map_or(own, |is_first| own.inside(&registers().outer_cost, is_first)));
     call.set_priority(priority);
     if starts_at_turn {
         call.start_at_turn();
@@ -61,8 +58,15 @@ pub fn call_check_cost(uses: u32, lend: Option<Function>) -> Result<(), JsValue>
 }
 
 #[wasm_bindgen]
-pub fn call_delegate(attempt: u32) {
-    registers().call.delegate(attempt);
+pub fn call_cost() -> JsValue {
+    bytes_of(registers().call.cost())
+}
+
+#[wasm_bindgen]
+pub fn call_hand_back(uses: u32, lend: Option<Function>, attempt: u32, role: u32, now: f64) -> bool {
+    let objects = &mut Lender { uses, lend };
+    Role::from_number(role)
+        .is_some_and(|role| registers().call.hand_back(objects, attempt, role, micros(now)))
 }
 
 #[wasm_bindgen]
@@ -100,7 +104,7 @@ pub fn call_poll(uses: u32, lend: Option<Function>, now: f64) -> u8 {
     export(call.poll(policy, &mut Lender { uses, lend }, micros(now)), output)
 }
 
-/// The same for what a settled cost leaves to do, if anything.
+/// The same for what a settled cost or a permit that was handed back leaves to do, if anything.
 #[wasm_bindgen]
 pub fn call_pending() -> Option<u8> {
     let Registers { call, output, .. } = &mut *registers();
@@ -250,11 +254,6 @@ pub fn call_gave_up_retrying() -> bool {
 #[wasm_bindgen]
 pub fn call_forbids_repeat(key_outlives_call: bool) -> bool {
     registers().call.forbids_repeat(key_outlives_call)
-}
-
-#[wasm_bindgen]
-pub fn call_is_probe(attempt: u32) -> bool {
-    registers().call.is_probe(attempt)
 }
 
 #[wasm_bindgen]

@@ -8,7 +8,7 @@ use std::cell::{RefCell, RefMut};
 use js_sys::{Uint8Array, WebAssembly};
 use ritenta::call::LimitedCall;
 use ritenta::limits::fleet::{Link, Replica, Replicas};
-use ritenta::limits::{Bench, Hedger, Limiter, Limits, Objects, Standing};
+use ritenta::limits::{Bench, Cost, Hedger, Limiter, Limits, Objects, Standing};
 use ritenta::stream::{Progress, Scanner};
 use ritenta::{Breaker, Budget, Pacer, Policy, Run};
 use wasm_bindgen::prelude::*;
@@ -37,6 +37,7 @@ pub struct Registers {
     pub policy: Policy,
     pub run: Run,
     pub call: LimitedCall,
+    pub outer_cost: Cost,
     pub link: Link,
     pub progress: Progress,
     pub scanner: Scanner,
@@ -49,6 +50,7 @@ thread_local! {
         policy: Policy::default(),
         run: Run::new(0),
         call: LimitedCall::new(0, 0),
+        outer_cost: Cost::default(),
         link: Link::default(),
         progress: Progress::default(),
         scanner: Scanner::default(),
@@ -119,8 +121,7 @@ pub fn limiter(shared: &mut Shared, uses: u32) -> Limiter<'_> {
         },
         own_breaker: has(9),
         shares_pacer: has(10),
-        shares_place: has(11),
-        standing: has(12).then_some(Standing { ahead: ahead as u32, others: others as u32 }),
+        standing: has(11).then_some(Standing { ahead: ahead as u32, others: others as u32 }),
     }
 }
 
@@ -150,6 +151,7 @@ pub fn layout() -> JsValue {
         place("policy", &mut own.policy),
         place("run", &mut own.run),
         place("call", &mut own.call),
+        place("outerCost", &mut own.outer_cost),
         place("link", &mut own.link),
         place("progress", &mut own.progress),
         place("scanner", &mut own.scanner),

@@ -64,7 +64,7 @@ function checkTogether<Item>({ options, rules, clock }: Job<Item>): void {
   checked(() => new (core().wasm.Batch)(concurrency, maxPause)).free();
   checkpoint?.store.checkpoints.check(checkpoint.name);
   if (typeof cost === "function") return;
-  const terms = { cost: cost ? { ...cost } : undefined, prepaid: undefined, priority: 0, startsAtTurn: true };
+  const terms = { cost: cost ? { ...cost } : undefined, inherited: undefined, priority: 0, startsAtTurn: true };
   new Machine(rules, new Objects(options, clock), clock, clock.now(), terms).close();
 }
 

@@ -8,18 +8,19 @@ import type { Report } from "../base/ending.js";
 import { defaultClock, systemClock } from "../base/timers.js";
 import { examine } from "../classify/classify.js";
 import { headerPairs } from "../classify/describe.js";
+import { type Member, ROLES } from "../limits/member.js";
 import { Objects } from "../limits/objects.js";
 import { seedOf } from "../policy/checks.js";
 import { compileRules, type Rules, withRules } from "../policy/rules.js";
-import { type OuterRun, registry } from "../registry.js";
+import { type Inheritance, registry } from "../registry.js";
 import type { Adapter } from "./adapter.js";
 import { type Cost, LazyAttempt } from "./attempt.js";
 import { CallEvents, type Last, type Subject } from "./call-events.js";
 import { Delivery } from "./delivery.js";
 import { Flight, type Owner } from "./flight.js";
 import { Judge } from "./judge.js";
-import { Action, Event, Machine, type Terms } from "./machine.js";
-import { AttemptScope, currentScope, heldOutside, Nesting, newRun, useScopes } from "./nesting.js";
+import { Action, Event, Machine } from "./machine.js";
+import { AttemptScope, currentScope, Nesting, newRun, takeOver, useScopes } from "./nesting.js";
 import type { BatchVerdict, LoopOptions } from "./options.js";
 import { firstToEnd, QueuedCall, sleepUnless } from "./waiting.js";
 
@@ -49,7 +50,6 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   readonly #events: CallEvents;
   readonly #judge: Judge<Result>;
   readonly #nesting: Nesting;
-  readonly #terms: Terms;
   /** The call's first attempt, which holds its key. */
   #first: LazyAttempt | undefined;
   #isSeeded = false;
@@ -77,49 +77,32 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     this.#adapter = adapter;
     this.#clock = options.clock ?? defaultClock();
     this.#objects = new Objects(options, this.#clock);
-    this.#waiter = new QueuedCall(options.priority ?? 0);
-    this.#objects.waiter = this.#waiter;
     const run = scope?.run ?? newRun(currentScope(), options.idempotent);
     this.#nesting = new Nesting(run, options.nested != null, this);
-    this.#terms = this.#termsInside(run);
-    this.#machine = new Machine(underCaps(rules), this.#objects, this.#clock, start ?? this.#clock.now(), this.#terms);
+    const inherited = run.outer && takeOver(run, (object) => this.#objects.uses(object as Member));
+    this.#waiter = new QueuedCall(options.priority ?? undefined, inherited);
+    this.#objects.waiter = this.#waiter;
+    const cost = options.cost ? { ...options.cost } : undefined;
+    const terms = { cost, inherited, priority: this.#waiter.priority, startsAtTurn: options.startsAtTurn === true };
+    this.#machine = new Machine(underCaps(rules), this.#objects, this.#clock, start ?? this.#clock.now(), terms);
     this.#events = new CallEvents(options, this);
     this.#judge = new Judge(this.#machine, this.#events, options, adapter, () => this.#prepare());
     if (options.idempotent === false) useScopes();
-    if (run.outer === undefined) return;
     this.#nesting.open();
-    this.#objects.outside = {
-      isProbing: (breaker) => heldOutside(run, breaker) !== undefined,
-      // A hedge needs a place of its own.
-      lendsPlace: (pacer) => this.#flights.length === 0 && this.#nesting.borrowPlace(pacer),
-    };
   }
 
-  /** Inside an attempt that holds a place at the same pacer, a call shares that place, and its request is paid once. */
-  #termsInside(run: OuterRun): Terms {
-    const { cost, priority, startsAtTurn } = this.#options;
-    const terms = {
-      cost: cost ? { ...cost } : undefined,
-      prepaid: undefined,
-      priority: priority ?? 0,
-      startsAtTurn: startsAtTurn === true,
-    };
-    if (run.outer === undefined) return terms;
-    const outer = heldOutside(run, this.#objects.pacerOf(0));
-    if (outer === undefined) return terms;
-    const prepaid = outer.delegate && { ...outer.cost };
-    outer.delegate?.();
-    outer.delegate = undefined;
-    return { ...terms, cost: { ...outer.cost, ...cost }, prepaid };
-  }
-
-  /** Shows the runs inside an attempt what it holds, until it ends. */
-  #showHoldings(scope: AttemptScope, number: number, target: number): void {
-    const [pacer, breaker] = [this.#objects.pacerOf(target), this.#objects.breakerOf(target)];
-    const probe = breaker && this.#machine.isProbe(number) ? breaker : undefined;
-    if (pacer === undefined && probe === undefined) return;
-    useScopes();
-    scope.holds = { pacer, probe, cost: this.#terms.cost, delegate: () => this.#machine.delegate(number) };
+  /** A call inside this attempt would otherwise wait for its own caller. */
+  #handBack(number: number, target: number, isUsed: (object: object) => boolean): Inheritance | undefined {
+    let inheritance: Inheritance | undefined;
+    for (const role of ROLES.keys()) {
+      const member = this.#objects.member(target, role);
+      if (member === undefined || !isUsed(member)) continue;
+      const isFirst = this.#machine.handBack(number, role);
+      const { priority, arrival } = this.#waiter;
+      if (member.role === "pacer") inheritance = { priority, arrival, cost: this.#machine.cost, isFirst };
+    }
+    this.#passOnPending();
+    return inheritance;
   }
 
   get name(): string | undefined {
@@ -181,7 +164,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     try {
       if (signal?.aborted) this.#cancel(signal.reason);
       for (;;) {
-        const action = this.#nextWait();
+        const action = this.#advance();
         if (action === Action.Return || action === Action.Deliver)
           return this.#background.length > 0 ? await this.#handOverLater(action) : this.#handOver(action);
         if (action === Action.GiveUp) return await this.#giveUp();
@@ -223,14 +206,6 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     }
   }
 
-  /** An outer attempt's place is kept only for an attempt that is in flight, or about to start. */
-  #nextWait(): number {
-    const action = this.#advance();
-    const isAsking = action === Action.Ask || (action === Action.Sleep && this.#machine.source === "pacer");
-    if (this.#flights.length === 0 && !isAsking) this.#nesting.returnPlace();
-    return action;
-  }
-
   /** Carries out the actions that need no waiting, and gives the first that does, or that ends the call. */
   #advance(): number {
     const machine = this.#machine;
@@ -267,7 +242,10 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     );
     this.#first ??= flight.attempt;
     flight.previous = this.#judge.last;
-    if (this.#adapter?.http === undefined) this.#showHoldings(flight.scope, number, target);
+    if (this.#adapter?.http === undefined && this.#objects.grantPermits) {
+      useScopes();
+      flight.scope.handBack = (isUsed) => this.#handBack(number, target, isUsed);
+    }
     this.#flights.push(flight);
     flight.start(this.#operation, timeout);
   }
@@ -280,7 +258,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   #take(number: number): Flight<Result> | undefined {
     const index = this.#flights.findIndex(({ attempt }) => attempt.attempt === number);
     const [flight] = index < 0 ? [] : this.#flights.splice(index, 1);
-    if (flight) flight.scope.holds = undefined;
+    if (flight) flight.scope.handBack = undefined;
     return flight;
   }
 
@@ -322,9 +300,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     throwIfAborted(this.signal);
     const rest = this.#options.batch?.rest(machine, delay);
     if (rest) return this.#afterRest(rest);
-    const sleep = pacer
-      ? this.#nesting.awaitPlace(pacer, this.#waiter, this.#waiter.sleep(pacer, clock, delay, signal))
-      : clock.sleep(delay, signal);
+    const sleep = pacer ? this.#waiter.sleep(pacer, clock, delay, signal) : clock.sleep(delay, signal);
     const background = this.#background.splice(0);
     const woken = await orAbort<unknown>(
       background.length > 0 ? Promise.all([sleep, ...background]).then(([first]) => first) : sleep,
@@ -362,6 +338,10 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   settle(attempt: number, cost: Cost): void {
     if (!this.#flights.some((flight) => flight.attempt.attempt === attempt)) return;
     this.#machine.settled(attempt, cost);
+    this.#passOnPending();
+  }
+
+  #passOnPending(): void {
     for (let action = this.#machine.pendingAction(); action; action = this.#machine.pendingAction())
       this.#passOn(action);
   }
@@ -423,13 +403,13 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   /** Tells the machine how a delivered stream ended, and carries out what follows. */
   async #endStream(flight: Flight<Result>, ending: { error: unknown; stalled: boolean } | undefined): Promise<void> {
     const [machine, number] = [this.#machine, flight.attempt.attempt];
-    this.#flights = [];
+    this.#take(number);
     this.#judge.last = ending && { value: ending.error, threw: true };
     if (ending === undefined) machine.handle(Event.Succeeded, number);
     else if (this.signal?.aborted) this.#cancel(ending.error);
     else if (ending.stalled) machine.handle(Event.TimedOut, number);
     else machine.failed(number, examine(ending.error).found, "absent");
-    if (this.#nextWait() === Action.Raise) this.#raised();
+    if (this.#advance() === Action.Raise) this.#raised();
     await Promise.all(this.#background.splice(0));
   }
 }

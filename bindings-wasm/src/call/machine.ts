@@ -9,6 +9,7 @@ import { toJson } from "../classify/describe.js";
 import { checked } from "../errors.js";
 import type { Lent, Objects } from "../limits/objects.js";
 import type { Rules } from "../policy/rules.js";
+import type { Inheritance } from "../registry.js";
 import { type Core, core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
 import type { Cost } from "./attempt.js";
@@ -39,11 +40,10 @@ export const Event = {
 } as const;
 const MOMENTS = [undefined, "retry", "give-up", "recovery", "success", "wait"] as const;
 
-/** Both costs must be plain data. */
 export interface Terms {
+  /** It must be plain data. */
   readonly cost: Cost | undefined;
-  /** What an outer attempt has paid to the pacer for this call's first request. */
-  readonly prepaid: Cost | undefined;
+  readonly inherited: Inheritance | undefined;
   readonly priority: number;
   readonly startsAtTurn: boolean;
 }
@@ -76,10 +76,11 @@ export class Machine {
     this.#lend = objects.entries.length > 0 ? (target) => objects.lend(this.#lent[target] as Lent) : undefined;
     this.#now = start;
     this.#lent = objects.resolve();
-    const { cost, prepaid, priority, startsAtTurn } = terms;
+    const { cost, inherited, priority, startsAtTurn } = terms;
+    if (inherited) this.#core.outerCost.load(new Cell(inherited.cost));
     this.#core.call.load(this.#cell);
     checked(() => {
-      this.#core.wasm.call_new(start, cost, prepaid, priority, startsAtTurn);
+      this.#core.wasm.call_new(start, cost, inherited?.isFirst, priority, startsAtTurn);
       if (objects.hasPacer) this.#core.wasm.call_check_cost(this.#load(), this.#lend);
     });
   }
@@ -92,7 +93,7 @@ export class Machine {
     return action;
   }
 
-  /** What a settled cost leaves to do, if anything. */
+  /** What a settled cost or a permit that was handed back leaves to do, if anything. */
   pendingAction(): ActionNumber | undefined {
     this.#core.call.load(this.#cell);
     const action = this.#core.wasm.call_pending();
@@ -189,9 +190,15 @@ export class Machine {
     this.#core.call.load(this.#cell);
   }
 
-  delegate(attempt: number): void {
+  get cost(): Uint8Array {
     this.#core.call.load(this.#cell);
-    this.#core.wasm.call_delegate(attempt);
+    return this.#core.wasm.call_cost();
+  }
+
+  /** Says whether the attempt held anything of the object with this role. */
+  handBack(attempt: number, role: number): boolean {
+    const now = this.#read();
+    return this.#core.wasm.call_hand_back(this.#load(), this.#lend, attempt, role, now);
   }
 
   gaveUpRetrying(): boolean {
@@ -202,11 +209,6 @@ export class Machine {
   forbidsRepeat(keyOutlivesCall: boolean): boolean {
     this.#core.call.load(this.#cell);
     return this.#core.wasm.call_forbids_repeat(keyOutlivesCall);
-  }
-
-  isProbe(attempt: number): boolean {
-    this.#core.call.load(this.#cell);
-    return this.#core.wasm.call_is_probe(attempt);
   }
 
   isNewWork(): boolean {

@@ -5,9 +5,9 @@
 //   runs of the layer as succeeded before the failure keep their retries.
 // - An inner run that must not be repeated keeps the outer attempt from being repeated.
 // - A key that an adapter generates is the same on each outer attempt.
-// - Inner runs take turns at the place that an outer attempt holds at its pacer, and share the probe of its breaker.
+// - An outer attempt hands back its permit at a pacer or a breaker that an inner run uses.
 import { newAmbient } from "../platform.js";
-import { type Holdings, type OuterRun, registry, type Scope } from "../registry.js";
+import { type Inheritance, type OuterRun, registry, type Scope } from "../registry.js";
 import { endingOf } from "../telemetry/report.js";
 
 /** Bounds the list on an error object that is thrown again and again under changing policies. */
@@ -35,11 +35,14 @@ function* enclosing(run: OuterRun): Generator<Scope> {
   for (let scope = run.outer; scope; scope = scope.run.outer) yield scope;
 }
 
-/** What the nearest attempt around this run holds of this pacer or breaker. */
-export function heldOutside(run: OuterRun, object: object | undefined): Holdings | undefined {
-  for (const { holds } of enclosing(run))
-    if (object && (holds?.pacer === object || holds?.probe === object)) return holds;
-  return undefined;
+/** Has every attempt around this run give back what it holds of the objects that the run uses. */
+export function takeOver(run: OuterRun, isUsed: (object: object) => boolean): Inheritance | undefined {
+  let nearest: Inheritance | undefined;
+  for (const scope of enclosing(run)) {
+    const inheritance = scope.handBack?.(isUsed);
+    nearest ??= inheritance;
+  }
+  return nearest;
 }
 
 /** The layers that gave up on any of these errors or responses. */
@@ -127,38 +130,9 @@ export class Nesting {
     for (const layer of layers) this.run.marked.set(layer, this.run.passed?.get(layer) ?? 0);
   }
 
-  /** Takes the place that an attempt around this run holds at this pacer, unless another inner run is using it. */
-  borrowPlace(pacer: object): boolean {
-    const holds = heldOutside(this.run, pacer);
-    if (holds) holds.borrower ??= this;
-    return holds?.borrower === this;
-  }
-
-  returnPlace(): void {
-    if (this.run.outer === undefined) return;
-    for (const { holds } of enclosing(this.run)) {
-      holds?.waiting?.delete(this);
-      if (holds?.borrower !== this) continue;
-      holds.borrower = undefined;
-      holds.waiting?.values().next().value?.wake();
-    }
-  }
-
-  /** Has a sleep in this pacer's queue also end when that place is returned. */
-  async awaitPlace<T>(pacer: object, waiter: { wake(): void }, sleep: Promise<T>): Promise<T> {
-    const holds = heldOutside(this.run, pacer);
-    if (holds) holds.waiting = (holds.waiting ?? new Map()).set(this, waiter);
-    try {
-      return await sleep;
-    } finally {
-      holds?.waiting?.delete(this);
-    }
-  }
-
   close(hasSucceeded: boolean): void {
     const run = this.run;
     run.isOver = true;
-    this.returnPlace();
     if (hasSucceeded || !this.forbidsRepeat()) {
       if (run.outer) for (const scope of enclosing(run)) scope.inner?.delete(this);
     } else if (run.outer === undefined) {
@@ -177,7 +151,7 @@ export class Nesting {
 export class AttemptScope implements Scope {
   readonly run: OuterRun;
   inner?: Set<{ forbidsRepeat(): boolean }>;
-  holds?: Holdings | undefined;
+  handBack?: Scope["handBack"];
   /** Where inner runs cannot find this scope, any run that leaves a doubt meanwhile may have been one of them. */
   readonly #doubtsBefore: number | undefined;
 

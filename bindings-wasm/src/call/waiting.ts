@@ -3,7 +3,7 @@
 import { orAbort } from "../base/abort.js";
 import type { Clock } from "../base/clock.js";
 import type { Member } from "../limits/member.js";
-import { type Waiter, WaitQueue } from "../limits/queue.js";
+import { type Position, type Waiter, WaitQueue } from "../limits/queue.js";
 import { registry } from "../registry.js";
 import type { Flight } from "./flight.js";
 
@@ -36,10 +36,13 @@ export function firstToEnd<Result>(
 export class QueuedCall implements Waiter {
   readonly priority: number;
   readonly number = registry.calls++;
+  readonly arrival: number;
   #wake: ((woken: true) => void) | undefined;
 
-  constructor(priority: number) {
-    this.priority = priority;
+  /** `outer` is the position of a call around this one at the same pacer. */
+  constructor(priority: number | undefined, outer: Position | undefined) {
+    this.priority = priority ?? outer?.priority ?? 0;
+    this.arrival = outer?.arrival ?? this.number;
   }
 
   /** Sleeps in this pacer's queue, and says whether the call was woken as the first in it. */

@@ -26,7 +26,7 @@ export type ObjectOptions = SharedOptions & {
 };
 
 /** The bits of `uses` in the wasm module that follow those of the objects and their replicas. */
-const [OWN_BREAKER, SHARES_PACER, SHARES_PLACE, HAS_STANDING] = [1 << 9, 1 << 10, 1 << 11, 1 << 12];
+const [OWN_BREAKER, SHARES_PACER, HAS_STANDING] = [1 << 9, 1 << 10, 1 << 11];
 const NOTHING_LENT: readonly Lent[] = [{ members: [], flags: 0 }];
 const NO_ENTRIES: readonly TargetEntry[] = [];
 
@@ -35,8 +35,6 @@ export class Objects {
   clock: Pick<Clock, "now"> | undefined;
   /** The call as its pacers' queues know it. A loop of the caller's own has none, and the pacer keeps a queue for it. */
   waiter: Waiter | undefined;
-  /** Whether an attempt around this call is the probe of this breaker, and lends it a place at this pacer. */
-  outside: { isProbing(breaker: Member): boolean; lendsPlace(pacer: Member): boolean } | undefined;
   readonly #options: ObjectOptions;
 
   constructor({ budget, breaker, pacer, hedger, targets }: ObjectOptions, clock: Pick<Clock, "now"> | undefined) {
@@ -50,6 +48,12 @@ export class Objects {
 
   get hasPacer(): boolean {
     return this.#options.pacer != null || this.entries.some(({ pacer }) => pacer);
+  }
+
+  /** Whether an attempt takes anything that it could hand back. */
+  get grantPermits(): boolean {
+    const { breaker, pacer, targets } = this.#options;
+    return (breaker ?? pacer ?? targets) != null;
   }
 
   get hasFleet(): boolean {
@@ -69,8 +73,14 @@ export class Objects {
     return this.member(target, 3);
   }
 
-  breakerOf(target: number): Member | undefined {
+  #breakerOf(target: number): Member | undefined {
     return this.member(target, 1);
+  }
+
+  /** Whether an attempt on any of the targets would use this object. */
+  uses(member: Member): boolean {
+    const role = ROLES.indexOf(member.role);
+    return this.member(0, role) === member || this.entries.some((_, target) => this.member(target, role) === member);
   }
 
   /** Looks up every object before a step, since a copy that is made anew needs the wasm module. */
@@ -80,7 +90,7 @@ export class Objects {
     const lent: Lent[] = [];
     for (let target = 0; target === 0 || target < this.entries.length; target++) {
       const entry = this.entries[target];
-      const members = [entry?.bench, this.breakerOf(target), memberOf(budget), this.pacerOf(target), memberOf(hedger)];
+      const members = [entry?.bench, this.#breakerOf(target), memberOf(budget), this.pacerOf(target), memberOf(hedger)];
       for (const member of members) member?.useClock(this.clock);
       const flags = (entry?.breaker ? OWN_BREAKER : 0) | (this.entries.length > 1 && !entry?.pacer ? SHARES_PACER : 0);
       lent.push({ members, flags });
@@ -91,14 +101,13 @@ export class Objects {
   /** Puts the objects of an attempt on one target in their registers, and says which there are. */
   lend({ members, flags }: Lent): number {
     let uses = flags;
-    const probed = members[1] && this.outside?.isProbing(members[1]) ? members[1] : undefined;
-    for (const member of members) if (member && member !== probed) uses |= member.load(core());
+    for (const member of members) if (member) uses |= member.load(core());
     const [pacer, waiter] = [members[3], this.waiter];
     if (pacer === undefined || waiter === undefined) return uses;
     const { queue } = pacer;
     const ahead = queue?.ahead(waiter) ?? 0;
     core().setStanding(ahead, queue ? queue.size - Number(queue.has(waiter, ahead)) : 0);
-    return uses | HAS_STANDING | (this.outside?.lendsPlace(pacer) ? SHARES_PLACE : 0);
+    return uses | HAS_STANDING;
   }
 
   /** Lets the objects of this target tell their fleets any news. */

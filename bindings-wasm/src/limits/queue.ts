@@ -1,10 +1,18 @@
 // The calls that wait for one pacer: those of higher priority first, and then in the order that they began.
 
-export interface Waiter {
+export interface Position {
   readonly priority: number;
+  /** The call's number, or that of the outer call whose position it has taken. */
+  readonly arrival: number;
+}
+
+export interface Waiter extends Position {
   readonly number: number;
   wake(): void;
 }
+
+const comesBefore = (one: Waiter, other: Waiter): boolean =>
+  (other.priority - one.priority || one.arrival - other.arrival || one.number - other.number) < 0;
 
 export class WaitQueue {
   readonly #waiters: Waiter[] = [];
@@ -14,12 +22,11 @@ export class WaitQueue {
   }
 
   /** How many calls come before this one, whether or not it has joined. */
-  ahead({ priority, number }: Waiter): number {
+  ahead(waiter: Waiter): number {
     let [low, high] = [0, this.#waiters.length];
     while (low < high) {
       const middle = (low + high) >>> 1;
-      const other = this.#waiters[middle] as Waiter;
-      if (other.priority === priority ? other.number < number : other.priority > priority) low = middle + 1;
+      if (comesBefore(this.#waiters[middle] as Waiter, waiter)) low = middle + 1;
       else high = middle;
     }
     return low;

@@ -22,6 +22,7 @@ type Name =
   | "policy"
   | "run"
   | "call"
+  | "outerCost"
   | "budget"
   | "breaker"
   | "pacer"

@@ -3,7 +3,8 @@
 use core::ops::{Deref, DerefMut};
 
 use super::{Action, Call, Event, Moment, Output};
-use crate::limits::{Admission, Answer, Cost, LimitHeaders, LimitName, Objects, Pending, Request};
+use crate::limits::fleet::Role;
+use crate::limits::{Admission, Cost, LimitHeaders, LimitName, Objects, Pending, Request};
 use crate::policy::Policy;
 use crate::time::Micros;
 
@@ -47,21 +48,20 @@ impl LimitedCall {
         let mut unpriced = None;
         for target in 0..objects.targets().max(1) {
             objects.lend(target, &mut |limiter| {
-                unpriced =
-                    unpriced.or(limiter.limits.as_ref().and_then(|limits| limits.unpriced(&self.call.cost)));
+                unpriced = unpriced
+                    .or(limiter.limits.as_ref().and_then(|limits| limits.unpriced(&self.call.cost())));
             });
         }
         unpriced
     }
 
-    /// Says what an outer attempt has paid to the pacer whose place this call shares, for this call's first request.
-    pub const fn set_prepaid(&mut self, paid: Cost) {
-        self.admission.prepaid = Some(paid);
-    }
-
-    /// Says that a call inside this attempt makes its request, and so tells the pacer how that went.
-    pub fn delegate(&mut self, attempt: u32) {
-        self.call.in_flight(attempt).into_iter().for_each(|flight| flight.permit.delegate());
+    /// Gives back, unspent, what an attempt holds of one object, because a call inside the attempt uses that object
+    /// and would otherwise wait for its own caller. Says whether the attempt held anything of it.
+    pub fn hand_back(&mut self, objects: &mut dyn Objects, attempt: u32, role: Role, now: Micros) -> bool {
+        self.call.observe(now);
+        let now = self.call.now;
+        let Some(flight) = self.call.in_flight(attempt) else { return false };
+        self.admission.hand_back(objects, &mut flight.permit, role, &flight.cost, now)
     }
 
     /// As [`Call::handle`]. What an attempt or a call gives back when it ends is back when this returns.
@@ -99,10 +99,9 @@ impl LimitedCall {
         self.call.observe(now);
         let now = self.call.now;
         let Some(flight) = self.call.in_flight(attempt) else { return };
-        let (reserved, settled) = (flight.cost, flight.cost.settled(real));
-        let paid = flight.prepaid.map_or(reserved, |prepaid| reserved.beyond(&prepaid));
-        flight.cost = settled;
-        self.admission.settle(objects, &flight.permit, [&reserved, &paid, &settled], now);
+        let reserved = flight.cost;
+        flight.cost = reserved.settled(real);
+        self.admission.settle(objects, &flight.permit, &reserved, &flight.cost, now);
     }
 
     /// Takes the limits that the headers of an attempt's reply report. Give them before the attempt's end.
@@ -120,7 +119,7 @@ impl LimitedCall {
     }
 
     /// The next thing to do for other calls, which is [`Action::Wake`] or [`Action::Tell`]. A poll gives these too,
-    /// so this is for a driver that settles a cost while it awaits the attempt.
+    /// so this is for a driver that settles a cost or hands a permit back while it awaits the attempt.
     pub fn pending_action(&mut self) -> Option<Action> {
         let wake = take_lowest(&mut self.admission.queues_to_wake).map(|target| Action::Wake { target });
         wake.or_else(|| take_lowest(&mut self.admission.fleets_to_tell).map(|target| Action::Tell { target }))
@@ -147,7 +146,10 @@ impl LimitedCall {
                 Output::Action(action) => return self.pass_on(action, objects),
             };
             match answer {
-                Ok(answer) => self.take_answer(policy, objects, answer),
+                Ok(answer) => {
+                    self.call.answer(policy, answer);
+                    self.give_back(objects);
+                }
                 Err(_) if self.admission.queues_to_wake != 0 => {}
                 Err(Pending { target, role }) => {
                     let within = Some(self.call.time_to_ask(policy)).filter(|left| *left < Micros::MAX / 2);
@@ -155,16 +157,6 @@ impl LimitedCall {
                 }
             }
         }
-    }
-
-    fn take_answer(&mut self, policy: &Policy, objects: &mut dyn Objects, answer: Answer) {
-        self.call.answer(policy, answer);
-        if let Answer::Granted(_) = answer {
-            let attempt = self.call.report().attempts;
-            let prepaid = self.admission.prepaid.take();
-            self.call.in_flight(attempt).into_iter().for_each(|flight| flight.prepaid = prepaid);
-        }
-        self.give_back(objects);
     }
 
     /// Other calls and fleets hear their news before this call waits or ends.

@@ -55,9 +55,8 @@ pub(super) struct Flight {
     number: u32,
     began: Micros,
     pub(super) permit: Permit,
-    /// What the call's cost is for this attempt, as far as that has been settled, and what an outer attempt paid of it.
+    /// What the call's cost is for this attempt, as far as that has been settled.
     pub(super) cost: Cost,
-    pub(super) prepaid: Option<Cost>,
     /// Whether the deadline comes before the attempt's own timeout.
     ends_at_deadline: bool,
     is_flying: bool,
@@ -77,7 +76,7 @@ pub struct Call {
     /// The last reading of the clock, as the shared objects see it.
     pub(super) now: Micros,
     idempotence: Idempotence,
-    pub(super) cost: Cost,
+    cost: Cost,
     priority: i32,
     /// An attempt and its hedge.
     flights: [Option<Flight>; 2],
@@ -178,6 +177,11 @@ impl Call {
         self.cost = cost;
     }
 
+    /// What each attempt costs.
+    pub const fn cost(&self) -> Cost {
+        self.cost
+    }
+
     /// A call of higher priority goes first in a pacer's queue.
     pub const fn set_priority(&mut self, priority: i32) {
         self.priority = priority;
@@ -217,11 +221,6 @@ impl Call {
     /// Whether the next attempt follows `until` or a healthy session, so that its requests need new keys.
     pub const fn is_new_work(&self) -> bool {
         self.is_new_work
-    }
-
-    /// Whether this attempt is in flight as its breaker's probe. A call inside it is then part of that probe.
-    pub fn is_probe(&mut self, attempt: u32) -> bool {
-        self.in_flight(attempt).is_some_and(|flight| flight.permit.is_probe())
     }
 
     /// The call's state at its last event.
@@ -457,7 +456,6 @@ impl Call {
             began: self.now,
             permit,
             cost: self.cost,
-            prepaid: None,
             ends_at_deadline: timeout != policy.attempt_timeout,
             is_flying: true,
             action: Some(Action::Start { attempt, target: permit.target.into(), timeout }),

@@ -62,8 +62,6 @@ pub(crate) struct Admission {
     soonest: Option<(u8, Obstacle)>,
     has_settled: bool,
     offer: Option<(u8, Draft)>,
-    /// What an outer attempt has paid to the pacer for this call's first attempt.
-    pub(crate) prepaid: Option<Cost>,
     /// One bit for each target whose queue has moved, and for each whose objects may have news for a fleet.
     pub(crate) queues_to_wake: u32,
     pub(crate) fleets_to_tell: u32,
@@ -78,7 +76,6 @@ impl Admission {
         soonest: None,
         has_settled: false,
         offer: None,
-        prepaid: None,
         queues_to_wake: 0,
         fleets_to_tell: 0,
     };
@@ -183,10 +180,6 @@ impl Admission {
         let number_elsewhere = self.ticket.number.take_if(|_| self.queue != Some(target));
         let offered = self.visit(objects, target, |own, limiter| {
             let mut draft = own.offer.take().map_or(Draft { may_queue, ..Draft::NEW }, |(_, draft)| draft);
-            let prepaid = own.prepaid.filter(|_| limiter.shares_place);
-            let admit =
-                &Admit { cost: prepaid.map_or(admit.cost, |paid| admit.cost.beyond(&paid)), ..*admit };
-            draft.is_prepaid = prepaid.is_some() && admit.cost.is_nothing();
             limiter.void_if_late(&mut draft, now);
             let opens = match limiter.check(admit, &mut own.ticket, &draft, now) {
                 Ok(opens) => opens,
@@ -328,19 +321,38 @@ impl Admission {
         with(objects, 0, |limiter| limiter.hedger.iter_mut().for_each(|hedger| hedger.sample(took)));
     }
 
-    /// The costs are those of [`Limiter::settle`].
     pub(crate) fn settle(
         &mut self,
         objects: &mut dyn Objects,
         permit: &Permit,
-        costs: [&Cost; 3],
+        reserved: &Cost,
+        real: &Cost,
         now: Micros,
     ) {
         let Some(receipt) = permit.grants.pacer else { return };
         self.visit(objects, permit.target, |own, limiter| {
-            limiter.settle(&receipt, costs, now);
+            limiter.settle(&receipt, reserved, real, now);
             own.wake_waiters(limiter, permit.target);
         });
+    }
+
+    /// Says whether the permit held anything of that object.
+    pub(crate) fn hand_back(
+        &mut self,
+        objects: &mut dyn Objects,
+        permit: &mut Permit,
+        role: Role,
+        cost: &Cost,
+        now: Micros,
+    ) -> bool {
+        let is_held = permit.grants.has(role);
+        if is_held {
+            self.visit(objects, permit.target, |own, limiter| {
+                limiter.take_back(role, &mut permit.grants, cost, now);
+                own.wake_waiters(limiter, permit.target);
+            });
+        }
+        is_held
     }
 
     pub(crate) fn observe(
@@ -412,15 +424,4 @@ fn soonest_back(objects: &mut dyn Objects, targets: u32, now: Micros) -> Option<
         soonest = Some(Obstacle { due: other.due.min(obstacle.due), ..first });
     }
     soonest
-}
-
-impl Permit {
-    pub(crate) fn is_probe(&self) -> bool {
-        self.grants.breaker.is_some_and(|pass| pass.is_probe)
-    }
-
-    /// A call inside the attempt makes its request, and tells the pacer how that went.
-    pub(crate) fn delegate(&mut self) {
-        self.grants.pacer.iter_mut().for_each(|receipt| receipt.is_delegated = true);
-    }
 }

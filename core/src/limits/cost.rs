@@ -19,6 +19,8 @@ pub struct Cost([Option<(u64, u64)>; 4]);
 
 impl Cost {
     pub(crate) const NONE: Self = Self([None; 4]);
+    /// The real cost of an attempt that sent nothing, not even its one request.
+    pub(super) const UNSPENT: Self = Self([Some((REQUESTS, 0)), None, None, None]);
 
     /// Sets one amount.
     ///
@@ -41,21 +43,25 @@ impl Cost {
         real.amounts().fold(self, |cost, (name, amount)| cost.with_digest(name, amount).unwrap_or(cost))
     }
 
-    /// The part of this cost that `paid` does not cover.
-    pub(crate) fn beyond(self, paid: &Self) -> Self {
-        let rest = |cost: Self, name| {
-            cost.with_digest(name, self.of(name).saturating_sub(paid.of(name))).unwrap_or(cost)
-        };
-        self.amounts().map(|(name, _)| name).chain([REQUESTS]).fold(self, rest)
-    }
-
-    pub(super) fn is_nothing(&self) -> bool {
-        self.of(REQUESTS) == 0 && self.amounts().all(|(_, amount)| amount == 0)
+    /// The cost of a call inside an attempt that costs `outer`. The first such call takes over the amounts that it
+    /// does not state itself. The attempt's cost counts once, so for the later calls those amounts are zero.
+    #[must_use]
+    pub fn inside(self, outer: &Self, is_first: bool) -> Self {
+        let inherited = outer.amounts().filter(|(name, _)| self.given(*name).is_none());
+        inherited.fold(self, |cost, (name, amount)| {
+            let amount = if is_first { amount } else { Self::NONE.of(name) };
+            cost.with_digest(name, amount).unwrap_or(cost)
+        })
     }
 
     /// Whether it is at least as much as the other in every amount.
     pub(super) fn covers(&self, other: &Self) -> bool {
-        other.beyond(self).is_nothing()
+        other.charges().all(|(name, amount)| self.of(name) >= amount)
+    }
+
+    /// Its amounts, with `requests` among them even if that is not stated.
+    pub(super) fn charges(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.amounts().filter(|(name, _)| *name != REQUESTS).chain([(REQUESTS, self.of(REQUESTS))])
     }
 
     pub(crate) fn amounts(&self) -> impl Iterator<Item = (u64, u64)> {

@@ -166,6 +166,15 @@ impl Limits<[Window]> {
         self.sent
     }
 
+    /// Takes back what [`count`](Self::count) counted, for an attempt that sent nothing.
+    pub(super) fn uncount(&mut self, cost: &Cost, number: u32) {
+        self.requests.refund(Some(1));
+        self.tokens.refund(cost.given(TOKENS));
+        if self.sent == number {
+            self.sent = number.wrapping_sub(1);
+        }
+    }
+
     /// Takes what the reply to an attempt reports.
     pub(super) fn observe(
         &mut self,

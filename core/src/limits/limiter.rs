@@ -5,7 +5,7 @@
 //! that one object refuses costs the others nothing. An object that belongs to a fleet has a replica, and between
 //! those two steps the fleet is asked for its grant.
 
-use super::cost::TOKENS;
+use super::cost::{REQUESTS, TOKENS};
 use super::fleet::{Draft, Observation, Replica, Replicas, Role};
 use super::protocol::{Admit, AttemptResult, Grants, Obstacle, Pass, Receipt, Refusal, Ticket, Token, Wait};
 use super::{Bench, Breaker, BreakerState, Budget, Cost, Hedger, LimitHeaders, Limits, Pacer, Usage, Window};
@@ -43,8 +43,6 @@ pub struct Limiter<'a> {
     pub shares_pacer: bool,
     /// The call's standing in the driver's queue. Without one the pacer keeps a queue itself, by numbered tickets.
     pub standing: Option<Standing>,
-    /// Whether the call runs inside an attempt that holds a place at this pacer, and shares that place.
-    pub shares_place: bool,
     /// The replicas of the objects that belong to a fleet.
     pub replicas: Replicas<'a>,
 }
@@ -69,32 +67,25 @@ impl Limiter<'_> {
         if let Some(limit) = limits.and_then(|limits| limits.impossible(&admit.cost)) {
             return Err(Obstacle::outright(Reason::Permanent, limit, None));
         }
-        if draft.is_prepaid || draft.has_granted(Role::Pacer) {
+        if draft.has_granted(Role::Pacer) {
             return Ok(0);
         }
         let turn = match (self.replicas.pacer.as_deref(), limits) {
             (Some(replica), Some(limits)) if draft.is_offline(Role::Pacer) => {
-                replica.offline_turn(pacer, limits, admit, self.shares_place, time)?
+                replica.offline_turn(pacer, limits, admit, time)?
             }
-            (Some(replica), Some(limits)) => {
-                replica.turn_to_ask(pacer, limits, admit, self.shares_place, time)?
-            }
+            (Some(replica), Some(limits)) => replica.turn_to_ask(pacer, limits, admit, time)?,
             _ => {
                 let mut turn = pacer.turn(limits, admit, 1, time)?;
                 let is_crowded =
                     limits.is_some_and(|limits| (1..=limits.flying).contains(&limits.concurrency));
-                if is_crowded && !self.shares_place {
+                if is_crowded {
                     turn.crowd(time);
                 }
                 turn
             }
         };
-        // The front of the queue may be waiting for the very place that this call shares.
-        let standing = if self.shares_place { Some(Standing::default()) } else { self.standing };
-        let waited = pacer.wait_for(&turn, limits, admit, (ticket, standing), time);
-        waited
-            .map(|()| turn.opens)
-            .map_err(|obstacle| Obstacle { queues: obstacle.queues && !self.shares_place, ..obstacle })
+        pacer.wait_for(&turn, limits, admit, (ticket, self.standing), time).map(|()| turn.opens)
     }
 
     /// What this process has heard of a fleet's breaker soon goes out of date, and the fleet is then asked again.
@@ -168,23 +159,19 @@ impl Limiter<'_> {
         ticket.number.take().into_iter().for_each(|number| pacer.tickets.serve(number));
         let queued_for = ticket.queued_at.take().map_or(0, |at| now.saturating_sub(at).max(1));
         let mut receipt = Receipt { at: time, queued_for, ..draft.grants.pacer.unwrap_or_default() };
-        if draft.is_prepaid {
-            return Some(Receipt { number: self.limits.as_ref().map_or(0, |limits| limits.sent), ..receipt });
-        }
         pacer.move_up(time);
         let is_local = draft.grants.pacer.is_none();
         if is_local {
-            pacer.send(opens, time);
+            receipt.is_probe = pacer.send(opens, time);
         }
         let Some(limits) = self.limits.as_deref_mut() else { return Some(receipt) };
-        receipt.holds_place = !self.shares_place;
-        limits.flying = limits.flying.saturating_add(receipt.holds_place.into());
+        limits.flying = limits.flying.saturating_add(1);
         limits.windows_mut().for_each(|window| window.spend(cost.of(window.name), time));
         if is_local {
             receipt.number = limits.count(cost, time);
         }
         if let Some(replica) = &mut self.replicas.pacer {
-            replica.started(draft, limits, cost, receipt.holds_place, time);
+            replica.started(draft, limits, cost, time);
         }
         Some(receipt)
     }
@@ -261,10 +248,41 @@ impl Limiter<'_> {
             result = AttemptResult::NOTHING;
         }
         self.teach_pacer(receipt, result, now);
+        if result.response != ServiceResponse::Began {
+            self.free_place(now);
+        }
+    }
+
+    /// Takes back, unspent, what one object granted to an attempt. That object hears nothing more of the attempt.
+    pub(super) fn take_back(&mut self, role: Role, grants: &mut Grants, cost: &Cost, now: Micros) {
+        let mut gates = Grants::NONE;
+        match role {
+            Role::Bench => gates.bench = grants.bench.take(),
+            Role::Breaker => gates.breaker = grants.breaker.take(),
+            Role::Budget => {}
+            Role::Pacer => {
+                if let Some(receipt) = grants.pacer.take() {
+                    self.take_back_turn(&receipt, cost, now);
+                }
+            }
+        }
+        self.tell_gates(&gates, AttemptResult::NOTHING, 0, &mut { Ticket::NEW }, now);
+    }
+
+    fn take_back_turn(&mut self, receipt: &Receipt, cost: &Cost, now: Micros) {
+        self.settle(receipt, cost, &Cost::UNSPENT, now);
+        self.free_place(now);
+        let (Some(pacer), Some(limits)) = (&mut self.pacer, &mut self.limits) else { return };
+        pacer.take_back(receipt, pacer.timeline.peek(now));
+        match &mut self.replicas.pacer {
+            Some(replica) if receipt.logged_at > 0 => replica.handed_back = receipt.number,
+            _ => limits.uncount(cost, receipt.number),
+        }
+    }
+
+    fn free_place(&mut self, now: Micros) {
         let has_waiters = self.has_waiters();
-        let limits =
-            self.limits.as_mut().filter(|_| receipt.holds_place && result.response != ServiceResponse::Began);
-        let (Some(limits), Some(pacer)) = (limits, &self.pacer) else { return };
+        let (Some(limits), Some(pacer)) = (&mut self.limits, &self.pacer) else { return };
         limits.flying = limits.flying.saturating_sub(1);
         if let Some(replica) = self.replicas.pacer.as_mut().filter(|_| limits.concurrency > 0) {
             replica.free_place(has_waiters, pacer.timeline.peek(now));
@@ -396,13 +414,13 @@ impl Limiter<'_> {
         }
     }
 
-    /// Puts what an attempt really cost in the place of what was reserved for it. It gets back no more than `paid`.
-    pub(super) fn settle(&mut self, receipt: &Receipt, [reserved, paid, real]: [&Cost; 3], now: Micros) {
+    /// Puts what an attempt really cost in the place of what was reserved for it.
+    pub(super) fn settle(&mut self, receipt: &Receipt, reserved: &Cost, real: &Cost, now: Micros) {
         let (Some(pacer), Some(limits)) = (&mut self.pacer, &mut self.limits) else { return };
         let time = pacer.timeline.advance(now);
         let change = |name| {
             let (reserved, real) = (reserved.of(name), real.of(name));
-            (real.saturating_sub(reserved), reserved.saturating_sub(real).min(paid.of(name)))
+            (real.saturating_sub(reserved), reserved.saturating_sub(real))
         };
         for window in limits.windows_mut() {
             let (extra, refund) = change(window.name);
@@ -410,7 +428,11 @@ impl Limiter<'_> {
             window.spend(extra, time);
         }
         if let Some(replica) = &mut self.replicas.pacer {
-            real.amounts().for_each(|(name, _)| replica.correct(name, change(name), receipt.logged_at, time));
+            let added =
+                real.amounts().filter(|(name, _)| *name != REQUESTS && reserved.given(*name).is_none());
+            for (name, _) in reserved.charges().chain(added) {
+                replica.correct(name, change(name), receipt.logged_at, time);
+            }
         }
     }
 

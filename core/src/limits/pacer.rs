@@ -265,13 +265,25 @@ impl Pacer {
         self.expected = time;
     }
 
-    /// Counts a call that goes at `time`, having been due at `opens`.
-    pub(super) fn send(&mut self, opens: Micros, time: Micros) {
-        if self.pause.spent || self.pause.till > time {
+    /// Counts a call that goes at `time`, having been due at `opens`. Says whether it is a probe.
+    pub(super) fn send(&mut self, opens: Micros, time: Micros) -> bool {
+        let is_probe = self.pause.spent || self.pause.till > time;
+        if is_probe {
             self.pause.probe(time);
         }
         self.last_sent = opens.max(time.saturating_sub(TIMER_SLACK));
         self.learner.sent(time, self.max_interval);
+        is_probe
+    }
+
+    /// Takes back the turn of an attempt that sent nothing. Once a later call has gone, that turn is past.
+    pub(super) fn take_back(&mut self, receipt: &Receipt, time: Micros) {
+        if receipt.is_probe {
+            self.pause.cancel_probe(time);
+        }
+        if self.last_sent <= receipt.at {
+            self.last_sent = self.last_sent.saturating_sub(self.learned().unwrap_or(0));
+        }
     }
 
     /// A receipt with no time stands for a call that left the queue, and wasted no turn.
@@ -287,7 +299,6 @@ impl Pacer {
         }
         let asked = result.retry_after.unwrap_or(0);
         match result.response {
-            _ if receipt.is_delegated => {}
             ServiceResponse::Throttled if self.learner.tolerates(asked, result.was_throttled_before) => {}
             ServiceResponse::Throttled => {
                 self.pause.throttled(at, asked, time);

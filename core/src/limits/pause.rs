@@ -34,6 +34,12 @@ impl ServerPause {
         self.schedule_probe(time);
     }
 
+    /// The probe was not sent after all, so the next call may be the probe.
+    pub(super) const fn cancel_probe(&mut self, time: Micros) {
+        self.gap /= 2;
+        self.probe_at = time;
+    }
+
     /// The server refused a call that was sent at `sent`, and asked for this wait.
     pub(super) fn throttled(&mut self, sent: Micros, asked: Micros, time: Micros) {
         let renewed = self.till > time;

@@ -5,6 +5,7 @@
 //! [`Retry`] before it begins its wait, so that it stops at once if the retry would be refused.
 
 use super::Cost;
+use super::fleet::Role;
 use crate::facts::ServiceResponse;
 use crate::step::{Reason, WaitSource};
 use crate::time::{Micros, SECOND};
@@ -149,6 +150,15 @@ pub(crate) struct Grants {
 
 impl Grants {
     pub(crate) const NONE: Self = Self { breaker: None, bench: None, pacer: None, borrowed_token: false };
+
+    pub(super) const fn has(&self, role: Role) -> bool {
+        match role {
+            Role::Bench => self.bench.is_some(),
+            Role::Breaker => self.breaker.is_some(),
+            Role::Budget => false,
+            Role::Pacer => self.pacer.is_some(),
+        }
+    }
 }
 
 /// A breaker's or a bench's leave to start.
@@ -170,11 +180,10 @@ pub(super) struct Receipt {
     pub(super) queued_for: Micros,
     /// Its number among the attempts that the limits have counted.
     pub(super) number: u32,
-    pub(super) holds_place: bool,
+    /// It is the one attempt that tests whether a spent quota or a long wait still holds.
+    pub(super) is_probe: bool,
     /// As for [`Pass::unwatched`].
     pub(super) is_unwatched: bool,
-    /// A call inside the attempt makes its request, and tells the pacer how that went.
-    pub(super) is_delegated: bool,
 }
 
 /// How an attempt ended.

@@ -5,9 +5,30 @@ use core::cmp::Reverse;
 
 use super::Standing;
 
-/// A call's position: a higher priority comes first, and then whoever came earlier. A call keeps its key when it
-/// leaves the queue and comes back.
-pub type QueueKey = (Reverse<i32>, u64);
+/// A call's position, which it keeps when it leaves the queue and comes back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct QueueKey {
+    /// A higher priority comes first.
+    pub priority: Reverse<i32>,
+    /// The call's number, or that of the outer call whose position it has taken. A lower one comes first.
+    pub arrival: u64,
+    /// The call's own number, which orders the calls inside one outer call.
+    pub number: u64,
+}
+
+impl QueueKey {
+    /// For a call that is behind all those of its priority with a lower number.
+    pub const fn new(priority: i32, number: u64) -> Self {
+        Self { priority: Reverse(priority), arrival: number, number }
+    }
+
+    /// This call at the position of an outer one. It keeps its priority only if the caller gave it one.
+    #[must_use]
+    pub const fn inside(self, outer: Self, has_own_priority: bool) -> Self {
+        let priority = if has_own_priority { self.priority } else { outer.priority };
+        Self { priority, arrival: outer.arrival, number: self.number }
+    }
+}
 
 /// `T` is what the driver needs to wake a call.
 #[derive(Debug)]

@@ -121,6 +121,10 @@ impl ReportedLimit {
         }
     }
 
+    pub(super) fn refund(&mut self, cost: Option<u64>) {
+        self.used = self.used.saturating_sub(cost.unwrap_or(self.usual));
+    }
+
     /// Takes the reading from the reply to one call, after which `later` more were sent.
     /// `counted` is how many calls the server has counted, by which a first reading finds the usual cost.
     pub(super) fn read(

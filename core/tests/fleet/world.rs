@@ -1,6 +1,6 @@
 //! Many instances of the real machine in virtual time. Their fleet is the real script, across a network that may fail.
 
-use std::cmp::Reverse;
+use ritenta::limits::QueueKey;
 use std::collections::BTreeMap;
 
 use ritenta::call::{Action, Choice, Event, Finding, LimitedCall};
@@ -205,8 +205,10 @@ impl<'a> World<'a> {
         step: impl FnOnce(&mut LimitedCall, &Policy, &mut Lender<'_>, Micros) -> T,
     ) -> Option<T> {
         let running = self.running.get_mut(&call)?;
-        let mut objects =
-            Lender(&mut self.instances[running.instance], (Reverse(running.caller.priority), call as u64));
+        let mut objects = Lender(
+            &mut self.instances[running.instance],
+            QueueKey::new(running.caller.priority, call as u64),
+        );
         Some(step(&mut running.call, &self.policy, &mut objects, self.now))
     }
 
@@ -344,7 +346,7 @@ impl<'a> World<'a> {
         self.running.get_mut(&call).unwrap().wait += 1;
         let (now, &Running { instance, wait, caller, .. }) = (self.now, &self.running[&call]);
         let (key, timer) =
-            ((Reverse(caller.priority), call as u64), |event| Happening::Timer(call, wait, event));
+            (QueueKey::new(caller.priority, call as u64), |event| Happening::Timer(call, wait, event));
         loop {
             match self.step(call, |call, policy, objects, now| call.poll(policy, objects, now)).unwrap() {
                 Action::Start { attempt, target, timeout } => {

@@ -44,7 +44,7 @@ class Job:
         self.fallback, self.plan = plan.fallback, plan.copy()
         self.plan.fallback = None
         if not plan.has_priority:
-            self.plan.priority = _core.Batch.PRIORITY
+            self.plan.priority, self.plan.has_priority = _core.Batch.PRIORITY, True
         self._cost_of = cost if callable(cost) else None
         if not callable(cost):
             self.plan.cost = plan.cost if cost is None else _core.Cost("cost", cost)

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Container, Coroutine
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
 
 from ritenta import _core, _event_loop
 from ritenta._call import nesting
 from ritenta._call.flight import Flight
-from ritenta._call.loan import Loan
 from ritenta._call.operations import identity_of, name_of
 from ritenta._call.plan import Plan
 from ritenta._call.verdicts import Pending, is_coroutine, refuse_coroutine
@@ -34,7 +33,6 @@ if TYPE_CHECKING:
     from ritenta._call.options import Until
     from ritenta._limits.fleet import RoundTrip
     from ritenta._limits.member import Member
-    from ritenta._limits.objects import Objects
 
 _MOMENTS = {
     "retry": (logging.WARNING, "on_retry"),
@@ -67,7 +65,6 @@ class Driver:
     """Whether the same call would have the same key if an outer run made it again."""
     run_id: str | None = None
     waiter: Waiter | None = None
-    loan: Loan | None = None
     has_blocked = False
     """Whether the call has slept in sync code."""
     failures: dict[str, tuple[Any, ...]] | None = None
@@ -85,11 +82,11 @@ class Driver:
         """`start` and `first` are the time and the scope of a first attempt that was made without a driver."""
         self.plan = plan
         self.operation = operation
-        policy, objects, self.cost = policy or plan.policy, plan.objects, cost or plan.cost
+        policy, objects = policy or plan.policy, plan.objects
         self.call = _core.Call(
             caps.apply(policy) if caps.in_force else policy,
             objects.core if objects else None,
-            self.cost,
+            cost or plan.cost,
             plan.seed,
             plan.idempotent,
             plan.priority,
@@ -117,8 +114,8 @@ class Driver:
         """The scope of the latest attempt, and before it that of the one which it may have run beside."""
         if objects is not None:
             objects.use_clock(plan.clock.now)
-            if outer is not None:
-                self._share_with(outer, objects)
+            if outer is not None and (inherited := nesting.take_over(outer, objects.members)) is not None:
+                self.call.inherit(inherited.call, inherited.is_first, plan.has_priority)
             if objects.has_pacer and (refusal := self.call.unpriced()) is not None:
                 raise PolicyError(refusal, "cost")
         if outer is not None:
@@ -126,19 +123,17 @@ class Driver:
             if plan.nests and nesting.has_marks(outer) and nesting.is_marked(outer, self.layer()):
                 self.call.set_nested()
 
-    def _share_with(self, outer: nesting.Scope, objects: Objects) -> None:
-        """Inside an attempt that holds a place at the same pacer, a call shares it, and its request is paid once."""
-        loan = self.loan = Loan(outer, objects)
-        self.waiter = loan.waiter
-        prepaid = None
-        if (held := nesting.held_outside(outer, objects.of_target[0].pacer)) is not None:
-            paid = held.cost or _core.Cost("cost", {})
-            self.cost = paid.with_amounts(self.cost) if self.cost else paid
-            delegate, held.delegate = held.delegate, None
-            if delegate is not None:
-                prepaid = paid
-                delegate()
-        self.call.set_cost(self.cost, prepaid)
+    def _hand_back(self, number: int, target: int, used: Container[object]) -> nesting.Inheritance | None:
+        """A call inside this attempt would otherwise wait for its own caller."""
+        assert self.plan.objects is not None
+        members, inheritance = self.plan.objects.of_target[target], None
+        for role, member in enumerate(members):
+            if member is not None and member in used:
+                was_held = self.call.hand_back(number, role, self.plan.clock.now())
+                if member is members.pacer:
+                    inheritance, self.loop_call = nesting.Inheritance(self.call, was_held), None
+        self._pass_on_pending()
+        return inheritance
 
     def forbids_repeat(self) -> bool:
         return self.call.forbids_repeat(self.key_outlives_call)
@@ -168,12 +163,8 @@ class Driver:
     def advance(self) -> tuple[Any, ...]:
         """Carries out actions until one says to wait, to ask a fleet, to deliver or to finish, and gives that one."""
         while True:
-            if (loan := self.loan) is not None:
-                self.call.share(*loan.shares())
             action = self.call.poll(self.plan.clock.now() if self._follows_hook else None)
             self._follows_hook = False
-            if loan is not None:
-                loan.follow(action)
             match action[0]:
                 case "start":
                     _, number, target, timeout = action
@@ -209,12 +200,10 @@ class Driver:
             self.scopes = [scope] if is_new_work else [last, scope]
         flight = self.starting = Flight(number, target, timeout, scope)
         if (objects := self.plan.objects) is not None:
-            members = objects.of_target[target]
-            pacer, breaker = members.pacer, members.breaker
+            pacer = objects.of_target[target].pacer
             self.loop_call = loop_call_at(pacer, is_waiting=False) if pacer else None
-            probe = breaker if breaker is not None and self.call.is_probe(number) else None
-            if (pacer or probe) and self.may_hold_runs:
-                scope.holds = nesting.Holdings(pacer, probe, self.cost, partial(self.call.delegate, number))
+            if self.may_hold_runs:
+                scope.hand_back = partial(self._hand_back, number, target)
         if self.runner is not None:
             self.runner.start(flight)
 
@@ -238,6 +227,9 @@ class Driver:
 
     def settle(self, number: int, cost: _core.Cost) -> None:
         self.call.settled(number, cost, self.plan.clock.now())
+        self._pass_on_pending()
+
+    def _pass_on_pending(self) -> None:
         while (action := self.call.pending_action()) is not None:
             self._pass_on(action)
 
@@ -316,9 +308,7 @@ class Driver:
         call, number, now = self.call, flight.number, self.plan.clock.now()
         goes_on = flight.is_streaming and self.ending is None
         if not goes_on:
-            flight.scope.holds = None
-            if self.loan is not None:
-                self.loan.in_flight.discard(number)
+            flight.scope.hand_back = None
         if (finding := flight.finding) is None and verdict is True:
             if self.outer_scope is not None and self.ending is None:
                 nesting.note_success(self.outer_scope, self.layer())
@@ -463,10 +453,8 @@ class Driver:
         if self.starting is not None and self.starting is not self.last:
             self.drop(self.starting)
         self.earlier = self.loop_call = None
-        if self.loan is not None:
-            self.loan.give_back()
         for scope in self.scopes:
-            scope.is_over, scope.holds = True, None
+            scope.is_over, scope.hand_back = True, None
         if self.outer_scope is not None and not self.forbids_repeat():
             nesting.leave(self.outer_scope, self)
 

@@ -8,15 +8,14 @@ An inner run that must not be repeated keeps the outer attempt from being repeat
 
 A key that an adapter generates is the same on each outer attempt.
 
-Inner runs take turns at the place that an outer attempt holds at its pacer, and share the probe of its breaker.
+An outer attempt hands back its permit at a pacer or a breaker that an inner run uses.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Container, Iterator, Set
 from contextvars import ContextVar, Token
-from threading import Lock
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ritenta import _core
 from ritenta._policy.checks import new_key
@@ -26,22 +25,12 @@ class InnerRun(Protocol):
     def forbids_repeat(self) -> bool: ...
 
 
-class Sleeper(Protocol):
-    def wake(self) -> None: ...
+class Inheritance(NamedTuple):
+    """What a call takes over from an attempt around it that uses the same pacer."""
 
-
-class Holdings:
-    """What an attempt holds while it lasts."""
-
-    def __init__(self, pacer: object, probe: object, cost: _core.Cost | None, delegate: Callable[[], None]) -> None:
-        self.pacer, self.cost = pacer, cost
-        self.probe = probe
-        """The breaker whose probe it is."""
-        self.delegate: Callable[[], None] | None = delegate
-        """Leaves its request to an inner run, which then speaks for it at the pacer. Only one may take it."""
-        self.place = Lock()
-        self.waiting: dict[Sleeper, None] = {}
-        """The inner runs that want that place, in the order that they came."""
+    call: _core.Call
+    is_first: bool
+    """Whether the attempt has only now handed its turn back, so that the inner call is charged its cost."""
 
 
 class Scope:
@@ -60,7 +49,8 @@ class Scope:
     keys: dict[int, list[str]] | None = None
     """The keys that the run's attempts have sent, by a digest of the request."""
     keys_taken: dict[int, int] | None = None
-    holds: Holdings | None = None
+    hand_back: Callable[[Container[object]], Inheritance | None] | None = None
+    """Gives back what the attempt holds of these shared objects. It is absent if the attempt holds nothing."""
     inner: set[InnerRun] | None = None
     """The runs inside it that are under way, or that have left an effect in doubt."""
 
@@ -106,12 +96,10 @@ def enclosing(scope: Scope | None) -> Iterator[Scope]:
         scope = scope.outer
 
 
-def held_outside(outer: Scope, shared: object) -> Holdings | None:
-    """What the nearest attempt around a run holds of this pacer or breaker."""
-    for scope in enclosing(outer) if shared is not None else ():
-        if (holds := scope.holds) is not None and shared in (holds.pacer, holds.probe):
-            return holds
-    return None
+def take_over(outer: Scope, used: Container[object]) -> Inheritance | None:
+    """Has every attempt around a run give back what it holds of the objects that the run uses."""
+    inheritances = [hand_back(used) for scope in enclosing(outer) if (hand_back := scope.hand_back) is not None]
+    return next(filter(None, inheritances), None)
 
 
 def join(outer: Scope, run: InnerRun) -> None:

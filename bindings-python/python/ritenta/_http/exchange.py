@@ -64,7 +64,8 @@ class HttpPlan(Plan):
             return self
         plan, chosen = self.copy(), {name: choose(request) for name, choose in self._choosers.items()}
         if "priority" in chosen:
-            plan.priority = checked_priority(chosen.pop("priority"))
+            priority = chosen.pop("priority")
+            plan.priority, plan.has_priority = checked_priority(priority), priority is not None
         if chosen:
             shared = self._shared | chosen
             plan.objects = Objects(**shared) if any(each is not None for each in shared.values()) else None

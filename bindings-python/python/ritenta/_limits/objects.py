@@ -69,13 +69,13 @@ class Objects:
             )
             lanes.append(lane)
         self.core = _core.Objects(_core_of(self.of_target[0].budget), hedger._core if hedger else None, lanes)
-        self._all = tuple({member for members in self.of_target for member in members if member is not None})
-        self.fleets = [member.fleet for member in self._all if member.fleet is not None]
+        self.members = tuple({member for members in self.of_target for member in members if member is not None})
+        self.fleets = [member.fleet for member in self.members if member.fleet is not None]
         self.has_pacer = any(members.pacer for members in self.of_target)
         self.needs_async = self.hedges or any(fleet._is_async for fleet in self.fleets)
 
     def use_clock(self, read_clock: Callable[[], float]) -> None:
-        for member in self._all:
+        for member in self.members:
             if member.read_clock != read_clock:
                 member.use_clock(read_clock)
 

@@ -21,8 +21,6 @@ pub(in crate::limits) struct Draft {
     /// What the pacer is asked for, and whether the call would wait for it.
     pub(crate) cost: Cost,
     pub(crate) may_queue: bool,
-    /// An outer attempt has paid the pacer all that this one costs.
-    pub(crate) is_prepaid: bool,
     /// After a failure: whether the budget is asked for the retry's token.
     pub(crate) charges: bool,
 }
@@ -44,7 +42,6 @@ impl Draft {
         grants: Grants::NONE,
         cost: Cost::NONE,
         may_queue: false,
-        is_prepaid: false,
         charges: false,
     };
 
@@ -66,7 +63,7 @@ impl Draft {
     }
 
     pub(super) const fn is_open(&self, role: Role) -> bool {
-        (self.answered | self.offline) & role.bit() == 0 && !(self.is_prepaid && matches!(role, Role::Pacer))
+        (self.answered | self.offline) & role.bit() == 0
     }
 }
 

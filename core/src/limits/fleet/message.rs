@@ -166,7 +166,7 @@ impl Replica {
         part.number("forgetAfter", pacer.forget_after.min(LONGEST))
             .text("requests", &REQUESTS)
             .text("tokens", &TOKENS);
-        part.numbers("asking", &mut self.turns.asks());
+        part.numbers("asking", &mut self.turns.asks()).set("handed_back", &self.handed_back);
         part.set("queued", &(self.is_queued || self.turns.asks().next().is_some()));
 
         self.corrections.send(self.number, time);
@@ -245,9 +245,7 @@ impl Limiter<'_> {
             .set("priority", &admit.priority)
             .number("longest", longest)
             .number("patience", admit.patience);
-        ask.number("late", slack - margin)
-            .set("shares", &self.shares_place)
-            .set("has_more", &self.has_waiters());
+        ask.number("late", slack - margin).set("has_more", &self.has_waiters());
         ask
     }
 

@@ -107,6 +107,8 @@ pub struct Replica {
     pub(super) held: u32,
     /// The questions whose grants, if they had any, were not used.
     pub(super) voided: [u32; MOST_ASKS],
+    /// The pacer's number for the last attempt that handed its turn back.
+    pub(in crate::limits) handed_back: u32,
     /// Whether calls of this process wait for the pacer, so that it needs its ticket.
     pub(in crate::limits) is_queued: bool,
     /// The fleet is out of date until it has had a message of this number.
@@ -135,6 +137,7 @@ impl Replica {
             view: None,
             held: 0,
             voided: [0; MOST_ASKS],
+            handed_back: 0,
             is_queued: false,
             changed_before: 0,
             due: None,

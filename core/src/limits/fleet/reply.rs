@@ -253,6 +253,7 @@ impl Limiter<'_> {
         grants.pacer = Some(Receipt {
             logged_at,
             number: number(grant, "number") as u32,
+            is_probe: grant.get("probe").is(true),
             is_unwatched,
             ..Receipt::default()
         });

@@ -3,16 +3,12 @@
 use super::link::TRY_AGAIN;
 use super::replica::MOST_ASKS;
 use super::{Draft, LEASE, Replica};
-use crate::limits::cost::REQUESTS;
 use crate::limits::known::MOST_WINDOWS;
 use crate::limits::pacer::Turn;
 use crate::limits::protocol::Obstacle;
 use crate::limits::window::share;
 use crate::limits::{Admit, Cost, Limits, Pacer, Window};
-use crate::time::{MILLISECOND, Micros};
-
-/// A call that shares a place waits outside the queue, so nobody wakes it when a question has been answered.
-const LOOK_AGAIN: Micros = 20 * MILLISECOND;
+use crate::time::Micros;
 
 /// A turn that the fleet named, and the call that it was for.
 #[derive(Clone, Copy, Debug)]
@@ -77,14 +73,13 @@ impl Replica {
         pacer: &Pacer,
         limits: &Limits<[Window]>,
         admit: &Admit,
-        shares_place: bool,
         time: Micros,
     ) -> Result<Turn, Obstacle> {
         if self.is_fresh(time) {
             pacer.paused_until(admit.patience, time)?;
         }
         let turns = &self.turns;
-        let named = turns.named_for(admit).filter(|turn| !shares_place || turn.opens > time);
+        let named = turns.named_for(admit);
         let mut turn = Turn { has_rivals: turns.has_rivals, ..named.unwrap_or_default() };
         if time < turns.catches_up_at {
             limits.each_room(&admit.cost, turns.members, |at, limit| {
@@ -92,9 +87,9 @@ impl Replica {
             });
             turn.ask_at = turn.ask_at.map(|at| at.max(turn.opens.min(turns.catches_up_at)));
         }
-        let is_urgent = shares_place || turns.named.is_some_and(|named| admit.priority > named.priority);
+        let is_urgent = turns.named.is_some_and(|named| admit.priority > named.priority);
         if turns.asks().count() + if is_urgent { 0 } else { turns.closed_slots } >= MOST_ASKS {
-            (turn.is_blocked, turn.ask_at) = (true, shares_place.then_some(time + LOOK_AGAIN));
+            (turn.is_blocked, turn.ask_at) = (true, None);
         }
         Ok(turn)
     }
@@ -105,7 +100,6 @@ impl Replica {
         pacer: &mut Pacer,
         limits: &Limits<[Window]>,
         admit: &Admit,
-        shares_place: bool,
         time: Micros,
     ) -> Result<Turn, Obstacle> {
         let (turns, members) = (&self.turns, self.turns.members.max(1));
@@ -119,7 +113,7 @@ impl Replica {
         let was_full =
             self.view.is_some_and(|view| time < view.heard_at + LEASE) && turns.places >= limits.concurrency;
         let places = if was_full { turns.own_places } else { limits.concurrency.div_ceil(members) };
-        if limits.concurrency > 0 && limits.flying >= places && !shares_place {
+        if limits.concurrency > 0 && limits.flying >= places {
             turn.crowd(time);
         }
         let waits = turn.is_blocked || turn.opens > time;
@@ -138,17 +132,15 @@ impl Replica {
         draft: &Draft,
         limits: &Limits<[Window]>,
         cost: &Cost,
-        holds_place: bool,
         time: Micros,
     ) {
-        if holds_place && limits.concurrency > 0 {
+        if limits.concurrency > 0 {
             self.hold(time);
         }
         if let Some(number) = draft.pacer_question() {
             return self.turns.end_ask(number);
         }
-        let others = cost.amounts().filter(|(name, _)| *name != REQUESTS);
-        for (name, amount) in others.chain([(REQUESTS, cost.of(REQUESTS))]) {
+        for (name, amount) in cost.charges() {
             self.corrections.add(name, (amount, 0), 0, time);
         }
         for (index, window) in limits.windows().iter().enumerate() {
