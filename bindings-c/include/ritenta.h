@@ -433,6 +433,8 @@ typedef struct ritenta_report {
   uint64_t elapsed;
   // When to come back, or RITENTA_NONE.
   uint64_t retry_after;
+  // 1 if some attempt may have been carried out, and nothing has settled that since. Otherwise 0.
+  uint32_t may_have_taken_effect;
 } ritenta_report;
 
 // A budget's state, for metrics.
@@ -575,6 +577,10 @@ typedef struct ritenta_event {
   uint32_t blameless;
   // Failed: not 0 if the service said that it is unavailable, as with a 503.
   uint32_t unavailable;
+  // Failed: not 0 if a receiver says that work has begun for the request's key, and cannot give its outcome.
+  uint32_t unsettled;
+  // Failed: not 0 if a receiver has replayed this failure as the stored outcome of the request's key.
+  uint32_t settled;
   struct ritenta_allowance allowance;
 } ritenta_event;
 

@@ -54,7 +54,7 @@ impl ritenta_action {
             delay: RITENTA_NONE,
         };
         Some(match action {
-            Action::Start { attempt, target, timeout } => Self {
+            Action::Start { attempt, target, timeout, .. } => Self {
                 attempt,
                 target: target as u32,
                 timeout: or_none(timeout),

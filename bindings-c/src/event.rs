@@ -2,7 +2,7 @@
 
 use core::mem::MaybeUninit;
 
-use ritenta::call::{Choice, Event, Finding};
+use ritenta::call::{Choice, Event, Finding, KeyState};
 use ritenta::limits::LimitHeaders;
 use ritenta::{Failure, Outcome};
 
@@ -63,6 +63,10 @@ pub struct ritenta_event {
     pub blameless: u32,
     /// Failed: not 0 if the service said that it is unavailable, as with a 503.
     pub unavailable: u32,
+    /// Failed: not 0 if a receiver says that work has begun for the request's key, and cannot give its outcome.
+    pub unsettled: u32,
+    /// Failed: not 0 if a receiver has replayed this failure as the stored outcome of the request's key.
+    pub settled: u32,
     pub allowance: ritenta_allowance,
 }
 
@@ -81,6 +85,8 @@ impl ritenta_event {
             failover: found.failover.into(),
             blameless: found.blameless.into(),
             unavailable: found.unavailable.into(),
+            unsettled: (found.key_state == Some(KeyState::Unsettled)).into(),
+            settled: (found.key_state == Some(KeyState::Settled)).into(),
             allowance: ritenta_allowance { opaque: [0; 16] },
         }
     }
@@ -128,7 +134,10 @@ impl ritenta_event {
             failover: self.failover != 0,
             blameless: self.blameless != 0,
             unavailable: self.unavailable != 0,
-            interruption: None,
+            key_state: (self.unsettled != 0)
+                .then_some(KeyState::Unsettled)
+                .or((self.settled != 0).then_some(KeyState::Settled)),
+            ..Finding::default()
         };
         Ok(Event::Failed { attempt: self.attempt, finding, choice })
     }

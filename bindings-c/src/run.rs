@@ -135,6 +135,8 @@ pub struct ritenta_report {
     pub elapsed: u64,
     /// When to come back, or RITENTA_NONE.
     pub retry_after: u64,
+    /// 1 if some attempt may have been carried out, and nothing has settled that since. Otherwise 0.
+    pub may_have_taken_effect: u32,
 }
 
 impl From<Report> for ritenta_report {
@@ -145,6 +147,7 @@ impl From<Report> for ritenta_report {
             attempts: report.attempts.into(),
             elapsed: report.elapsed,
             retry_after: or_none(report.retry_after),
+            may_have_taken_effect: report.may_have_taken_effect.into(),
         }
     }
 }

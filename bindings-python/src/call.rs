@@ -8,7 +8,7 @@ use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit, intern};
 use ritenta::Micros;
 use ritenta::batch::Setback;
-use ritenta::call::{Action, Choice, Conclusion, Event, Idempotence, LimitedCall};
+use ritenta::call::{Action, Choice, Conclusion, Event, Explanation, Idempotence, Inside, LimitedCall};
 use ritenta::host::settings;
 use ritenta::limits::QueueKey;
 use ritenta::limits::fleet::Role;
@@ -72,8 +72,8 @@ impl Call {
 
     fn export<'py>(&self, py: Python<'py>, action: Action) -> PyResult<Bound<'py, PyTuple>> {
         match action {
-            Action::Start { attempt, target, timeout } => {
-                (intern!(py, "start"), attempt, target, timeout.map(seconds)).into_pyobject(py)
+            Action::Start { attempt, target, timeout, is_new_work } => {
+                (intern!(py, "start"), attempt, target, timeout.map(seconds), is_new_work).into_pyobject(py)
             }
             Action::Abort { attempt } => ("abort", attempt).into_pyobject(py),
             Action::Notify { moment, wait } => {
@@ -122,6 +122,9 @@ impl Call {
 
 #[pymethods]
 impl Call {
+    #[classattr]
+    const SEND_A_KEY: &'static str = Explanation::SEND_A_KEY;
+
     #[new]
     fn new(
         policy: Py<Policy>,
@@ -196,16 +199,30 @@ impl Call {
         self.state.lock().call.set_idempotence(Idempotence::of_request(declared, by_method, has_key));
     }
 
-    fn note_unsafe_inner(&self, declared: Option<bool>) {
-        self.state.lock().call.note_unsafe_inner(declared);
+    fn set_inside(
+        &self,
+        has_effect: bool,
+        forbids_repeat: bool,
+        has_doubtful_key: bool,
+        declared: Option<bool>,
+    ) {
+        self.state.lock().call.set_inside(Inside { has_effect, forbids_repeat, has_doubtful_key }, declared);
+    }
+
+    fn inherit_doubt(&self) {
+        self.state.lock().call.inherit_doubt();
+    }
+
+    fn note_accepted(&self) {
+        self.state.lock().call.note_accepted();
+    }
+
+    fn withhold(&self, py: Python<'_>, now: f64) -> PyResult<()> {
+        self.handle(py, Event::Withheld, now)
     }
 
     fn forbids_repeat(&self, key_outlives_call: bool) -> bool {
         self.state.lock().call.forbids_repeat(key_outlives_call)
-    }
-
-    fn is_new_work(&self) -> bool {
-        self.state.lock().call.is_new_work()
     }
 
     fn set_nested(&self) {
@@ -308,6 +325,14 @@ impl Call {
 
     fn limit(&self) -> Option<String> {
         self.state.lock().call.limit().map(String::from)
+    }
+
+    fn span(&self) -> Option<f64> {
+        self.state.lock().call.span().map(seconds)
+    }
+
+    fn explanation(&self) -> String {
+        self.state.lock().call.explanation().to_string()
     }
 
     fn gave_up_retrying(&self) -> bool {

@@ -41,11 +41,18 @@ pub fn option_error(error: OptionError) -> PyErr {
     PolicyError::new_err((error.to_string(), error.option))
 }
 
-/// A report's reason, kind, attempts, time and server wait.
-pub type ReportFields = (Option<&'static str>, Option<&'static str>, u32, f64, Option<f64>);
+/// A report's reason, kind, attempts, time and server wait, and whether the call may have taken effect.
+pub type ReportFields = (Option<&'static str>, Option<&'static str>, u32, f64, Option<f64>, bool);
 
-pub fn report_fields(Report { reason, kind, attempts, elapsed, retry_after, .. }: Report) -> ReportFields {
-    (reason.map(Reason::name), kind.map(Kind::name), attempts, seconds(elapsed), retry_after.map(seconds))
+pub fn report_fields(report: Report) -> ReportFields {
+    (
+        report.reason.map(Reason::name),
+        report.kind.map(Kind::name),
+        report.attempts,
+        seconds(report.elapsed),
+        report.retry_after.map(seconds),
+        report.may_have_taken_effect,
+    )
 }
 
 pub fn value_error(error: impl Display) -> PyErr {

@@ -6,10 +6,9 @@ use ritenta::call;
 use ritenta::classify::diagnosis;
 use ritenta::classify::protocols;
 use ritenta::classify::python::{self, Facts};
-use ritenta::classify::sdk::{self, Sender};
-use ritenta::{Domain, Failure, Kind, Reason, SECOND};
+use ritenta::{Domain, Failure, Kind};
 
-use crate::convert::{micros, seconds, unix_now, variant};
+use crate::convert::{micros, node, seconds, unix_now, variant};
 use crate::guarded::Guarded;
 
 /// What the type of an exception shows.
@@ -54,25 +53,6 @@ impl Reply {
     fn header(&self, name: &[u8], value: &[u8]) {
         self.0.lock().header(name, value);
     }
-
-    /// What a request shows of the SDK that sent it: "plain", "first", "again" or "unmarked".
-    #[staticmethod]
-    fn sender_of(count: &str, user_agent: &str, url: &str) -> &'static str {
-        match Sender::of(count, user_agent, url) {
-            Sender::Plain => "plain",
-            Sender::First => "first",
-            Sender::Again => "again",
-            Sender::Unmarked => "unmarked",
-        }
-    }
-
-    #[staticmethod]
-    fn is_final_for_sdk(reason: &str) -> bool {
-        Reason::from_name(reason).is_some_and(sdk::is_final)
-    }
-
-    #[classattr]
-    const SDK_MEMORY: u64 = sdk::MEMORY / SECOND;
 
     fn wants_body(&self) -> bool {
         self.0.lock().wants_body()
@@ -128,6 +108,15 @@ impl Finding {
         self.0.judge_returned(method)
     }
 
+    fn code(&self) -> Option<&str> {
+        self.0.code.as_ref().map(call::Code::text)
+    }
+
+    /// The status, the title and the seconds of `Retry-After` that a route answers with, after this failure.
+    fn answer(&self, stop: &Bound<'_, PyAny>) -> PyResult<(u16, &'static str, Option<u64>)> {
+        Ok(call::route::answer(&node(stop)?, &self.0))
+    }
+
     fn is_transient(&self) -> bool {
         self.0.is_transient()
     }
@@ -165,7 +154,7 @@ impl Diagnosis {
     ) {
         let message = &message.to_string_lossy();
         let wait = wait.and_then(|wait| micros("retry_after", wait).ok());
-        self.0.lock().add(family.core.clue(Facts { code, message, raised_in }), wait);
+        family.core.add_to(&mut self.0.lock(), Facts { code, message, raised_in }, wait);
     }
 
     fn add_reply(&self, reply: &Finding) {
@@ -188,6 +177,10 @@ impl Diagnosis {
         self.0.lock().add_doubt();
     }
 
+    fn add_keyed_try(&self) {
+        self.0.lock().add_keyed_try();
+    }
+
     fn finding(&self) -> Finding {
         Finding(self.0.lock().finding())
     }
@@ -205,9 +198,4 @@ pub fn kind_named(kind: &str) -> PyResult<Kind> {
 #[pyfunction]
 pub fn classify_code(domain: &str, code: &str) -> PyResult<Option<&'static str>> {
     Ok(variant("domain", domain, Domain::ALL, Domain::name)?.classify(code).map(Kind::name))
-}
-
-#[pyfunction]
-pub fn is_idempotent(method: &str, has_key: bool) -> bool {
-    ritenta::is_idempotent(method, has_key)
 }

@@ -11,6 +11,7 @@ mod guarded;
 mod objects;
 mod policy;
 mod receiver;
+mod requests;
 mod run;
 mod seed;
 mod shared;
@@ -26,7 +27,7 @@ mod _core {
     #[pymodule_export]
     use crate::call::Call;
     #[pymodule_export]
-    use crate::diagnosis::{Diagnosis, Family, Finding, Reply, check_kind, classify_code, is_idempotent};
+    use crate::diagnosis::{Diagnosis, Family, Finding, Reply, check_kind, classify_code};
     #[pymodule_export]
     use crate::fleet::{FleetReply, Link};
     #[pymodule_export]
@@ -38,6 +39,8 @@ mod _core {
         Lease, Receiver, Table, Terms, check_key, is_replayed_header, is_safe, parse_key, refusal,
         retry_after_seconds,
     };
+    #[pymodule_export]
+    use crate::requests::{is_idempotent, later_tries, request_digest, sender_of, stops_try};
     #[pymodule_export]
     use crate::run::Run;
     #[pymodule_export]
@@ -53,4 +56,6 @@ mod _core {
     const BODY_LIMIT: usize = ritenta::Reply::BODY_LIMIT;
     #[pymodule_export]
     const BODY_TIMEOUT: f64 = crate::convert::seconds(ritenta::Reply::BODY_TIMEOUT);
+    #[pymodule_export]
+    const SDK_MEMORY: f64 = crate::convert::seconds(ritenta::classify::sdk::MEMORY);
 }

@@ -2,7 +2,7 @@
 
 use std::future::pending;
 
-use ritenta::call::{Action, Choice, Conclusion, Event, LimitedCall, Moment};
+use ritenta::call::{Action, Choice, Code, Conclusion, Event, Inside, LimitedCall, Moment};
 use ritenta::{Micros, Policy, WaitSource};
 use tokio::time::{Instant, sleep_until};
 
@@ -25,6 +25,7 @@ pub(crate) struct Driver<'a, T, E, Fut> {
     flights: Flights<'a, Fut>,
     waiter: Option<Waiter>,
     last_error: Option<E>,
+    last_code: Option<Code>,
     timed_out: bool,
     is_over: bool,
 }
@@ -43,9 +44,12 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
         let (mut result, mut counted) = (None, Counted::default());
         let conclusion = loop {
             let action = self.poll();
-            counted.set(self.call.forbids_repeat(true));
+            counted.set(self.shown_outside(action));
             match action {
-                Action::Start { attempt, target, timeout } => {
+                Action::Start { attempt, target, timeout, is_new_work } => {
+                    if is_new_work {
+                        self.options.doubts.begin_new_work();
+                    }
                     let objects = &self.options.objects;
                     let attempt = Attempt::new(attempt, timeout, target, objects);
                     let holder = Holder::new(&attempt, objects, self.options.cost);
@@ -81,7 +85,24 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
         self.flights.finish_hooks().await;
         match (conclusion, result) {
             (Conclusion::Succeeded(_), Some(result)) => Ok(result),
-            _ => Err(Error::new(self.report(), self.last_error.take(), self.timed_out)),
+            _ => Err(Error::new(
+                self.report(),
+                self.call.explanation().to_string(),
+                self.last_error.take(),
+                self.timed_out,
+            )),
+        }
+    }
+
+    /// What a call around this one must know of it. This driver never sees a key, so it has no proof that another
+    /// outer attempt would send the same one.
+    fn shown_outside(&self, action: Action) -> Inside {
+        let had_no_effect =
+            action == Action::Finish(Conclusion::GaveUp) && !self.call.report().may_have_taken_effect;
+        Inside {
+            has_effect: !self.options.only_reads && !had_no_effect,
+            forbids_repeat: self.call.forbids_repeat(false),
+            has_doubtful_key: false,
         }
     }
 
@@ -89,6 +110,7 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
     fn judge(&mut self, ended: &Attempt, ending: Ending<Result<T, E>>) -> Option<T> {
         let attempt = ended.number();
         self.pass_on_notes(ended);
+        self.last_code = None;
         self.timed_out = matches!(ending, Ending::TimedOut);
         match ending {
             Ending::TimedOut => self.fail(Event::TimedOut { attempt }),
@@ -102,11 +124,9 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
             }
             Ending::Returned(Err(error)) => {
                 let verdict = self.options.on.as_mut().map_or_else(Verdict::default, |on| on(&error));
-                self.fail(Event::Failed {
-                    attempt,
-                    finding: verdict.finding(&error),
-                    choice: verdict.choice(),
-                });
+                let finding = verdict.finding(&error);
+                self.last_code = finding.code;
+                self.fail(Event::Failed { attempt, finding, choice: verdict.choice() });
                 self.last_error = Some(error);
             }
         }
@@ -149,7 +169,7 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
 
     fn report(&self) -> Report {
         let target = self.call.target().and_then(|target| self.options.objects.name_of(target));
-        Report::new(self.call.report(), target, self.call.limit())
+        Report::new(&self.call, target, self.last_code)
     }
 }
 
@@ -179,6 +199,7 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
             flights,
             waiter: None,
             last_error: None,
+            last_code: None,
             timed_out: false,
             is_over: false,
         }
@@ -190,9 +211,10 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
 
     fn handle(&mut self, event: Event<'_>) {
         self.heard_at = Instant::now();
-        if self.options.doubts.any() {
-            self.call.note_unsafe_inner(None);
+        if self.options.is_accepted.is_some_and(|is_accepted| is_accepted()) {
+            self.call.note_accepted();
         }
+        self.call.set_inside(self.options.doubts.inside(), None);
         self.call.handle(self.policy, &mut self.options.objects, event, clock::reading(self.heard_at));
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use ritenta::call::{Call, Code};
 use ritenta::{Kind, Reason};
 
 use crate::verdict::as_error;
@@ -14,8 +15,12 @@ use crate::verdict::as_error;
 pub struct Report {
     /// Why the call stopped, if it has.
     pub reason: Option<Reason>,
-    /// The kind of the last failure.
+    /// The kind of the last failure. It is unknown if a call that has a key, or is not idempotent, stopped in doubt.
     pub kind: Option<Kind>,
+    /// Whether some attempt may have been carried out, and nothing has settled that since.
+    pub may_have_taken_effect: bool,
+    /// The service's or the system's short name for the last error, such as `API_KEY_INVALID` or `ECONNRESET`.
+    pub code: Option<Arc<str>>,
     /// The attempts made so far.
     pub attempts: u32,
     /// The time since the call started.
@@ -26,18 +31,24 @@ pub struct Report {
     pub target: Option<Arc<str>>,
     /// The name of the pacer's limit that makes the call wait, or that refused it.
     pub limit: Option<Arc<str>>,
+    /// The length of that limit, which tells a spent day from a spent minute.
+    pub span: Option<Duration>,
 }
 
 impl Report {
-    pub(crate) fn new(report: ritenta::Report, target: Option<Arc<str>>, limit: Option<&str>) -> Self {
+    pub(crate) fn new(call: &Call, target: Option<Arc<str>>, code: Option<Code>) -> Self {
+        let report = call.report();
         Self {
             reason: report.reason,
             kind: report.kind,
+            may_have_taken_effect: report.may_have_taken_effect,
+            code: code.map(|code| code.text().into()),
             attempts: report.attempts,
             elapsed: Duration::from_micros(report.elapsed),
             retry_after: report.retry_after.map(Duration::from_micros),
             target,
-            limit: limit.map(Arc::from),
+            limit: call.limit().map(Arc::from),
+            span: call.span().map(Duration::from_micros),
         }
     }
 }
@@ -45,15 +56,28 @@ impl Report {
 /// A call stopped without a result. It holds the report, and the last error that the work returned.
 #[derive(Debug)]
 pub struct Error<E> {
-    report: Report,
+    report: Box<Report>,
+    /// Why the call stopped, in words.
+    explanation: String,
     last: Option<E>,
     /// The source, if the last attempt timed out. An earlier refusal would wrongly prove that nothing happened.
     timeout: Option<io::Error>,
 }
 
 impl<E> Error<E> {
-    pub(crate) fn new(report: Report, last: Option<E>, timed_out: bool) -> Self {
-        Self { report, last, timeout: timed_out.then(|| io::ErrorKind::TimedOut.into()) }
+    pub(crate) fn new(report: Report, explanation: String, last: Option<E>, timed_out: bool) -> Self {
+        Self {
+            report: Box::new(report),
+            explanation,
+            last,
+            timeout: timed_out.then(|| io::ErrorKind::TimedOut.into()),
+        }
+    }
+
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn map<F>(self, change: impl FnOnce(E) -> F) -> Error<F> {
+        let Self { report, explanation, last, timeout } = self;
+        Error { report, explanation, last: last.map(change), timeout }
     }
 
     /// Why the call stopped, and when to come back.
@@ -79,16 +103,13 @@ impl<E> Error<E> {
 
 impl<E: fmt::Display> fmt::Display for Error<E> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Report { reason, attempts, .. } = self.report;
-        write!(out, "the run stopped ({})", reason.map_or("", Reason::name))?;
+        out.write_str(&self.explanation)?;
         match (&self.last, self.timed_out()) {
-            (Some(last), true) => {
-                write!(out, ": attempt {attempts} timed out, after an earlier error: {last}")
-            }
-            (None, true) => write!(out, ": attempt {attempts} timed out"),
-            (Some(last), false) => write!(out, " at attempt {attempts}: {last}"),
-            (None, false) if attempts == 0 => write!(out, " before its first attempt"),
-            (None, false) => write!(out, ": until turned down the result of attempt {attempts}"),
+            (Some(last), true) => write!(out, ". Its last attempt timed out, after an earlier error: {last}"),
+            (None, true) => write!(out, ". Its last attempt timed out"),
+            (Some(last), false) => write!(out, ". Its last error: {last}"),
+            (None, false) if self.report.attempts == 0 => Ok(()),
+            (None, false) => write!(out, ". Its last result was turned down by until"),
         }
     }
 }

@@ -36,16 +36,18 @@ impl<'a, E> Event<'a, E> {
         let (kind, target_name) = (kind.map(ritenta::Kind::name), self.report.target.as_deref());
         let wait_ms = self.wait.map(|wait| wait.as_secs_f64() * 1e3);
         let (wait_source, limit) = (self.wait_source.map(WaitSource::name), self.report.limit.as_deref());
+        let (code, span_ms) =
+            (self.report.code.as_deref(), self.report.span.map(|span| span.as_secs_f64() * 1e3));
         match moment {
             Moment::Wait => {
-                tracing::info!(target: "ritenta", name, attempt, wait_ms, wait_source, limit, "waiting")
+                tracing::info!(target: "ritenta", name, attempt, wait_ms, wait_source, limit, span_ms, "waiting")
             }
             Moment::Retry => {
-                tracing::info!(target: "ritenta", name, attempt, kind, target_name, wait_ms, wait_source, "retrying");
+                tracing::info!(target: "ritenta", name, attempt, kind, code, target_name, wait_ms, wait_source, "retrying");
             }
             Moment::GiveUp => {
                 let reason = reason.map(ritenta::Reason::name);
-                tracing::warn!(target: "ritenta", name, attempt, kind, target_name, reason, "gave up");
+                tracing::warn!(target: "ritenta", name, attempt, kind, code, target_name, reason, limit, span_ms, "gave up");
             }
             Moment::Recovery => tracing::info!(target: "ritenta", name, attempt, target_name, "recovered"),
             _ => {}

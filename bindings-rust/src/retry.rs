@@ -4,11 +4,11 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 
 use ritenta::Policy;
-use ritenta::call::Idempotence;
+use ritenta::call::{Idempotence, Inside};
 use tokio::time::Instant;
 
 use crate::attempt::Attempt;
-use crate::doubts::Doubts;
+use crate::doubts::{Counted, Doubts};
 use crate::driver::Driver;
 use crate::error::Error;
 use crate::event::{Event, Hooks};
@@ -34,6 +34,8 @@ where
         doubts: Doubts::new(false),
         cost: Cost::default(),
         priority: None,
+        only_reads: false,
+        is_accepted: None,
         seed: None,
         #[cfg(feature = "tracing")]
         name: None,
@@ -60,6 +62,9 @@ pub(crate) struct Options<'a, T, E> {
     pub(crate) doubts: Doubts,
     pub(crate) cost: Cost,
     pub(crate) priority: Option<i32>,
+    /// For a request: whether it changes nothing, and whether it has been redirected to a GET.
+    pub(crate) only_reads: bool,
+    pub(crate) is_accepted: Option<&'a (dyn Fn() -> bool + Sync)>,
     pub(crate) seed: Option<u64>,
     #[cfg(feature = "tracing")]
     pub(crate) name: Option<&'a str>,
@@ -88,7 +93,8 @@ impl<'a, T, E, Work> Retry<'a, T, E, Work> {
     }
 
     /// Says that the work is safe to repeat only because it sends an idempotency key. It then stays on a target
-    /// that may have carried it out.
+    /// that may have carried it out. If it stops in doubt, so does a call around it, whose next attempt might make
+    /// another key. Give that call `idempotent(true)` if the key stays the same.
     pub fn idempotent_by_key(mut self) -> Self {
         self.options.idempotence = Idempotence::ByKey;
         self
@@ -201,10 +207,18 @@ impl<'a, T, E, Work> Retry<'a, T, E, Work> {
             && options.idempotence != Idempotence::No;
         // Where nothing has a say before it, the call machine is told of a first attempt only if that fails.
         let first_error = if is_plain && policy.first_timeout().is_none() {
-            let mut first = pin!(work(Attempt::FIRST));
+            let (mut first, mut counted) = (pin!(work(Attempt::FIRST)), Counted::default());
+            counted.set(Inside {
+                has_effect: !options.only_reads,
+                forbids_repeat: options.idempotence == Idempotence::ByKey,
+                has_doubtful_key: false,
+            });
             match poll_fn(|context| options.doubts.watch(|| first.as_mut().poll(context))).await {
                 Ok(result) => return Ok(result),
-                Err(error) => Some(error),
+                Err(error) => {
+                    counted.set(Inside::default());
+                    Some(error)
+                }
             }
         } else {
             None

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use ritenta::call::{Choice, Finding};
+use ritenta::call::{Choice, Code, Finding};
 use ritenta::{Domain, Failure, Kind};
 
 use crate::clock;
@@ -41,7 +41,13 @@ impl Verdict {
 
     /// Judges a code of a database or a transport, such as `"40001"` of [`Domain::Postgres`].
     pub fn of_code(domain: Domain, code: &str) -> Self {
-        Self { found: Some(by_code(domain, code).unwrap_or_default()), ..Self::default() }
+        Self {
+            found: Some(
+                by_code(domain, code)
+                    .unwrap_or(Finding { code: Code::of(code.as_bytes()), ..Finding::default() }),
+            ),
+            ..Self::default()
+        }
     }
 
     /// Retries the error only if it is known to be temporary.
@@ -138,9 +144,14 @@ fn examine(error: &(dyn Error + 'static)) -> Finding {
         if let Some(finding) = crate::http::examine(error) {
             return Some(finding);
         }
-        by_code(Domain::System, system_name(error.downcast_ref()?)?)
+        of_system(error)
     };
     chain(error).find_map(known).unwrap_or_default()
+}
+
+/// What an `io::Error` shows.
+pub(crate) fn of_system(error: &(dyn Error + 'static)) -> Option<Finding> {
+    by_code(Domain::System, system_name(error.downcast_ref()?)?)
 }
 
 /// An error and its sources. An `io::Error` leaves the error that it wraps out of its own sources.
@@ -152,8 +163,8 @@ pub(crate) fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item 
     std::iter::successors(Some(error), next).take(MOST_SOURCES)
 }
 
-pub(crate) fn by_code(domain: Domain, code: &str) -> Option<Finding> {
-    domain.classify(code).map(|kind| Failure::new(kind).into())
+fn by_code(domain: Domain, code: &str) -> Option<Finding> {
+    domain.classify(code).map(|kind| Finding { code: Code::of(code.as_bytes()), ..Failure::new(kind).into() })
 }
 
 /// The name by which the core's table knows this error.

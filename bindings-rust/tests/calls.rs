@@ -70,7 +70,8 @@ async fn a_deadline_that_cuts_an_attempt_keeps_the_earlier_error_and_proves_noth
     assert!(error.timed_out());
     assert_eq!(error.last().map(io::Error::kind), Some(ErrorKind::ConnectionRefused));
     assert_eq!(error.source().unwrap().downcast_ref().map(io::Error::kind), Some(ErrorKind::TimedOut));
-    let text = "the run stopped (deadline): attempt 2 timed out, after an earlier error: connection refused";
+    let text = "the call stopped after 2 attempts (deadline): its deadline leaves no more time. \
+         Its last attempt timed out, after an earlier error: connection refused";
     assert_eq!(error.to_string(), text);
 }
 

@@ -124,11 +124,17 @@ async fn a_post_that_may_have_taken_effect_is_sent_once() {
     let busy = json!({"status": 429});
     let redirect = |to: &str| json!({"status": 303, "headers": {"location": to}});
     let dead = faults.dead().await;
-    for replies in [json!([{"fault": "reset"}]), json!([redirect(&dead)]), json!([redirect("?"), busy])] {
+    let resend = |to: &str| json!({"status": 307, "headers": {"location": to}});
+    for replies in [json!([{"fault": "reset"}]), json!([resend(&dead)]), json!([resend("?"), busy])] {
         let (url, _) = faults.script(replies.clone()).await;
         let report = report_of(client().post(url).send().await);
         assert_eq!((report.reason, report.attempts), (Some(Reason::Unsafe), 1), "{replies}");
     }
+
+    // After a 303 only the GET is sent again.
+    let (result, _) = faults.script(json!([busy, {}])).await;
+    let (url, _) = faults.script(json!([redirect(&result), {"status": 400}])).await;
+    assert_eq!(client().post(url).send().await.unwrap().status(), 200);
 
     let (url, _) = faults.script(json!([redirect(&dead)])).await;
     let foreign = ClientBuilder::new(plain()).with(RetryMiddleware::new(policy())).build();

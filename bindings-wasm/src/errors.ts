@@ -32,15 +32,15 @@ export class PolicyError extends Error {
 }
 brand(PolicyError, "PolicyError");
 
-/** A run stopped with no error to rethrow: `until` never passed, or no attempt was made. */
+/** A run stopped with no error to rethrow: `until` never passed, no attempt was made, or a key could not be sent again. */
 export class RetryError extends Error {
   /** Why the run stopped. */
   readonly reason: Reason;
   /** The last result that `until` turned down. It is not enumerable, so that logging the error leaves it out. */
   declare readonly result: unknown;
 
-  constructor(reason: Reason, message: string, result?: unknown) {
-    super(message);
+  constructor(reason: Reason, message: string, result?: unknown, cause?: unknown) {
+    super(message, cause === undefined ? undefined : { cause });
     this.reason = reason;
     Object.defineProperty(this, "result", { value: result });
   }

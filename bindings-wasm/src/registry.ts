@@ -2,21 +2,33 @@
 
 import type { Caps } from "./base/caps.js";
 import type { Clock } from "./base/clock.js";
-import type { Ending } from "./base/ending.js";
+import type { Ending, Hazard } from "./base/ending.js";
+import type { KeyedRequest, Ledger } from "./call/ledger.js";
 import type { Ambient } from "./platform.js";
 
-/** One run, as the runs inside its attempts see it. */
+/** A call that is under way inside an attempt. */
+export interface InnerCall {
+  hazard(): Hazard | undefined;
+}
+
+/** One run, as the runs inside its attempts see it. New work, as after a healthy session, is a run of its own. */
 export interface OuterRun {
-  readonly outer: Scope | undefined;
+  /** The attempt in which it began. That attempt's run may be over, if it left work running. */
+  outer: Scope | undefined;
   /** Whether its caller gave `idempotent: true`, and so answers for all that is inside. */
   readonly isDeclaredIdempotent: boolean;
   isOver: boolean;
+  attempts: number;
   /** The layers that gave up in an earlier attempt, each with how many of its runs had succeeded before that. */
   marked?: Map<string, number>;
   /** How many runs of each layer have succeeded in this attempt. */
   passed?: Map<string, number> | undefined;
-  /** The keys that its attempts have sent, by a digest of the request. */
-  keys?: Map<bigint, string[]> | undefined;
+  /** The calls that are under way inside its attempts, each with whether it can keep this run from going on. */
+  underWay?: Map<InnerCall, boolean>;
+  /** What the inner calls that are over have left behind. */
+  hasEffect?: boolean;
+  hazard?: Hazard | undefined;
+  ledger?: Ledger;
 }
 
 /** What a call takes over from an attempt around it that uses the same pacer. */
@@ -32,12 +44,12 @@ export interface Inheritance {
 /** One attempt, as the runs inside it see it. */
 export interface Scope {
   readonly run: OuterRun;
-  /** The runs inside it that are under way, or that have left an effect in doubt. */
-  inner?: Set<{ forbidsRepeat(): boolean }>;
+  /** Its place among the attempts of that run. */
+  readonly number: number;
   /** Gives back what the attempt holds of the shared objects that an inner call uses. It is absent if it has none. */
   handBack?: ((isUsed: (object: object) => boolean) => Inheritance | undefined) | undefined;
-  /** How many keys it has taken for each request. */
-  keysTaken?: Map<bigint, number>;
+  /** The keyed requests that it has sent, by their identity in the ledger. */
+  sent?: Map<string, KeyedRequest[]>;
 }
 
 interface Registry {
@@ -49,7 +61,7 @@ interface Registry {
   calls: number;
   /** How many runs that no scope could see have left an effect in doubt. */
   unseenDoubts: number;
-  /** Made once the program has something that needs scopes. Until then an attempt pays nothing for them. */
+  /** Made when the first attempt begins. */
   scope?: Ambient<Scope> | undefined;
   /** Set while `ritenta/testing` has a virtual clock anywhere. */
   virtualClock?: (() => Clock | undefined) | undefined;

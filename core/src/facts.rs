@@ -7,6 +7,7 @@
 //! summary that reports and classes use.
 
 use crate::outcome::{Failure, Kind};
+use crate::text::ShortText;
 use crate::time::{FOREVER, Micros};
 
 named_enum! {
@@ -40,6 +41,34 @@ pub enum Interruption {
     Abort,
 }
 
+/// The service's or the system's short name for an error, such as `API_KEY_INVALID`. It is never a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Code(ShortText<{ Code::LONGEST }>);
+
+impl Code {
+    const LONGEST: usize = 47;
+
+    /// `None` unless the text is one short word, which is safe to log.
+    pub fn of(text: &[u8]) -> Option<Self> {
+        let is_word = text.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(byte));
+        (is_word && (1..=Self::LONGEST).contains(&text.len())).then(|| Self(ShortText::of(text)))
+    }
+
+    /// The name itself.
+    pub fn text(&self) -> &str {
+        self.0.text().unwrap_or("")
+    }
+}
+
+/// What a receiver says of the work that it did for a request's idempotency key, whoever began that work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyState {
+    /// The work has begun, and the receiver cannot give its outcome.
+    Unsettled,
+    /// This failure is the stored outcome of the work.
+    Settled,
+}
+
 /// What an error or a failed reply shows, before the caller has a say.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Finding {
@@ -59,6 +88,10 @@ pub struct Finding {
     pub unavailable: bool,
     /// Set if the error is no failure at all.
     pub interruption: Option<Interruption>,
+    /// Set if a receiver has answered for the request's key.
+    pub key_state: Option<KeyState>,
+    /// The error's own name.
+    pub code: Option<Code>,
 }
 
 /// What the caller's `on` said of a failure.
@@ -105,6 +138,7 @@ pub(crate) struct Facts<'a> {
     /// The request itself may have caused the failure, as with a 500 and unlike a refused connection.
     pub(crate) may_be_own_fault: bool,
     pub(crate) effect_possible: bool,
+    pub(crate) key_state: Option<KeyState>,
     pub(crate) intent: RetryIntent,
     /// The summary, with the server's wait and the class.
     pub(crate) failure: Failure<'a>,
@@ -131,6 +165,7 @@ impl<'a> Facts<'a> {
         response: ServiceResponse::Down,
         may_be_own_fault: true,
         effect_possible: true,
+        key_state: None,
         intent: RetryIntent::Retry,
         failure: Failure::new(Kind::Unknown),
     };
@@ -144,6 +179,7 @@ impl<'a> From<Failure<'a>> for Facts<'a> {
             response: response_of(failure.kind),
             may_be_own_fault: failure.kind != Kind::Refused,
             effect_possible: failure.kind == Kind::Unknown,
+            key_state: None,
             intent: if failure.kind.is_transient() { RetryIntent::Retry } else { RetryIntent::Stop },
             failure: failure.with_retry_after(failure.retry_after.map(|wait| wait.min(FOREVER))),
         }
@@ -174,6 +210,15 @@ impl Finding {
     /// The failure as `classifyError` gives it, which assumes that the call is not idempotent.
     pub fn classification(&self) -> Option<Failure<'static>> {
         self.failure.map(|failure| if self.doubt { failure.after_redirect() } else { failure })
+    }
+
+    /// Whether the failure is a mistake in the caller's own program, which may have struck at any point of it.
+    pub(crate) fn is_bug(&self) -> bool {
+        self.local && self.failure.is_some_and(|failure| failure.kind == Kind::Permanent)
+    }
+
+    fn proves_no_effect(&self) -> bool {
+        !self.is_bug() && self.failure.is_some_and(|failure| failure.kind != Kind::Unknown)
     }
 
     /// Whether a driver should put the failure to the caller's `on`.
@@ -214,7 +259,10 @@ impl Finding {
         {
             facts.intent = RetryIntent::Elsewhere;
         }
-        facts.effect_possible |= self.doubt;
+        // A choice not to retry cannot prove that a call had no effect, unless it states the failure's kind.
+        let is_vouched_for = matches!(choice, Choice::Described { kind: Some(_), .. });
+        facts.effect_possible |= self.doubt || !(is_vouched_for || self.proves_no_effect());
+        facts.key_state = self.key_state;
         facts.may_be_own_fault &= !self.unavailable;
         if self.doubt && !idempotent {
             facts.failure = facts.failure.after_redirect();

@@ -45,6 +45,8 @@ pub struct Run {
     pub(crate) attempts: u32,
     pub(crate) phase: Phase,
     pub(crate) kind: Option<Kind>,
+    /// An attempt may have taken effect, and none has succeeded since.
+    pub(crate) in_doubt: bool,
     pub(crate) idempotent: bool,
     pub(crate) nested: bool,
     started: bool,
@@ -71,6 +73,7 @@ impl Run {
             attempts: 0,
             phase: Phase::Waiting(WaitSource::Backoff),
             kind: None,
+            in_doubt: false,
             idempotent: true,
             nested: false,
             started: false,
@@ -135,6 +138,7 @@ impl Run {
             (Phase::Stopped(_) | Phase::Done, Outcome::Cancelled) => Ok(self.step(policy)),
             (_, Outcome::Cancelled) => {
                 self.observe(now);
+                self.in_doubt |= self.phase == Phase::Attempting;
                 Ok(self.stop(Reason::Cancelled, None))
             }
             (Phase::Attempting, Outcome::Success) => {
@@ -146,7 +150,7 @@ impl Run {
                 self.observe(now);
                 self.reset_if_healthy(policy);
                 let facts = Facts::from(failure);
-                (self.kind, self.retry_after) = (Some(facts.failure.kind), facts.failure.retry_after);
+                self.note_failure(&facts);
                 Ok(match self.plan_retry(policy, facts) {
                     Ok((delay, source)) => self.back_off(delay, source),
                     Err(reason) => self.stop(reason, None),
@@ -170,6 +174,7 @@ impl Run {
         Report {
             reason: if let Phase::Stopped(reason) = self.phase { Some(reason) } else { None },
             kind: self.kind,
+            may_have_taken_effect: self.in_doubt,
             attempts: self.attempts,
             elapsed: self.elapsed,
             retry_after: self.retry_after,
@@ -203,7 +208,16 @@ impl Run {
     #[inline]
     pub(crate) fn succeed(&mut self) {
         self.retry_after = None;
+        self.in_doubt = false;
         self.phase = Phase::Done;
+    }
+
+    /// Keeps a failure for the report.
+    #[inline]
+    pub(crate) fn note_failure(&mut self, facts: &Facts<'_>) {
+        self.kind = Some(facts.failure.kind);
+        self.retry_after = facts.failure.retry_after;
+        self.in_doubt |= facts.effect_possible;
     }
 
     /// Starts the run again if the attempt under way has lasted for `resetAfter`. It is then the first attempt.

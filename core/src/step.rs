@@ -92,6 +92,8 @@ pub struct Report {
     pub reason: Option<Reason>,
     /// The kind of the last failure.
     pub kind: Option<Kind>,
+    /// Whether some attempt may have been carried out, and no success has settled that since.
+    pub may_have_taken_effect: bool,
     /// The calls made so far.
     pub attempts: u32,
     /// The time since the run started.

@@ -64,3 +64,32 @@ pub(crate) fn decimal(text: &[u8], unit: u64) -> Option<u64> {
         fraction.iter().rev().fold(0, |part, digit| (part + u64::from(digit - b'0') * unit).div_ceil(10));
     Some(integer.saturating_mul(unit).saturating_add(part))
 }
+
+/// Text of at most `N` bytes, for a value that holds no pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ShortText<const N: usize> {
+    length: u8,
+    bytes: [u8; N],
+}
+
+impl<const N: usize> Default for ShortText<N> {
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
+
+impl<const N: usize> ShortText<N> {
+    pub(crate) const EMPTY: Self = Self { length: 0, bytes: [0; N] };
+
+    /// Longer text is cut.
+    pub(crate) fn of(text: &[u8]) -> Self {
+        let mut bytes = [0; N];
+        let length = bytes.iter_mut().zip(text).map(|(slot, byte)| *slot = *byte).count() as u8;
+        Self { length, bytes }
+    }
+
+    /// `None` if it is empty.
+    pub(crate) fn text(&self) -> Option<&str> {
+        Some(self.bytes.get(..self.length.into())?.utf8_chunks().next()?.valid())
+    }
+}

@@ -71,3 +71,24 @@ pub(crate) fn scale(value: u64, millionths: u64) -> u64 {
     let (high, low) = (value / 1_000_000, value % 1_000_000);
     high.saturating_mul(millionths).saturating_add(low.saturating_mul(millionths).div_ceil(1_000_000))
 }
+
+/// Shows a duration in its two largest units, rounded up, such as `45s` or `3h20m`.
+pub(crate) struct Rounded(pub(crate) Micros);
+
+impl core::fmt::Display for Rounded {
+    fn fmt(&self, out: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        let ((large, large_name), (small, small_name)) = match self.0 {
+            DAY.. => ((DAY, "d"), (HOUR, "h")),
+            HOUR.. => ((HOUR, "h"), (MINUTE, "m")),
+            MINUTE.. => ((MINUTE, "m"), (SECOND, "s")),
+            SECOND.. => return write!(out, "{}s", self.0.div_ceil(SECOND)),
+            _ => return write!(out, "{}ms", self.0.div_ceil(MILLISECOND)),
+        };
+        let (parts, parts_in_large) = (self.0.div_ceil(small), large / small);
+        write!(out, "{}{large_name}", parts / parts_in_large)?;
+        match parts % parts_in_large {
+            0 => Ok(()),
+            rest => write!(out, "{rest}{small_name}"),
+        }
+    }
+}

@@ -50,6 +50,7 @@ __all__ = [
     "PolicyError",
     "PolicyOptions",
     "Reason",
+    "Reply",
     "Report",
     "Retrier",
     "RetryError",
@@ -69,6 +70,7 @@ __all__ = [
     "classify_reply",
     "report_of",
     "retry",
+    "to_reply",
     "transient",
 ]
 
@@ -86,6 +88,7 @@ if TYPE_CHECKING:
     from ritenta._batch.results import Batch
     from ritenta._call.blocks import Attempts, attempts
     from ritenta._call.options import RetryOptions
+    from ritenta._http.replies import Reply, to_reply
     from ritenta._limits.protection import Breaker, Budget, Pacer
     from ritenta._limits.targets import Hedger, Target, Targets
     from ritenta._policy.policy import Policy
@@ -98,6 +101,7 @@ else:
         "_batch.results": ("Batch",),
         "_call.blocks": ("Attempts", "attempts"),
         "_call.options": ("RetryOptions",),
+        "_http.replies": ("Reply", "to_reply"),
         "_limits.protection": ("Breaker", "Budget", "Pacer"),
         "_limits.targets": ("Hedger", "Target", "Targets"),
         "_policy.policy": ("Policy",),

@@ -32,14 +32,17 @@ class RetryError(Exception):
     retry_after: float | None
     """Seconds until it is worth trying again, if the server or a shared object said."""
 
-    def __init__(self, reason: Reason, result: Any = None, retry_after: float | None = None) -> None:
+    def __init__(
+        self, reason: Reason, result: Any = None, retry_after: float | None = None, message: str | None = None
+    ) -> None:
         super().__init__(reason)
         self.reason = reason
         self.result = result
         self.retry_after = retry_after
+        self._message = message or f"the call stopped ({reason})"
 
     def __str__(self) -> str:
-        return f"the run stopped without a result that passes (reason: {self.reason})"
+        return self._message
 
 
 class StreamError(ConnectionError):

@@ -53,6 +53,7 @@ class TargetFailure(NamedTuple):
     kind: Kind | None
     status: int | None
     error_type: str | None
+    code: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Report:
     reason: Reason | None
     """Why it stopped, if it did."""
     kind: Kind | None
-    """The kind of its last failure."""
+    """The kind of its last failure. It is `unknown` if a call with a key, or not idempotent, stopped in doubt."""
     attempts: int
     elapsed: float
     retry_after: float | None
@@ -72,6 +73,13 @@ class Report:
     limit: str | None = None
     """The name of the pacer's limit that refused the run."""
     failures: tuple[TargetFailure, ...] = ()
+    """The last failure of each target that was tried. If all were benched, it has the failures that benched them."""
+    may_have_taken_effect: bool = False
+    """Whether some attempt may have been carried out, and nothing has settled that since."""
+    code: str | None = None
+    """The service's or the system's short name for the last error, such as `API_KEY_INVALID` or `ECONNRESET`."""
+    span: float | None = None
+    """The length of the limit that `limit` names, which tells a spent day from a spent minute."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,10 @@ class RetryEvent:
     """The name of the last attempt's target."""
     limit: str | None = None
     """The name of the pacer's limit that makes the run wait, or that refused it."""
+    code: str | None = None
+    """The service's or the system's short name for the error, such as `API_KEY_INVALID` or `ECONNRESET`."""
+    span: float | None = None
+    """The length of the limit that `limit` names, which tells a spent day from a spent minute."""
 
 
 @dataclass(frozen=True)

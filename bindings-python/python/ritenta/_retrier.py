@@ -15,15 +15,15 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, o
 from weakref import WeakSet
 
 from ritenta import _event_loop
-from ritenta._call import nesting
+from ritenta._call import scopes
 from ritenta._call.attempt import Attempt
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
 from ritenta._call.futures import is_future
 from ritenta._call.loops import Work, beginning_with, loop, loop_async, next_attempt
-from ritenta._call.nesting import Scope
 from ritenta._call.operations import is_async, likely_async_code, refuse_uncallable
 from ritenta._call.plan import Plan, checked_function
+from ritenta._call.scopes import Run
 from ritenta._call.verdicts import is_coroutine
 from ritenta._classify.responses import has_failed_status, is_response
 from ritenta._errors import PolicyError
@@ -120,11 +120,11 @@ class Retrier:
     def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Calls a function with retries. If the function returns a coroutine, await the result."""
         result: Any
-        if not self._is_plain or nesting.current.get() is not None:
+        if not self._is_plain or scopes.current.get() is not None:
             self._plan.refuse_targets("a function that is given to call")
             return self._drive(function, lambda _: _work(function, args, kwargs), None)  # type: ignore[no-any-return]
-        start, scope = self._plan.clock.now(), Scope()
-        token = nesting.current.set(scope)
+        start, scope = self._plan.clock.now(), Run()
+        token = scopes.current.set(scope)
         try:
             result = function(*args, **kwargs)
         except Exception as error:
@@ -145,7 +145,7 @@ class Retrier:
                 self._log_success(function, start)
             return result  # type: ignore[no-any-return]
         finally:
-            nesting.current.reset(token)
+            scopes.current.reset(token)
         return loop(driver, _work(function, args, kwargs), first)  # type: ignore[no-any-return]
 
     def run(self, function: Callable[[Attempt], R], /, *, idempotency_key: str | None = None) -> R:
@@ -263,7 +263,7 @@ class Retrier:
         driver = self._driver(function, key)
         return await loop_async(driver, work_of(driver))
 
-    def _go_on(self, function: object, start: float, scope: Scope, work: Work) -> Any:
+    def _go_on(self, function: object, start: float, scope: Run, work: Work) -> Any:
         return loop(Driver(self._plan, function, start, first=scope), work)
 
     async def _go_on_async(self, function: object, work: Work) -> Any:
@@ -278,11 +278,11 @@ class Retrier:
 
         def plain(*args: Any, **kwargs: Any) -> Any:
             nonlocal plain_type
-            if nesting.current.get() is not None:
+            if scopes.current.get() is not None:
                 return driven(*args, **kwargs)
             now = clock.now  # CPython cannot cache the lookup in `clock.now()`, since `now` is a field.
-            start, scope = now(), Scope()
-            token = nesting.current.set(scope)
+            start, scope = now(), Run()
+            token = scopes.current.set(scope)
             try:
                 result = function(*args, **kwargs) if kwargs else function(*args)
             except Exception as error:
@@ -302,7 +302,7 @@ class Retrier:
                     self._log_success(function, start)
                 return result
             finally:
-                nesting.current.reset(token)
+                scopes.current.reset(token)
             return loop(driver, _work(function, args, kwargs), first)
 
         return plain if self._is_plain else driven
@@ -316,11 +316,11 @@ class Retrier:
 
         async def plain(*args: Any, **kwargs: Any) -> Any:
             nonlocal plain_type
-            if nesting.current.get() is not None:
+            if scopes.current.get() is not None:
                 return await driven(*args, **kwargs)
             now = clock.now
-            start, scope = now(), Scope()
-            token = nesting.current.set(scope)
+            start, scope = now(), Run()
+            token = scopes.current.set(scope)
             try:
                 result = await (function(*args, **kwargs) if kwargs else function(*args))
             except Exception as error:
@@ -337,20 +337,20 @@ class Retrier:
                 first.result = result
             finally:
                 try:  # noqa: SIM105 - `suppress` would cost more than the rest of the call.
-                    nesting.current.reset(token)
+                    scopes.current.reset(token)
                 except ValueError:
                     pass  # An abandoned coroutine is closed in another context, which has nothing to undo.
             return await loop_async(driver, _work(function, args, kwargs), first)
 
         return plain if self._is_plain and plan.policy.first_timeout() is None else driven
 
-    def _begun_at(self, function: object, start: float, scope: Scope) -> tuple[Driver, Flight]:
+    def _begun_at(self, function: object, start: float, scope: Run) -> tuple[Driver, Flight]:
         driver = Driver(self._plan, function, start, first=scope)
         first = next_attempt(driver)
         assert first is not None, "with no shared objects, nothing can refuse a first attempt"
         return driver, first
 
-    def _after_failure(self, function: object, start: float, scope: Scope, error: Exception) -> tuple[Driver, Flight]:
+    def _after_failure(self, function: object, start: float, scope: Run, error: Exception) -> tuple[Driver, Flight]:
         driver, first = self._begun_at(function, start, scope)
         first.error = error
         return driver, first
@@ -358,7 +358,7 @@ class Retrier:
     def _log_success(self, function: object, start: float) -> None:
         """A named operation logs even a first success, which skipped the call machine."""
         if self._plan.logger.isEnabledFor(logging.INFO):
-            driver, first = self._begun_at(function, start, Scope())
+            driver, first = self._begun_at(function, start, Run())
             driver.record(first, True)
             driver.advance()
 

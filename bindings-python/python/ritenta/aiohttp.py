@@ -16,11 +16,10 @@ from ritenta._call.flight import Flight
 from ritenta._call.loops import catch_up, loop_async
 from ritenta._call.operations import Place
 from ritenta._call.options import Fallback, On, RetryOptions, Until
-from ritenta._classify import notes
 from ritenta._errors import PolicyError
 from ritenta._event_loop import Timeout
 from ritenta._http import aiohttp_internals
-from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan
+from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan, Keying, digest_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -35,14 +34,18 @@ class _Call:
     aiohttp passes through again for each redirect, and once more after a lost connection.
     """
 
-    def __init__(self, plan: HttpPlan, request: aiohttp.ClientRequest) -> None:
+    def __init__(self, plan: HttpPlan, request: aiohttp.ClientRequest, keying: Keying) -> None:
         self.plan = plan
         self.identity = aiohttp_internals.call_of(request)
-        has_key = KEY_HEADER in request.headers
-        self.key = plan.key_for(request.method, request.url, aiohttp_internals.body_of(request), has_key)
-        self.method, self.has_key = request.method, has_key or self.key is not None
+        self.method, self.keying = request.method, keying
         self.redirected = False
         self.given_up: Exception | None = None
+
+    def redirect(self) -> None:
+        """The pass before this one succeeded, but only with a redirect, so the request has no answer yet."""
+        self.redirected = True
+        if (entry := self.keying.entry) is not None:
+            entry.has_succeeded, entry.may_have_taken_effect = False, True
 
 
 _last_call: ContextVar[_Call | None] = ContextVar("ritenta.aiohttp", default=None)
@@ -67,14 +70,14 @@ def middleware(
     async def retrying(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
         call = _last_call.get()
         if call is None or call.identity is not aiohttp_internals.call_of(request) or call.plan is not plan:
-            call = _Call(plan, request)
+            call = _Call(plan, request, await _keying(plan, request))
         elif call.given_up is not None:
             _last_call.set(None)
             raise call.given_up  # aiohttp's own second try would double the policy's attempts.
         else:
-            call.redirected = True
-        if call.key is not None:
-            request.headers[KEY_HEADER] = call.key
+            call.redirect()
+        if call.keying.generated is not None:
+            request.headers[KEY_HEADER] = call.keying.generated
 
         exchange = _AiohttpExchange(call, request, handler)
         try:
@@ -89,22 +92,28 @@ def middleware(
     return retrying
 
 
+def _is_replayable(body: object) -> bool:
+    """A stream has no size. Asking for the size of a file that cannot seek marks it as consumed."""
+    return not isinstance(body, aiohttp.Payload) or (body.size is not None and not body.consumed)
+
+
+async def _keying(plan: HttpPlan, request: aiohttp.ClientRequest) -> Keying:
+    own_key, body, digest = request.headers.get(KEY_HEADER), request.body, None
+    if plan.records(request.method, own_key) and _is_replayable(body):
+        whole = await body.as_bytes() if isinstance(body, aiohttp.Payload) else body
+        digest = digest_of(request.method, request.url, request.headers.items(), [whole or b""])
+    return plan.keying(request.method, own_key, lambda: digest)
+
+
 class _AiohttpExchange(Exchange):
     def __init__(self, call: _Call, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> None:
         self.request, self.handler = request, handler
         self.redirected = call.redirected
         self.has_sent = False
-        body = request.body
-        # A stream has no size. Asking for the size of a file that cannot seek marks it as consumed.
-        replayable = not isinstance(body, aiohttp.Payload) or (body.size is not None and not body.consumed)
-        super().__init__(
-            call.plan,
-            Place("aiohttp", request.url.raw_authority),
-            request,
-            aiohttp_internals.body_of(request),
-            replayable=replayable,
-        )
-        self.call.set_request(call.plan.idempotent, call.method, call.has_key)
+        self.method = call.method
+        place, body = Place("aiohttp", request.url.raw_authority), aiohttp_internals.body_of(request)
+        super().__init__(call.plan, place, request, body, call.keying, replayable=_is_replayable(request.body))
+        self.turns_into_get(request.method)
 
     async def attempt(self, flight: Flight) -> aiohttp.ClientResponse:
         flight.doubt = self.redirected
@@ -160,9 +169,10 @@ class _AiohttpExchange(Exchange):
         # A redirect is on the way to the result, so `until` is not asked about it.
         return (result.status >= 300 and "location" in result.headers) or super().passes(result, until)
 
-    def note(self, response: Any, report: notes.Fields, layers: tuple[int, ...]) -> None:
-        super().note(response, report, layers)
-        notes.leave(response.request_info, report, layers)
+    def leave_note(self, holder: object) -> None:
+        super().leave_note(holder)
+        if isinstance(holder, aiohttp.ClientResponse):
+            super().leave_note(holder.request_info)
 
 
 async def _read_ahead(response: aiohttp.ClientResponse) -> bytes | None:

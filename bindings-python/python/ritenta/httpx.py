@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
@@ -15,7 +15,7 @@ from ritenta._call.operations import Place
 from ritenta._call.options import Fallback, On, RetryOptions, Until
 from ritenta._http import httpx_internals
 from ritenta._http.decoding import Decoding, decoded
-from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan
+from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan, digest_of, pieces_of
 from ritenta._http.httpx_streams import (
     AsyncDelivered,
     AsyncPutBack,
@@ -70,7 +70,7 @@ def with_retries(
     send_once = vars(getattr(current, "__func__", current)).get("_ritenta_send", current)
 
     def send(request: Any, *, stream: bool = False, **settings: Any) -> Any:
-        exchange = _SyncExchange(plan, library, client, request, stream, partial(send_once, stream=True, **settings))
+        exchange = _SyncExchange(plan, library, client, request, stream, send_once, settings)
         result = loop(exchange, exchange.attempt)
         if not stream and exchange.returns_own:
             try:
@@ -81,7 +81,7 @@ def with_retries(
         return result
 
     async def send_async(request: Any, *, stream: bool = False, **settings: Any) -> Any:
-        exchange = _AsyncExchange(plan, library, client, request, stream, partial(send_once, stream=True, **settings))
+        exchange = _AsyncExchange(plan, library, client, request, stream, send_once, settings)
         result = await loop_async(exchange, exchange.attempt)
         if not stream and exchange.returns_own:
             try:
@@ -107,21 +107,52 @@ def _library_of(client: object) -> tuple[Any, bool]:
 
 class _HttpxExchange(Exchange):
     def __init__(
-        self, plan: HttpPlan, library: Any, client: Any, request: Any, stream: bool, send: Callable[[Any], Any]
+        self,
+        plan: HttpPlan,
+        library: Any,
+        client: Any,
+        request: Any,
+        stream: bool,
+        send: Callable[..., Any],
+        settings: dict[str, Any],
     ) -> None:
-        self.library, self.client, self.stream, self.send = library, client, stream, send
+        self.library, self.client, self.stream = library, client, stream
+        self.send = partial(send, stream=True, **settings)
         self.request = request
-        has_key = KEY_HEADER in request.headers
+        self.positions = file_positions(library, request.stream)
         body = request.content if isinstance(request.stream, library.ByteStream) else None
-        if (key := plan.key_for(request.method, request.url, body, has_key)) is not None:
+        keying = plan.keying(request.method, request.headers.get(KEY_HEADER), partial(self._digest, settings))
+        if keying.generated is not None:
             self.request = _copy(request)
             self.request.headers = request.headers.copy()
-            self.request.headers[KEY_HEADER] = key
-        self.positions = file_positions(library, request.stream)
-        super().__init__(plan, Place("httpx", request.url.netloc), request, body, replayable=self.positions is not None)
-        self.call.set_request(plan.idempotent, request.method, has_key or key is not None)
+            self.request.headers[KEY_HEADER] = keying.generated
+        place = Place("httpx", request.url.netloc)
+        super().__init__(plan, place, request, body, keying, replayable=self.positions is not None)
         # Two attempts at once would read one file from under each other.
         self.may_hedge = not self.positions
+
+    def _digest(self, settings: dict[str, Any]) -> Hashable | None:
+        if self.positions is None:
+            return None
+        request = self.request
+        is_file = self.positions and not hasattr(request.stream, "fields")
+        body = pieces_of(self.positions[0][0]) if is_file else request.stream
+        digest = digest_of(request.method, request.url, request.headers.raw, body)
+        self.rewind()
+        return digest, self._credentials(settings.get("auth", self.library.USE_CLIENT_DEFAULT))
+
+    def _credentials(self, auth: Any) -> Hashable:
+        """httpx adds `auth` to a request only as it sends it. Only a name and a password show that two are equal."""
+        auth = self.client.auth if auth is self.library.USE_CLIENT_DEFAULT else auth
+        auth = self.library.BasicAuth(*auth) if isinstance(auth, tuple) else auth
+        if type(auth) is self.library.BasicAuth:
+            return str(next(auth.auth_flow(self.library.Request("GET", "/"))).headers["authorization"])
+        return auth if isinstance(auth, Hashable) else repr(auth)
+
+    def follow(self, sent: Any) -> None:
+        """Notes the last request that an attempt sent. The GET of a redirect has whatever credentials it may have."""
+        if self.turns_into_get(sent.method):
+            self.request, self.positions, self.send = sent, [], partial(self.send, auth=None)
 
     def rewind(self) -> None:
         for file, position in self.positions or ():
@@ -131,6 +162,8 @@ class _HttpxExchange(Exchange):
         # A copy of ours shares the request's headers, and a redirect does not.
         failed = httpx_internals.request_of(error)
         flight.doubt |= failed is not None and failed.headers is not self.request.headers
+        if failed is not None and flight.doubt:
+            self.follow(failed)
         if flight.timed_out:
             # Code that uses httpx catches its timeouts, not the built-in one.
             raise self.library.TimeoutException(str(error), request=self.request) from error
@@ -138,6 +171,8 @@ class _HttpxExchange(Exchange):
     def head_of(self, flight: Flight, response: Any) -> _core.Reply | None:
         """The reply, if its body is to be read ahead."""
         flight.doubt = any(earlier.has_redirect_location for earlier in response.history)
+        if flight.doubt:
+            self.follow(response.request)
         reply = self.read_head(flight, response.status_code, response.headers.raw)
         if reply is not None and response.is_stream_consumed:  # An event hook has read it, or it came from a mock.
             self.read_body(flight, reply, response.content)

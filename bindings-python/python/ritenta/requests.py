@@ -20,7 +20,7 @@ from ritenta._call.operations import Place
 from ritenta._call.options import Fallback, On, RetryOptions, Until
 from ritenta._http import urllib3_internals
 from ritenta._http.decoding import Decoding, decoded
-from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan
+from ritenta._http.exchange import KEY_HEADER, Exchange, HttpPlan, digest_of, pieces_of
 from ritenta._http.prefetch import Prefetch
 from ritenta._stream.gates import BytesGate, Gate
 from ritenta._stream.sources import Source
@@ -34,7 +34,7 @@ __all__ = ["with_retries"]
 _SessionT = TypeVar("_SessionT", bound=requests.Session)
 _CHUNK = 16 * 1024
 
-_sending: ContextVar[tuple[requests.Session, Flight] | None] = ContextVar("ritenta.requests", default=None)
+_sending: ContextVar[tuple[_RequestsExchange, Flight] | None] = ContextVar("ritenta.requests", default=None)
 """The attempt under way. A session follows a redirect by calling its own `send`, which is part of that attempt."""
 
 
@@ -65,8 +65,8 @@ def with_retries(
 
     def send(request: requests.PreparedRequest, **settings: Any) -> Any:
         outer = _sending.get()
-        if outer is not None and outer[0] is session:
-            outer[1].doubt = True
+        if outer is not None and outer[0].session is session:
+            outer[0].follow(outer[1], request, settings)
             return send_once(request, **settings)
         if not isinstance(request, requests.PreparedRequest):
             return send_once(request, **settings)  # requests raises its own error for this.
@@ -93,20 +93,37 @@ class _RequestsExchange(Exchange):
         self, plan: HttpPlan, session: requests.Session, request: requests.PreparedRequest, stream: bool
     ) -> None:
         self.session, self.request, self.stream = session, request, stream
-        method = request.method or ""
-        if (key := plan.key_for(method, request.url, request.body, KEY_HEADER in request.headers)) is not None:
-            self.request = request.copy()
-            self.request.headers[KEY_HEADER] = key
-
-        body: Any = request.body
         self.position: int | None = None
-        replayable = isinstance(body, str | bytes | bytearray | list | tuple | None)
-        if not replayable:
+        self.proxies: dict[str, Any] = {}
+        """The setting for a redirect's GET, whose address may need another proxy."""
+        body: Any = request.body
+        is_in_memory = isinstance(body, str | bytes | bytearray | list | tuple | None)
+        if not is_in_memory:
             with suppress(AttributeError, OSError):
                 self.position = body.tell() if body.seekable() else None
+        replayable = is_in_memory or self.position is not None
+        own_key = request.headers.get(KEY_HEADER)
+        keying = plan.keying(request.method or "", own_key, lambda: self._digest() if replayable else None)
+        if keying.generated is not None:
+            self.request = request.copy()
+            self.request.headers[KEY_HEADER] = keying.generated
         place = Place("requests", urlsplit(request.url or "").netloc)
-        super().__init__(plan, place, request, body, replayable=replayable or self.position is not None)
-        self.call.set_request(plan.idempotent, method, KEY_HEADER in self.request.headers)
+        super().__init__(plan, place, request, body, keying, replayable=replayable)
+
+    def _digest(self) -> int:
+        request = self.request
+        body: Any = request.body
+        if self.position is not None:
+            body = pieces_of(body)
+        elif not isinstance(body, list | tuple):
+            body = [body or b""]
+        return digest_of(request.method or "", request.url, request.headers.items(), body)
+
+    def follow(self, flight: Flight, redirected: requests.PreparedRequest, settings: dict[str, Any]) -> None:
+        """Notes that the session is about to follow a redirect."""
+        flight.doubt = True
+        if self.turns_into_get(redirected.method):
+            self.request, self.position, self.proxies = redirected, None, {"proxies": settings.get("proxies")}
 
     def attempt(
         self, send: Callable[..., requests.Response], flight: Flight, /, timeout: Any = None, **settings: Any
@@ -118,9 +135,9 @@ class _RequestsExchange(Exchange):
         if limit is not None:
             timeout = tuple(limit if phase is None else min(phase, limit) for phase in own)
 
-        token = _sending.set((self.session, flight))
+        token = _sending.set((self, flight))
         try:
-            response = send(self.request, stream=True, timeout=timeout, **settings)
+            response = send(self.request, stream=True, timeout=timeout, **settings | self.proxies)
         finally:
             _sending.reset(token)
         flight.release = partial(_close, flight, response)

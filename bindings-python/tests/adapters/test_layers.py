@@ -1,6 +1,7 @@
 """An adapter inside another run, against a server that takes effect and then loses its reply."""
 
 import asyncio
+import io
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -109,3 +110,35 @@ def test_a_poll_and_a_new_run_get_new_keys(faults):
     outer.call(post, script.url)
     outer.call(post, script.url)
     assert len({request["headers"]["idempotency-key"] for request in script.requests}) == 5
+
+
+def upload_with_httpx(url, text):
+    client = ritenta.httpx.with_retries(httpx.Client(trust_env=False), idempotency_key=True, max_attempts=1)
+    client.post(url, files={"file": ("upload.txt", io.BytesIO(text))})
+
+
+def upload_with_requests(url, text):
+    session = ritenta.requests.with_retries(requests.Session(), idempotency_key=True, max_attempts=1)
+    session.post(url, files={"file": ("upload.txt", io.BytesIO(text))})
+
+
+def upload_with_aiohttp(url, text):
+    form = aiohttp.FormData()
+    form.add_field("file", io.BytesIO(text), filename="upload.txt")
+    with_aiohttp(idempotency_key=True, nested="independent")(url, form)
+
+
+@pytest.mark.parametrize("upload", [upload_with_httpx, upload_with_requests, upload_with_aiohttp])
+def test_a_resumed_list_of_uploads_sends_each_under_its_own_key(upload, faults):
+    script, left = faults.script({}, LOST, LOST, LOST, {}), [b"first upload", b"second upload"]
+
+    @ritenta.retry(on=Exception, initial_delay=0)
+    def work():
+        while left:
+            upload(script.url, left[0])
+            del left[0]
+
+    work()
+    first, *others = [request["headers"]["idempotency-key"] for request in script.requests]
+    assert len({first, *others}) == 2
+    assert first not in others

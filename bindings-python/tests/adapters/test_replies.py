@@ -151,11 +151,12 @@ def test_a_post_that_was_accepted_and_redirected_to_a_dead_port_is_not_sent_agai
     assert (script.count, report_of(raised.value).reason) == (1, "unsafe")
 
 
-def test_a_503_behind_a_redirect_is_retried_for_a_get_and_not_for_a_post(connect, faults):
-    for method, outcome in (("GET", (200, None)), ("POST", (503, "unsafe"))):
-        script = faults.script({"status": 303, "headers": {"location": faults.script({"status": 503}, {}).url}})
-        answer = connect().request(method, script.url)
-        assert (answer.status, answer.report.reason) == outcome
+@pytest.mark.parametrize(("status", "outcome", "methods"), [(303, 200, ["GET", "GET"]), (307, 429, ["POST"])])
+def test_behind_a_posts_redirect_only_a_get_is_retried(connect, faults, status, outcome, methods):
+    result = faults.script({"status": 429}, {})
+    script = faults.script({"status": status, "headers": {"location": result.url}})
+    assert connect().request("POST", script.url, body=b"amount=5").status == outcome
+    assert (script.count, [request["method"] for request in result.requests]) == (1, methods)
 
 
 def test_a_predicate_sees_failed_responses(connect, faults):

@@ -266,3 +266,18 @@ def test_a_bad_option_fails_before_any_item_is_read(options):
     with pytest.raises(PolicyError) as refused:
         retrier(pacer=Pacer(limits={"tokens": "10/s"})).each(print, source, **options)
     assert (refused.value.option, next(source)) == (*options, 1)
+
+
+def test_a_batch_in_a_batch_on_one_pacer_never_idles():
+    async def main():
+        retrier = ritenta.retry(on=OSError, pacer=ritenta.Pacer(concurrency=2), clock=LoopClock())
+
+        async def leaf(row, attempt):
+            await anyio.sleep(1)
+
+        async def group(row, attempt):
+            return [result.ok async for result in retrier.each(leaf, range(5))]
+
+        return [result.value async for result in retrier.each(group, range(4))], anyio.current_time()
+
+    assert in_asyncio(main) == ([[True] * 5] * 4, 10)

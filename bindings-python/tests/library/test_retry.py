@@ -21,7 +21,7 @@ def test_four_attempts_make_four_calls_three_sleeps_and_three_events(call, virtu
     assert raised.value is last
     assert last.__context__ is None
     assert (work.calls, virtual_clock.waits, [event.attempt for event in events]) == (4, [2, 4, 8], [1, 2, 3])
-    assert report_of(last) == Report("attempts", "unknown", 4, 14, None)
+    assert report_of(last) == Report("attempts", "unknown", 4, 14, None, may_have_taken_effect=True)
 
 
 @each_style

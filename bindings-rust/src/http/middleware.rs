@@ -1,25 +1,19 @@
 //! Retries for reqwest, as a user of the one loop in `driver.rs`.
 
-use std::cell::Cell;
 use std::error::Error as StdError;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use http::Extensions;
-use reqwest::{Request, Response, redirect};
+use reqwest::{Request, Response, Url, redirect};
 use reqwest_middleware::{ClientWithMiddleware, Middleware, Next};
 use ritenta::call::{Finding, Idempotence};
 use ritenta::stream::{self, Handover, Head};
 use ritenta::{Policy, Reply};
 
-use super::{HttpError, peek::peek, read_head, transport};
+use super::{HttpError, peek::peek, read_head, redirects, transport};
 use crate::doubts::Doubts;
 use crate::limits::{Objects, lock};
 use crate::{Attempt, Breaker, Budget, Cost, Error, Event, Hedger, Pacer, Verdict, retry};
-
-tokio::task_local! {
-    /// Whether the attempt that is being polled may have followed a redirect.
-    static REDIRECTED: Cell<bool>;
-}
 
 type Hook = Box<dyn Fn(&Event<'_, dyn StdError>) + Send + Sync>;
 
@@ -130,11 +124,8 @@ impl RetryMiddleware {
         builder: reqwest::ClientBuilder,
         redirects: redirect::Policy,
     ) -> reqwest::Result<ClientWithMiddleware> {
-        let watched = redirect::Policy::custom(move |redirect| {
-            REDIRECTED.try_with(|redirected| redirected.set(true)).ok();
-            redirects.redirect(redirect)
-        });
-        let client = reqwest_middleware::ClientBuilder::new(builder.redirect(watched).build()?);
+        let client =
+            reqwest_middleware::ClientBuilder::new(builder.redirect(redirects::watching(redirects)).build()?);
         Ok(client.with(Self { sees_redirects: true, ..self }).build())
     }
 
@@ -146,10 +137,14 @@ impl RetryMiddleware {
         extensions: &Mutex<&mut Extensions>,
         next: Next<'_>,
         is_repeatable: bool,
+        see_other: &OnceLock<Url>,
     ) -> Result<Response, Failed> {
         let mut own = lock(extensions).clone();
-        let sending = async { (next.run(request, &mut own).await, REDIRECTED.with(Cell::get)) };
-        let (sent, doubt) = REDIRECTED.scope(Cell::new(!self.sees_redirects), sending).await;
+        let (sent, redirects) = redirects::of(next.run(request, &mut own)).await;
+        let doubt = redirects.is_any_followed || !self.sees_redirects;
+        if let Some(url) = redirects.see_other {
+            see_other.get_or_init(|| url);
+        }
         **lock(extensions) = own;
         let failed = |error, response, finding: Option<Finding>| {
             let mut verdict = Verdict::default().only_if_transient();
@@ -197,18 +192,27 @@ impl Middleware for RetryMiddleware {
         let is_stream = request.body().is_some_and(|body| body.as_bytes().is_none());
         let single = is_stream.then(|| Box::new(ritenta::host::one_attempt(&self.policy)));
         let cost = extensions.get::<Cost>().copied().unwrap_or_default();
+        let only_reads = request.method().is_safe() && self.idempotent != Some(false);
+        let see_other = OnceLock::new();
+        let is_accepted = || !only_reads && see_other.get().is_some();
         let (mut request, extensions) = (Some(request), Mutex::new(extensions));
 
         let mut call = retry(single.as_deref().unwrap_or(&self.policy), |attempt| {
-            let copy = request.as_ref().and_then(Request::try_clone).or_else(|| request.take());
+            let copy = match request.as_ref().zip(see_other.get()) {
+                Some((request, url)) if !only_reads => Some(redirects::follow_up(request, url)),
+                _ => request.as_ref().and_then(Request::try_clone).or_else(|| request.take()),
+            };
             self.send(
                 attempt,
                 copy.expect("a stream gets one attempt"),
                 &extensions,
                 next.clone(),
                 idempotence != Idempotence::No,
+                &see_other,
             )
         });
+        call.options.only_reads = only_reads;
+        call.options.is_accepted = Some(&is_accepted);
         call.options.priority = self.priority;
         call.options.idempotence = idempotence;
         call.options.doubts = Doubts::new(self.idempotent == Some(true));
@@ -243,15 +247,16 @@ fn is_plain_body(response: &Response) -> bool {
 }
 
 fn last_reply(stopped: Error<Failed>) -> reqwest_middleware::Result<Response> {
-    let (report, timed_out) = (stopped.report().clone(), stopped.timed_out());
-    match stopped.into_last() {
-        Some(Failed { response: Some(mut response), .. }) if !timed_out => {
-            response.extensions_mut().insert(report);
+    let mut response = None;
+    let stopped = stopped.map(|failed| {
+        response = failed.response;
+        failed.error
+    });
+    match response.filter(|_| !stopped.timed_out()) {
+        Some(mut response) => {
+            response.extensions_mut().insert(stopped.report().clone());
             Ok(response)
         }
-        last => {
-            let error = Error::new(report, last.map(|failed| failed.error), timed_out);
-            Err(reqwest_middleware::Error::middleware(error))
-        }
+        None => Err(reqwest_middleware::Error::middleware(stopped)),
     }
 }

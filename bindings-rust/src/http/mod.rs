@@ -5,6 +5,8 @@ mod middleware;
 #[cfg(feature = "reqwest")]
 mod peek;
 #[cfg(feature = "reqwest")]
+mod redirects;
+#[cfg(feature = "reqwest")]
 mod transport;
 
 use std::any::Any;

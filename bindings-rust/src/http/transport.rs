@@ -4,9 +4,9 @@ use std::any::Any;
 use std::error::Error;
 
 use ritenta::call::Finding;
-use ritenta::{Domain, Failure, Kind, Reply};
+use ritenta::{Failure, Kind, Reply};
 
-use crate::verdict::{by_code, chain};
+use crate::verdict::{chain, of_system};
 
 pub(super) fn as_error(error: &dyn Any) -> Option<&(dyn Error + 'static)> {
     match error.downcast_ref::<reqwest_middleware::Error>() {
@@ -28,17 +28,18 @@ pub(super) fn examine(error: &(dyn Error + 'static)) -> Option<Finding> {
 pub(super) fn finding(error: &reqwest::Error) -> Option<Finding> {
     // The TLS libraries have no type in common, but each names the certificate when it rejects one.
     let rejects_certificate = || chain(error).skip(1).any(|cause| cause.to_string().contains("certificate"));
-    match error.status() {
+    let found = match error.status() {
         Some(status) => Reply::new(status.as_u16()).without_headers().finding(0),
         None if error.is_builder() => Some(Finding { local: true, ..Failure::new(Kind::Permanent).into() }),
         None if error.is_redirect() => Some(Failure::new(Kind::Permanent).into()),
         None if error.is_connect() && rejects_certificate() => {
             Some(Finding { rejected: true, ..Failure::new(Kind::Permanent).into() })
         }
-        None if error.is_connect() => by_code(Domain::System, "ECONNREFUSED"),
+        None if error.is_connect() => Some(Failure::new(Kind::Refused).into()),
         None if error.is_timeout() || error.is_request() || error.is_body() => {
             Some(Failure::new(Kind::Unknown).into())
         }
         None => None,
-    }
+    }?;
+    Some(Finding { code: chain(error).find_map(of_system).and_then(|cause| cause.code), ..found })
 }

@@ -2,7 +2,7 @@
 //! those of src/call/machine.ts.
 
 use js_sys::Function;
-use ritenta::call::{Action, Choice, Conclusion, Event, Idempotence, LimitedCall};
+use ritenta::call::{Action, Choice, Conclusion, Event, Explanation, Idempotence, Inside, LimitedCall};
 use ritenta::classify::javascript;
 use ritenta::host::{Dialect, settings};
 use ritenta::limits::Cost;
@@ -14,7 +14,7 @@ use crate::finding::{self, description, item, kind_named};
 use crate::micros;
 use crate::registers::{Lender, Registers, bytes_of, registers};
 use crate::run::report_fields;
-use crate::values::{list, node, refusal, refuse, text};
+use crate::values::{list, millis, node, refusal, refuse, text};
 
 fn cost(option: &str, amounts: &JsValue) -> Result<Cost, JsValue> {
     settings::cost(option, &node(amounts)?, Dialect::JavaScript).map_err(refuse)
@@ -82,7 +82,7 @@ pub fn call_prepare(
     by_method: Option<bool>,
     has_key: bool,
     nested: bool,
-    has_unsafe_inner: bool,
+    is_accepted: bool,
     seed: Option<u64>,
 ) {
     let call = &mut registers().call;
@@ -91,10 +91,25 @@ pub fn call_prepare(
         None => Idempotence::of_function(declared, has_key),
     });
     call.set_nested(nested);
-    if has_unsafe_inner {
-        call.note_unsafe_inner(declared);
+    if is_accepted {
+        call.note_accepted();
     }
     seed.into_iter().for_each(|seed| call.set_seed(seed));
+}
+
+#[wasm_bindgen]
+pub fn call_set_inside(
+    has_effect: bool,
+    forbids_repeat: bool,
+    has_doubtful_key: bool,
+    declared: Option<bool>,
+) {
+    registers().call.set_inside(Inside { has_effect, forbids_repeat, has_doubtful_key }, declared);
+}
+
+#[wasm_bindgen]
+pub fn call_inherit_doubt() {
+    registers().call.inherit_doubt();
 }
 
 /// Gives the action's number, and writes its subject, its detail and its time to the output.
@@ -114,7 +129,9 @@ pub fn call_pending() -> Option<u8> {
 fn export(action: Action, output: &mut [f64; 3]) -> u8 {
     let source = |source: WaitSource| source as usize;
     let (number, subject, detail, time): (u8, f64, usize, Option<Micros>) = match action {
-        Action::Start { attempt, target, timeout } => (0, attempt.into(), target, timeout),
+        Action::Start { attempt, target, timeout, is_new_work } => {
+            (if is_new_work { 12 } else { 0 }, attempt.into(), target, timeout)
+        }
         Action::Abort { attempt } => (1, attempt.into(), 0, None),
         Action::Notify { moment, wait } => (
             2,
@@ -146,6 +163,7 @@ pub fn call_handle(uses: u32, lend: Option<Function>, event: u8, attempt: u32, n
         1 => Event::Woken,
         2 => Event::Succeeded { attempt },
         3 => Event::Content { attempt },
+        4 => Event::Withheld,
         5 => Event::TimedOut { attempt },
         _ => Event::Cancelled { timed_out: event == 7 },
     };
@@ -237,12 +255,12 @@ pub fn call_replied(uses: u32, lend: Option<Function>, reply: Option<String>, no
     );
 }
 
-/// Gives the fields of the report, and then the index of its target and the name of its limit.
+/// Gives the fields of the report, and then the index of its target and the name and span of its limit.
 #[wasm_bindgen]
 pub fn call_report() -> JsValue {
     let call = &registers().call;
     let mut fields = report_fields(call.report()).to_vec();
-    fields.extend([call.target().into(), text(call.limit())]);
+    fields.extend([call.target().into(), text(call.limit()), millis(call.span())]);
     list(&fields)
 }
 
@@ -257,11 +275,11 @@ pub fn call_forbids_repeat(key_outlives_call: bool) -> bool {
 }
 
 #[wasm_bindgen]
-pub fn call_is_new_work() -> bool {
-    registers().call.is_new_work()
+pub fn call_explanation() -> String {
+    registers().call.explanation().to_string()
 }
 
 #[wasm_bindgen]
-pub fn digest(head: &str, body: &[u8]) -> u64 {
-    ritenta::host::digest(head, body)
+pub fn advice_on_keys() -> String {
+    Explanation::SEND_A_KEY.into()
 }

@@ -1,11 +1,10 @@
 //! Judging errors, replies and codes.
 
 use js_sys::{Array, Object, Reflect};
-use ritenta::Reason;
 use ritenta::call::route;
 use ritenta::classify::diagnosis::MAX_CAUSES;
 use ritenta::classify::javascript;
-use ritenta::classify::sdk::{self, Sender};
+use ritenta::classify::sdk;
 use ritenta::{Domain, Kind, Reply, WaitSource};
 use wasm_bindgen::prelude::*;
 
@@ -40,8 +39,8 @@ pub fn diagnose(chain: &str, members: Vec<JsValue>, unix_now: f64) -> Result<JsV
 
 /// Gives the status, the title and the seconds of `Retry-After` that a route answers with.
 #[wasm_bindgen]
-pub fn answer_for(stop: &JsValue) -> Result<JsValue, JsValue> {
-    let (status, title, seconds) = route::answer(&node(stop)?);
+pub fn answer_for(stop: &JsValue, found: &JsValue) -> Result<JsValue, JsValue> {
+    let (status, title, seconds) = route::answer(&node(stop)?, &import(found));
     Ok(list(&[status.into(), title.into(), seconds.map(|seconds| seconds as f64).into()]))
 }
 
@@ -64,23 +63,7 @@ pub fn status_fails(status: u16) -> bool {
     Reply::new(status).failure(0).is_some()
 }
 
-/// Gives the number of the `Sender`.
-#[wasm_bindgen]
-pub fn sender_of(count: &str, user_agent: &str, url: &str) -> u8 {
-    Sender::of(count, user_agent, url) as u8
-}
-
-#[wasm_bindgen]
-pub fn is_final_for_sdk(reason: &str) -> bool {
-    Reason::from_name(reason).is_some_and(sdk::is_final)
-}
-
 #[wasm_bindgen]
 pub fn wants_body(status: u16) -> bool {
     Reply::new(status).wants_body()
-}
-
-#[wasm_bindgen]
-pub fn is_idempotent(method: &str, has_key: bool) -> bool {
-    ritenta::is_idempotent(method, has_key)
 }

@@ -1,7 +1,7 @@
-//! A [`Finding`] as JavaScript holds it: `[kind, retryAfter, flags]`.
+//! A [`Finding`] as JavaScript holds it: `[kind, retryAfter, flags, code]`.
 
 use js_sys::Array;
-use ritenta::call::{Finding, Interruption};
+use ritenta::call::{Code, Finding, Interruption, KeyState};
 use ritenta::host::{self, Node};
 use ritenta::{Failure, Kind, stream};
 use wasm_bindgen::prelude::*;
@@ -19,7 +19,18 @@ pub fn description(text: &str) -> Result<Node, JsValue> {
 }
 
 pub fn export(finding: Finding) -> JsValue {
-    let Finding { failure, doubt, rejected, local, failover, blameless, unavailable, interruption } = finding;
+    let Finding {
+        failure,
+        doubt,
+        rejected,
+        local,
+        failover,
+        blameless,
+        unavailable,
+        interruption,
+        key_state,
+        code,
+    } = finding;
     let flags = [
         doubt,
         rejected,
@@ -29,12 +40,15 @@ pub fn export(finding: Finding) -> JsValue {
         failover,
         blameless,
         unavailable,
+        key_state == Some(KeyState::Unsettled),
+        key_state == Some(KeyState::Settled),
     ];
     let bits = flags.into_iter().rev().fold(0, |bits, flag| bits << 1 | u32::from(flag));
     list(&[
         text(failure.map(|failure| failure.kind.name())),
         millis(failure.and_then(|failure| failure.retry_after)),
         bits.into(),
+        text(code.as_ref().map(Code::text)),
     ])
 }
 
@@ -51,6 +65,8 @@ pub fn import(found: &JsValue) -> Finding {
         failover: flag(5),
         blameless: flag(6),
         unavailable: flag(7),
+        key_state: flag(8).then_some(KeyState::Unsettled).or(flag(9).then_some(KeyState::Settled)),
+        code: item(found, 3).as_string().and_then(|code| Code::of(code.as_bytes())),
     }
 }
 

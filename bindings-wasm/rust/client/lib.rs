@@ -7,6 +7,7 @@ mod finding;
 mod fleet;
 mod policy;
 mod registers;
+mod requests;
 mod run;
 mod shared;
 mod stream;

@@ -67,14 +67,15 @@ pub fn run_fail(
     record(uses, Outcome::Failure(failure.with_class(class.as_deref())), now)
 }
 
-/// The reason, the kind, the attempts, the elapsed time and the time to come back.
-pub fn report_fields(report: Report) -> [JsValue; 5] {
+/// The reason, the kind, the attempts, the elapsed time, the time to come back, and whether it may have taken effect.
+pub fn report_fields(report: Report) -> [JsValue; 6] {
     [
         text(report.reason.map(Reason::name)),
         text(report.kind.map(Kind::name)),
         report.attempts.into(),
         millis(Some(report.elapsed)),
         millis(report.retry_after),
+        report.may_have_taken_effect.into(),
     ]
 }
 

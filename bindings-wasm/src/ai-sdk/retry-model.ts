@@ -1,6 +1,5 @@
 import { retryStream } from "ritenta";
 import type { Cost } from "../call/attempt.js";
-import { useScopes } from "../call/nesting.js";
 import type { Durations, RunOptions } from "../call/options.js";
 import { badOption, PolicyError } from "../errors.js";
 import type { Targets } from "../limits/targets.js";
@@ -61,8 +60,6 @@ export function retryModel(models: unknown, options: unknown = {}): object {
   if (embeds(lineup.all[0]))
     return { ...names, ...embeddingLimits(lineup.all), doEmbed: (call: Call) => steps.whole("doEmbed", call) };
 
-  // A run around the SDK's call must be able to learn that a tool has run.
-  useScopes();
   return {
     ...names,
     get supportedUrls() {

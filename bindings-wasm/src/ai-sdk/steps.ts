@@ -2,8 +2,9 @@
 import { retry, retryStream } from "ritenta";
 import { either } from "../base/abort.js";
 import type { Attempt, Cost, LazyAttempt } from "../call/attempt.js";
-import { currentScope, noteEffect } from "../call/nesting.js";
+import { noteEffect } from "../call/nesting.js";
 import type { RetryOptions } from "../call/options.js";
+import { ownScope } from "../call/scopes.js";
 import { UNTIL_EMPTY } from "../stream/symbols.js";
 import type { Answer, AnyModel, Call, Lineup, ModelTarget, Part, Streamed } from "./models.js";
 import { streamOf, watched } from "./parts.js";
@@ -55,7 +56,7 @@ export class Steps {
   }
 
   async whole(method: "doGenerate" | "doEmbed", call: Call): Promise<Answer> {
-    const outer = currentScope();
+    const outer = ownScope();
     const ask = this.#operation(async (model, attempt): Promise<Answer> => {
       const answer = await send(attempt, model[method]({ ...call, abortSignal: attempt.signal }));
       settle(attempt, answer.usage);
@@ -67,7 +68,7 @@ export class Steps {
   }
 
   async stream(call: Call): Promise<Streamed> {
-    const outer = currentScope();
+    const outer = ownScope();
     // A hedge and its rival are open at once, so the first part that is delivered shows which of them won.
     const origins = new Map<Part | undefined, readonly [AnyModel, Streamed]>();
     const reported = new Set<unknown>();

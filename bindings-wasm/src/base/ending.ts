@@ -4,8 +4,12 @@ import type { Kind, Reason } from "./option-types.js";
 export interface Report {
   /** Why the run stopped, if it has. */
   readonly reason: Reason | undefined;
-  /** The kind of the last failure. */
+  /** The kind of the last failure. It is `unknown` if a call that has a key, or is not idempotent, stopped in doubt. */
   readonly kind: Kind | undefined;
+  /** Whether some attempt may have been carried out, and nothing has settled that since. */
+  readonly mayHaveTakenEffect: boolean;
+  /** The service's or the system's short name for the last error, such as `API_KEY_INVALID` or `ECONNRESET`. */
+  readonly code?: string | undefined;
   /** The calls that were made. */
   readonly attempts: number;
   /** The time since the run started. */
@@ -16,7 +20,9 @@ export interface Report {
   readonly target?: string | undefined;
   /** The name of the pacer's limit that refused the call. */
   readonly limit?: string | undefined;
-  /** The last failure of each target that was tried. */
+  /** The length of that limit, which tells a spent day from a spent minute. */
+  readonly span?: number | undefined;
+  /** The last failure of each target that was tried. If all were benched, it has the failures that benched them. */
   readonly failures?: readonly TargetFailure[] | undefined;
 }
 
@@ -25,13 +31,22 @@ export interface TargetFailure {
   readonly kind: Kind | undefined;
   readonly status: number | undefined;
   readonly errorType: string | undefined;
+  readonly code?: string | undefined;
 }
+
+/**
+ * @internal Why a call must not be made again. With `"key"`, it is only because a key that was generated for it
+ * could not be sent again with certainty.
+ */
+export type Hazard = "doubt" | "key";
 
 /** @internal */
 export interface Ending {
   readonly report: Report;
   /** The layers of nested runs that have given up on this error. */
   readonly layers: readonly string[];
-  /** Whether making the whole call again could repeat an effect. */
-  readonly forbidsRepeat: boolean;
+  /** Set if the whole call could repeat an effect, were it made again by a caller who kept none of its keys. */
+  readonly hazard: Hazard | undefined;
+  /** Whether it ran in the scope of an outer attempt, which then knows all about it. */
+  readonly wasSeen: boolean;
 }

@@ -2,7 +2,6 @@
 import type { Batch as CoreBatch } from "#client";
 import { onAbort, throwIfAborted } from "../base/abort.js";
 import type { Machine } from "../call/machine.js";
-import { useScopes } from "../call/nesting.js";
 import type { BatchVerdict } from "../call/options.js";
 import { core } from "../wasm/instance.js";
 import { BatchItem, type Job, type Listener } from "./item.js";
@@ -36,8 +35,6 @@ export class Batch<Item> implements Listener {
   constructor(items: Iterable<Item> | AsyncIterable<Item>, job: Job<Item>) {
     const { concurrency, maxPause, signal } = job.options;
     throwIfAborted(signal ?? undefined);
-    // Without scopes, one item that ends in doubt would keep all those beside it from being retried.
-    useScopes();
     this.#job = job;
     this.#source =
       (items as AsyncIterable<Item>)[Symbol.asyncIterator]?.() ?? (items as Iterable<Item>)[Symbol.iterator]();

@@ -35,6 +35,7 @@ const NO_CALL: Report = Object.freeze({
   attempts: 0,
   elapsed: 0,
   retryAfter: undefined,
+  mayHaveTakenEffect: false,
 });
 
 export class BatchItem<Item> implements BatchMember {

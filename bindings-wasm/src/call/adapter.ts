@@ -1,7 +1,9 @@
 // What `createFetch` and `retryStream` add to the loop.
 import type { Examination } from "../classify/classify.js";
+import type { Scope } from "../registry.js";
 import type { LazyAttempt } from "./attempt.js";
 import type { Delivery } from "./delivery.js";
+import type { KeyedRequest } from "./ledger.js";
 
 export interface Adapter<Result> {
   /** The operation's name in events, unless the caller gave one. */
@@ -22,9 +24,15 @@ export interface Adapter<Result> {
 /** For an operation whose results can be failures, and hold a connection. */
 export interface HttpAdapter<Result> {
   readonly isIdempotentByMethod: boolean;
-  readonly hasKey: boolean;
-  /** Whether the same request would have the same key if it were made again, in this run's scope or outside any. */
-  keepsKey(inScope: boolean): boolean;
+  readonly onlyReads: boolean;
+  /** Whose idempotency key the request has, if it has one. */
+  readonly key: "own" | "generated" | undefined;
+  /** The attempt of an outer run in which the request was made. */
+  readonly scope: Scope | undefined;
+  /** Its entry in the ledgers of the runs around it, or that they have forbidden it. */
+  readonly entry: KeyedRequest | "withheld" | undefined;
+  /** Whether the request has been redirected to a GET, which is all that later attempts send. */
+  readonly isAccepted: boolean;
   /** Whether an earlier request of this attempt may have been accepted. */
   wasRedirected(attempt: LazyAttempt): boolean;
   isFailure(result: Result): boolean;

@@ -7,7 +7,7 @@ export type Cost = Readonly<Record<string, number | undefined>>;
 export interface Attempt<Target = unknown> {
   /** 1 for the first call. */
   readonly attempt: number;
-  /** Aborts when this attempt times out, loses to its hedge, or the caller cancels. */
+  /** Aborts when this attempt times out or loses to its hedge, when the run moves on from it, or when the caller cancels. */
   readonly signal: AbortSignal;
   /** The same on every attempt of the run. */
   readonly idempotencyKey: string;
@@ -25,8 +25,10 @@ export interface Control {
   readonly target: unknown;
   /** The caller's signal. */
   readonly signal: AbortSignal | undefined;
-  /** Whether the loop itself may abort the attempt. */
+  /** Whether the loop itself may abort the attempt while it is in flight. */
   readonly isAbortable: boolean;
+  /** Whether the attempt is an adapter's request, which leaves nothing running when it ends. */
+  readonly isRequest: boolean;
   /** How the attempt before it ended. */
   readonly previous: { readonly value: unknown; readonly threw: boolean } | undefined;
   settle(cost: Cost): void;
@@ -34,6 +36,12 @@ export interface Control {
 }
 
 const ignore = (): void => {};
+
+/** @internal Stands for the reason of an abort, which is costly to make and seldom read. */
+export const MOVED_ON: unique symbol = Symbol();
+
+const reasonFor = (given: unknown): unknown =>
+  given === MOVED_ON ? new DOMException("The run has moved on from this attempt", "AbortError") : given;
 
 /** @internal Makes its signal and its key only when they are asked for. */
 export class LazyAttempt implements Attempt {
@@ -52,10 +60,10 @@ export class LazyAttempt implements Attempt {
 
   get signal(): AbortSignal {
     const outer = this.#control?.signal;
-    if (outer && !this.#control.isAbortable) return outer;
+    if (outer && this.#control.isRequest && !this.#control.isAbortable) return outer;
     if (this.#abort === undefined) {
       const controller = new AbortController();
-      if (this.#reason !== undefined) controller.abort(this.#reason);
+      if (this.#reason !== undefined) controller.abort(reasonFor(this.#reason));
       this.#abort = { controller, signal: outer ? follow(controller, outer) : controller.signal };
     }
     return this.#abort.signal;
@@ -90,7 +98,7 @@ export class LazyAttempt implements Attempt {
 
   static abort(attempt: LazyAttempt, reason: unknown): void {
     attempt.#reason ??= reason;
-    attempt.#abort?.controller.abort(reason);
+    attempt.#abort?.controller.abort(reasonFor(reason));
   }
 
   /** Whether anything can abort this attempt. */

@@ -1,6 +1,7 @@
 // What a call shows of itself: its events, and the report on its last error.
 
-import type { Report, TargetFailure } from "../base/ending.js";
+import type { Ending, Report, TargetFailure } from "../base/ending.js";
+import type { TargetEntry } from "../limits/targets.js";
 import { announce, isHeard, type Listeners } from "../telemetry/events.js";
 import { noteEnding } from "../telemetry/report.js";
 import { typeNameOf } from "../telemetry/type-name.js";
@@ -13,6 +14,7 @@ export interface Last {
   readonly value: unknown;
   readonly threw: boolean;
   readonly status?: number | undefined;
+  readonly code?: string | undefined;
   /** The error and its causes, or the result. Inner runs that gave up have left their layers on them. */
   readonly chain?: readonly unknown[];
 }
@@ -21,13 +23,17 @@ export interface Last {
 export interface Subject {
   readonly name: string | undefined;
   readonly layer: string;
-  /** Whether a result that is a failure is shown to hooks as the error. */
-  readonly showsResults: boolean;
-  /** Whether making the whole call again could repeat an effect, in this run's scope or outside any. */
-  forbidsRepeat(inScope: boolean): boolean;
+  /** Whether it is an adapter's request, whose failed response is shown to hooks as the error. */
+  readonly isRequest: boolean;
+  readonly targets: readonly TargetEntry[];
+  /** What an outer run learns from the error that the call ends with. */
+  doubt(): Pick<Ending, "hazard" | "wasSeen">;
 }
 
 type Notice = Pick<Machine, "moment" | "time" | "source">;
+
+const codeOf = (failure: Pick<Last, "code"> | undefined): Pick<Last, "code"> | undefined =>
+  failure?.code === undefined ? undefined : { code: failure.code };
 
 export class CallEvents {
   readonly #options: Listeners;
@@ -46,7 +52,7 @@ export class CallEvents {
     const failed = moment !== "success" && moment !== "recovery";
     if (!isHeard(this.#options, moment)) return undefined;
 
-    const { attempts, kind, ...report } = machine.report();
+    const { attempts, kind, mayHaveTakenEffect: _, ...report } = machine.report();
     this.#id ??= core().wasm.random().toString(16).padStart(16, "0");
     return announce(this.#options, moment, {
       name: this.#options.name ?? this.#subject.name,
@@ -55,7 +61,8 @@ export class CallEvents {
       kind: failed ? kind : undefined,
       errorType: last?.threw ? typeNameOf(last.value) : undefined,
       status: last?.status,
-      error: last?.threw || (failed && this.#subject.showsResults) ? last?.value : undefined,
+      ...codeOf(last),
+      error: last?.threw || (failed && this.#subject.isRequest) ? last?.value : undefined,
       wait,
       waitSource: source,
       ...report,
@@ -64,22 +71,40 @@ export class CallEvents {
 
   /** Keeps the last failure of each target, for the report. */
   noteFailure(machine: Machine, last: Last | undefined): void {
-    if (!machine.hasTargets || last === undefined) return;
+    const { targets } = this.#subject;
+    if (targets.length === 0 || last === undefined) return;
     const { target, kind } = machine.report();
+    const entry = targets.find(({ name }) => name === target);
+    if (entry === undefined) return;
     const errorType = last.threw ? typeNameOf(last.value) : undefined;
+    const failure = { target: entry.name, kind, status: last.status, errorType, ...codeOf(last) };
     this.#failures ??= new Map();
-    if (target !== undefined) this.#failures.set(target, { target, kind, status: last.status, errorType });
+    this.#failures.set(entry.name, failure);
+    entry.bench.failure = failure;
   }
 
-  report(machine: Machine): Report {
-    return { ...machine.report(), ...(this.#failures && { failures: [...this.#failures.values()] }) };
+  report(machine: Machine, last: Last | undefined): Report {
+    const report = machine.report();
+    const failures = report.attempts === 0 ? this.#benchedBy() : [...(this.#failures?.values() ?? [])];
+    return {
+      ...report,
+      ...codeOf(report.attempts === 0 ? failures[0] : last),
+      ...(failures.length > 0 && { failures }),
+    };
+  }
+
+  /** The failures, of other calls, for which the targets are benched. */
+  #benchedBy(): TargetFailure[] {
+    return this.#subject.targets.flatMap(({ bench }) =>
+      bench.failure && bench.view()[0] !== undefined ? bench.failure : [],
+    );
   }
 
   /** Leaves the report on what the call ends with, and gives it. */
   attachReport(machine: Machine, last: Last, ...others: unknown[]): Report {
-    const report = this.report(machine);
+    const report = this.report(machine, last);
     const layers = [...(layersOf(last.chain ?? []) ?? []), ...(machine.gaveUpRetrying() ? [this.#subject.layer] : [])];
-    const ending = { report, layers, forbidsRepeat: this.#subject.forbidsRepeat(false) };
+    const ending = { report, layers, ...this.#subject.doubt() };
     for (const value of [last.value, ...others]) noteEnding(value, ending);
     return report;
   }

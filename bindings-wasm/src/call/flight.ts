@@ -2,13 +2,15 @@
 
 import { startTimer } from "../base/timers.js";
 import { foundAs } from "../classify/classify.js";
+import type { Scope } from "../registry.js";
 import { core } from "../wasm/instance.js";
-import { type Control, type Cost, LazyAttempt } from "./attempt.js";
-import type { AttemptScope } from "./nesting.js";
+import { type Control, type Cost, LazyAttempt, MOVED_ON } from "./attempt.js";
+import { enter } from "./scopes.js";
 
 /** What a flight needs of its loop. */
 export interface Owner {
   readonly signal: AbortSignal | undefined;
+  readonly isRequest: boolean;
   /** The error of the attempt before, which explains why the time ran out. */
   readonly lastError: unknown;
   settle(attempt: number, cost: Cost): void;
@@ -24,7 +26,7 @@ export function timeoutError(message: string, cause?: unknown): DOMException {
 
 export class Flight<Result> implements Control {
   readonly attempt: LazyAttempt;
-  readonly scope: AttemptScope;
+  readonly scope: Scope;
   readonly target: unknown;
   readonly isAbortable: boolean;
   outcome!: Result | PromiseLike<Result>;
@@ -37,9 +39,8 @@ export class Flight<Result> implements Control {
 
   constructor(
     owner: Owner,
-    scope: AttemptScope,
-    number: number,
-    key: string | LazyAttempt | undefined,
+    scope: Scope,
+    attemptFor: (control: Control) => LazyAttempt,
     target: unknown,
     isAbortable: boolean,
   ) {
@@ -47,11 +48,15 @@ export class Flight<Result> implements Control {
     this.scope = scope;
     this.target = target;
     this.isAbortable = isAbortable;
-    this.attempt = new LazyAttempt(number, key, this);
+    this.attempt = attemptFor(this);
   }
 
   get signal(): AbortSignal | undefined {
     return this.#owner.signal;
+  }
+
+  get isRequest(): boolean {
+    return this.#owner.isRequest;
   }
 
   settle(cost: Cost): void {
@@ -66,7 +71,7 @@ export class Flight<Result> implements Control {
     if (timeout !== undefined) this.#cancelTimer = startTimer(timeout, () => this.#expire(timeout));
     let work: Promise<Result>;
     try {
-      work = Promise.resolve(this.scope.enter(operation, this.attempt));
+      work = Promise.resolve(enter(this.scope, operation, this.attempt));
     } catch (error) {
       work = Promise.reject(error);
     }
@@ -99,6 +104,13 @@ export class Flight<Result> implements Control {
     LazyAttempt.abort(this.attempt, reason);
     Promise.resolve(this.outcome).catch(() => {});
     this.#work?.then(discard).catch(() => {});
+  }
+
+  /** The run has moved on from this attempt, so whatever the attempt left running should stop. */
+  leave(): void {
+    // An error's stack holds this flight, which would otherwise chain all the failures of a run together.
+    this.previous = undefined;
+    if (!this.isRequest) LazyAttempt.abort(this.attempt, MOVED_ON);
   }
 
   #expire(timeout: number): void {

@@ -3,28 +3,30 @@
 import { orAbort, throwIfAborted } from "../base/abort.js";
 import { choose, describedFailure } from "../classify/choose.js";
 import { type Examination, examineWithBody } from "../classify/classify.js";
-import { headerPairs } from "../classify/describe.js";
+import { headerPairs, isUnread, responseOf } from "../classify/describe.js";
 import { examineResponse, isFailedResponse, type Returned } from "../classify/responses.js";
 import { RetryError } from "../errors.js";
-import { endingOf } from "../telemetry/report.js";
+import { endingOf, reportOf } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
 import type { Adapter, HttpAdapter } from "./adapter.js";
 import { LazyAttempt } from "./attempt.js";
 import type { CallEvents, Last } from "./call-events.js";
 import type { Flight } from "./flight.js";
 import { Event, type Machine } from "./machine.js";
+import { type Nesting, noteEffect } from "./nesting.js";
 import type { LoopOptions } from "./options.js";
 
 export class Judge<Result> {
   last: Last | undefined;
-  /** Whether the function returned a response whose request must not be repeated. */
-  isUnsafe = false;
+  /** The last error that an attempt threw. */
+  #lastThrown: unknown;
   /** The failed response that the function returned last, which stays readable until another attempt has ended. */
   #returned: Returned | undefined;
   readonly #machine: Machine;
   readonly #events: CallEvents;
   readonly #options: LoopOptions<Result, unknown>;
   readonly #adapter: Adapter<Result> | undefined;
+  readonly #nesting: Nesting;
   readonly #prepare: () => void;
 
   constructor(
@@ -32,8 +34,10 @@ export class Judge<Result> {
     events: CallEvents,
     options: LoopOptions<Result, unknown>,
     adapter: Adapter<Result> | undefined,
+    nesting: Nesting,
     prepare: () => void,
   ) {
+    this.#nesting = nesting;
     this.#prepare = prepare;
     this.#machine = machine;
     this.#events = events;
@@ -56,6 +60,7 @@ export class Judge<Result> {
 
   async error(flight: Flight<Result>, error: unknown): Promise<void> {
     this.#keep({ value: error, threw: true });
+    this.#lastThrown = error;
     throwIfAborted(this.#signal);
     if (!flight.timedOut) {
       const examined = examineWithBody(error);
@@ -70,14 +75,32 @@ export class Judge<Result> {
   /** Puts the report on the last error or reply of a call that gives up. A call that has neither gets an error of its own. */
   attachReport(): void {
     const http = this.#adapter?.http;
+    const { reason = "cancelled" } = this.#machine.report();
     if (this.last === undefined || !(this.last.threw || http || this.#returned)) {
-      const { attempts, reason = "cancelled" } = this.#machine.report();
-      const what = attempts > 0 ? `until turned down ${attempts} results` : "no attempt was made";
-      const value = new RetryError(reason, `${what}, and the run stopped (${reason})`, this.last?.value);
-      this.last = { ...this.last, value, threw: true };
+      const message = `${this.last ? "until turned down the last result, and " : ""}${this.#machine.explanation()}`;
+      this.last = {
+        ...this.last,
+        value: new RetryError(reason, message, this.last?.value, this.#lastThrown),
+        threw: true,
+      };
+    } else if (reason === "unsafe" && this.#needsAdvice(this.last)) {
+      const value = new RetryError(reason, core().wasm.advice_on_keys(), undefined, this.last.value);
+      this.last = { ...this.last, value };
     }
     // An SDK that turns a reply into an error of its own usually keeps the headers.
     this.#events.attachReport(this.#machine, this.last, this.last.threw || http?.headers(this.last.value as Result));
+  }
+
+  /** Whether only a key of the caller's own would have let the run go on, and its last error does not say so. */
+  #needsAdvice({ value, threw }: Last): boolean {
+    const hasAdvice = value instanceof RetryError && reportOf(value)?.reason === "unsafe";
+    return threw && !hasAdvice && this.#nesting.inside(false).hazard === "key";
+  }
+
+  /** Whether the last attempt has left a result or a response that the caller may still read. */
+  get holdsResult(): boolean {
+    const { threw, chain = [] } = this.last ?? {};
+    return threw === false || chain.some((each) => isUnread(each) || isUnread(responseOf(each)));
   }
 
   get #signal(): AbortSignal | undefined {
@@ -95,7 +118,7 @@ export class Judge<Result> {
     if (!failed) return this.#machine.handle(Event.Succeeded, flight.attempt.attempt);
     this.#returned = response;
     // An inner run that ended with this response knows its request, and has said whether that may be repeated.
-    this.isUnsafe ||= failed[1] && endingOf(response) === undefined;
+    if (failed[1] && endingOf(response) === undefined) noteEffect(flight.scope);
     await this.#fail(flight, failed[0], async (rule) => {
       try {
         return await rule(response);
@@ -113,6 +136,7 @@ export class Judge<Result> {
     const failure = describedFailure(verdict);
     if (verdict && !failure) return this.#machine.handle(Event.Succeeded, number);
     this.last = { value: result, threw: false, chain: [result] };
+    this.#nesting.readEndings([result]);
     this.#prepare();
     this.#machine.failed(number, undefined, failure ?? "absent");
   }
@@ -129,7 +153,8 @@ export class Judge<Result> {
     ask: Parameters<typeof choose>[2],
   ): Promise<void> {
     const [{ on }, { wasm }] = [this.#options, core()];
-    this.last = this.last && { ...this.last, status, chain };
+    this.last = this.last && { ...this.last, status, code: found[3], chain };
+    this.#nesting.readEndings(chain);
     const choice = on && wasm.wants_choice(found) ? await orAbort(choose(on, found, ask), this.#signal) : "absent";
     this.#prepare();
     const redirected = this.#adapter?.http?.wasRedirected(flight.attempt);

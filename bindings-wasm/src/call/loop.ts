@@ -4,24 +4,27 @@
 import { afterAbort, orAbort, throwIfAborted } from "../base/abort.js";
 import type { Caps } from "../base/caps.js";
 import type { Clock } from "../base/clock.js";
-import type { Report } from "../base/ending.js";
+import type { Ending, Hazard, Report } from "../base/ending.js";
 import { defaultClock, systemClock } from "../base/timers.js";
 import { examine } from "../classify/classify.js";
 import { headerPairs } from "../classify/describe.js";
 import { type Member, ROLES } from "../limits/member.js";
 import { Objects } from "../limits/objects.js";
+import type { TargetEntry } from "../limits/targets.js";
 import { seedOf } from "../policy/checks.js";
 import { compileRules, type Rules, withRules } from "../policy/rules.js";
-import { type Inheritance, registry } from "../registry.js";
+import { type Inheritance, registry, type Scope } from "../registry.js";
 import type { Adapter } from "./adapter.js";
 import { type Cost, LazyAttempt } from "./attempt.js";
 import { CallEvents, type Last, type Subject } from "./call-events.js";
 import { Delivery } from "./delivery.js";
 import { Flight, type Owner } from "./flight.js";
 import { Judge } from "./judge.js";
+import type { KeyedRequest } from "./ledger.js";
 import { Action, Event, Machine } from "./machine.js";
-import { AttemptScope, currentScope, Nesting, newRun, takeOver, useScopes } from "./nesting.js";
+import { type NestedCall, Nesting } from "./nesting.js";
 import type { BatchVerdict, LoopOptions } from "./options.js";
+import { live, newRun, newScope, ownScope } from "./scopes.js";
 import { firstToEnd, QueuedCall, sleepUnless } from "./waiting.js";
 
 /** Node's timers count whole milliseconds and can fire up to one early, which a server's wait must not. */
@@ -32,13 +35,20 @@ const ASK_BATCH = -1;
 
 type Operation<Result> = (attempt: LazyAttempt) => Result | PromiseLike<Result>;
 
+/** A first attempt that was made without the loop. */
+interface Beginning {
+  readonly start: number;
+  readonly scope: Scope;
+  readonly unseenDoubts: number;
+}
+
 function underCaps(rules: Rules): Rules {
   const cap = (each: Rules, caps: Caps) =>
     compileRules(() => withRules(each).policy_capped(caps.maxAttempts, caps.maxWait));
   return registry.caps?.()?.reduce(cap, rules) ?? rules;
 }
 
-export class Loop<Result, Fallback> implements Owner, Subject {
+export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
   readonly signal: AbortSignal | undefined;
   readonly #operation: Operation<Result>;
   readonly #options: LoopOptions<Result, Fallback>;
@@ -55,20 +65,20 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   #isSeeded = false;
   #hasSucceeded = false;
   #flights: Flight<Result>[] = [];
+  /** The attempt that ended last, until the run has moved on from it. */
+  #ended: Flight<Result> | undefined;
   readonly #waiter: QueuedCall;
   /** Hooks, and responses that are being freed, which run beside the next wait. */
   #background: unknown[] = [];
   /** What the caller's signal or the caller's own code threw. */
   #cancellation: Last | undefined;
 
-  /** `start` and `scope` are those of a first attempt that was made without the loop. */
   constructor(
     operation: Operation<Result>,
     options: LoopOptions<Result, Fallback>,
     rules: Rules,
     adapter?: Adapter<Result>,
-    start?: number,
-    scope?: AttemptScope,
+    begun?: Beginning,
   ) {
     this.signal = options.signal ?? undefined;
     this.#operation = operation;
@@ -77,17 +87,27 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     this.#adapter = adapter;
     this.#clock = options.clock ?? defaultClock();
     this.#objects = new Objects(options, this.#clock);
-    const run = scope?.run ?? newRun(currentScope(), options.idempotent);
-    this.#nesting = new Nesting(run, options.nested != null, this);
-    const inherited = run.outer && takeOver(run, (object) => this.#objects.uses(object as Member));
+    const run = begun?.scope.run ?? newRun(adapter?.http ? adapter.http.scope : ownScope(), options.idempotent);
+    this.#nesting = new Nesting(run, options.nested != null, this, begun?.unseenDoubts ?? registry.unseenDoubts);
+    const inherited = run.outer && this.#nesting.takeOver((object) => this.#objects.uses(object as Member));
     this.#waiter = new QueuedCall(options.priority ?? undefined, inherited);
     this.#objects.waiter = this.#waiter;
     const cost = options.cost ? { ...options.cost } : undefined;
     const terms = { cost, inherited, priority: this.#waiter.priority, startsAtTurn: options.startsAtTurn === true };
-    this.#machine = new Machine(underCaps(rules), this.#objects, this.#clock, start ?? this.#clock.now(), terms);
+    this.#machine = new Machine(underCaps(rules), this.#objects, this.#clock, begun?.start ?? this.#clock.now(), terms);
     this.#events = new CallEvents(options, this);
-    this.#judge = new Judge(this.#machine, this.#events, options, adapter, () => this.#prepare());
-    if (options.idempotent === false) useScopes();
+    this.#judge = new Judge(this.#machine, this.#events, options, adapter, this.#nesting, () => this.#prepare());
+    if (run.outer) this.#joinOuterRuns();
+  }
+
+  /** Shows the call to the runs around it, and stops it if it could repeat what another of their attempts does. */
+  #joinOuterRuns(): void {
+    const isWithheld = this.#adapter?.http?.entry === "withheld";
+    if (isWithheld || this.request?.isInDoubt) this.#machine.inheritDoubt();
+    if (isWithheld || (this.#nesting.isSuperseded && this.#forbidsRepeat(true))) {
+      this.#describe(undefined);
+      this.#machine.handle(Event.Withheld);
+    }
     this.#nesting.open();
   }
 
@@ -115,20 +135,49 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     return `${this.#rules.fingerprint} ${this.#options.name ?? this.name} ${identity}`;
   }
 
-  get showsResults(): boolean {
+  get isRequest(): boolean {
     return this.#adapter?.http !== undefined;
+  }
+
+  get onlyReads(): boolean {
+    return this.#options.idempotent !== false && this.#adapter?.http?.onlyReads === true;
+  }
+
+  get request(): KeyedRequest | undefined {
+    const entry = this.#adapter?.http?.entry;
+    return entry === "withheld" ? undefined : entry;
+  }
+
+  get targets(): readonly TargetEntry[] {
+    return this.#objects.entries;
   }
 
   get lastError(): unknown {
     return this.#judge.last?.threw ? this.#judge.last.value : undefined;
   }
 
-  forbidsRepeat(inScope: boolean): boolean {
-    const http = this.#adapter?.http;
+  /** Why the runs around this call must not make it again. Their ledgers keep the key of a request that they can compare. */
+  hazard(): Hazard | undefined {
+    return this.#hazard(this.request?.digest !== undefined);
+  }
+
+  doubt(): Pick<Ending, "hazard" | "wasSeen"> {
+    const hazard = this.#hazard(false) ?? (this.#nesting.wouldLoseKey ? "key" : undefined);
+    return { hazard, wasSeen: live(this.#nesting.run.outer) !== undefined };
+  }
+
+  #hazard(isKeyRecorded: boolean): Hazard | undefined {
+    const { key, entry } = this.#adapter?.http ?? {};
+    if (entry === "withheld") return "key";
+    const keepsKey =
+      key === "generated" ? isKeyRecorded : key === "own" || typeof this.#options.idempotencyKey === "string";
+    if (!this.#forbidsRepeat(keepsKey)) return undefined;
+    return key === "generated" && !this.#forbidsRepeat(true) ? "key" : (this.#nesting.inside(false).hazard ?? "doubt");
+  }
+
+  #forbidsRepeat(keepsKey: boolean): boolean {
     this.#describe(undefined);
-    return this.#machine.forbidsRepeat(
-      http ? http.keepsKey(inScope) : typeof this.#options.idempotencyKey === "string",
-    );
+    return this.#machine.forbidsRepeat(keepsKey);
   }
 
   /** Gives the core the facts that it needs only after a failure or for a hedge, such as the seed. */
@@ -140,18 +189,21 @@ export class Loop<Result, Fallback> implements Owner, Subject {
 
   #describe(seed: bigint | undefined): void {
     const [http, first] = [this.#adapter?.http, this.#first];
-    const hasKey = http?.hasKey ?? (first !== undefined && LazyAttempt.hasKey(first));
-    const hasUnsafeInner =
-      this.#judge.isUnsafe || this.#flights.some(({ scope }) => scope.hasUnsafeInner(http === undefined));
-    const declared = this.#options.idempotent ?? undefined;
-    this.#machine.prepare(declared, http?.isIdempotentByMethod, hasKey, this.#nesting.isMarked, hasUnsafeInner, seed);
+    const hasKey = http ? http.key !== undefined : first !== undefined && LazyAttempt.hasKey(first);
+    const [declared, isAccepted] = [this.#options.idempotent ?? undefined, http?.isAccepted === true];
+    this.#machine.prepare(declared, http?.isIdempotentByMethod, hasKey, this.#nesting.isMarked, isAccepted, seed);
+    this.#lookInside();
+  }
+
+  #lookInside(): void {
+    this.#machine.setInside(this.#nesting.inside(!this.isRequest), this.#options.idempotent ?? undefined);
   }
 
   /** Takes over from a first attempt that was made without the loop, and failed. */
-  runAfter(first: LazyAttempt, scope: AttemptScope, outcome: Promise<Result>): Promise<Result | Fallback> {
+  runAfter(first: LazyAttempt, scope: Scope, outcome: Promise<Result>): Promise<Result | Fallback> {
     this.#machine.poll();
     this.#first = first;
-    const flight = new Flight<Result>(this, scope, 1, first, undefined, false);
+    const flight = new Flight<Result>(this, scope, () => first, undefined, false);
     flight.outcome = outcome;
     this.#flights = [flight];
     return this.run();
@@ -164,6 +216,8 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     try {
       if (signal?.aborted) this.#cancel(signal.reason);
       for (;;) {
+        // Work that a failed attempt left running may have come into doubt during any wait.
+        if (this.#isSeeded) this.#lookInside();
         const action = this.#advance();
         if (action === Action.Return || action === Action.Deliver)
           return this.#background.length > 0 ? await this.#handOverLater(action) : this.#handOver(action);
@@ -190,6 +244,8 @@ export class Loop<Result, Fallback> implements Owner, Subject {
               [value, threw] = [error, true];
             }
             flight.land();
+            this.#ended?.leave();
+            this.#ended = flight;
             const judging = threw
               ? judge.error(flight, value)
               : judge.result(flight, value as Result, this.#flights.length > 1);
@@ -202,7 +258,8 @@ export class Loop<Result, Fallback> implements Owner, Subject {
       }
     } finally {
       unlisten?.();
-      this.#nesting.close(this.#hasSucceeded);
+      if (!this.#hasSucceeded && !judge.holdsResult) this.#ended?.leave();
+      this.#nesting.close(this.#hasSucceeded, !this.#hasSucceeded && machine.report().mayHaveTakenEffect);
     }
   }
 
@@ -211,7 +268,9 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     const machine = this.#machine;
     for (;;) {
       const action = machine.poll();
-      if (action === Action.Start) this.#start(machine.subject, machine.detail, machine.time);
+      if (action === Action.StartNewWork) this.#nesting.beginNewWork();
+      if (action === Action.Start || action === Action.StartNewWork)
+        this.#start(machine.subject, machine.detail, machine.time);
       else if (action === Action.Abort) this.#abort(machine.subject);
       else if (action === Action.Tell || action === Action.Wake) this.#passOn(action);
       else if (action === Action.Notify && this.#options.batch && machine.moment === "give-up") return ASK_BATCH;
@@ -231,19 +290,16 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     const isAbortable = timeout !== undefined || hedger != null || this.#adapter?.streams === true;
     const { run } = this.#nesting;
     run.passed = undefined;
-    if (run.keys && this.#machine.isNewWork()) run.keys = undefined;
     const flight = new Flight<Result>(
       this,
-      new AttemptScope(run),
-      number,
-      key,
+      newScope(run),
+      (control) => new LazyAttempt(number, key, control),
       this.#objects.entries[target]?.target,
       isAbortable,
     );
     this.#first ??= flight.attempt;
     flight.previous = this.#judge.last;
-    if (this.#adapter?.http === undefined && this.#objects.grantPermits) {
-      useScopes();
+    if (!this.isRequest && this.#objects.grantPermits) {
       flight.scope.handBack = (isUsed) => this.#handBack(number, target, isUsed);
     }
     this.#flights.push(flight);
@@ -269,13 +325,19 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     if (moment === "retry" || moment === "give-up") this.#events.noteFailure(machine, this.#judge.last);
     if (moment === "give-up") this.#judge.attachReport();
     const last = this.#judge.last;
-    if (moment === "retry") this.#nesting.mark(last?.chain ?? []);
+    if (moment === "retry") this.#moveOn();
     else if (moment === "success" || moment === "recovery") this.#nesting.noteSuccess();
     const frees = moment === "retry" && last?.threw === false;
     const hook = this.#events.notify(machine, last);
     if (hook) this.#background.push(hook);
     if (frees && http) this.#background.push(http.release(last.value as Result));
     return moment === "retry" && time === 0 && this.#background.length > 0;
+  }
+
+  /** An abort would also end a body, so an attempt that holds one is left only when the next has ended. */
+  #moveOn(): void {
+    this.#nesting.mark(this.#judge.last?.chain ?? []);
+    if (!this.#judge.holdsResult) this.#ended?.leave();
   }
 
   /** The reply takes real time whatever the call's clock is. If the call stops waiting, the core takes its question back. */
@@ -321,7 +383,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     const verdict = await this.#options.batch?.hold(this.#machine);
     if (this.signal?.aborted) return;
     if (verdict === "give-up") return void this.#notify();
-    this.#nesting.mark(this.#judge.last?.chain ?? []);
+    this.#moveOn();
     this.#machine.startOver();
   }
 
@@ -332,7 +394,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
 
   /** How a call in a batch has ended. */
   get ending(): { hasSucceeded: boolean; report: Report } {
-    return { hasSucceeded: this.#hasSucceeded, report: this.#events.report(this.#machine) };
+    return { hasSucceeded: this.#hasSucceeded, report: this.#events.report(this.#machine, this.#judge.last) };
   }
 
   settle(attempt: number, cost: Cost): void {
@@ -356,6 +418,7 @@ export class Loop<Result, Fallback> implements Owner, Subject {
     const isAbort = this.signal?.aborted === true && error === this.signal.reason;
     const timedOut = isAbort && (error as Error | undefined)?.name === "TimeoutError";
     this.#cancellation = { value: error, threw: !isAbort };
+    this.#describe(undefined);
     this.#machine.handle(timedOut ? Event.Expired : Event.Cancelled);
     if (this.#judge.last?.threw === false) this.#adapter?.discard(this.#judge.last.value as Result);
   }
@@ -370,7 +433,8 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   }
 
   async #giveUp(): Promise<Result | Fallback> {
-    const [{ fallback }, last, report] = [this.#options, this.#judge.last, this.#events.report(this.#machine)];
+    const [{ fallback }, last] = [this.#options, this.#judge.last];
+    const report = this.#events.report(this.#machine, last);
     try {
       if (this.#background.length > 0) await orAbort(Promise.all(this.#background), this.signal);
     } catch (reason) {
@@ -404,11 +468,16 @@ export class Loop<Result, Fallback> implements Owner, Subject {
   async #endStream(flight: Flight<Result>, ending: { error: unknown; stalled: boolean } | undefined): Promise<void> {
     const [machine, number] = [this.#machine, flight.attempt.attempt];
     this.#take(number);
+    if (ending) this.#describe(undefined);
     this.#judge.last = ending && { value: ending.error, threw: true };
     if (ending === undefined) machine.handle(Event.Succeeded, number);
     else if (this.signal?.aborted) this.#cancel(ending.error);
     else if (ending.stalled) machine.handle(Event.TimedOut, number);
-    else machine.failed(number, examine(ending.error).found, "absent");
+    else {
+      const { found } = examine(ending.error);
+      this.#judge.last = { value: ending.error, threw: true, code: found[3] };
+      machine.failed(number, found, "absent");
+    }
     if (this.#advance() === Action.Raise) this.#raised();
     await Promise.all(this.#background.splice(0));
   }

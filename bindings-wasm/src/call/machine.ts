@@ -13,6 +13,7 @@ import type { Inheritance } from "../registry.js";
 import { type Core, core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
 import type { Cost } from "./attempt.js";
+import type { Inside } from "./nesting.js";
 
 /** The numbers of rust/client/call.rs. */
 export const Action = {
@@ -28,12 +29,14 @@ export const Action = {
   Return: 9,
   GiveUp: 10,
   Raise: 11,
+  StartNewWork: 12,
 } as const;
 export const Event = {
   Slept: 0,
   Woken: 1,
   Succeeded: 2,
   Content: 3,
+  Withheld: 4,
   TimedOut: 5,
   Cancelled: 6,
   Expired: 7,
@@ -114,10 +117,6 @@ export class Machine {
     return this.#now;
   }
 
-  get hasTargets(): boolean {
-    return this.#lend !== undefined;
-  }
-
   get moment(): NonNullable<(typeof MOMENTS)[number]> {
     return MOMENTS[this.subject] ?? "success";
   }
@@ -166,17 +165,37 @@ export class Machine {
     byMethod: boolean | undefined,
     hasKey: boolean,
     nested: boolean,
-    hasUnsafeInner: boolean,
+    isAccepted: boolean,
     seed?: bigint,
   ): void {
     this.#core.call.load(this.#cell);
-    this.#core.wasm.call_prepare(declared, byMethod, hasKey, nested, hasUnsafeInner, seed);
+    this.#core.wasm.call_prepare(declared, byMethod, hasKey, nested, isAccepted, seed);
+  }
+
+  setInside({ hasEffect, hazard, hasDoubtfulKey }: Inside, declared: boolean | undefined): void {
+    this.#core.call.load(this.#cell);
+    this.#core.wasm.call_set_inside(hasEffect, hazard !== undefined, hasDoubtfulKey, declared);
+  }
+
+  inheritDoubt(): void {
+    this.#core.call.load(this.#cell);
+    this.#core.wasm.call_inherit_doubt();
   }
 
   report(): Report {
     this.#core.call.load(this.#cell);
-    const [reason, kind, attempts, elapsed, retryAfter, index, limit] = this.#core.wasm.call_report();
-    const report = { reason, kind, attempts, elapsed, retryAfter, ...(limit !== undefined && { limit }) };
+    const [reason, kind, attempts, elapsed, retryAfter, mayHaveTakenEffect, index, limit, span] =
+      this.#core.wasm.call_report();
+    const report = {
+      reason,
+      kind,
+      attempts,
+      elapsed,
+      retryAfter,
+      mayHaveTakenEffect,
+      ...(limit !== undefined && { limit }),
+      ...(span !== undefined && { span }),
+    };
     return this.#lend ? { ...report, target: this.#objects.entries[index]?.name } : report;
   }
 
@@ -211,9 +230,10 @@ export class Machine {
     return this.#core.wasm.call_forbids_repeat(keyOutlivesCall);
   }
 
-  isNewWork(): boolean {
+  /** Why the call stopped, in words. */
+  explanation(): string {
     this.#core.call.load(this.#cell);
-    return this.#core.wasm.call_is_new_work();
+    return this.#core.wasm.call_explanation();
   }
 
   /** Says that the call is over, so that its state need not be kept. */

@@ -5,8 +5,8 @@ import type { Rules } from "../policy/rules.js";
 import { registry } from "../registry.js";
 import { type Attempt, LazyAttempt } from "./attempt.js";
 import { Loop } from "./loop.js";
-import { AttemptScope, currentScope, newRun } from "./nesting.js";
 import type { Durations, LoopOptions, RetryOptions } from "./options.js";
+import { endRun, enter, live, newRun, newScope, ownScope } from "./scopes.js";
 
 const NO_OPTIONS = {};
 
@@ -18,7 +18,7 @@ function isPlain(options: LoopOptions<never, unknown>, rules: Rules): boolean {
     (options.budget ?? options.breaker ?? options.pacer ?? options.hedger ?? options.targets) == null &&
     (options.logger == null || options.name == null) &&
     options.idempotent !== false &&
-    currentScope() === undefined &&
+    live(ownScope()) === undefined &&
     registry.virtualClock === undefined &&
     registry.caps?.() === undefined
   );
@@ -47,21 +47,19 @@ export function retry<Result, Fallback = never, Entry extends string | Target = 
 
   const start = performance.now();
   const first = new LazyAttempt(1, options.idempotencyKey);
-  const doubts = registry.unseenDoubts;
-  const scope = registry.scope && new AttemptScope(newRun(undefined, options.idempotent));
+  const { unseenDoubts } = registry;
+  const scope = newScope(newRun(ownScope(), options.idempotent));
   let outcome: Promise<Result>;
   try {
-    outcome = Promise.resolve(scope ? scope.enter(call, first) : call(first));
+    outcome = Promise.resolve(enter(scope, call, first));
   } catch (error) {
     outcome = Promise.reject(error);
   }
-  const goOn = (): Promise<Result | Fallback> => {
-    const own = scope ?? new AttemptScope(newRun(undefined, options.idempotent), doubts);
-    return new Loop(call, settings, rules, undefined, start, own).runAfter(first, own, outcome);
-  };
+  const goOn = (): Promise<Result | Fallback> =>
+    new Loop(call, settings, rules, undefined, { start, scope, unseenDoubts }).runAfter(first, scope, outcome);
   return outcome.then((result) => {
     if (isFailedResponse(result)) return goOn();
-    if (scope) scope.run.isOver = true;
+    endRun(scope.run);
     return result;
   }, goOn);
 }

@@ -31,7 +31,12 @@ export interface Reply {
 }
 
 /** @internal The core's `Finding`. Only the core reads its flags. */
-export type Found = readonly [kind: Kind | undefined, retryAfter: number | undefined, flags: number];
+export type Found = readonly [
+  kind: Kind | undefined,
+  retryAfter: number | undefined,
+  flags: number,
+  code: string | undefined,
+];
 
 /** @internal What an error or a failed reply shows. */
 export interface Examination {
@@ -65,7 +70,7 @@ export function examine(error: unknown, body?: string, room = { members: MAX_MEM
   const known = chain.map((each) => findings.get(each)).find((found) => found !== undefined);
   const found: Found = known ?? wasm.diagnose(toJson(fields), members, Date.now());
   // An inner run that stopped as unsafe may know of a redirect that the error does not show.
-  const isUnsafe = chain.some((each) => reportOf(each)?.reason === "unsafe");
+  const isUnsafe = chain.map(reportOf).some((report) => report?.reason === "unsafe" && report.mayHaveTakenEffect);
   return { found: isUnsafe ? wasm.with_doubt(found) : found, status: reply?.status, chain };
 }
 

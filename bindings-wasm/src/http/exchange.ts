@@ -30,9 +30,11 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   readonly #fetch: typeof fetch;
   readonly #request: Outgoing;
   readonly #redirects: "harmless" | "watched" | "unseen";
-  #prepared: Promise<void> | undefined;
+  #hasSent = false;
+  /** The GET to which the request was redirected. The request itself is then never sent again. */
+  #followUp: [string, RequestInit] | undefined;
   /** The attempts in which an earlier request may have been accepted. */
-  readonly #redirected = new Set<LazyAttempt>();
+  readonly #redirected = new WeakSet<LazyAttempt>();
   /** The bodies of failed responses that have been looked for. */
   readonly #bodies = new WeakMap<Response, Promise<Uint8Array | undefined>>();
   /** The streams whose call lasts until they end. */
@@ -56,12 +58,25 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
     if (this.#redirects === "watched") request.stopAtRedirects();
   }
 
-  get hasKey(): boolean {
-    return this.#request.hasKey;
+  get onlyReads(): boolean {
+    return core().wasm.only_reads(this.#request.method);
   }
 
-  keepsKey(inScope: boolean): boolean {
-    return inScope || !this.#request.addsKey;
+  get key(): "own" | "generated" | undefined {
+    if (this.#request.addsKey) return "generated";
+    return this.#request.hasKey ? "own" : undefined;
+  }
+
+  get scope(): Outgoing["scope"] {
+    return this.#request.scope;
+  }
+
+  get entry(): Outgoing["entry"] {
+    return this.#request.entry;
+  }
+
+  get isAccepted(): boolean {
+    return this.#followUp !== undefined;
   }
 
   /** The service, so that an outage of one costs the others no attempts. */
@@ -71,11 +86,9 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   }
 
   async send(attempt: LazyAttempt): Promise<Response> {
-    const isRetry = this.#prepared !== undefined;
-    const preparing = isRetry ? this.#prepared : this.#request.prepare();
-    this.#prepared = preparing ?? Promise.resolve();
-    if (preparing) await preparing;
-    const response = await this.#exchange(attempt, isRetry);
+    const isRetry = this.#hasSent;
+    this.#hasSent = true;
+    const response = await (this.#followUp ? this.#follow(this.#followUp, attempt) : this.#exchange(attempt, isRetry));
     // A signal that follows two others must live for as long as the body that it can abort.
     if (response.body && LazyAttempt.isAbortable(attempt)) keepWith(response.body, attempt.signal);
     // The body of node-fetch is no web stream, and is left alone.
@@ -94,7 +107,13 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
     else this.#redirected.delete(attempt);
     if (!isOursToFollow) return response;
     close(response.body);
-    const [url, init] = redirectOf(request, response);
+    const next = redirectOf(request, response);
+    if (next[1].method === "GET") this.#followUp = next;
+    return this.#follow(next, attempt);
+  }
+
+  async #follow([url, init]: [string, RequestInit], attempt: LazyAttempt): Promise<Response> {
+    const send = this.#fetch;
     return showAsFetched(await send(url, { ...init, redirect: "follow", signal: attempt.signal }), {
       redirected: true,
     });

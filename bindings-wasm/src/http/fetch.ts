@@ -1,7 +1,6 @@
 import { either } from "../base/abort.js";
 import type { Cost } from "../call/attempt.js";
 import { Loop } from "../call/loop.js";
-import { useScopes } from "../call/nesting.js";
 import type { Durations, RunOptions } from "../call/options.js";
 import type { Breaker } from "../limits/breaker.js";
 import type { Budget } from "../limits/budget.js";
@@ -82,7 +81,6 @@ export function createFetch<Thrown = unknown, Text extends string = string>(
   const rules = readOptions(options, FETCH_CHECKS);
   const { cost, ...given } = options as FetchOptions;
   const functions = BY_REQUEST.filter((name) => isFunction(given[name]));
-  useScopes();
   const [original, sdkTries] = [globalThis.fetch, new SdkTries()];
 
   async function retryingFetch(input: RequestInfo | URL, init?: RequestInit): Promise<Response> {
@@ -91,13 +89,15 @@ export function createFetch<Thrown = unknown, Text extends string = string>(
       (given.fetch as typeof fetch | undefined) ?? (globalThis.fetch === retryingFetch ? original : globalThis.fetch);
     const request = new Outgoing(input, init, given.idempotencyKey === true);
     const settings = functions.length > 0 ? chosenFor(request, given, functions) : (given as Settings);
+    const preparing = request.prepare();
+    if (preparing) await preparing;
     const exchange = new Exchange(send, request, settings, rules);
     const run = {
       ...settings,
       signal: either(settings.signal ?? undefined, request.signal),
-      cost: typeof cost === "function" ? await cost(await request.copy()) : cost,
+      cost: typeof cost === "function" ? await cost(request.copy()) : cost,
     };
-    return await sdkTries.send(request, (isAgain) => {
+    return await sdkTries.send(request, given.idempotent === false, (isAgain) => {
       const own =
         request.isReplayable && !isAgain ? rules : compileRules(() => withRules(rules).policy_with_one_attempt());
       return new Loop((attempt) => exchange.send(attempt), run, own, exchange).run();

@@ -1,8 +1,12 @@
 // One request, held so that every attempt sends the same thing, whatever the caller changes afterwards.
-import { currentScope, keyFor } from "../call/nesting.js";
+import { KeyedRequest, record } from "../call/ledger.js";
+import { ownScope } from "../call/scopes.js";
+import type { Scope } from "../registry.js";
 import { core } from "../wasm/instance.js";
 
 const KEY_HEADER = "idempotency-key";
+/** How much of a body crosses into wasm at once. */
+const PIECE = 64 * 1024;
 /** What a `Request` holds beside its URL, method, headers, body and signal. */
 const SETTINGS = ["cache", "credentials", "integrity", "keepalive", "mode", "redirect", "referrer", "referrerPolicy"];
 
@@ -53,17 +57,29 @@ function takeBody(request: Request): Request | undefined {
   }
 }
 
+function digestOf(method: string, url: string, headers: Iterable<[string, string]>, body: Uint8Array): string {
+  const digest = new (core().wasm.RequestDigest)(
+    method,
+    url,
+    [...headers].map((header) => header.join(":")).join("\n"),
+  );
+  for (let start = 0; start < body.length; start += PIECE) digest.add(body.subarray(start, start + PIECE));
+  return digest.finish();
+}
+
 export class Outgoing {
   readonly method: string;
   readonly signal: AbortSignal | undefined;
   /** False for a stream, which can be sent once and is never buffered. */
   readonly isReplayable: boolean = true;
   readonly addsKey: boolean;
+  /** The attempt of an outer run in which this request is made. */
+  readonly scope: Scope | undefined = ownScope();
+  /** Its entry in the ledgers of the runs around it, or that they have forbidden it. */
+  entry: KeyedRequest | "withheld" | undefined;
   readonly #input: string | Request;
   readonly #request: Request | undefined;
   #init: RequestInit | undefined;
-  /** The attempt of an outer run in which this request is made. */
-  readonly #scope = currentScope();
   /** A body that has to be read into bytes before the first attempt. */
   #unread: Request | Response | undefined;
 
@@ -123,7 +139,8 @@ export class Outgoing {
   /** Equal for two tries of one request. */
   summary(): string {
     const body = this.#init?.body;
-    return `${core().wasm.digest(`${this.method} ${this.url}`, new TextEncoder().encode(typeof body === "string" ? body : ""))}`;
+    const bytes = new TextEncoder().encode(typeof body === "string" ? body : "");
+    return `${digestOf(this.method, this.url, [], bytes)} ${this.addsKey ? "" : this.header(KEY_HEADER)}`;
   }
 
   get hasKey(): boolean {
@@ -134,31 +151,52 @@ export class Outgoing {
     return this.header(KEY_HEADER) !== "";
   }
 
-  /** Does what must be done once, before the first attempt. Gives a promise only if there is a body to read. */
+  /** Does what must be done once, before the call begins. Gives a promise only if there is a body to read. */
   prepare(): Promise<void> | undefined {
-    const unread = this.#unread;
-    if (!unread) return this.addsKey ? this.#addKey() : undefined;
+    return this.#unread ? this.#read(this.#unread).then(() => this.#chooseKey()) : this.#chooseKey();
+  }
+
+  async #read(unread: Request | Response): Promise<void> {
     const headers = this.headers();
     // A form has only now been given its boundary.
     const type = unread instanceof Response && unread.headers.get("content-type");
     if (type && !headers.has("content-type")) headers.set("content-type", type);
-    return unread.arrayBuffer().then((body) => {
-      this.#init = { ...this.#init, headers, body };
-      return this.addsKey ? this.#addKey() : undefined;
-    });
+    this.#init = { ...this.#init, headers, body: await unread.arrayBuffer() };
   }
 
-  async #addKey(): Promise<void> {
+  #chooseKey(): Promise<void> | undefined {
+    const { scope } = this;
+    if (scope === undefined || !this.hasKey || this.isIdempotentByMethod) {
+      if (this.addsKey) this.#setKey(crypto.randomUUID());
+      return undefined;
+    }
+    const digest = this.#digest();
+    return digest instanceof Promise ? digest.then((read) => this.#record(scope, read)) : this.#record(scope, digest);
+  }
+
+  #record(scope: Scope, digest: string | undefined): undefined {
+    const entry = record(scope, new KeyedRequest(this.addsKey ? undefined : this.header(KEY_HEADER), digest));
+    this.entry = entry ?? "withheld";
+    if (entry && this.addsKey) this.#setKey(entry.key);
+  }
+
+  #setKey(key: string): void {
     const headers = this.headers();
-    headers.set(KEY_HEADER, keyFor(this.#scope, this.#scope ? await this.#digest(headers) : 0n));
+    headers.set(KEY_HEADER, key);
     this.#init = { ...this.#init, headers };
   }
 
-  /** A form gets a new boundary each time, and a stream cannot be read twice, so neither tells two requests apart. */
-  async #digest(headers: Headers): Promise<bigint> {
-    const isComparable = this.isReplayable && !headers.get("content-type")?.startsWith("multipart/");
-    const body = await new Response(isComparable ? this.#init?.body : null).arrayBuffer();
-    return core().wasm.digest(`${this.method} ${this.url}`, new Uint8Array(body));
+  /** A stream cannot be read twice, so it cannot be compared with anything. */
+  #digest(): string | undefined | Promise<string> {
+    if (!this.isReplayable) return undefined;
+    const body = this.#init?.body ?? "";
+    if (typeof body === "string")
+      return digestOf(this.method, this.url, this.headers(), new TextEncoder().encode(body));
+    // A blob or search parameters bring a content type of their own, which this adds to the headers.
+    const message = new Response(body, { headers: this.headers() });
+    return message
+      .arrayBuffer()
+      .then((bytes) => digestOf(this.method, this.url, message.headers, new Uint8Array(bytes)));
   }
 
   /** A request like this one, without its body. */
@@ -166,10 +204,9 @@ export class Outgoing {
     return new Request(this.url, { method: this.method, headers: this.headers() });
   }
 
-  /** A request like this one, for the caller's `cost` to read. A body that can be sent only once is left out. */
-  async copy(): Promise<Request> {
-    const given = this.isReplayable ? this.#init?.body : undefined;
-    const body = this.#unread ? await this.#unread.clone().arrayBuffer() : given;
+  /** A request like this one, for the caller's `cost` to read once it is prepared. A body that can be sent only once is left out. */
+  copy(): Request {
+    const body = this.isReplayable ? this.#init?.body : undefined;
     return new Request(this.url, { method: this.method, headers: this.headers(), body: body ?? null });
   }
 

@@ -3,7 +3,7 @@ import { findEnding } from "../telemetry/report.js";
 import { core } from "../wasm/instance.js";
 
 /**
- * What a route answers its own client once a run has stopped: 429, 502, 503 or 504, with `Retry-After` where the
+ * What a route answers its own client once a run has stopped: 429, 502, 503 or 504, or 500 for a bug of its own, with `Retry-After` where the
  * time to come back is known. It says 429 or 503 only if the call was idempotent or certainly had no effect.
  * Nothing of the upstream's body or of the error's message is in it.
  */
@@ -15,14 +15,15 @@ export function toResponse(errorOrResponse: unknown): Response {
   );
   const stop = {
     reason: report?.reason,
-    kind: found[0] ?? report?.kind,
-    retryAfter: report?.retryAfter ?? found[1],
+    kind: report?.kind,
+    retryAfter: report?.retryAfter,
     limit: report?.limit,
+    span: report?.span,
     upstream,
     timedOut,
-    forbidsRepeat: ending?.forbidsRepeat,
+    forbidsRepeat: ending && ending.hazard !== undefined,
   };
-  const [status, title, seconds] = core().wasm.answer_for(stop);
+  const [status, title, seconds] = core().wasm.answer_for(stop, found);
   const headers = {
     "content-type": "application/problem+json",
     ...(seconds !== undefined && { "retry-after": `${seconds}` }),

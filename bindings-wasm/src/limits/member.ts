@@ -1,6 +1,7 @@
 // The state behind a budget, a breaker, a pacer, a hedger or one target's bench.
 
 import { type Clock, VIRTUAL } from "../base/clock.js";
+import type { TargetFailure } from "../base/ending.js";
 import { defaultClock } from "../base/timers.js";
 import { badOption, checked } from "../errors.js";
 import { type Core, core } from "../wasm/instance.js";
@@ -19,6 +20,8 @@ export class Member extends Cell implements Copyable<Member> {
   readonly fleet: FleetKey | undefined;
   /** For a pacer, the calls that wait for it. */
   queue: WaitQueue | undefined;
+  /** For a bench, the last failure of its target, which explains the bench to the calls that it refuses. */
+  failure: TargetFailure | undefined;
   copies: Copies<Member> | undefined;
   /** The clock of the last run that used it, on which its state is shown. */
   clock: Pick<Clock, "now"> | undefined;

@@ -113,8 +113,8 @@ export class Run {
 
   /** The run's state at its last step. */
   report(): Report {
-    const [reason, kind, attempts, elapsed, retryAfter] = this.#load().run_report();
-    return { reason, kind, attempts, elapsed, retryAfter };
+    const [reason, kind, attempts, elapsed, retryAfter, mayHaveTakenEffect] = this.#load().run_report();
+    return { reason, kind, attempts, elapsed, retryAfter, mayHaveTakenEffect };
   }
 
   #load(): Core["wasm"] {

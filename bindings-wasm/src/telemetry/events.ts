@@ -15,6 +15,8 @@ export interface RetryEvent {
   readonly errorType: string | undefined;
   /** The HTTP status of the failure. */
   readonly status: number | undefined;
+  /** The service's or the system's short name for the error, such as `API_KEY_INVALID` or `ECONNRESET`. */
+  readonly code?: string | undefined;
   /** What was thrown, or the failed `Response`. It is never logged. */
   readonly error: unknown;
   /** The wait before a retry. For `onWait` it is the expected time, if anyone can tell. */
@@ -26,6 +28,8 @@ export interface RetryEvent {
   readonly target?: string | undefined;
   /** The name of the pacer's limit that makes the call wait, or that refused it. */
   readonly limit?: string | undefined;
+  /** The length of that limit, which tells a spent day from a spent minute. */
+  readonly span?: number | undefined;
 }
 
 /** `console` and winston fit. Each call has one line, then the same fields as an object. pino gets them the other way round. */
@@ -118,9 +122,11 @@ export function announce(listeners: Listeners, moment: Moment, event: RetryEvent
       kind: event.kind,
       error_type: event.errorType,
       status: event.status,
+      code: event.code,
       wait_ms: whole(event.wait),
       wait_source: event.waitSource,
       limit: event.limit,
+      span_ms: whole(event.span),
       reason: event.reason,
       retry_after_ms: whole(event.retryAfter),
       elapsed_ms: whole(event.elapsed),

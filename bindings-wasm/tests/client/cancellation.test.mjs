@@ -82,3 +82,19 @@ test("the control flow of Next.js is rethrown after one call, past `on` and `fal
     assert.equal(operation.calls, 1);
   }
 });
+
+test("an attempt's signal aborts when the run moves on from it, and that of the one that succeeds does not", async () => {
+  const [signals, duringHook] = [[], []];
+  const work = ({ attempt, signal }) => {
+    signals.push(signal);
+    if (attempt < 3) throw new Error("blip");
+  };
+  await retry(work, { initialDelay: 0, onRetry: () => duringHook.push(signals.at(-1).aborted) });
+  assert.deepEqual(
+    [signals.map(({ aborted }) => aborted), duringHook],
+    [
+      [true, true, false],
+      [true, true],
+    ],
+  );
+});

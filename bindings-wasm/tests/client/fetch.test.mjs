@@ -235,8 +235,24 @@ test("a POST is resent when refused, but not once it was accepted and redirected
   const busy = await faults.replies({ gemini: "overloaded" });
   for (const location of [faults.dead, busy.url]) {
     const script = await faults.replies({ status: 303, headers: { location } });
-    assert.equal(summary(await send(script.url, post).catch((error) => error)), "unsafe unknown 1");
+    assert.equal(summary(await send(script.url, post).catch((error) => error)), "attempts unknown 5");
+    assert.equal((await script.requests()).length, 1);
     assert.equal(summary(await send(script.url).catch((error) => error)), "attempts refused 5");
+  }
+});
+
+test("the GET that follows a POST's 303 is retried alone, and the POST that follows a 307 is not", async () => {
+  for (const [status, outcome, methods] of [
+    [303, 200, ["GET", "GET"]],
+    [307, 429, ["POST"]],
+  ]) {
+    const result = await faults.replies({ status: 429 }, {});
+    const script = await faults.replies({ status, headers: { location: result.url } });
+    assert.equal((await send(script.url, post)).status, outcome);
+    assert.deepEqual(
+      [(await script.requests()).length, (await result.requests()).map(({ method }) => method)],
+      [1, methods],
+    );
   }
 });
 
@@ -295,7 +311,7 @@ test("a mistake in the request rejects after one attempt", async () => {
     [used],
   ]) {
     const error = await rejection(send(...request));
-    assert.deepEqual([error.name, summary(error)], ["TypeError", "permanent permanent 1"]);
+    assert.deepEqual([error.name, summary(error)], ["TypeError", "permanent unknown 1"]);
   }
 });
 

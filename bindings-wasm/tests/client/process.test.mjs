@@ -42,7 +42,7 @@ test("importing ritenta compiles no wasm and loads no driver, and a success need
     touched.push("imported");
     await retry(async () => 1, { maxAttempts: 3 });
     console.log(JSON.stringify(touched));`);
-  assert.deepEqual([...new Set(touched)], ["imported", "Module"]);
+  assert.deepEqual([...new Set(touched)], ["imported", "Module", "getBuiltinModule"]);
 });
 
 test("ever-changing inline options leave the heap and wasm memory flat", async () => {
@@ -116,4 +116,27 @@ test("a stream of 300 MB passes in flat memory", async () => {
     }
     console.log(most);`);
   assert.ok(most > 0 && most < 60e6, `${most} bytes`);
+});
+
+test("the first doubtful call of a process does not stop an unrelated run that is in flight", async () => {
+  const result = await inProcess(`
+    import { retry } from "ritenta";
+    const blip = ({ attempt }) => new Promise((resolve, reject) => setTimeout(attempt < 2 ? reject : resolve, 20, attempt));
+    const unrelated = retry(blip, { initialDelay: 0 });
+    await retry(() => Promise.reject(new Error("lost")), { idempotent: false }).catch(() => {});
+    console.log(await unrelated);`);
+  assert.equal(result, 2);
+});
+
+test("a reconnect loop keeps nothing of its failed attempts", async () => {
+  const bytesEach = await inProcess(`
+    import { retry } from "ritenta";
+    const [heaps, clock] = [[], { now: () => 0, sleep: async () => {} }];
+    const connect = ({ attempt, signal }) => {
+      if (attempt % 10_000 === 0) heaps.push(gc() ?? process.memoryUsage().heapUsed);
+      if (heaps.length < 3) throw new Error(\`dropped \${signal.aborted}\`);
+    };
+    await retry(connect, { maxAttempts: "unlimited", clock });
+    console.log((heaps[2] - heaps[1]) / 10_000);`);
+  assert.ok(bytesEach < 50, `${bytesEach} bytes for each attempt`);
 });

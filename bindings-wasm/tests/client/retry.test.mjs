@@ -18,6 +18,7 @@ test("four attempts make four calls, three sleeps and three retry events, and re
     attempts: 4,
     elapsed: 7000,
     retryAfter: undefined,
+    mayHaveTakenEffect: true,
   });
 });
 

@@ -9,9 +9,11 @@
 //!                         +-------------------- a stop rule applies -----+
 //! ```
 
-use super::{Action, Conclusion, Event, Idempotence, Moment};
+use super::doubt::Doubt;
+use super::{Action, Conclusion, Event, Explanation, Idempotence, Inside, Moment};
 use crate::facts::{Facts, RetryIntent, ServiceResponse};
 use crate::limits::{Admit, Answer, AttemptResult, Cost, LimitName, Permit, Refusal, Request, Retry, Wait};
+use crate::outcome::Kind;
 use crate::policy::{Policy, TRACKS, Track};
 use crate::run::{self, Run};
 use crate::step::{Reason, Report, WaitSource};
@@ -75,7 +77,7 @@ pub struct Call {
     phase: Phase,
     /// The last reading of the clock, as the shared objects see it.
     pub(super) now: Micros,
-    idempotence: Idempotence,
+    doubt: Doubt,
     cost: Cost,
     priority: i32,
     /// An attempt and its hedge.
@@ -108,10 +110,6 @@ pub struct Call {
     polling: bool,
     /// The last attempt did its work, so the next one is no repeat of it.
     is_new_work: bool,
-    /// An attempt may have taken effect, and none has succeeded since.
-    in_doubt: bool,
-    /// A call inside the attempt may have had an effect that must not be repeated.
-    has_unsafe_inner: bool,
 }
 
 impl Call {
@@ -122,7 +120,7 @@ impl Call {
             now: run.observe(now),
             run,
             phase: Phase::Asking,
-            idempotence: Idempotence::Yes,
+            doubt: Doubt::NONE,
             cost: Cost::NONE,
             priority: 0,
             flights: [None; 2],
@@ -141,8 +139,6 @@ impl Call {
             is_forbidden: false,
             polling: false,
             is_new_work: false,
-            in_doubt: false,
-            has_unsafe_inner: false,
         }
     }
 
@@ -163,8 +159,7 @@ impl Call {
 
     /// Says whether the call may be repeated. It may change during the call, as when an attempt takes its key.
     pub const fn set_idempotence(&mut self, idempotence: Idempotence) {
-        self.idempotence = idempotence;
-        self.run.set_idempotent(!matches!(idempotence, Idempotence::No));
+        self.doubt.idempotence = idempotence;
     }
 
     /// Says that an outer call is already retrying this one's failure, so that a failure stops it.
@@ -192,40 +187,64 @@ impl Call {
         self.starts_at_turn = true;
     }
 
-    /// The key stays, and so does any doubt. So the clock goes on for as long as a key's lifetime depends on it.
+    /// Resets the attempts and the deadline. If an attempt may have taken effect and `keyLifetime` is set, the clock
+    /// is not reset, so that no expired key is sent.
     pub(super) fn start_over(&mut self, policy: &Policy) {
         (self.run.attempts, self.run.tracks, self.run.retry_after) = (0, [Track::NEW; TRACKS], None);
         (self.run.phase, self.run.ready_at) = (run::Phase::Waiting(WaitSource::Backoff), self.run.elapsed);
         (self.phase, self.moment, self.held_by, self.last_failure) = (Phase::Asking, None, None, None);
         (self.tried, self.benched_for) = (0, 0);
-        self.starts_at_turn = !(self.in_doubt && policy.key_lifetime.is_some());
+        self.starts_at_turn = !(self.doubt.is_open() && policy.key_lifetime.is_some());
     }
 
-    /// Says that a call inside the attempt in flight [forbids a repeat](Self::forbids_repeat). Only the caller's own
-    /// word that this call is idempotent overrides that.
-    pub const fn note_unsafe_inner(&mut self, declared_idempotent: Option<bool>) {
-        self.has_unsafe_inner = !matches!(declared_idempotent, Some(true));
+    /// Says what the calls inside its attempts have done so far. Say so before a failure, and after each wait. Only
+    /// the caller's own word that this call is idempotent lets it repeat one that [forbids that](Self::forbids_repeat).
+    pub const fn set_inside(&mut self, inside: Inside, declared_idempotent: Option<bool>) {
+        if matches!(self.phase, Phase::Over(_) | Phase::Streaming(_)) {
+            return;
+        }
+        self.doubt.inside = match declared_idempotent {
+            Some(true) => Inside { forbids_repeat: false, has_doubtful_key: false, ..inside },
+            _ => inside,
+        };
+    }
+
+    /// Says that an earlier call with the same key may have taken effect.
+    pub const fn inherit_doubt(&mut self) {
+        self.doubt.open();
+    }
+
+    /// Says that the request has been accepted and redirected, and that later attempts send only the GET that follows.
+    pub const fn note_accepted(&mut self) {
+        self.doubt.note_accepted();
     }
 
     /// Whether making this whole call again could repeat an effect. A key prevents that only if the next call will
     /// have the same one, and the server still remembers it.
     pub fn forbids_repeat(&self, key_outlives_call: bool) -> bool {
-        let is_protected = match self.idempotence {
+        let is_protected = match self.doubt.idempotence {
             Idempotence::ByKey => key_outlives_call && self.report().reason != Some(Reason::Expired),
             other => other == Idempotence::Yes,
         };
-        let may_take_effect = self.in_doubt || !matches!(self.phase, Phase::Over(_) | Phase::Streaming(_));
-        self.has_unsafe_inner || (may_take_effect && !is_protected)
+        let may_take_effect =
+            self.doubt.is_open() || !matches!(self.phase, Phase::Over(_) | Phase::Streaming(_));
+        self.doubt.inside.forbids_repeat || (may_take_effect && !is_protected)
     }
 
-    /// Whether the next attempt follows `until` or a healthy session, so that its requests need new keys.
-    pub const fn is_new_work(&self) -> bool {
-        self.is_new_work
-    }
-
-    /// The call's state at its last event.
+    /// The call's state at its last event. Where a repeat would matter, a call that stops in doubt has the kind
+    /// `unknown`, whatever its last failure was.
     pub const fn report(&self) -> Report {
-        self.run.report()
+        let mut report = self.run.report();
+        report.may_have_taken_effect = self.doubt.may_have_taken_effect();
+        if report.reason.is_some() && report.may_have_taken_effect && self.doubt.repeat_matters() {
+            report.kind = Some(Kind::Unknown);
+        }
+        report
+    }
+
+    /// Why the call stopped, in words.
+    pub const fn explanation(&self) -> Explanation {
+        Explanation { report: self.report(), refused_by: self.held_by }
     }
 
     /// The index of the target of the last attempt.
@@ -236,6 +255,11 @@ impl Call {
     /// The name of the pacer's limit that the call waits for, or that refused it.
     pub fn limit(&self) -> Option<&str> {
         self.held_by.as_ref()?.1.text()
+    }
+
+    /// The length of that limit, if it is a stated one.
+    pub fn span(&self) -> Option<Micros> {
+        self.held_by.as_ref()?.1.span()
     }
 
     /// Whether the call was retrying its failure and gave up. An outer call that retries the same failure then marks
@@ -286,13 +310,16 @@ impl Call {
             Event::Content { attempt } => self.succeed(policy, attempt, ServiceResponse::Began),
             Event::NotYet { attempt, choice } => self.fail(policy, attempt, Facts::of_result(choice), false),
             Event::TimedOut { attempt } => self.fail(policy, attempt, Facts::TIMED_OUT, true),
-            Event::Failed { attempt, finding, choice } => match finding.judge(choice, self.run.idempotent) {
-                Some(facts) => self.fail(policy, attempt, facts, false),
-                None if self.in_flight(attempt).is_some() => {
-                    self.end(policy, Reason::Cancelled.into(), ServiceResponse::Nothing)
+            Event::Failed { attempt, finding, choice } => {
+                match finding.judge(choice, self.doubt.allows_repeat()) {
+                    Some(facts) => self.fail(policy, attempt, facts, false),
+                    None if self.in_flight(attempt).is_some() => {
+                        self.end(policy, Reason::Cancelled.into(), ServiceResponse::Nothing)
+                    }
+                    None => {}
                 }
-                None => {}
-            },
+            }
+            Event::Withheld => self.stop(policy, Reason::Unsafe.into()),
             Event::Cancelled { timed_out } => {
                 self.left_at = Some(self.run.elapsed);
                 let response = if timed_out { ServiceResponse::Down } else { ServiceResponse::Nothing };
@@ -329,13 +356,14 @@ impl Call {
             Phase::Asking => {
                 let left = self.run.ready_at.saturating_sub(self.run.elapsed);
                 match (policy.overrun(self.run.elapsed.saturating_add(left)), self.run.phase) {
-                    (Some(reason), _) => self.stop(
-                        policy,
-                        Refusal {
-                            limit: self.held_by.map(|(_, limit)| limit).unwrap_or_default(),
-                            ..reason.into()
-                        },
-                    ),
+                    _ if self.would_repeat_inner() => self.stop(policy, Reason::Unsafe.into()),
+                    (Some(reason), _) => {
+                        let (source, limit) = self.held_by.unzip();
+                        self.stop(
+                            policy,
+                            Refusal { source, limit: limit.unwrap_or_default(), ..reason.into() },
+                        );
+                    }
                     (None, run::Phase::Waiting(source)) if left > 0 => self.sleep(Wait::plain(left, source)),
                     _ => return self.request(policy).map(Output::Request),
                 }
@@ -358,6 +386,12 @@ impl Call {
         Some(Output::Action(action))
     }
 
+    /// Work that a failed attempt left running may have come into doubt since. A healthy session is not repeated.
+    const fn would_repeat_inner(&self) -> bool {
+        let follows_session = self.is_new_work && !self.polling;
+        self.doubt.inside.forbids_repeat && self.run.attempts > 0 && !follows_session
+    }
+
     /// The request that awaits an answer, if one does.
     pub(super) fn request(&self, policy: &Policy) -> Option<Request> {
         let usable = self.targets.max(1) & !self.excluded;
@@ -373,7 +407,7 @@ impl Call {
         Some(match self.phase {
             Phase::Asking => Request::Admit(admit),
             Phase::Hedging => {
-                let others = if self.idempotence == Idempotence::Yes { admit.targets } else { 0 };
+                let others = if self.doubt.rests_on_key() { 0 } else { admit.targets };
                 Request::Admit(Admit { targets: others | 1 << last, beside: Some(last), ..admit })
             }
             Phase::Deciding(Plan { response, backoff, untried, .. }) => Request::Retry(Retry {
@@ -451,6 +485,7 @@ impl Call {
     fn launch(&mut self, policy: &Policy, permit: Permit) {
         self.run.begin(policy);
         let (attempt, timeout) = (self.run.attempts, policy.timeout_at(self.run.elapsed));
+        let is_new_work = self.is_new_work && !matches!(self.phase, Phase::Hedging);
         let flight = Flight {
             number: attempt,
             began: self.now,
@@ -458,7 +493,7 @@ impl Call {
             cost: self.cost,
             ends_at_deadline: timeout != policy.attempt_timeout,
             is_flying: true,
-            action: Some(Action::Start { attempt, target: permit.target.into(), timeout }),
+            action: Some(Action::Start { attempt, target: permit.target.into(), timeout, is_new_work }),
             result: None,
         };
         self.flights = if matches!(self.phase, Phase::Hedging) {
@@ -471,8 +506,7 @@ impl Call {
     }
 
     fn may_hedge(&self, policy: &Policy) -> bool {
-        self.idempotence != Idempotence::No
-            && !self.has_unsafe_inner
+        self.doubt.allows_repeat()
             && !policy.base.is_spent(self.run.attempts)
             && policy.overrun(self.run.elapsed).is_none()
     }
@@ -493,7 +527,7 @@ impl Call {
         self.target = Some(flight.permit.target);
         self.success_took = first_began.filter(|_| !was_streaming).map(|began| now.saturating_sub(began));
         self.abort_all_but(attempt, AttemptResult::NOTHING);
-        (self.in_doubt, self.has_unsafe_inner) = (false, false);
+        self.doubt.note_success(response == ServiceResponse::Began);
         self.run.succeed();
         if response == ServiceResponse::Began {
             self.phase = Phase::Streaming(attempt);
@@ -513,20 +547,20 @@ impl Call {
         let was_streaming = matches!(self.phase, Phase::Streaming(_));
         let healthy = !timed_out && is_last && !was_streaming && self.run.reset_if_healthy(policy);
         if healthy {
-            (self.tried, self.benched_for, self.has_unsafe_inner) = (0, 0, false);
+            (self.tried, self.benched_for) = (0, 0);
+            self.doubt.inside.forbids_repeat = false;
             facts.response = ServiceResponse::Served;
             // However long the session lasted, a key still proves nothing to another server.
-            if self.idempotence != Idempotence::ByKey {
+            if !self.doubt.rests_on_key() {
                 self.excluded = 0;
             }
-        }
-        if self.has_unsafe_inner {
-            (facts.effect_possible, self.run.idempotent) = (true, false);
         }
         (self.target, self.polling) = (Some(permit.target), facts.intent == RetryIntent::Poll);
         self.last_failure = Some((facts.response, facts.may_be_own_fault));
         self.is_new_work = healthy || self.polling;
-        self.in_doubt = facts.effect_possible || (self.in_doubt && !self.is_new_work);
+        self.doubt.note_failure(&facts, self.is_new_work);
+        facts.effect_possible |= self.doubt.inside.forbids_repeat;
+        self.run.set_idempotent(self.doubt.allows_repeat());
 
         let was_cut_short = timed_out && ends_at_deadline && !was_streaming;
         let took = was_cut_short.then_some(self.now.saturating_sub(began));
@@ -569,7 +603,9 @@ impl Call {
         if facts.intent == RetryIntent::Elsewhere {
             self.excluded |= 1 << target;
         }
-        if facts.effect_possible && self.idempotence == Idempotence::ByKey {
+        let may_have_reached =
+            facts.effect_possible || facts.key_state.is_some() || self.doubt.inside.has_doubtful_key;
+        if may_have_reached && self.doubt.rests_on_key() {
             self.excluded |= !(1 << target);
         }
     }
@@ -601,8 +637,8 @@ impl Call {
 
     fn stop(&mut self, policy: &Policy, refusal: Refusal) {
         self.end(policy, refusal, ServiceResponse::Nothing);
-        (self.moment, self.held_by) =
-            (Some((Moment::GiveUp, None)), Some((WaitSource::Pacer, refusal.limit)));
+        self.moment = Some((Moment::GiveUp, None));
+        self.held_by = refusal.source.map(|source| (source, refusal.limit));
     }
 
     /// With every target benched, the time to come back is the soonest one's, and not the last reply's.
@@ -612,7 +648,9 @@ impl Call {
 
     /// `response` is what the attempts still in flight amount to.
     fn end(&mut self, policy: &Policy, refusal: Refusal, response: ServiceResponse) {
-        self.in_doubt |= self.flights.iter().flatten().any(|flight| flight.is_flying);
+        if self.flights.iter().flatten().any(|flight| flight.is_flying) {
+            self.doubt.open();
+        }
         let was_cut_short = self.left_at.is_some() && !matches!(self.phase, Phase::Streaming(_));
         let left_at = self.left_at.filter(|_| was_cut_short);
         self.abort_all_but(0, AttemptResult { was_cut_short, left_at, ..Run::result(policy, response) });

@@ -15,14 +15,18 @@
 //! }
 //! ```
 
+mod doubt;
 mod limited;
 mod machine;
 mod own_loop;
 mod protocol;
 #[cfg(feature = "host")]
 pub mod route;
+mod words;
 
-pub use crate::facts::{Choice, Finding, Interruption, ServiceResponse};
+pub use crate::facts::{Choice, Code, Finding, Interruption, KeyState, ServiceResponse};
+pub use doubt::Inside;
 pub use limited::LimitedCall;
 pub use machine::{Call, Output};
 pub use protocol::{Action, Conclusion, Event, Idempotence, Moment};
+pub use words::Explanation;

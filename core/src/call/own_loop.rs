@@ -124,7 +124,7 @@ impl Run {
     /// Keeps a failure for the report, and gives what the shared objects are told of it.
     pub(super) fn note(&mut self, policy: &Policy, facts: &Facts<'_>) -> AttemptResult {
         let was_throttled_before = self.kind == Some(Kind::Throttled);
-        (self.kind, self.retry_after) = (Some(facts.failure.kind), facts.failure.retry_after);
+        self.note_failure(facts);
         AttemptResult {
             retry_after: facts.failure.retry_after.filter(|_| facts.response != ServiceResponse::Nothing),
             was_throttled_before,

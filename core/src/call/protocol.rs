@@ -52,6 +52,8 @@ pub enum Event<'a> {
     TimedOut { attempt: u32 },
     /// The attempt failed, or its stream did after it was delivered.
     Failed { attempt: u32, finding: Finding, choice: Choice<'a> },
+    /// Another attempt of an outer call may have done what this call is about to do, so it must not begin.
+    Withheld,
     /// The caller cancelled, or its own code threw. If its own timeout was the cause, the service has failed.
     Cancelled { timed_out: bool },
 }
@@ -94,6 +96,8 @@ pub enum Action {
         target: usize,
         /// Abort it after this long, and handle [`Event::TimedOut`].
         timeout: Option<Micros>,
+        /// It follows `until` or a healthy session, so it repeats nothing, and its requests need new keys.
+        is_new_work: bool,
     },
     /// Abort an attempt, and close whatever it returns.
     Abort {

@@ -1,5 +1,6 @@
 //! What a route answers its own client once a call to an upstream service has stopped.
 
+use crate::facts::Finding;
 use crate::json::Node;
 use crate::outcome::Kind;
 use crate::step::Reason;
@@ -7,13 +8,21 @@ use crate::time::{MILLISECOND, SECOND};
 
 /// The status, a title for it, and the seconds for `Retry-After` if the time to come back is known.
 ///
-/// `stop` has whichever of these are known: the report's `reason`, `kind` and `retryAfter` (in milliseconds), the
-/// `upstream` status, whether the last error says that it `timedOut`, and whether the call `forbidsRepeat`.
-pub fn answer(stop: &Node) -> (u16, &'static str, Option<u64>) {
-    let (reason, kind) =
-        (Reason::from_name(stop.get("reason").text()), Kind::from_name(stop.get("kind").text()));
-    let wait = stop.get("retryAfter").scaled(MILLISECOND);
-    let status = match (reason, kind, stop.get("upstream").whole()) {
+/// `finding` is what the last error shows. `stop` has whichever of these are known: the report's `reason`, `kind`,
+/// `retryAfter` (in milliseconds), `limit` and `span`, the `upstream` status, whether the last error says that it
+/// `timedOut`, and whether the call `forbidsRepeat`.
+pub fn answer(stop: &Node, finding: &Finding) -> (u16, &'static str, Option<u64>) {
+    let reason = Reason::from_name(stop.get("reason").text());
+    let kind = finding.failure.map(|failure| failure.kind).or(Kind::from_name(stop.get("kind").text()));
+    let wait = stop.get("retryAfter").scaled(MILLISECOND).or_else(|| finding.failure?.retry_after);
+    let upstream = stop.get("upstream").whole();
+    let shows_upstream = reason.is_some() || kind.is_some() || upstream.is_some();
+    if finding.is_bug() || !shows_upstream {
+        return (500, "This server failed.", None);
+    }
+    let is_own_limit = stop.get("span").scaled(1).is_some() || stop.get("limit").text() == "concurrency";
+    let status = match (reason, kind, upstream) {
+        _ if is_own_limit => 429,
         (Some(Reason::Quota), ..) | (_, Some(Kind::Throttled | Kind::Quota), _) => 429,
         (Some(Reason::Breaker), ..) | (_, _, Some(503 | 529)) => 503,
         (_, _, Some(504 | 524)) => 504,
@@ -36,6 +45,7 @@ pub fn answer(stop: &Node) -> (u16, &'static str, Option<u64>) {
         _ => (status, wait),
     };
     let title = match status {
+        429 if is_own_limit => "This server's own limit has been reached.",
         429 => "The upstream service's limit has been reached.",
         503 => "The upstream service is unavailable.",
         504 => "The upstream service did not answer in time.",

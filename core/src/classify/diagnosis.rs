@@ -4,13 +4,16 @@
 //! or a [`Reply`](crate::Reply) reads them where the error has a status. Only the error that was raised and its
 //! causes can prove that nothing happened. An error that was handled before it can only add doubt.
 
-use crate::facts::Finding;
+use crate::facts::{Code, Finding, KeyState};
 use crate::outcome::{Failure, Kind};
 use crate::text::contains;
 use crate::time::Micros;
 
 /// How many errors of a chain a binding looks at.
 pub const MAX_CAUSES: usize = 16;
+
+/// Ritenta's own errors for work that has begun, and whose outcome is not known.
+pub(super) const UNSETTLED: &str = "KeyInProgress LeaseLost OutcomeUnknown ResultNotStored";
 
 /// What one error of the chain shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +49,10 @@ pub struct Diagnosis {
     guess: Option<Failure<'static>>,
     wait: Option<Micros>,
     doubt: bool,
+    /// A library may have tried before, under an idempotency key of its own.
+    has_keyed_try: bool,
+    key_state: Option<KeyState>,
+    code: Option<Code>,
 }
 
 impl Diagnosis {
@@ -112,6 +119,22 @@ impl Diagnosis {
         self.doubt = true;
     }
 
+    /// Says the same of a library that sends all of its tries under one idempotency key. If an earlier one had been
+    /// accepted, the server would not have turned the last one down for good.
+    pub const fn add_keyed_try(&mut self) {
+        self.has_keyed_try = true;
+    }
+
+    /// Says that a cause is one of Ritenta's own errors for work that has begun, and whose outcome is not known.
+    pub const fn add_unsettled(&mut self) {
+        self.key_state = Some(KeyState::Unsettled);
+    }
+
+    /// Adds the name that a cause has for itself. The outermost counts, unless a reply has one.
+    pub fn add_code(&mut self, code: &str) {
+        self.code = self.code.or_else(|| Code::of(code.as_bytes()));
+    }
+
     /// What the chain shows.
     pub fn finding(&self) -> Finding {
         let of = |kind| Finding::from(Failure::new(kind));
@@ -126,6 +149,13 @@ impl Diagnosis {
             (None, None) => Finding::default(),
         });
         let failure = found.failure.map(|each| each.with_retry_after(each.retry_after.or(self.wait)));
-        Finding { failure, doubt: found.doubt || self.doubt, ..found }
+        let is_final = failure.is_some_and(|failure| failure.kind == Kind::Permanent);
+        Finding {
+            failure,
+            doubt: found.doubt || self.doubt || (self.has_keyed_try && !is_final),
+            key_state: self.key_state.or(found.key_state),
+            code: found.code.or(self.code),
+            ..found
+        }
     }
 }

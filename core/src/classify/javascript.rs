@@ -10,7 +10,7 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use super::diagnosis::Clue::{self, BadCertificate, Bug, Certain, Unusable, Vague};
-use super::diagnosis::{self, Diagnosis, Phrases};
+use super::diagnosis::{self, Diagnosis, Phrases, UNSETTLED};
 use super::protocols::{self, Protocol};
 use crate::facts::{Finding, Interruption};
 use crate::json::Node;
@@ -26,7 +26,8 @@ const ABORTS: &str = "AbortError APIUserAbortError CanceledError ABORT_ERR ERR_C
 
 /// Ritenta's own errors, which the binding tells from others of the same name.
 const OWN: &[(Clue, &str)] = &[
-    (Certain(Permanent), "KeyMismatch ResultNotStored OutcomeUnknown PolicyError"),
+    (Certain(Permanent), "KeyMismatch ResultNotStored OutcomeUnknown"),
+    (Bug, "PolicyError"),
     (Certain(Refused), "KeyInProgress StoreUnavailable RetryError"),
     (Certain(Unknown), "LeaseLost"),
 ];
@@ -123,10 +124,21 @@ pub fn diagnose(chain: &Node, members: &[Finding], unix_now: Micros) -> Finding 
     for error in chain.items() {
         match by_reply(error, unix_now) {
             Some(reply) => diagnosis.add_reply(reply),
-            None => diagnosis
-                .add(by_code(error).or_else(|| by_words(error)), error.get("retryAfter").scaled(MILLISECOND)),
+            None => {
+                diagnosis.add(
+                    by_code(error).or_else(|| by_words(error)),
+                    error.get("retryAfter").scaled(MILLISECOND),
+                );
+                diagnosis.add_code(error.get("code").text());
+            }
         }
-        if error.get("resent").is(true) || may_hide_a_try(error) {
+        if is_listed(UNSETTLED, error, &["own"]) {
+            diagnosis.add_unsettled();
+        }
+        let hides_a_try = may_hide_a_try(error);
+        if hides_a_try && is_listed("Stripe*", error, &["class"]) {
+            diagnosis.add_keyed_try();
+        } else if hides_a_try || error.get("resent").is(true) {
             diagnosis.add_doubt();
         }
         if error.get("isGroup").is(true) {

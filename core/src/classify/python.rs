@@ -7,11 +7,11 @@ use alloc::format;
 use alloc::string::String;
 
 use super::diagnosis::Clue::{self, BadCertificate, Bug, Certain, Unusable, Vague};
-use super::diagnosis::{Phrases, by_phrase};
+use super::diagnosis::{Diagnosis, Phrases, UNSETTLED, by_phrase};
 use super::protocols::Protocol::{self, Public};
-use crate::Domain;
 use crate::outcome::Kind::{Permanent, Refused, Unknown};
 use crate::text::listed;
+use crate::{Domain, Micros};
 
 /// The nearest class of an exception that is listed here decides. The source of each refusal raises it only while
 /// it connects or waits for a connection, or for one of Redis's own refusals.
@@ -48,7 +48,7 @@ const CLASSES: &[(Clue, &str)] = &[
         "httpx.InvalidURL httpx.UnsupportedProtocol httpx.LocalProtocolError httpx.TooManyRedirects \
          httpx.StreamError requests.InvalidURL requests.InvalidSchema requests.MissingSchema \
          requests.InvalidHeader requests.TooManyRedirects aiohttp.InvalidURL aiohttp.NonHttpUrlClientError \
-         aiohttp.TooManyRedirects ritenta.PolicyError ritenta.KeyMismatch ritenta.ResultNotStored \
+         aiohttp.TooManyRedirects ritenta.KeyMismatch ritenta.ResultNotStored \
          ritenta.OutcomeUnknown botocore.ParamValidationError redis.AuthenticationError redis.NoPermissionError \
          websockets.InvalidURI",
     ),
@@ -71,7 +71,7 @@ const CLASSES: &[(Clue, &str)] = &[
     (
         Bug,
         "builtins.TypeError builtins.NameError builtins.AttributeError builtins.SyntaxError \
-         builtins.ImportError builtins.NotImplementedError builtins.RecursionError",
+         builtins.ImportError builtins.NotImplementedError builtins.RecursionError ritenta.PolicyError",
     ),
 ];
 
@@ -124,6 +124,7 @@ pub struct Family {
     pub protocol: Option<Protocol>,
     /// Whether its status is one that no server sent.
     pub invents_status: bool,
+    is_unsettled: bool,
 }
 
 /// What one exception holds beside its type.
@@ -147,13 +148,25 @@ impl Family {
                 format!("{}.{name}", package.trim_end_matches(|last: char| last.is_ascii_digit()));
             family.clue = family.clue.or(find(CLASSES, &class));
             family.protocol = family.protocol.or(find(CODED, &class));
+            family.is_unsettled |= package == "ritenta" && listed(UNSETTLED, name.as_bytes());
             family.invents_status |= listed(INVENTED_STATUS, class.as_bytes());
         }
         family
     }
 
-    /// What an exception of this type shows, if it is not a server's reply.
-    pub fn clue(&self, facts: Facts<'_>) -> Option<Clue> {
+    /// Adds an exception of this type that is not a server's reply, and the wait that it states.
+    pub fn add_to(&self, diagnosis: &mut Diagnosis, facts: Facts<'_>, wait: Option<Micros>) {
+        diagnosis.add(self.clue(facts), wait);
+        // Some libraries keep a message where others keep a code, and no code has small letters.
+        if !facts.code.bytes().any(|byte| byte.is_ascii_lowercase()) {
+            diagnosis.add_code(facts.code.trim());
+        }
+        if self.is_unsettled {
+            diagnosis.add_unsettled();
+        }
+    }
+
+    fn clue(&self, facts: Facts<'_>) -> Option<Clue> {
         let by_code = || self.protocol?.classify(facts.code).map(Certain);
         let by_phrase = || by_phrase(phrases_of(self.protocol?), facts.message);
         let found = match self.clue {

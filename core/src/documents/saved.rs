@@ -177,6 +177,9 @@ struct Fields<'a> {
     key: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_after: Option<Micros>,
+    /// It is written only where `kind` does not show it.
+    #[serde(skip_serializing_if = "core::ops::Not::not")]
+    in_doubt: bool,
 }
 
 #[derive(Serialize)]
@@ -215,6 +218,7 @@ impl<'a> Saved<'a> {
             kind: run.kind.map(Kind::name),
             key,
             retry_after: run.retry_after,
+            in_doubt: run.in_doubt && run.kind != Some(Kind::Unknown),
         }
     }
 
@@ -242,6 +246,8 @@ impl<'a> Saved<'a> {
             "done" => Phase::Done,
             _ => return None,
         };
+        let has_lost_reply = run.kind == Some(Kind::Unknown) && run.phase != Phase::Done;
+        run.in_doubt = has_lost_reply || document.get("inDoubt").is(true);
         for (track, saved) in run.tracks.iter_mut().zip(document.get("tracks").items()) {
             let [failures, last] = saved.items() else { return None };
             *track = Track { failures: failures.whole()?.try_into().ok()?, last: last.whole()? };

@@ -1,10 +1,12 @@
 //! Options and policies as the TypeScript and Python bindings give them. Nothing here is promised to other crates.
 
+mod request;
 pub mod settings;
 
 pub use crate::documents::fields::Dialect;
 pub use crate::json::Node;
 pub use crate::policy::options::{Row, Shape, row};
+pub use request::RequestDigest;
 
 use alloc::vec::Vec;
 
@@ -70,7 +72,7 @@ pub fn one_attempt(policy: &Policy) -> Policy {
     single
 }
 
-/// A number that is the same for equal requests.
-pub fn digest(head: &str, body: &[u8]) -> u64 {
-    crate::digest::Digest::NEW.bytes(head.as_bytes()).bytes(body).0
+/// A number that is the same for equal names. It is no defence against forgery.
+pub fn digest(name: &str, more: &[u8]) -> u64 {
+    crate::digest::Digest::NEW.bytes(name.as_bytes()).bytes(more).0
 }

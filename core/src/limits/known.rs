@@ -63,7 +63,7 @@ impl Limits {
         refuse((1..=LARGEST).contains(&most), "must allow from 1 to 10^12")?;
         refuse((MILLISECOND..=366 * DAY).contains(&span), "must span from a millisecond to a year")?;
         let window = Window::new(name, most, span);
-        let twin = self.windows.iter().any(|other| (other.name, other.stated_span) == (window.name, span));
+        let twin = self.windows.iter().any(|other| (other.name, other.label.span) == (window.name, span));
         refuse(!twin, "must not limit one name twice over the same span; keep the lower")?;
         *self
             .windows

@@ -462,7 +462,7 @@ impl Limiter<'_> {
         windows.map(move |(index, window)| Usage {
             name: window.label,
             limit: window.most,
-            span: window.stated_span,
+            span: window.label.span,
             used: fleet.map_or_else(|| window.used(time), |replica| replica.used(index)),
         })
     }

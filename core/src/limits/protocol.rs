@@ -8,6 +8,7 @@ use super::Cost;
 use super::fleet::Role;
 use crate::facts::ServiceResponse;
 use crate::step::{Reason, WaitSource};
+use crate::text::ShortText;
 use crate::time::{Micros, SECOND};
 
 /// A probe's answer or another call's success can end a refusal at any moment, so a waiting call asks this often.
@@ -98,34 +99,44 @@ impl Wait {
 pub struct Refusal {
     pub(crate) reason: Reason,
     pub(crate) retry_after: Option<Micros>,
+    /// The kind of shared object that refused, if one did, and the pacer's limit.
+    pub(crate) source: Option<WaitSource>,
     pub(crate) limit: LimitName,
 }
 
 impl From<Reason> for Refusal {
     fn from(reason: Reason) -> Self {
-        Self { reason, retry_after: None, limit: LimitName::NONE }
+        Self { reason, retry_after: None, source: None, limit: LimitName::NONE }
     }
 }
 
-/// The name of a pacer's limit, cut to 31 bytes.
+/// What tells one of a pacer's limits from the others: its name, cut to 31 bytes, and its span.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LimitName {
-    length: u8,
-    bytes: [u8; 31],
+    name: ShortText<31>,
+    /// Zero unless it is a stated limit such as `15/m`.
+    pub(super) span: Micros,
 }
 
 impl LimitName {
-    pub(crate) const NONE: Self = Self { length: 0, bytes: [0; 31] };
+    pub(crate) const NONE: Self = Self { name: ShortText::EMPTY, span: 0 };
 
     pub(crate) fn of(name: &str) -> Self {
-        let mut bytes = [0; 31];
-        let length = bytes.iter_mut().zip(name.bytes()).map(|(slot, byte)| *slot = byte).count() as u8;
-        Self { length, bytes }
+        Self::over(name, 0)
+    }
+
+    pub(super) fn over(name: &str, span: Micros) -> Self {
+        Self { name: ShortText::of(name.as_bytes()), span }
     }
 
     /// `None` if no limit of a pacer is meant.
     pub fn text(&self) -> Option<&str> {
-        Some(self.bytes.get(..self.length.into())?.utf8_chunks().next()?.valid())
+        self.name.text()
+    }
+
+    /// The length of a stated limit, such as a minute for `15/m`.
+    pub fn span(&self) -> Option<Micros> {
+        Some(self.span).filter(|span| *span > 0)
     }
 }
 
@@ -287,7 +298,7 @@ impl Admit {
     /// A call waits for benched targets as it would for a server, but not for a quota or a rejected key.
     pub(crate) fn judge(&self, obstacle: &Obstacle, target: u8) -> Result<Wait, Refusal> {
         let Obstacle { source, limit, due, .. } = *obstacle;
-        let refuse = |reason| Err(Refusal { reason, retry_after: due, limit });
+        let refuse = |reason| Err(Refusal { reason, retry_after: due, source: Some(source), limit });
         let waits_for = |reason| match reason {
             Reason::Quota | Reason::Permanent => false,
             _ if source == WaitSource::Targets && obstacle.nap <= self.bench_patience => true,

@@ -52,7 +52,6 @@ pub struct Window {
     /// The digest of the name of what is limited.
     pub(super) name: u64,
     pub(super) most: u64,
-    pub(super) stated_span: Micros,
     length: usize,
     /// Oldest first.
     log: [Entry; ENTRIES],
@@ -60,17 +59,17 @@ pub struct Window {
 
 impl Window {
     pub(super) fn new(name: &str, most: u64, stated_span: Micros) -> Self {
-        Self { label: LimitName::of(name), name: name_of(name), most, stated_span, ..Self::default() }
+        Self { label: LimitName::over(name, stated_span), name: name_of(name), most, ..Self::default() }
     }
 
     /// The server counts a call when it arrives, and some calls take longer to arrive than others. So the span
     /// gains a tenth, and at most a second.
     pub(super) fn margin(&self) -> Micros {
-        (self.stated_span / 10).min(SECOND)
+        (self.label.span / 10).min(SECOND)
     }
 
     pub(super) fn span(&self) -> Micros {
-        self.stated_span + self.margin()
+        self.label.span + self.margin()
     }
 
     fn entries(&self) -> &[Entry] {

@@ -219,7 +219,7 @@ impl<Server: FnMut(usize, Micros) -> Answer> World<'_, Server> {
         let timer = loop {
             let record = &mut self.records[index];
             match record.call.poll(self.policy, self.service, self.now) {
-                Action::Start { attempt, target, timeout } => self.start(index, attempt, target, timeout),
+                Action::Start { attempt, target, timeout, .. } => self.start(index, attempt, target, timeout),
                 Action::Abort { attempt } => {
                     let aborted =
                         record.attempts.iter_mut().find(|each| each.number == attempt && each.end.is_none());

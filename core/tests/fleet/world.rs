@@ -349,7 +349,7 @@ impl<'a> World<'a> {
             (QueueKey::new(caller.priority, call as u64), |event| Happening::Timer(call, wait, event));
         loop {
             match self.step(call, |call, policy, objects, now| call.poll(policy, objects, now)).unwrap() {
-                Action::Start { attempt, target, timeout } => {
+                Action::Start { attempt, target, timeout, .. } => {
                     let request = Request { call, at: now, target };
                     self.running.get_mut(&call).unwrap().flight = Some(self.history.requests.len());
                     self.history.requests.push(request);

@@ -17,7 +17,7 @@ const NAMES: [&str; 3] = if cfg!(windows) {
 } else if cfg!(target_os = "macos") {
     ["libritenta.a", "libritenta.dylib", "libritenta.1.dylib"]
 } else {
-    ["libritenta.a", "libritenta.so", "libritenta.so.1"]
+    ["libritenta.a", "libritenta.so", "libritenta.so.2"]
 };
 
 fn name() -> String {

@@ -142,7 +142,7 @@ pub fn install(sh: &Shell) -> Result<()> {
             for program in [outside.path().join(&name), outside.path().join("cmake").join(&name)] {
                 let said = cmd!(sh, "{program}").read()?;
                 ensure!(said == concat!(env!("CARGO_PKG_VERSION"), ": 3 calls"), "{name} said {said:?}");
-                let shared = cmd!(sh, "readelf --dynamic {program}").read()?.contains("[libritenta.so.1]");
+                let shared = cmd!(sh, "readelf --dynamic {program}").read()?.contains("[libritenta.so.2]");
                 ensure!(shared == query.is_none(), "{name} is linked to the wrong library");
                 count += 1;
             }

@@ -11,7 +11,6 @@ from ritenta._batch.driver import ItemDriver
 from ritenta._call.attempt import Attempt
 from ritenta._call.loops import Work, loop, loop_async
 from ritenta._call.verdicts import is_coroutine
-from ritenta._classify import notes
 from ritenta._errors import RetryError
 from ritenta._records import Report
 
@@ -139,10 +138,10 @@ class BatchItem:
 
     def _ended(self, value: object, error: Exception | None) -> ItemResult[Any, Any]:
         driver = self._driver
-        report = _NO_CALL if driver is None else notes.as_report(driver.report())
+        report = _NO_CALL if driver is None else driver.report()
         is_ok = error is None and driver is not None and driver.ending == "succeeded"
         if not is_ok:
-            self.last_error = error or RetryError(report.reason or "cancelled", value, report.retry_after)
+            self.last_error = error or (driver.own_error(value) if driver else RetryError("cancelled"))
         result = self.result = ItemResult(self._item, is_ok, value, self.last_error, report)
         return result
 

@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
 
 from ritenta import _core, _event_loop
-from ritenta._call import nesting
+from ritenta._call import nesting, scopes
 from ritenta._call.flight import Flight
 from ritenta._call.operations import identity_of, name_of
 from ritenta._call.plan import Plan
@@ -26,10 +26,11 @@ from ritenta._errors import PolicyError, RetryError
 from ritenta._policy import caps
 from ritenta._policy.checks import new_key
 from ritenta._policy_options import WaitSource
-from ritenta._records import Failure, RetryEvent
+from ritenta._records import Failure, Report, RetryEvent, TargetFailure
 from ritenta._telemetry import log
 
 if TYPE_CHECKING:
+    from ritenta._call.ledger import KeyedRequest
     from ritenta._call.options import Until
     from ritenta._limits.fleet import RoundTrip
     from ritenta._limits.member import Member
@@ -61,13 +62,19 @@ class Driver:
     may_hold_runs = True
     """Whether an attempt is the caller's code, which may start runs of its own."""
     key: str | None = None
-    key_outlives_call = False
-    """Whether the same call would have the same key if an outer run made it again."""
+    has_own_key = False
+    """Whether the caller gave the key, so that the same call would have it again."""
+    keyed: KeyedRequest | None = None
+    """Its entry in the ledgers of the runs around it, if it is a keyed request."""
+    is_withheld = False
+    """Whether those ledgers have forbidden it."""
+    only_reads = False
+    """Whether it is a request that changes nothing, such as a GET."""
     run_id: str | None = None
     waiter: Waiter | None = None
     has_blocked = False
     """Whether the call has slept in sync code."""
-    failures: dict[str, tuple[Any, ...]] | None = None
+    failures: dict[str, TargetFailure] | None = None
     """The last failure of each target."""
 
     def __init__(
@@ -77,7 +84,7 @@ class Driver:
         start: float | None = None,
         policy: _core.Policy | None = None,
         cost: _core.Cost | None = None,
-        first: nesting.Scope | None = None,
+        first: scopes.Run | None = None,
     ) -> None:
         """`start` and `first` are the time and the scope of a first attempt that was made without a driver."""
         self.plan = plan
@@ -106,24 +113,45 @@ class Driver:
         self.closings: tuple[Callable[[], Any], ...] = ()
         self._follows_hook = False
 
-        outer = None if first else nesting.current.get()
-        outer = self.outer_scope = outer and nesting.live(outer)
-        scope = first or nesting.Scope()
-        scope.outer, scope.is_declared_idempotent = outer, plan.idempotent is True
-        self.scopes = [scope]
-        """The scope of the latest attempt, and before it that of the one which it may have run beside."""
+        origin = None if first else scopes.current.get()
+        outer = self.outer_scope = origin and scopes.live(origin)
+        self.run = first or scopes.Run()
+        self.run.outer, self.run.is_declared_idempotent = origin, plan.idempotent is True
+        self.describe()
         if objects is not None:
             objects.use_clock(plan.clock.now)
             if outer is not None and (inherited := nesting.take_over(outer, objects.members)) is not None:
                 self.call.inherit(inherited.call, inherited.is_first, plan.has_priority)
             if objects.has_pacer and (refusal := self.call.unpriced()) is not None:
                 raise PolicyError(refusal, "cost")
-        if outer is not None:
-            nesting.join(outer, self)
-            if plan.nests and nesting.has_marks(outer) and nesting.is_marked(outer, self.layer()):
-                self.call.set_nested()
+        if origin is not None:
+            self._join(origin)
 
-    def _hand_back(self, number: int, target: int, used: Container[object]) -> nesting.Inheritance | None:
+    def describe(self) -> None:
+        """Tells the core what an adapter knows of the call before its first attempt."""
+
+    def _join(self, outer: scopes.Scope) -> None:
+        """Shows the call to the runs around it, and stops it if it could repeat what another of their attempts does."""
+        if self.is_withheld or (self.keyed is not None and self.keyed.is_in_doubt):
+            self.call.inherit_doubt()
+        if self.keyed is not None:
+            self.keyed.begin_call()
+        if not self.only_reads:
+            nesting.join(outer, self)
+        if self.is_withheld or (nesting.is_superseded(outer) and self.call.forbids_repeat(True)):
+            self.call.withhold(self.plan.clock.now())
+        if self.plan.nests and nesting.has_marks(outer) and nesting.is_marked(outer, self.layer()):
+            self.call.set_nested()
+
+    def _leave(self) -> None:
+        has_succeeded, in_doubt = self.ending in ("succeeded", "deliver"), self.call.report()[5]
+        # The ledger follows a keyed request's doubt, which a later attempt may settle.
+        has_effect = has_succeeded or (in_doubt and self.keyed is None)
+        if self.keyed is not None:
+            self.keyed.end_call(has_succeeded=has_succeeded, may_have_taken_effect=in_doubt)
+        nesting.leave(self.outer_scope, self, nesting.Inside(has_effect, None if has_succeeded else self.hazard()))
+
+    def _hand_back(self, number: int, target: int, used: Container[object]) -> scopes.Inheritance | None:
         """A call inside this attempt would otherwise wait for its own caller."""
         assert self.plan.objects is not None
         members, inheritance = self.plan.objects.of_target[target], None
@@ -131,22 +159,34 @@ class Driver:
             if member is not None and member in used:
                 was_held = self.call.hand_back(number, role, self.plan.clock.now())
                 if member is members.pacer:
-                    inheritance, self.loop_call = nesting.Inheritance(self.call, was_held), None
+                    inheritance, self.loop_call = scopes.Inheritance(self.call, was_held), None
         self._pass_on_pending()
         return inheritance
 
-    def forbids_repeat(self) -> bool:
-        return self.call.forbids_repeat(self.key_outlives_call)
+    def hazard(self) -> notes.Hazard | None:
+        """Why the runs around this call must not make it again. They keep the keys of what they can compare."""
+        return self._hazard(is_key_recorded=self.keyed is not None and self.keyed.digest is not None)
 
-    def look_inside(self) -> None:
-        """Tells the core of an inner run that must not be repeated, before it judges a failure or sends a hedge."""
-        for scope in self.scopes:
-            if scope.inner and scope.has_unsafe_inner():
-                self.call.note_unsafe_inner(self.plan.idempotent)
+    def _hazard(self, *, is_key_recorded: bool) -> notes.Hazard | None:
+        if self.is_withheld:
+            return "key"
+        if not self.call.forbids_repeat(self.has_own_key or is_key_recorded):
+            return None
+        lacks_only_key = not self.may_hold_runs and not self.call.forbids_repeat(True)
+        return "key" if lacks_only_key else nesting.inside(self.run).hazard or "doubt"
+
+    def _look_inside(self) -> bool:
+        """Tells the core what the calls inside have done, and says whether one of them forbids a repeat."""
+        run = self.run
+        if run.under_way is None and not run.has_effect and run.hazard is None:
+            return False
+        has_effect, hazard, has_doubtful_key = nesting.inside(run)
+        self.call.set_inside(has_effect, hazard is not None, has_doubtful_key, self.plan.idempotent)
+        return hazard is not None
 
     def give_key(self, key: str | None) -> None:
         if key is not None:
-            self.key, self.key_outlives_call = key, True
+            self.key, self.has_own_key = key, True
             self.use_key()
 
     def name(self) -> str:
@@ -163,12 +203,13 @@ class Driver:
     def advance(self) -> tuple[Any, ...]:
         """Carries out actions until one says to wait, to ask a fleet, to deliver or to finish, and gives that one."""
         while True:
+            # Work that a failed attempt left running may come into doubt at any moment.
+            self._look_inside()
             action = self.call.poll(self.plan.clock.now() if self._follows_hook else None)
             self._follows_hook = False
             match action[0]:
                 case "start":
-                    _, number, target, timeout = action
-                    self._start(number, target, timeout)
+                    self._start(*action[1:])
                 case "await" | "ask":
                     return action
                 case "notify":
@@ -192,12 +233,14 @@ class Driver:
                 case _:
                     self._pass_on(action)
 
-    def _start(self, number: int, target: int, timeout: float | None) -> None:
-        scope = self.scopes[-1]
-        if self.starting is not None:
-            is_new_work, last = self.call.is_new_work(), scope
-            scope = last.for_next_attempt(is_new_work=is_new_work)
-            self.scopes = [scope] if is_new_work else [last, scope]
+    def _start(self, number: int, target: int, timeout: float | None, is_new_work: bool) -> None:
+        if is_new_work:
+            self.run = self.run.new_work()
+        scope = self.run if is_new_work or self.starting is None else self.run.next_scope()
+        # A thread of an earlier attempt sees from now on that it is superseded, but may have begun since the last look.
+        if scope.number > 1 and self._look_inside() and not self.run.is_declared_idempotent:
+            self.call.withhold(self.plan.clock.now())
+            return
         flight = self.starting = Flight(number, target, timeout, scope)
         if (objects := self.plan.objects) is not None:
             pacer = objects.of_target[target].pacer
@@ -270,9 +313,6 @@ class Driver:
             if flight.notes and (inner := notes.report_of(error)) is not None:
                 # The cause of an inner call's timeout is an earlier attempt's error, which proves nothing of the last.
                 flight.doubt |= inner.kind == "unknown"
-                # A run on another thread cannot see this attempt's scope, and its report is all that shows it.
-                if inner.reason == "unsafe":
-                    self.call.note_unsafe_inner(plan.idempotent)
             flight.finding = finding
             return plan.rules.of_error(error, finding, timed_out=flight.timed_out)
         if flight.reply is not None:
@@ -284,8 +324,9 @@ class Driver:
         if flight.status is None and (failed := examine_response(flight.result)):
             flight.finding, flight.status, is_unsafe, flight.release = failed
             flight.notes = notes.found_on(flight.result)
-            if is_unsafe:
-                self.call.note_unsafe_inner(plan.idempotent)
+            # An inner run that ended with this response knows its request, and has said whether that may be repeated.
+            if is_unsafe and not flight.notes:
+                nesting.note_effect(flight.scope)
             return plan.rules.of_returned(flight.result, failed.finding)
         return True
 
@@ -315,7 +356,8 @@ class Driver:
             return call.content(number, now) if goes_on else call.succeeded(number, now)
         if isinstance(verdict, Pending):
             refuse_coroutine(verdict.answer)
-        self.look_inside()
+        nesting.read_notes(self.run, flight.notes)
+        self._look_inside()
         if finding is None:
             return call.not_yet(number, verdict or None, now)
         if flight.timed_out and verdict == "retry":
@@ -342,19 +384,16 @@ class Driver:
 
     def _inner_layers(self) -> set[int]:
         """The inner runs that gave up on the last failure."""
-        return {layer for _, layers in self.last.notes for layer in layers} if self.last else set()
+        return {layer for note in self.last.notes for layer in note["layers"]} if self.last else set()
 
     def mark_inner_layers(self) -> None:
         if self.plan.nests and (layers := self._inner_layers()):
-            self.scopes[-1].mark(layers)
+            nesting.mark(self.run, layers)
 
     def _notify(self, moment: str, wait: float | None, source: WaitSource | None) -> None:
         plan, last = self.plan, self.last
         if plan.targets and moment in ("retry", "give-up") and last is not None:
-            failed = self._event(False, None, None)
-            if failed.target is not None:
-                row = (failed.target, failed.kind, failed.status, failed.error_type)
-                self.failures = {**(self.failures or {}), failed.target: row}
+            self._note_target_failure(last)
         if moment == "retry" and last is not None:
             if last.notes:
                 self.mark_inner_layers()
@@ -375,8 +414,15 @@ class Driver:
         elif (rest := log.call_hook(plan.logger, option, hook, event)) is not None:
             self.hooks += (rest,)
 
+    def _note_target_failure(self, last: Flight) -> None:
+        assert self.plan.objects is not None
+        event, bench = self._event(False, None, None), self.plan.objects.of_target[last.target].bench
+        if event.target is not None and bench is not None:
+            bench.failure = TargetFailure(event.target, event.kind, event.status, event.error_type, event.code)
+            self.failures = {**(self.failures or {}), event.target: bench.failure}
+
     def _event(self, succeeded: bool, wait: float | None, source: WaitSource | None) -> RetryEvent:
-        reason, kind, attempts, elapsed, retry_after, target, limit, _ = self.report()
+        reason, kind, attempts, elapsed, retry_after, _ = self.call.report()
         self.run_id = self.run_id or os.urandom(8).hex()
         last = self.last
         error = last.error if last else None
@@ -393,17 +439,47 @@ class Driver:
             wait_source=source,
             reason=reason,
             retry_after=retry_after,
-            target=target,
-            limit=limit,
+            target=self._target_name(),
+            limit=self.call.limit(),
+            code=self._code(),
+            span=self.call.span(),
         )
 
-    def report(self) -> notes.Fields:
-        index = self.call.target() if self.plan.targets else None
-        target = None if index is None else self.plan.targets[index].name
-        limit = self.call.limit() if self.plan.objects else None
-        return (*self.call.report(), target, limit, tuple((self.failures or {}).values()))
+    def report(self) -> Report:
+        reason, kind, attempts, elapsed, retry_after, may_have_taken_effect = self.call.report()
+        failures = tuple((self.failures or {}).values()) if attempts else self._benched_by()
+        return Report(
+            reason=reason,
+            kind=kind,
+            attempts=attempts,
+            elapsed=elapsed,
+            retry_after=retry_after,
+            target=self._target_name(),
+            limit=self.call.limit(),
+            failures=failures,
+            may_have_taken_effect=may_have_taken_effect,
+            code=failures[0].code if failures and not attempts else self._code(),
+            span=self.call.span(),
+        )
 
-    def given_up_layers(self) -> tuple[int, ...]:
+    def _target_name(self) -> str | None:
+        index = self.call.target() if self.plan.targets else None
+        return None if index is None else self.plan.targets[index].name
+
+    def _code(self) -> str | None:
+        return self.last.finding.code() if self.last and self.last.finding else None
+
+    def _benched_by(self) -> tuple[TargetFailure, ...]:
+        """The failures, of other calls, for which the targets are benched."""
+        benches = [members.bench for members in self.plan.objects.of_target] if self.plan.objects else []
+        return tuple(each.failure for each in benches if each and each.failure and each.core.retry_after(each.now()))
+
+    def leave_note(self, holder: object) -> None:
+        """Puts the report on the error or the response that the call ends with."""
+        hazard = self._hazard(is_key_recorded=False) or ("key" if nesting.would_lose_key(self.run) else None)
+        notes.leave(holder, self.report(), self._given_up_layers(), hazard, was_seen=self.outer_scope is not None)
+
+    def _given_up_layers(self) -> tuple[int, ...]:
         own = (self.layer(),) if self.plan.nests and self.call.gave_up_retrying() else ()
         return tuple({*self._inner_layers(), *own})
 
@@ -412,23 +488,34 @@ class Driver:
         if self.last is not None and self.ending in ("succeeded", "deliver"):
             return self.last.result
         if self.ending == "gave-up" and self.plan.fallback is not None:
-            return self.plan.fallback(self.final_error(), notes.as_report(self.report()))
+            return self.plan.fallback(self.final_error(), self.report())
         if self.last is not None and self.last.error is None and self.last.finding is not None:
-            notes.leave(self.last.result, self.report(), self.given_up_layers())
+            self.leave_note(self.last.result)
             return self.last.result  # The last response that the function returned.
         return _reraise(self.final_error())
 
     def final_error(self) -> Exception:
         """The error of a call that has stopped, with its report left on it."""
-        last = self.last = self.last or Flight(0, 0, None, self.scopes[-1])
-        report = self.report()
+        last = self.last = self.last or Flight(0, 0, None, self.run)
+        reason = self.call.report()[0]
         if last.error is None:
-            last.error = RetryError(report[0] or "cancelled", last.result, report[4])
+            last.error = self.own_error(last.result)
         elif last.timed_out and self.earlier is not None:
             # The timeout says only that time ran out. The error before it says why the call needed that long.
             object.__setattr__(last.error, "__cause__", self.earlier)
-        notes.leave(last.error, report, self.given_up_layers())
+        if reason == "unsafe" and nesting.inside(self.run).hazard == "key":
+            _advise(last.error, _core.Call.SEND_A_KEY)
+        self.leave_note(last.error)
         return last.error
+
+    def own_error(self, result: object) -> RetryError:
+        """The error of a call that has stopped with none of the caller's."""
+        reason, _, _, _, retry_after, _ = self.call.report()
+        is_turned_down = self.last is not None and self.last.number > 0 and self.last.finding is None
+        opening = "until turned down the last result, and " if is_turned_down else ""
+        error = RetryError(reason or "cancelled", result, retry_after, opening + self.call.explanation())
+        error.__cause__ = self.earlier
+        return error
 
     def hand_over(self, result: Any) -> Any:
         """The caller takes this result, so the call must not close it. A stream stays the call's until it ends."""
@@ -443,6 +530,7 @@ class Driver:
             # A predicate or a fallback has raised. The traceback should still show the attempt's error.
             object.__setattr__(error, "__context__", own)
         if self.ending in (None, "deliver"):
+            self._look_inside()
             self.call.cancelled(_event_loop.is_deadline(error), self.plan.clock.now())
             self.advance()
 
@@ -453,10 +541,19 @@ class Driver:
         if self.starting is not None and self.starting is not self.last:
             self.drop(self.starting)
         self.earlier = self.loop_call = None
-        for scope in self.scopes:
-            scope.is_over, scope.hand_back = True, None
-        if self.outer_scope is not None and not self.forbids_repeat():
-            nesting.leave(self.outer_scope, self)
+        was_over, self.run.hand_back = self.run.is_over, None
+        self.run.end()
+        if self.starting is not None:
+            self.starting.scope.hand_back = None
+        if not was_over and (self.outer_scope is not None or self.keyed is not None):
+            self._leave()
+
+
+def _advise(error: Exception, advice: str) -> None:
+    """Adds a line to the error's traceback, as `add_note` does from Python 3.11 on."""
+    lines = vars(error).setdefault("__notes__", [])
+    if advice not in lines and advice not in str(error):
+        lines.append(advice)
 
 
 def _passed(answer: object) -> Failure | bool:

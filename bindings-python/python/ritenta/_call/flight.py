@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from ritenta import _core
-from ritenta._call.nesting import Scope
+from ritenta._call.scopes import Scope
 from ritenta._classify.notes import Note
 from ritenta._event_loop import Timeout
 

@@ -16,9 +16,9 @@ from ritenta import _event_loop
 from ritenta._call import futures
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
-from ritenta._call.nesting import current as current_scope
 from ritenta._call.operations import wraps_async
 from ritenta._call.race import Race
+from ritenta._call.scopes import current as current_scope
 from ritenta._call.verdicts import Pending, awaited, is_coroutine, refuse_coroutine
 from ritenta._call.waiting import BlockedEventLoop
 from ritenta._telemetry import log
@@ -141,7 +141,6 @@ async def next_attempt_async(driver: Driver, race: Race | None = None) -> Flight
             case ("await", timer):
                 if (flight := driver.starting if race is None else await race.next_ended(timer)) is not None:
                     return flight
-                driver.look_inside()
                 driver.call.slept(False, clock.now())
             case ("sleep", delay, queue, _):
                 delay, was_woken = driver.left_of(delay), False

@@ -1,99 +1,32 @@
-"""What runs inside runs know of each other. Each attempt runs in a scope, through which four rules hold.
+"""What runs inside runs know of each other. tests/vectors/layers.json holds every driver to these rules.
 
 Retries add, and do not multiply. A layer is a policy and an operation. When a run retries a failure that inner layers
 gave up on, it marks them for its later attempts. There a run of a marked layer gets one attempt, until one succeeds.
 Two functions behind one helper look alike, so as many runs of the layer as succeeded before keep their retries.
 
-An inner run that must not be repeated keeps the outer attempt from being repeated.
+An inner call that must not be repeated keeps the outer run from making another attempt, and does not begin once the
+outer run has made one.
 
-A key that an adapter generates is the same on each outer attempt.
+A generated key is sent again only with an equal request. See ledger.py.
 
-An outer attempt hands back its permit at a pacer or a breaker that an inner run uses.
+An outer attempt hands back its permit at a pacer or a breaker that an inner call uses.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Set
-from contextvars import ContextVar, Token
-from typing import NamedTuple, Protocol
+from collections.abc import Container, Iterable, Set
+from typing import NamedTuple
 
-from ritenta import _core
-from ritenta._policy.checks import new_key
-
-
-class InnerRun(Protocol):
-    def forbids_repeat(self) -> bool: ...
+from ritenta._call.scopes import Inheritance, InnerCall, Run, Scope, answerable, enclosing
+from ritenta._classify.notes import Hazard, Note
 
 
-class Inheritance(NamedTuple):
-    """What a call takes over from an attempt around it that uses the same pacer."""
+class Inside(NamedTuple):
+    """What the calls inside a run's attempts have done so far."""
 
-    call: _core.Call
-    is_first: bool
-    """Whether the attempt has only now handed its turn back, so that the inner call is charged its cost."""
-
-
-class Scope:
-    """One attempt, as the runs inside it see it. Making one sets no field, since every call that succeeds makes one."""
-
-    token: Token[Scope | None] | None = None
-    outer: Scope | None = None
-    is_declared_idempotent = False
-    """Whether the caller gave `idempotent=True`, and so answers for all that is inside."""
-    is_over = False
-    """Work that an attempt left running still has its scope, which means nothing once the run is over."""
-    marked: dict[int, int] | None = None
-    """The layers that gave up in an earlier attempt, each with how many of its runs had succeeded before that."""
-    passed: dict[int, int] | None = None
-    """How many runs of each layer have succeeded in this attempt."""
-    keys: dict[int, list[str]] | None = None
-    """The keys that the run's attempts have sent, by a digest of the request."""
-    keys_taken: dict[int, int] | None = None
-    hand_back: Callable[[Container[object]], Inheritance | None] | None = None
-    """Gives back what the attempt holds of these shared objects. It is absent if the attempt holds nothing."""
-    inner: set[InnerRun] | None = None
-    """The runs inside it that are under way, or that have left an effect in doubt."""
-
-    def __enter__(self) -> None:
-        self.token = current.set(self)
-
-    def __exit__(self, *_: object) -> None:
-        token, self.token = self.token, None
-        try:
-            current.reset(token)  # type: ignore[arg-type]
-        except ValueError:
-            return  # An abandoned coroutine is closed in another context, which has nothing to undo.
-
-    def for_next_attempt(self, *, is_new_work: bool) -> Scope:
-        scope = Scope()
-        scope.outer, scope.is_declared_idempotent, scope.marked = self.outer, self.is_declared_idempotent, self.marked
-        if not is_new_work:
-            scope.keys = self.keys = self.keys or {}
-        return scope
-
-    def mark(self, layers: Set[int]) -> None:
-        self.marked = (self.marked or {}) | {layer: (self.passed or {}).get(layer, 0) for layer in layers}
-
-    def holds_back(self, layer: int) -> bool:
-        return layer in (marked := self.marked or {}) and (self.passed or {}).get(layer, 0) >= marked[layer]
-
-    def has_unsafe_inner(self) -> bool:
-        return self.inner is not None and any(run.forbids_repeat() for run in tuple(self.inner))
-
-
-current: ContextVar[Scope | None] = ContextVar("ritenta.scope", default=None)
-
-
-def live(scope: Scope | None) -> Scope | None:
-    while scope is not None and scope.is_over:
-        scope = scope.outer
-    return scope
-
-
-def enclosing(scope: Scope | None) -> Iterator[Scope]:
-    while (scope := live(scope)) is not None:
-        yield scope
-        scope = scope.outer
+    has_effect: bool
+    hazard: Hazard | None
+    has_doubtful_key: bool = False
 
 
 def take_over(outer: Scope, used: Container[object]) -> Inheritance | None:
@@ -102,42 +35,82 @@ def take_over(outer: Scope, used: Container[object]) -> Inheritance | None:
     return next(filter(None, inheritances), None)
 
 
-def join(outer: Scope, run: InnerRun) -> None:
-    for scope in enclosing(outer):
-        if scope.is_declared_idempotent:
-            return
-        vars(scope).setdefault("inner", set()).add(run)
+def is_superseded(outer: Scope) -> bool:
+    """Whether a run around a call has begun a later attempt, which does the same work again."""
+    return any(scope.number < scope.run.attempts for scope in answerable(enclosing(outer)))
 
 
-def leave(outer: Scope, run: InnerRun) -> None:
+def join(outer: Scope, call: InnerCall) -> None:
+    stoppable = answerable(enclosing(outer))
     for scope in enclosing(outer):
-        if scope.inner is not None:
-            scope.inner.discard(run)
+        vars(scope.run).setdefault("under_way", {})[call] = scope in stoppable
+
+
+def leave(outer: Scope | None, call: InnerCall, left: Inside) -> None:
+    """The call is taken off each list last, so that a run on another thread never misses what it did."""
+    for scope in enclosing(outer):
+        run = scope.run
+        if run.under_way is not None and call in run.under_way:
+            _keep(run, left if run.under_way[call] else left._replace(hazard=None))
+            del run.under_way[call]
+
+
+def read_notes(run: Run, notes: Iterable[Note]) -> None:
+    """A call that ran where this run could not see it, as in a thread pool, shows what it did only in its note."""
+    for note in notes:
+        if not note["was_seen"]:
+            _keep(run, Inside(note["report"]["may_have_taken_effect"], note["hazard"]))
+
+
+def note_effect(innermost: Scope) -> None:
+    """Says that something may have happened in this scope which the attempts around it must not repeat."""
+    stoppable = answerable(enclosing(innermost))
+    for scope in enclosing(innermost):
+        _keep(scope.run, Inside(True, "doubt" if scope in stoppable else None))
+
+
+def _keep(run: Run, left: Inside) -> None:
+    if left.has_effect:
+        run.has_effect = True
+    if left.hazard is not None and run.hazard is None:
+        run.hazard = left.hazard
+
+
+def inside(run: Run) -> Inside:
+    calls, ledger = dict(run.under_way or {}), run.ledger
+    hazards = [call.hazard() for call, can_stop in calls.items() if can_stop]
+    hazard = run.hazard or next(filter(None, hazards), None) or ("key" if ledger and ledger.is_ambiguous() else None)
+    has_doubtful_key = bool(ledger and ledger.in_doubt())
+    return Inside(bool(calls) or has_doubtful_key or run.has_effect, hazard, has_doubtful_key)
+
+
+def would_lose_key(run: Run) -> bool:
+    """Whether a request with a generated key is in doubt. That key is lost when the run ends."""
+    doubtful = run.ledger.in_doubt() if run.ledger and not run.is_declared_idempotent else ()
+    return any(request.is_generated for request in doubtful)
+
+
+def mark(run: Run, layers: Set[int]) -> None:
+    run.marked = (run.marked or {}) | {layer: (run.passed or {}).get(layer, 0) for layer in layers}
+
+
+def has_marks(outer: Scope) -> bool:
+    return any(scope.run.marked for scope in enclosing(outer))
 
 
 def is_marked(outer: Scope, layer: int) -> bool:
-    return any(scope.holds_back(layer) for scope in enclosing(outer))
-
-
-def has_marks(outer: Scope | None) -> bool:
-    return any(scope.marked for scope in enclosing(outer))
+    return any(_holds_back(scope.run, layer) for scope in enclosing(outer))
 
 
 def note_success(outer: Scope, layer: int) -> None:
     for scope in enclosing(outer):
-        if scope.marked and scope.holds_back(layer):
-            scope.marked.pop(layer, None)
-        passed = vars(scope).setdefault("passed", {})
+        run = scope.run
+        if run.marked and _holds_back(run, layer):
+            run.marked.pop(layer, None)
+        passed = run.passed = run.passed or {}
         passed[layer] = passed.get(layer, 0) + 1
 
 
-def key_for(scope: Scope | None, request: int) -> str:
-    """The key that this request had at this point of the attempt before, or else a new one."""
-    if (scope := live(scope)) is None:
-        return new_key()
-    keys: list[str] = vars(scope).setdefault("keys", {}).setdefault(request, [])
-    taken: dict[int, int] = vars(scope).setdefault("keys_taken", {})
-    index = taken[request] = taken.get(request, -1) + 1
-    while len(keys) <= index:
-        keys.append(key_for(scope.outer, request))
-    return keys[index]
+def _holds_back(run: Run, layer: int) -> bool:
+    marked = (run.marked or {}).get(layer)
+    return marked is not None and (run.passed or {}).get(layer, 0) >= marked

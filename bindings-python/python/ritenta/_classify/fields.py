@@ -41,6 +41,9 @@ _EARLIER_REQUESTS: dict[tuple[str, str], Callable[[dict[str, Any], BaseException
 }
 """The functions in which libraries follow a redirect or try again, and how their variables show that they have."""
 
+_KEYED_TRIES = {"stripe"}
+"""The libraries that send all of their tries under one idempotency key."""
+
 _CONNECTING = {("redis", "get_connection")}
 """The functions below which no try can have sent a command."""
 
@@ -62,9 +65,9 @@ def describe(error: Any, family: _core.Family, diagnosis: _core.Diagnosis) -> tu
     steps = _steps(error)
     is_bare = family.is_builtin and not error.__dict__
     found = [] if is_bare else notes.found_on(error)
-    for report, _ in found:
+    for note in found:
         # An inner run knew that the call may have taken effect, even if the error says "refused".
-        if report[0] == "unsafe":
+        if note["report"]["reason"] == "unsafe" and note["report"]["may_have_taken_effect"]:
             diagnosis.add_doubt()
     try:
         if not is_bare:
@@ -77,7 +80,9 @@ def describe(error: Any, family: _core.Family, diagnosis: _core.Diagnosis) -> tu
                 code, message = str(_CODES.get(protocol, _number_in)(error) or ""), str(error)[:_MESSAGE_LIMIT]
             raised_in = steps[-1].tb_frame.f_code.co_name if steps and protocol else ""
             diagnosis.add_error(family, code, message, raised_in, _wait_in(error))
-        if (not is_bare and _fields_show_a_request(error)) or _frames_show_a_request(error, steps):
+        if (package := _package_that_tried_before(error, steps)) in _KEYED_TRIES:
+            diagnosis.add_keyed_try()
+        elif package or (not is_bare and _fields_show_a_request(error)):
             diagnosis.add_doubt()
     except Exception:
         # A field that raises tells nothing, and must not take the place of the caller's error.
@@ -124,7 +129,7 @@ def _fields_show_a_request(error: BaseException) -> bool:
     return bool(getattr(vars(error).get("request"), "headers", {}).get("x-stainless-retry-count", "0") != "0")
 
 
-def _frames_show_a_request(error: BaseException, steps: list[TracebackType]) -> bool:
+def _package_that_tried_before(error: BaseException, steps: list[TracebackType]) -> str | None:
     """The same for the libraries in which only the stack frames show it."""
     for step in steps:
         frame = step.tb_frame
@@ -134,8 +139,8 @@ def _frames_show_a_request(error: BaseException, steps: list[TracebackType]) -> 
         if function in _CONNECTING:
             break
         if (shows := _EARLIER_REQUESTS.get(function)) and shows(frame.f_locals, error):
-            return True
-    return False
+            return function[0]  # type: ignore[no-any-return]
+    return None
 
 
 def _reply_in(error: BaseException, family: _core.Family) -> tuple[int | None, _core.Finding | None]:

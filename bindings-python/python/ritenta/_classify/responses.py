@@ -32,17 +32,15 @@ def is_response(kind: type) -> bool:
 
 
 def has_failed_status(result: Any) -> bool:
-    return is_response(type(result)) and _status_of(result) >= 400
+    return is_response(type(result)) and status_of(result) >= 400
 
 
 def examine_response(result: Any) -> FailedResponse | None:
     """`None` for any other result, and for a response that is an answer, such as a 404."""
-    if not is_response(type(result)) or (status := _status_of(result)) < 400:
+    if not is_response(type(result)) or (status := status_of(result)) < 400:
         return None
-    fields, reply = vars(result), read_head(status, result.headers)
-    body = next((each for name in ("_content", "_body") if isinstance(each := fields.get(name), bytes)), None)
-    reply.body(body or b"")
-    if (finding := reply.finding()) is None:
+    fields, body = vars(result), _body_of(result)
+    if (finding := finding_of(result)) is None:
         return None
     history = getattr(result, "history", None)
     finding = finding.with_doubt() if history else finding
@@ -55,7 +53,18 @@ def examine_response(result: Any) -> FailedResponse | None:
     )
 
 
-def _status_of(response: Any) -> int:
+def finding_of(response: Any) -> _core.Finding | None:
+    """What a response shows, with as much of its body as has been read."""
+    reply = read_head(status_of(response), response.headers)
+    reply.body(_body_of(response) or b"")
+    return reply.finding()
+
+
+def _body_of(response: Any) -> bytes | None:
+    return next((each for name in ("_content", "_body") if isinstance(each := vars(response).get(name), bytes)), None)
+
+
+def status_of(response: Any) -> int:
     status = getattr(response, "status_code", None) or getattr(response, "status", None)
     return status if isinstance(status, int) else 0
 

@@ -3,27 +3,53 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ritenta import _core
-from ritenta._call import nesting
+from ritenta._call import ledger, scopes
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
 from ritenta._call.operations import Place
 from ritenta._call.options import Fallback, On, Until
 from ritenta._call.plan import Plan, checked_priority
-from ritenta._classify import notes
 from ritenta._classify.errors import transient
-from ritenta._classify.fields import read_head
+from ritenta._classify.fields import encoded, read_head
 from ritenta._errors import refuse
 from ritenta._http.sdk import SdkTry, Stopped
 from ritenta._limits.objects import Objects
+from ritenta._policy.checks import new_key
 from ritenta._stream.gates import BytesGate, Gate, OpenGate, checked_check_end
 
 KEY_HEADER = "Idempotency-Key"
 _BY_REQUEST = ("pacer", "breaker", "budget", "priority")
+
+
+class Keying(NamedTuple):
+    """Which idempotency key a request goes under."""
+
+    own: str | None = None
+    """The key that it came with."""
+    generated: str | None = None
+    """The key to add to it."""
+    entry: ledger.KeyedRequest | None = None
+    """Its entry in the ledgers of the runs around it."""
+    is_withheld: bool = False
+
+
+def digest_of(method: str, url: object, headers: Iterable[tuple[Any, Any]], body: Iterable[Any]) -> int:
+    """A number that is the same for equal requests. `body` gives its pieces, as text or bytes."""
+    pairs = [(encoded(name), encoded(value)) for name, value in headers]
+    return _core.request_digest(method, str(url), pairs, map(encoded, body))
+
+
+def pieces_of(file: Any) -> Iterable[Any]:
+    """The rest of a file, which is then put back where it was."""
+    position = file.tell()
+    while piece := file.read(64 * 1024):
+        yield piece
+    file.seek(position)
 
 
 class HttpPlan(Plan):
@@ -72,13 +98,19 @@ class HttpPlan(Plan):
             plan.has_pacer = shared["pacer"] is not None
         return plan
 
-    def key_for(self, method: str, url: object, body: object, has_key: bool) -> str | None:
-        """The key to add to a request, if it needs one. `body` is its bytes or text, where it has them."""
-        if not self.sends_key or _core.is_idempotent(method, has_key):
-            return None
-        # A form gets a new boundary each time, and a stream cannot be read twice, so neither tells two requests apart.
-        is_comparable = isinstance(body, str) or (isinstance(body, bytes) and not body.startswith(b"--"))
-        return nesting.key_for(nesting.current.get(), hash((method, str(url), body if is_comparable else None)))
+    def records(self, method: str, own_key: str | None) -> bool:
+        """Whether a request goes in the ledger of a run around it."""
+        has_key = self.sends_key or own_key is not None
+        return has_key and scopes.current.get() is not None and not _core.is_idempotent(method, False)
+
+    def keying(self, method: str, own_key: str | None, digest: Callable[[], Hashable | None]) -> Keying:
+        """`digest` gives `None` for a body that can be read only once."""
+        if (scope := scopes.current.get()) is None or not self.records(method, own_key):
+            needs_key = self.sends_key and not _core.is_idempotent(method, own_key is not None)
+            return Keying(own_key, new_key() if needs_key else None)
+        request = ledger.KeyedRequest(own_key, digest())
+        entry = ledger.record(scope, request)
+        return Keying(own_key, (entry or request).key if own_key is None else None, entry, is_withheld=entry is None)
 
 
 class Exchange(Driver):
@@ -86,16 +118,32 @@ class Exchange(Driver):
 
     plan: HttpPlan
     times_attempts = may_hold_runs = False
-    key_outlives_call = True
+    method = ""
+    """That of the caller's request, whatever a redirect has made of it."""
     returns_own = False
     """Whether the call's result is one of its own responses, and not a fallback's."""
 
-    def __init__(self, plan: HttpPlan, place: Place, request: Any, body: object, *, replayable: bool) -> None:
+    def __init__(
+        self, plan: HttpPlan, place: Place, request: Any, body: object, keying: Keying, *, replayable: bool
+    ) -> None:
         plan = plan.for_request(request)
-        self._sdk_try = SdkTry.of(plan.stopped, request.method, str(request.url), request.headers, body)
+        self._sdk_try = SdkTry.of(plan.stopped, request.method, str(request.url), request.headers, body, keying.own)
+        self._keying, self.method = keying, self.method or request.method or ""
+        self.has_own_key, self.keyed, self.is_withheld = keying.own is not None, keying.entry, keying.is_withheld
+        self.only_reads = plan.idempotent is not False and _core.is_safe(self.method)
         replayable = replayable and not (self._sdk_try and self._sdk_try.is_again)
         cost = None if plan.cost_of is None else _core.Cost("cost", plan.cost_of(request))
         super().__init__(plan, place, policy=plan.policy if replayable else plan.policy.one_attempt(), cost=cost)
+
+    def describe(self) -> None:
+        self.call.set_request(self.plan.idempotent, self.method, self.has_own_key or self._keying.generated is not None)
+
+    def turns_into_get(self, method: str | None) -> bool:
+        """Whether a redirect has led to a request with this method, which alone is sent from now on."""
+        is_follow_up = method == "GET" and not _core.is_safe(self.method)
+        if is_follow_up:
+            self.call.note_accepted()
+        return is_follow_up
 
     def read_head(self, flight: Flight, status: int, headers: Any) -> _core.Reply | None:
         """Notes what a reply's head shows. Gives the reply if it is a failure whose body should be read ahead.
@@ -151,19 +199,35 @@ class Exchange(Driver):
     def add_headers(self, response: Any, headers: dict[str, str]) -> None:
         response.headers.update(headers)
 
-    def note(self, response: Any, report: notes.Fields, layers: tuple[int, ...]) -> None:
-        notes.leave(response, report, layers)
+    def _tell_sdk(self, sdk_try: SdkTry) -> None:
+        last = self.last
+        has_asked = self.plan.idempotent is False or self._keying.generated is not None
+        is_guarded = has_asked and self.call.forbids_repeat(False)
+        headers = sdk_try.note(self.call.report()[0], self._error_for_later_try, is_guarded=is_guarded)
+        if headers and last is not None and last.result is not None:
+            self.add_headers(last.result, headers)
+
+    def _error_for_later_try(self) -> Exception:
+        if self.ending == "gave-up" and (self.last is None or self.last.result is None):
+            return self.final_error()
+        error = self.own_error(None)
+        self.leave_note(error)
+        return error
+
+    def abandon(self, error: BaseException | None = None) -> None:
+        """An SDK's own timeout may cancel a try, which it then makes again."""
+        was_under_way = self.ending is None
+        super().abandon(error)
+        if was_under_way and self._sdk_try is not None:
+            self._tell_sdk(self._sdk_try)
 
     def conclude(self) -> Any:
         last = self.last
         if self._sdk_try is not None:
-            reason, is_answered = self.report()[0], last is not None and last.result is not None
-            headers = self._sdk_try.note(reason, None if is_answered or reason is None else self.final_error())
-            if headers and last is not None and is_answered:
-                self.add_headers(last.result, headers)
+            self._tell_sdk(self._sdk_try)
         if last is None or last.result is None:
             return super().conclude()
-        self.note(last.result, self.report(), self.given_up_layers())
+        self.leave_note(last.result)
         if last.error is None and self.plan.fallback is None:
             return last.result
         return super().conclude()

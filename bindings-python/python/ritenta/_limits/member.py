@@ -13,12 +13,23 @@ from ritenta._clock import ambient
 from ritenta._limits import timers
 from ritenta._limits.fleet import Fleet, RoundTrip
 from ritenta._policy_options import BreakerState
+from ritenta._records import TargetFailure
 
 _members: WeakSet[Member] = WeakSet()
 
 
 class Member:
-    __slots__ = ("__weakref__", "_timer_due", "core", "fleet", "key", "loop_calls", "on_change", "read_clock")
+    __slots__ = (
+        "__weakref__",
+        "_timer_due",
+        "core",
+        "failure",
+        "fleet",
+        "key",
+        "loop_calls",
+        "on_change",
+        "read_clock",
+    )
 
     def __init__(self, core: _core.Shared, fleet: Fleet | None, key: str) -> None:
         self.core, self.fleet, self.key = core, fleet, key
@@ -27,6 +38,8 @@ class Member:
         """The clock of the last call that used it, on which its state is shown."""
         self.loop_calls: WeakSet[Any] | None = None
         """For a pacer, the calls on event loops that wait for it or hold a place."""
+        self.failure: TargetFailure | None = None
+        """For a bench, the last failure of its target, which explains the bench to the calls that it refuses."""
         self._timer_due: float | None = None
         if fleet is not None:
             core.join_fleet(fleet._link.id, key)

@@ -47,7 +47,8 @@ class Run:
 
     def report(self) -> Report:
         """The run's state at its last step."""
-        return Report(*self._core.report())
+        reason, kind, attempts, elapsed, retry_after, in_doubt = self._core.report()
+        return Report(reason, kind, attempts, elapsed, retry_after, may_have_taken_effect=in_doubt)
 
     def save(self, now: float | None = None) -> str:
         """The run as a short JSON text for `Policy.resume`."""

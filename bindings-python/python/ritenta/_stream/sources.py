@@ -51,7 +51,7 @@ class _Source:
             finally:
                 gate.failure = None
         handover = gate.handover()
-        elapsed = driver.report()[3] if handover != "content" else 0
+        elapsed = driver.call.report()[3] if handover != "content" else 0
         self._silence, self._total, unread = _core.Scanner.patience(driver.plan.policy, handover, elapsed)
         # A stream that has all arrived is a plain result, which the call need not follow any further.
         is_open = not self._has_ended or gate.failure is not None

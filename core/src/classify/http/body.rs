@@ -4,10 +4,11 @@ use alloc::string::ToString;
 
 use super::signs::{
     DECLINED, EMPTY_OPENINGS, FILTERED, LIMITED, LONG_PERIODS, OVERLOADED, REJECTED, SPENT, STATUSES, Sign,
-    TOO_LARGE, TRANSIENT, WAITS, WAITS_MS,
+    TOO_LARGE, TRANSIENT, UNSETTLED, WAITS, WAITS_MS,
 };
 use super::{Findings, Reply};
 use crate::classify::codes;
+use crate::facts::Code;
 use crate::json::Node;
 use crate::outcome::Kind;
 use crate::text::{after, after_each, contains, decimal, listed, take_while, whole};
@@ -51,6 +52,8 @@ pub(super) fn read(reply: &mut Reply, body: &[u8]) -> Option<Findings> {
         too_large: error.shows(&TOO_LARGE) || error.is_over_whole_limit(),
         filtered: error.shows(&FILTERED) || !outer.0.get("metadata").get("flagged_input").text().is_empty(),
         daily: error.has_daily_limit() && !error.has_limit_of_zero(),
+        unsettled: error.is_named(UNSETTLED),
+        code: error.code(),
     })
 }
 
@@ -87,7 +90,8 @@ fn parse(text: &[u8]) -> Option<Node> {
 /// S3 and the query protocol of AWS name their error in XML.
 fn from_xml(body: &[u8]) -> Option<Findings> {
     let name = take_while(after_each(body, "<Code>").next()?, |byte| *byte != b'<').0;
-    Some(Findings { kind: codes::aws(name), rejected: codes::is_aws_rejection(name), ..Findings::default() })
+    let (kind, rejected) = (codes::aws(name), codes::is_aws_rejection(name));
+    Some(Findings { kind, rejected, code: Code::of(name), ..Findings::default() })
 }
 
 /// The object of a body that describes the error.
@@ -133,6 +137,15 @@ impl<'a> Error<'a> {
             _ => None,
         };
         all.map(|name| name.text().as_bytes()).chain(only_field.filter(|name| name.ends_with(b"Exception")))
+    }
+
+    /// The most telling of its names. Google's reason says more than its status, and a number repeats the reply's.
+    fn code(self) -> Option<Code> {
+        let reasons =
+            self.0.get("details").items().iter().map(|detail| detail.get("reason").text().as_bytes());
+        let names = reasons.chain(self.names()).filter(|name| whole(name).is_none() && *name != b"error");
+        // AWS puts a namespace before the name.
+        names.filter_map(|name| name.rsplit(|byte| *byte == b'#').next()).find_map(Code::of)
     }
 
     fn is_named(self, list: &str) -> bool {

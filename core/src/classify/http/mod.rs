@@ -9,7 +9,7 @@ mod headers;
 mod signs;
 
 use crate::classify::codes;
-use crate::facts::Finding;
+use crate::facts::{Code, Finding, KeyState};
 use crate::limits::LimitHeaders;
 use crate::outcome::{Failure, Kind};
 use crate::text::{after, listed, split_once, take_while, whole};
@@ -66,9 +66,13 @@ struct Findings {
     filtered: bool,
     /// One of Google's daily quotas is spent.
     daily: bool,
+    /// A receiver has begun work for the request's key, and cannot give its outcome.
+    unsettled: bool,
+    code: Option<Code>,
 }
 
-/// Reads a reply piece by piece: the status, then each header, then the body of a failure. It keeps no text.
+/// Reads a reply piece by piece: the status, then each header, then the body of a failure. It keeps no text but
+/// the error's short name.
 ///
 /// ```
 /// use ritenta::{Kind, Reply, SECOND};
@@ -116,9 +120,9 @@ impl Reply {
         }
     }
 
-    /// Whether the body could change the verdict. If not, leave it unread.
+    /// Whether the body could change the verdict or name the error. If not, leave it unread.
     pub const fn wants_body(&self) -> bool {
-        matches!(self.status, 0 | 400 | 402 | 403 | 409 | 413 | 422 | 424 | 429 | 498 | 500..)
+        matches!(self.status, 0 | 400..)
     }
 
     /// Reads the whole body. One that is cut off, too long, too deep or malformed adds nothing.
@@ -133,9 +137,10 @@ impl Reply {
     #[doc(hidden)]
     pub fn finding(&self, unix_now: Micros) -> Option<Finding> {
         let failure = self.failure(unix_now)?;
+        let named = Finding { key_state: self.key_state(), code: self.findings.code, ..failure.into() };
         if self.headers.replayed {
             // The work ran once, and another target would run it again.
-            return Some(Finding { doubt: true, ..failure.into() });
+            return Some(Finding { doubt: true, ..named });
         }
         let (is_permanent, found) = (failure.kind == Kind::Permanent, self.findings);
         let is_too_large = is_permanent && (self.status == 413 || found.too_large);
@@ -149,8 +154,17 @@ impl Reply {
             local: failure.kind == Kind::Throttled
                 && self.headers.is_side_limit
                 && self.headers.is_exhausted(),
-            ..failure.into()
+            ..named
         })
+    }
+
+    /// A stored 5xx says only that the work failed somewhere, perhaps after its effect.
+    const fn key_state(&self) -> Option<KeyState> {
+        match (self.findings.unsettled, self.headers.replayed, self.status) {
+            (true, ..) | (_, true, 500..) => Some(KeyState::Unsettled),
+            (_, true, _) => Some(KeyState::Settled),
+            _ => None,
+        }
     }
 
     /// Says that the reply comes from an SDK's error, which may have kept none of its headers.

@@ -62,6 +62,9 @@ pub(super) const OVERLOADED: Sign = Sign {
     phrases: &["overloaded", "high demand"],
 };
 
+/// A receiver has begun work for the request's key, and cannot give its outcome. Stripe has the first name too.
+pub(super) const UNSETTLED: &str = "idempotency_key_in_use idempotency_not_recorded idempotency_outcome_unknown idempotency_result_not_stored";
+
 /// A 400 blames the key, the account or the model.
 pub(super) const REJECTED: Sign = Sign {
     names: "API_KEY_* invalid_api_key model_not_found model_decommissioned",
