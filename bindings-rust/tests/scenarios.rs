@@ -1,7 +1,10 @@
-//! Runs tests/vectors/scenarios.json through the public API, on tokio's paused clock.
+//! Runs tests/vectors/scenarios.json and layers.json through the public API, on tokio's paused clock.
 
-use std::future::pending;
+use std::cell::RefCell;
+use std::future::{pending, poll_fn};
+use std::pin::Pin;
 use std::sync::{Arc, Mutex};
+use std::task::Poll;
 use std::time::Duration;
 
 use ritenta_tokio::{
@@ -43,6 +46,12 @@ fn cost(amounts: &Value) -> Option<Cost> {
     configured(amounts, |cost: Cost, name, amount| cost.with(name, amount.as_u64().unwrap()).unwrap())
 }
 
+fn policy(base: &Value, changes: &Value) -> Policy {
+    let mut options = base.as_object().unwrap().clone();
+    options.extend(changes.as_object().cloned().unwrap_or_default());
+    Policy::from_json(&Value::from(options).to_string()).unwrap()
+}
+
 impl Stage {
     fn new(scenario: Value) -> Self {
         let count = |value: &Value| value.as_u64().unwrap() as u32;
@@ -53,7 +62,7 @@ impl Stage {
         };
         Self {
             start: Instant::now(),
-            policy: Policy::from_json(&scenario["policy"].to_string()).unwrap(),
+            policy: policy(&json!({}), &scenario["policy"]),
             budget: configured(&scenario["budget"], |budget: Budget, name, value| match name {
                 "reserve" => budget.with_reserve(count(value)).unwrap(),
                 "refill" => budget.with_refill(span(value)).unwrap(),
@@ -167,5 +176,109 @@ async fn every_scenario_plays_out_as_written() {
             if overlaps { drop(playing.spawn(play)) } else { play.await }
         }
         playing.join_all().await;
+    }
+}
+
+type Work<'a> = Pin<Box<dyn Future<Output = Result<(), Verdict>> + 'a>>;
+
+/// Polls the branches in their order, until all have ended or one has failed.
+async fn all(mut branches: Vec<Work<'_>>) -> Result<(), Verdict> {
+    poll_fn(|context| {
+        let mut outcome = Ok(());
+        branches.retain_mut(|branch| {
+            branch.as_mut().poll(context).map(|ended| outcome = outcome.and(ended)).is_pending()
+        });
+        if branches.is_empty() || outcome.is_err() { Poll::Ready(outcome) } else { Poll::Pending }
+    })
+    .await
+}
+
+struct Layers {
+    stage: Stage,
+    seen: RefCell<Value>,
+}
+
+impl Layers {
+    async fn call(&self, call: &Value) -> Result<(), Verdict> {
+        let (name, scripts) = (call["name"].as_str().unwrap(), call["attempts"].as_array().unwrap());
+        let policy =
+            policy(&json!({"maxAttempts": 3, "initialDelay": "1s", "jitter": "none"}), &call["policy"]);
+        let mut run = retry(&policy, |_| {
+            let starts = &mut self.seen.borrow_mut()["startsMs"][name];
+            let earlier = starts.as_array().cloned().unwrap_or_default();
+            let script = scripts.get(earlier.len()).or(scripts.last()).unwrap();
+            *starts = [earlier, vec![in_ms(self.stage.start.elapsed())]].concat().into();
+            self.steps(script)
+        })
+        .on(|verdict| *verdict)
+        .cost(cost(&call["cost"]).unwrap_or_default());
+        if let Some(idempotent) = call["idempotent"].as_bool() {
+            run = run.idempotent(idempotent);
+        }
+        for role in call["uses"].as_array().into_iter().flatten() {
+            run = match role.as_str().unwrap() {
+                "pacer" => run.pacer(self.stage.pacer.as_ref().unwrap()),
+                "breaker" => run.breaker(self.stage.breaker.as_ref().unwrap()),
+                _ => run.hedger(self.stage.hedger.as_ref().unwrap()),
+            };
+        }
+        let ended = run.run().await;
+        self.seen.borrow_mut()["endings"][name] = ended.as_ref().map_or_else(
+            |error| {
+                let report = error.report();
+                json!({
+                    "reason": report.reason.map(|reason| reason.name()),
+                    "kind": report.kind.map(Kind::name),
+                    "mayHaveTakenEffect": report.may_have_taken_effect,
+                })
+            },
+            |()| "succeeded".into(),
+        );
+        ended.map_err(|error| error.into_last().unwrap_or_default())
+    }
+
+    fn steps<'a>(&'a self, steps: &'a Value) -> Work<'a> {
+        Box::pin(async move {
+            for step in steps.as_array().unwrap() {
+                if let Some(delay) = ms(&step["sleepMs"]) {
+                    sleep(delay).await;
+                } else if let Some(kind) = step["fail"].as_str() {
+                    return Err(Kind::from_name(kind).unwrap().into());
+                } else if let Some(branches) = step["all"].as_array() {
+                    all(branches.iter().map(|branch| self.steps(branch)).collect()).await?;
+                } else if let (Err(failure), false) = (self.call(&step["call"]).await, step["ignore"] == true)
+                {
+                    return Err(failure);
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_nesting_plays_out_as_written() {
+    let mut scenarios: Vec<Value> =
+        serde_json::from_str(include_str!("../../tests/vectors/layers.json")).unwrap();
+    scenarios.retain(|scenario| scenario["needs"].is_null() || scenario["needs"] == json!(["overlap"]));
+    assert!(!scenarios.is_empty());
+    for scenario in scenarios {
+        let layers = Layers { stage: Stage::new(scenario.clone()), seen: json!({}).into() };
+        let play = |call| -> Work<'_> {
+            let steps = json!([{"sleepMs": Value::get(call, "atMs")}, {"call": call, "ignore": true}]);
+            let layers = &layers;
+            Box::pin(async move { layers.steps(&steps).await })
+        };
+        all(scenario["calls"].as_array().unwrap().iter().map(play).collect()).await.unwrap();
+
+        let mut seen = layers.seen.into_inner();
+        for limit in layers.stage.pacer.iter().flat_map(|pacer| pacer.snapshot().limits) {
+            seen["used"][&*limit.name] = limit.used.into();
+        }
+        for (field, expected) in scenario["expect"].as_object().unwrap() {
+            for (name, expected) in expected.as_object().unwrap() {
+                assert_eq!(seen[field][name], *expected, "{field} of {name} in {}", scenario["name"]);
+            }
+        }
     }
 }
