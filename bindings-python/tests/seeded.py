@@ -1,0 +1,8 @@
+"""The seeds that a sweep runs."""
+
+import os
+
+
+def seeds(count):
+    """`RITENTA_SEEDS=0..10000` runs other seeds than the first `count`."""
+    return range(*map(int, os.environ.get("RITENTA_SEEDS", f"0..{count}").split("..")))
