@@ -103,7 +103,7 @@ export class ActiveClaim<Connection> {
     this.claim = { ...facts, transaction: () => this.#connection(), release };
   }
 
-  /** Renews the lease from now until the work ends. */
+  /** Renews the lease from now until the key is settled. */
   keep(): void {
     this.#stopRenewing = this.#driver.start(this.#held.renew());
     dropped?.register(this, [this.#driver, this.#held, this.#stopRenewing], this);
@@ -151,9 +151,9 @@ export class ActiveClaim<Connection> {
       () => false,
       () => true,
     );
-    this.#stopRenewing?.();
     const machine = this.#held.end(result, this.isReleased, this.#isInterrupted, storeFailed === false, !!storeFailed);
     this.#held.free();
-    await this.#driver.run(machine);
+    // The result may have to wait for a connection, and the key is this worker's until then.
+    await this.#driver.run(machine).finally(this.#stopRenewing);
   }
 }

@@ -16,14 +16,16 @@ export interface Session {
 
 export interface Transaction<Connection> extends Session {
   readonly connection: Connection;
-  /** Rejects unless it can still commit. A patient probe waits for as long as the work's own statement runs. */
-  probe(isPatient: boolean): Promise<void>;
+  /** Rejects unless it can still commit. In the background it does not wait for the work's own statement. */
+  probe(inBackground: boolean): Promise<void>;
   commit(): Promise<void>;
   /** Does nothing once the transaction has ended, and does not reject. */
   rollback(): Promise<void>;
 }
 
-export interface Backend<Connection> extends Session {
+export interface Backend<Connection> {
+  /** As in a `Session`. A statement in the background keeps a key, so it must not queue behind the user's work. */
+  query(sql: string, values: Value[], inBackground: boolean): Promise<Rows>;
   /** What the core remembers about this store. */
   table(): Table;
   /** Opens a transaction, which may be ended if it goes for `idleLimit` milliseconds without a probe. */
@@ -141,7 +143,7 @@ export class Driver<Connection> {
   async #perform(action: Action, task: Task): Promise<Rows | undefined> {
     switch (action[0]) {
       case "query":
-        return this.#backend.query(action[1], action[2]);
+        return this.#backend.query(action[1], action[2], task.give === undefined);
       case "query-in-transaction":
         return this.#open().query(action[1], action[2]);
       case "begin":

@@ -18,6 +18,8 @@ interface Pool<Client> extends Pick<PostgresClient, "query" | "on" | "off"> {
 }
 
 const DEFAULT_TIMEOUT = 10_000;
+/** Nothing tells the spare connection that the user's pool has ended, so it closes soon after each use. */
+const SPARE_IDLE_TIMEOUT = 1000;
 /** A wait passes in slices. A blocked event loop then uses up only one, and is not taken for the store's silence. */
 const SLICES = 5;
 
@@ -71,8 +73,10 @@ class Checkout<Client extends PostgresClient> implements Transaction<Client> {
     }
   }
 
-  async probe(isPatient: boolean): Promise<void> {
-    await (isPatient && this.#isOut ? this.connection.query("SELECT 1") : this.query("SELECT 1"));
+  async probe(inBackground: boolean): Promise<void> {
+    // A connection that is running a statement is not idle, so it needs no probe to keep it open.
+    if (inBackground && this.#isOut && Object(this.connection).readyForQuery === false) return;
+    await (inBackground && this.#isOut ? this.connection.query("SELECT 1") : this.query("SELECT 1"));
   }
 
   async commit(): Promise<void> {
@@ -95,8 +99,34 @@ class Checkout<Client extends PostgresClient> implements Transaction<Client> {
   }
 }
 
+/** The stores on one pool share its spare. */
+const spares = new WeakMap<object, unknown>();
+
+/** A pool of one connection that the user's work cannot fill. It connects as the user's pool does. */
+function spareOf<Client>(pool: Pool<Client>, timeout: number): Pool<Client> {
+  if (!spares.has(pool)) {
+    const original = Object(pool);
+    const spare = new original.constructor({
+      ...original.options,
+      // pg hides the password from a copy.
+      ...(original.options?.password != null && { password: original.options.password }),
+      min: 0,
+      max: 1,
+      idleTimeoutMillis: SPARE_IDLE_TIMEOUT,
+      connectionTimeoutMillis: Math.min(timeout, LONGEST_TIMER),
+      allowExitOnIdle: true,
+    });
+    // A listener may prepare each connection, as by setting its search_path.
+    spare.on("connect", (client: Client) => original.emit("connect", client));
+    spare.on("error", ignore);
+    spares.set(pool, spare);
+  }
+  return spares.get(pool) as Pool<Client>;
+}
+
 /**
  * Keeps records in PostgreSQL, through a `Pool` of pg that stays yours to end. The table is made on first use.
+ * Leases are renewed through one more connection with the pool's settings, which is open only while it is needed.
  * `timeout` is how long to wait for a connection, or for the answer to one of the store's statements: 10 s by default.
  */
 export function postgresStore<Client extends PostgresClient = PostgresClient>(
@@ -113,8 +143,8 @@ export function postgresStore<Client extends PostgresClient = PostgresClient>(
   pool.off("error", ignore);
   pool.on("error", ignore);
 
-  async function checkOut(): Promise<Checkout<Client>> {
-    const connecting = pool.connect();
+  async function checkOut(from: Pool<Client>): Promise<Checkout<Client>> {
+    const connecting = from.connect();
     try {
       return new Checkout(await within(limit, connecting), limit);
     } catch (error) {
@@ -123,14 +153,23 @@ export function postgresStore<Client extends PostgresClient = PostgresClient>(
     }
   }
 
+  async function checkOutSpare(): Promise<Checkout<Client>> {
+    try {
+      return await checkOut(spareOf(pool, limit));
+    } catch {
+      // The server may allow no connection beside those of the pool.
+      return checkOut(pool);
+    }
+  }
+
   return storeOn<Client>({
     table: lazyTable("postgres"),
-    async query(sql, values) {
-      const checkout = await checkOut();
+    async query(sql, values, inBackground) {
+      const checkout = await (inBackground ? checkOutSpare() : checkOut(pool));
       return checkout.query(sql, values).finally(() => checkout.giveBack(false));
     },
     async begin() {
-      const checkout = await checkOut();
+      const checkout = await checkOut(pool);
       await checkout.query("BEGIN").catch((error) => checkout.rollback().then(() => Promise.reject(error)));
       return checkout;
     },

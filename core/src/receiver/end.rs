@@ -86,7 +86,8 @@ impl Procedure for End {
                 Action::Finish(if changed == Ok(true) { Outcome::Done } else { Outcome::NOT_RECORDED })
             }
             (State::New, _) => {
-                table.living.insert(self.claim.owner);
+                table.ending.insert(self.claim.owner);
+                table.transactions.remove(&self.claim.owner);
                 if self.work.in_transaction {
                     return self.go(State::Probing, Action::Probe);
                 }
@@ -204,7 +205,7 @@ impl End {
     }
 
     fn finish(&self, table: &mut Table, outcome: Outcome) -> Action {
-        table.living.remove(&self.claim.owner);
+        table.ending.remove(&self.claim.owner);
         Action::Finish(outcome)
     }
 }
@@ -224,7 +225,7 @@ pub(super) struct LastWrite {
 impl LastWrite {
     /// A write that no caller waits for.
     pub(super) fn detached(table: &mut Table, claim: &Claim, statement: Statement, now: Micros) -> Self {
-        table.living.insert(claim.owner);
+        table.ending.insert(claim.owner);
         let ends_at = now.saturating_add(claim.terms.lifetime(claim.terms.lease()));
         Self {
             statement,
@@ -243,7 +244,7 @@ impl LastWrite {
             return Action::Query(self.statement.clone());
         }
         if answer.is_ok() || now >= self.ends_at {
-            table.living.remove(&self.owner);
+            table.ending.remove(&self.owner);
             let is_recorded = self.is_result && answer.is_ok_and(|rows| rows.changed > 0);
             let unrecorded = self.caller.take().filter(|_| !is_recorded);
             return Action::Finish(unrecorded.map_or(Outcome::Done, |(outcome, _)| outcome));

@@ -4,7 +4,7 @@ use super::claim::Claim;
 use super::machine::{Machine, Procedure};
 use super::protocol::{Action, Answer, Fault, Outcome};
 use super::sql::Database;
-use super::table::Table;
+use super::table::{Table, Transaction};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// How far past its lease a worker may go on, where that holds up a caller or another worker.
@@ -13,7 +13,9 @@ pub(super) const GRACE: Micros = 5 * SECOND;
 const BEGIN_TRIES: u32 = 6;
 
 impl Machine {
-    /// Renews a claim for as long as its terms allow. Drive it in the background, and drop it when the work ends.
+    /// Renews a claim for as long as its terms allow. Drive it in the background, where its statements must not
+    /// wait for a connection that work may hold. The result may wait for one, so drop this machine only once
+    /// [`Machine::end`] has given its outcome.
     pub fn renew(claim: &Claim) -> Self {
         Self::new(Renewal { claim: claim.clone(), renewed_at: claim.since, state: RenewalState::Renewing })
     }
@@ -42,7 +44,7 @@ impl Procedure for Renewal {
         match (&self.state, answer) {
             (RenewalState::Sleeping, _) => {
                 let Some(lease) = terms.lease_after(now.saturating_sub(since)) else {
-                    table.living.remove(&owner);
+                    table.rely_on_lease(&owner);
                     return Action::Finish(Outcome::Done);
                 };
                 (self.renewed_at, self.state) = (now, RenewalState::Probing { lease });
@@ -50,7 +52,7 @@ impl Procedure for Renewal {
             }
             // With no transaction to hold the key, the record itself must show that its worker lives.
             (&RenewalState::Probing { lease }, Err(_)) => {
-                table.living.remove(&owner);
+                table.rely_on_lease(&owner);
                 self.state = RenewalState::Renewing;
                 Action::Query(table.renew(&self.claim, lease))
             }
@@ -106,9 +108,8 @@ impl Procedure for Begin {
 
 impl Begin {
     fn opened(&self, table: &mut Table, now: Micros) -> Action {
-        if self.claim.time_left(now) != Some(0) {
-            table.living.insert(self.claim.owner);
-        }
+        let holds_key = self.claim.time_left(now) != Some(0);
+        table.transactions.insert(self.claim.owner, Transaction { since: now, holds_key });
         Action::Finish(Outcome::Done)
     }
 }

@@ -1,6 +1,6 @@
 //! One store's table: its statements with their values, its rows, and what a process remembers about it.
 
-use alloc::collections::BTreeSet;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::format;
 use alloc::vec::Vec;
 
@@ -28,11 +28,21 @@ pub struct Table {
     pub(super) database: Database,
     /// Its statements run in a transaction of an ORM, which commits the claim, the work and the result together.
     pub(super) is_joined: bool,
-    /// The owners in this process that hold their keys even if their leases have lapsed: those in a transaction,
-    /// and those whose last write is still on its way.
-    pub(super) living: BTreeSet<Owner>,
+    /// The transactions that this process has opened for work which has not ended.
+    pub(super) transactions: BTreeMap<Owner, Transaction>,
+    /// The owners in this process whose last write is on its way. They hold their keys even if their leases lapse.
+    pub(super) ending: BTreeSet<Owner>,
     sections: Sections,
     claims: u64,
+}
+
+/// The transaction of one claim's work.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Transaction {
+    /// When it was opened, on the driver's clock.
+    pub since: Micros,
+    /// It stands in for the lease, until it breaks or the claim may be renewed no more.
+    pub holds_key: bool,
 }
 
 /// A stored record, as it was at `now`.
@@ -51,7 +61,14 @@ pub(super) struct Row {
 impl Table {
     /// A table in this kind of database. `is_joined` says that its statements run in an ORM's transaction.
     pub fn new(database: Database, is_joined: bool) -> Self {
-        Self { database, is_joined, living: BTreeSet::new(), sections: Sections::of(database), claims: 0 }
+        Self {
+            database,
+            is_joined,
+            transactions: BTreeMap::new(),
+            ending: BTreeSet::new(),
+            sections: Sections::of(database),
+            claims: 0,
+        }
     }
 
     /// Counts a claim, and says whether a purge is to go before it.
@@ -97,7 +114,17 @@ impl Table {
     }
 
     pub(super) fn is_alive(&self, owner: &Value, in_transaction: &Value) -> bool {
-        in_transaction.integer() == Some(1) || owner.bytes().is_some_and(|owner| self.living.contains(owner))
+        let is_alive_here = |owner: &[u8]| {
+            self.ending.contains(owner) || self.transactions.get(owner).is_some_and(|open| open.holds_key)
+        };
+        in_transaction.integer() == Some(1) || owner.bytes().is_some_and(is_alive_here)
+    }
+
+    /// Notes that this owner's transaction, if it has one, no longer stands in for its lease.
+    pub(super) fn rely_on_lease(&mut self, owner: &Owner) {
+        if let Some(open) = self.transactions.get_mut(owner) {
+            open.holds_key = false;
+        }
     }
 
     fn at(&self, name: &str, Address { scope, key }: &Address, mut values: Values) -> Statement {

@@ -79,7 +79,7 @@ class Claim:
 
 
 class ActiveClaim(Claim):
-    """A claim on a store with connections of its own, whose lease is renewed until the work ends."""
+    """A claim on a store with connections of its own, whose lease is renewed until its key is settled."""
 
     def __init__(self, backend: PooledBackend, lease: _core.Lease) -> None:
         super().__init__(lease)
@@ -132,16 +132,20 @@ class ActiveClaim(Claim):
 
     def _abandon_soon(self) -> None:
         """Settles a claim whose work will never be heard of again. It does nothing if the claim has ended."""
+
+        def abandon() -> None:
+            """Settling waits for a connection, which the thread that renews every lease must not do."""
+            with suppress(RuntimeError):  # The process is ending.
+                self._threads.start(self._lane(), lambda: self._fail(GeneratorExit()))
+
         if not self._is_over:
-            self._threads.later(0, lambda: self._fail(GeneratorExit()))
+            self._threads.later(0, abandon)
 
     def _end(self, stored: Stored | None, status: int | None = None, *, interrupted: bool = False) -> None:
         with self._lock:
             if self._is_over:
                 return
             self._is_over = True
-            self._renewal.stop()
-            self._threads.cancel(self._renewal.go_on)
             machine = self._lease.end(
                 stored,
                 status,
@@ -156,6 +160,10 @@ class ActiveClaim(Claim):
             except KeyboardInterrupt:
                 task.start()
                 raise
+            finally:
+                # The result may have to wait for a connection, and the key is this worker's until then.
+                self._renewal.stop()
+                self._threads.cancel(self._renewal.go_on)
 
     def _lane(self) -> Lane:
         return "holding" if self.has_transaction else "waiting"

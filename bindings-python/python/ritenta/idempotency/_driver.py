@@ -148,8 +148,13 @@ class Task:
         elif name == "log-unknown":
             log_error("outcome-unknown", scope=details[0], key=details[1], fix=OutcomeUnknown._fix)
         elif name in ("query-in-transaction", "probe", "commit", "rollback"):
-            with driver.lock:
+            # A commit may run the user's triggers, and the renewals of other keys must not wait for those.
+            if not driver.lock.acquire(blocking=name != "probe" or not self._in_background):
+                return None
+            try:
                 return self._in_transaction(name, *details)
+            finally:
+                driver.lock.release()
         return None
 
     def _in_transaction(self, name: str, *details: Any) -> Rows | None:
