@@ -65,6 +65,11 @@ WHERE $unchanged AND $durably
 UPDATE ritenta_idempotency SET lease_until = $now + $lease, expires_at = $now + $lifetime
 WHERE $still_held AND NOT ($in_transaction)
 
+-- name: extend_leases.sqlite
+-- Nobody could renew while a transaction had the write lock, so that time does not count against their leases.
+UPDATE ritenta_idempotency SET lease_until = lease_until + $locked_for, expires_at = expires_at + $locked_for
+WHERE lease_until > $now - $locked_for AND owner NOT IN ($owner, $nobody) AND format = 2
+
 -- name: complete
 -- Under SERIALIZABLE an UPDATE marks a page of the index as read, so the work of neighbouring keys would conflict.
 -- An upsert marks nothing.

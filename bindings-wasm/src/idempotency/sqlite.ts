@@ -61,8 +61,10 @@ class WriterQueue {
   readonly #waiting: { start(): void; refuse(error: Error): void }[] = [];
   #isTaken = false;
 
-  async enter(): Promise<void> {
-    if (this.#isTaken) await new Promise<void>((start, refuse) => this.#waiting.push({ start, refuse }));
+  async enter(goesFirst: boolean): Promise<void> {
+    if (this.#isTaken) {
+      await new Promise<void>((start, refuse) => this.#waiting[goesFirst ? "unshift" : "push"]({ start, refuse }));
+    }
     this.#isTaken = true;
   }
 
@@ -90,10 +92,10 @@ class SqliteBackend<Database extends SqliteDatabase> implements Backend<Database
     this.#open = open;
   }
 
-  async query(sql: string, values: Value[]): Promise<Rows> {
+  async query(sql: string, values: Value[], inBackground: boolean): Promise<Rows> {
     const run = (connection: Connection<Database>): Rows => connection.query(sql, values);
     if (isRead(sql) && !this.#isCommitting) return this.#whenFree(run);
-    const rows = await this.#inTurn(run);
+    const rows = await this.#inTurn(run, inBackground);
     this.#writers.leave();
     return rows;
   }
@@ -164,10 +166,10 @@ class SqliteBackend<Database extends SqliteDatabase> implements Backend<Database
     }
   }
 
-  /** Acts after the writers before it. If it succeeds, the caller must leave the queue. */
-  async #inTurn<T>(action: (connection: Connection<Database>) => T): Promise<T> {
+  /** Acts in its turn among the writers. If it succeeds, the caller must leave the queue. */
+  async #inTurn<T>(action: (connection: Connection<Database>) => T, goesFirst = false): Promise<T> {
     const since = performance.now();
-    await this.#writers.enter();
+    await this.#writers.enter(goesFirst);
     try {
       return await this.#whenFree(action, since);
     } catch (error) {

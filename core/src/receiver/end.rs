@@ -7,9 +7,13 @@ use super::claim::Claim;
 use super::lease::GRACE;
 use super::machine::{Machine, Procedure};
 use super::protocol::{Action, Answer, Fault, Outcome, Statement, Stored};
+use super::sql::Database;
 use super::table::Table;
 use crate::idempotency::Owner;
 use crate::time::{MILLISECOND, Micros, SECOND};
+
+/// A shorter transaction in SQLite holds up no renewal for long enough to be worth a write to every claim.
+const LONG_LOCK: Micros = 20 * MILLISECOND;
 
 /// A result, or a reply.
 #[derive(Clone, Debug, Default)]
@@ -50,18 +54,22 @@ struct End {
     work: WorkEnd,
     /// What the caller gets if the result is not recorded.
     outcome: Outcome,
+    /// When its transaction took SQLite's write lock, if it has kept other workers from renewing.
+    locked_at: Option<Micros>,
     state: State,
 }
 
 enum State {
     New,
     Probing,
+    ExtendingInTransaction,
     Completing,
     Committing,
     /// The commit failed, or its answer was lost.
     ClosingInDoubt,
     Verifying,
     RollingBack(Settlement),
+    ExtendingAfterRollback(Settlement),
     Logging,
     Writing(LastWrite),
 }
@@ -70,7 +78,13 @@ impl Machine {
     /// Settles a key. It ends in [`Outcome::Done`] if the work's own result or error is to go to the caller, and
     /// otherwise in a refusal. On a joined table, run it only for a result that the work did not release.
     pub fn end(claim: &Claim, work: WorkEnd) -> Self {
-        Self::new(End { claim: claim.clone(), work, outcome: Outcome::NOT_RECORDED, state: State::New })
+        Self::new(End {
+            claim: claim.clone(),
+            work,
+            outcome: Outcome::NOT_RECORDED,
+            locked_at: None,
+            state: State::New,
+        })
     }
 }
 
@@ -87,7 +101,10 @@ impl Procedure for End {
             }
             (State::New, _) => {
                 table.ending.insert(self.claim.owner);
-                table.transactions.remove(&self.claim.owner);
+                let opened_at = table.transactions.remove(&self.claim.owner).map(|open| open.since);
+                self.locked_at = opened_at.filter(|since| {
+                    table.database == Database::Sqlite && now.saturating_sub(*since) >= LONG_LOCK
+                });
                 if self.work.in_transaction {
                     return self.go(State::Probing, Action::Probe);
                 }
@@ -97,18 +114,24 @@ impl Procedure for End {
             (State::Probing, probed) => {
                 self.work.store_failed |= probed.is_err_and(|fault| fault != Fault::Aborted);
                 match self.settlement(probed.is_ok()) {
-                    Settlement::Record if probed.is_ok() => {
-                        self.go(State::Completing, Action::QueryInTransaction(self.completion(table)))
-                    }
+                    Settlement::Record if probed.is_ok() => match self.extension(table, now) {
+                        Some(extension) => {
+                            self.go(State::ExtendingInTransaction, Action::QueryInTransaction(extension))
+                        }
+                        None => self.complete_in_transaction(table),
+                    },
                     settlement => self.go(State::RollingBack(settlement), Action::Rollback),
                 }
             }
+            (State::ExtendingInTransaction, Ok(_)) => self.complete_in_transaction(table),
             (State::Completing, Ok(true)) => self.go(State::Committing, Action::Commit),
             // The key is another's now, so there is nothing of this claim left to settle.
             (State::Completing, Ok(false)) => {
                 self.go(State::RollingBack(Settlement::KeepLease), Action::Rollback)
             }
-            (State::Completing, Err(_)) => self.go(State::RollingBack(self.abandonment()), Action::Rollback),
+            (State::ExtendingInTransaction | State::Completing, Err(_)) => {
+                self.go(State::RollingBack(self.abandonment()), Action::Rollback)
+            }
             (State::Committing, Ok(_)) => self.finish(table, Outcome::Done),
             (State::Committing, Err(_)) => self.go(State::ClosingInDoubt, Action::Rollback),
             (State::ClosingInDoubt, _) => {
@@ -120,7 +143,13 @@ impl Procedure for End {
                 }
                 _ => self.settle(table, self.abandonment(), now),
             },
-            (&mut State::RollingBack(settlement), _) => self.settle(table, settlement, now),
+            (&mut State::RollingBack(settlement), _) => match self.extension(table, now) {
+                Some(extension) => {
+                    self.go(State::ExtendingAfterRollback(settlement), Action::Query(extension))
+                }
+                None => self.settle(table, settlement, now),
+            },
+            (&mut State::ExtendingAfterRollback(settlement), _) => self.settle(table, settlement, now),
             (State::Logging, _) => self.write(table, table.end_lease(&self.claim), None, now),
         }
     }
@@ -173,6 +202,14 @@ impl End {
             Settlement::EndLease => self.write(table, table.end_lease(&self.claim), None, now),
             Settlement::KeepLease => self.finish(table, self.outcome.clone()),
         }
+    }
+
+    fn extension(&self, table: &Table, now: Micros) -> Option<Statement> {
+        self.locked_at.map(|since| table.extend_leases(&self.claim, now.saturating_sub(since)))
+    }
+
+    fn complete_in_transaction(&mut self, table: &Table) -> Action {
+        self.go(State::Completing, Action::QueryInTransaction(self.completion(table)))
     }
 
     fn completion(&self, table: &Table) -> Statement {

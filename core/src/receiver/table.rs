@@ -180,6 +180,11 @@ impl Table {
         self.of("renew", claim, lease, Vec::new())
     }
 
+    /// Gives every other claim the time for which this one's transaction has had SQLite's write lock.
+    pub(super) fn extend_leases(&self, claim: &Claim, locked_for: Micros) -> Statement {
+        self.of("extend_leases", claim, 0, Vec::from([("locked_for", locked_for.into())]))
+    }
+
     pub(super) fn complete(&self, claim: &Claim, stored: &Stored) -> Statement {
         let mut values = contents(stored);
         values.extend([("owner", claim.owner.into()), ("fingerprint", claim.fingerprint.into())]);
