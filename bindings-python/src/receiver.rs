@@ -191,10 +191,11 @@ impl Receiver {
         match action {
             Action::Query(statement) => query(py, "query", statement),
             Action::QueryInTransaction(statement) => query(py, "query-in-transaction", statement),
-            Action::Begin(_) => ("begin",).into_py_any(py),
+            Action::Begin => ("begin",).into_py_any(py),
             Action::Probe => ("probe",).into_py_any(py),
             Action::Commit => ("commit",).into_py_any(py),
             Action::Rollback => ("rollback",).into_py_any(py),
+            Action::Abort => ("abort",).into_py_any(py),
             Action::Sleep(delay) => ("sleep", seconds(delay)).into_py_any(py),
             Action::LogUnknown(Address { scope, key }) => ("log-unknown", scope, key).into_py_any(py),
             Action::Detach(ended) => ("detach", outcome(py, ended)?).into_py_any(py),

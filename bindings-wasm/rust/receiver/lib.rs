@@ -187,10 +187,11 @@ fn action(action: Action) -> JsValue {
     match action {
         Action::Query(statement) => query("query", statement),
         Action::QueryInTransaction(statement) => query("query-in-transaction", statement),
-        Action::Begin(idle_limit) => list(&["begin".into(), millis(Some(idle_limit))]),
+        Action::Begin => list(&["begin".into()]),
         Action::Probe => list(&["probe".into()]),
         Action::Commit => list(&["commit".into()]),
         Action::Rollback => list(&["rollback".into()]),
+        Action::Abort => list(&["abort".into()]),
         Action::Sleep(delay) => list(&["sleep".into(), millis(Some(delay))]),
         Action::LogUnknown(Address { scope, key }) => list(&["log-unknown".into(), scope.into(), key.into()]),
         Action::Detach(ended) => list(&["detach".into(), outcome(ended)]),

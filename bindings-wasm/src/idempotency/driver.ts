@@ -21,6 +21,8 @@ export interface Transaction<Connection> extends Session {
   commit(): Promise<void>;
   /** Does nothing once the transaction has ended, and does not reject. */
   rollback(): Promise<void>;
+  /** Closes the connection, so that the later writes of work that is still running cannot commit on their own. */
+  abort(): void;
 }
 
 export interface Backend<Connection> {
@@ -28,8 +30,7 @@ export interface Backend<Connection> {
   query(sql: string, values: Value[], inBackground: boolean): Promise<Rows>;
   /** What the core remembers about this store. */
   table(): Table;
-  /** Opens a transaction, which may be ended if it goes for `idleLimit` milliseconds without a probe. */
-  begin(idleLimit: number): Promise<Transaction<Connection>>;
+  begin(): Promise<Transaction<Connection>>;
 }
 
 /** What completed work left. `result` is absent if it could not be kept. */
@@ -61,8 +62,8 @@ export type Outcome =
 
 type Action =
   | ["query" | "query-in-transaction", sql: string, values: Value[]]
-  | ["begin" | "sleep", milliseconds: number]
-  | ["probe" | "commit" | "rollback"]
+  | ["sleep", milliseconds: number]
+  | ["begin" | "probe" | "commit" | "rollback" | "abort"]
   | ["log-unknown", scope: string, key: string]
   | ["detach" | "finish", outcome: Outcome | Refused];
 
@@ -147,7 +148,7 @@ export class Driver<Connection> {
       case "query-in-transaction":
         return this.#open().query(action[1], action[2]);
       case "begin":
-        this.transaction = await this.#backend.begin(action[1]);
+        this.transaction = await this.#backend.begin();
         break;
       case "probe":
         await this.#open().probe(task.give === undefined);
@@ -158,6 +159,9 @@ export class Driver<Connection> {
       case "rollback":
         await this.transaction?.rollback();
         this.transaction = undefined;
+        break;
+      case "abort":
+        this.transaction?.abort();
         break;
       case "sleep":
         await sleep(action[1], task);

@@ -91,6 +91,10 @@ class Checkout<Client extends PostgresClient> implements Transaction<Client> {
     );
   }
 
+  abort(): void {
+    this.giveBack(true);
+  }
+
   giveBack(isBroken: boolean): void {
     if (!this.#isOut) return;
     this.#isOut = false;

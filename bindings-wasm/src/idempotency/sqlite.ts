@@ -100,7 +100,7 @@ class SqliteBackend<Database extends SqliteDatabase> implements Backend<Database
     return rows;
   }
 
-  async begin(idleLimit: number): Promise<Transaction<Database>> {
+  async begin(): Promise<Transaction<Database>> {
     const connection = await this.#inTurn((connection) => {
       connection.database.exec("BEGIN IMMEDIATE");
       return connection;
@@ -111,7 +111,6 @@ class SqliteBackend<Database extends SqliteDatabase> implements Backend<Database
     const end = (sql?: string): void => {
       if (!isOpen) return;
       isOpen = false;
-      clearTimeout(idle);
       clearInterval(overdue);
       try {
         if (sql === undefined) this.close();
@@ -127,7 +126,6 @@ class SqliteBackend<Database extends SqliteDatabase> implements Backend<Database
     const checkOpen = (): void => {
       if (!isOpen) throw new Error("the transaction outlasted its lease");
     };
-    let idle = setTimeout(end, idleLimit);
     const overdue = setInterval(() => this.#writers.refuseAll(), BUSY_TIMEOUT);
     return {
       connection: database,
@@ -142,8 +140,6 @@ class SqliteBackend<Database extends SqliteDatabase> implements Backend<Database
         if ((Reflect.get(database, "inTransaction") ?? Reflect.get(database, "isTransaction")) === false) {
           throw new DriverFault("aborted", new Error("one of the work's statements undid its transaction"));
         }
-        clearTimeout(idle);
-        idle = setTimeout(end, idleLimit);
       },
       async commit() {
         checkOpen();
@@ -153,6 +149,7 @@ class SqliteBackend<Database extends SqliteDatabase> implements Backend<Database
         Promise.resolve("ROLLBACK")
           .then(end)
           .catch(() => {}),
+      abort: () => end(),
     };
   }
 

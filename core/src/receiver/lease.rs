@@ -34,8 +34,19 @@ struct Renewal {
 
 enum RenewalState {
     Sleeping,
-    Probing { lease: Micros },
+    Probing {
+        lease: Micros,
+    },
     Renewing,
+    /// The claim may be renewed no more, and its work has not ended.
+    Overdue,
+    Aborting,
+}
+
+/// How long a transaction outlasts the last sign that its worker may keep it.
+fn idle_limit(claim: &Claim) -> Micros {
+    // PostgreSQL's timeouts take no more than this.
+    (claim.terms.lease() + GRACE).min(i32::MAX as Micros * MILLISECOND)
 }
 
 impl Procedure for Renewal {
@@ -45,7 +56,7 @@ impl Procedure for Renewal {
             (RenewalState::Sleeping, _) => {
                 let Some(lease) = terms.lease_after(now.saturating_sub(since)) else {
                     table.rely_on_lease(&owner);
-                    return Action::Finish(Outcome::Done);
+                    return self.watch_overdue(table, now);
                 };
                 (self.renewed_at, self.state) = (now, RenewalState::Probing { lease });
                 Action::Probe
@@ -61,7 +72,25 @@ impl Procedure for Renewal {
                 self.state = RenewalState::Sleeping;
                 Action::Sleep(self.renewed_at.saturating_add(interval).saturating_sub(now))
             }
+            (RenewalState::Overdue, _) => self.watch_overdue(table, now),
+            (RenewalState::Aborting, _) => Action::Finish(Outcome::Done),
         }
+    }
+}
+
+impl Renewal {
+    /// Work that hangs would keep its connection and its locks for good, so its transaction is ended for it. The
+    /// work may also open one later.
+    fn watch_overdue(&mut self, table: &Table, now: Micros) -> Action {
+        self.state = RenewalState::Overdue;
+        let limit = idle_limit(&self.claim);
+        let Some(open) = table.transactions.get(&self.claim.owner) else { return Action::Sleep(limit) };
+        let ends_at = open.since.max(self.renewed_at).saturating_add(limit);
+        if now < ends_at {
+            return Action::Sleep(ends_at - now);
+        }
+        self.state = RenewalState::Aborting;
+        Action::Abort
     }
 }
 
@@ -80,16 +109,15 @@ enum BeginState {
 
 impl Procedure for Begin {
     fn step(&mut self, table: &mut Table, answer: Answer, now: Micros) -> Action {
-        // PostgreSQL's timeouts and JavaScript's timers take no more than this.
-        let idle_limit = (self.claim.terms.lease() + GRACE).min(i32::MAX as Micros * MILLISECOND);
         let is_locked = answer
             .as_ref()
             .is_ok_and(|found| found.rows.first().and_then(|row| row.first()?.integer()) == Some(1));
         let (state, action) = match (&self.state, answer) {
-            (BeginState::Waiting, _) => (BeginState::Opening, Action::Begin(idle_limit)),
-            (BeginState::Opening, Ok(_)) if table.database == Database::Postgres => {
-                (BeginState::Locking, Action::QueryInTransaction(table.hold(&self.claim, idle_limit)))
-            }
+            (BeginState::Waiting, _) => (BeginState::Opening, Action::Begin),
+            (BeginState::Opening, Ok(_)) if table.database == Database::Postgres => (
+                BeginState::Locking,
+                Action::QueryInTransaction(table.hold(&self.claim, idle_limit(&self.claim))),
+            ),
             (BeginState::Opening, Ok(_)) => return self.opened(table, now),
             (BeginState::Locking, _) if is_locked => return self.opened(table, now),
             (BeginState::Opening | BeginState::Locking, _) => (BeginState::RollingBack, Action::Rollback),

@@ -37,14 +37,17 @@ pub enum Action {
     Query(Statement),
     /// Run a statement in the work's transaction.
     QueryInTransaction(Statement),
-    /// Open the work's transaction. It may be ended if it then goes this long without a [`Self::Probe`].
-    Begin(Micros),
+    /// Open the work's transaction.
+    Begin,
     /// Touch the work's transaction. This fails if there is none, or if it can no longer commit.
     Probe,
     /// Commit the work's transaction.
     Commit,
     /// Roll the work's transaction back, if there is one.
     Rollback,
+    /// End the transaction of work that is still running, and free its place among the store's connections. All
+    /// later use of it must fail, so that the work can write nothing outside it.
+    Abort,
     /// Wait.
     Sleep(Micros),
     /// Tell the operator that this key's outcome is unknown.

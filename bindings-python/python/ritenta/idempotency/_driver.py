@@ -49,6 +49,9 @@ class Transaction(Protocol):
 
     def rollback(self) -> None: ...
 
+    def abort(self) -> None:
+        """Ends it and frees its place in the pool, while another thread may be using it. `rollback` may follow."""
+
 
 class Backend(Protocol):
     @property
@@ -147,7 +150,7 @@ class Task:
             driver.transaction = driver.backend.begin()
         elif name == "log-unknown":
             log_error("outcome-unknown", scope=details[0], key=details[1], fix=OutcomeUnknown._fix)
-        elif name in ("query-in-transaction", "probe", "commit", "rollback"):
+        elif name in ("query-in-transaction", "probe", "commit", "rollback", "abort"):
             # A commit may run the user's triggers, and the renewals of other keys must not wait for those.
             if not driver.lock.acquire(blocking=name != "probe" or not self._in_background):
                 return None
@@ -165,6 +168,8 @@ class Task:
             return transaction.query(*details)
         if name == "probe":
             transaction.probe(in_background=self._in_background)
+        elif name == "abort":
+            transaction.abort()
         elif name == "commit":
             transaction.commit(reuse=driver.may_reuse_connection)
             driver.transaction = None

@@ -18,6 +18,7 @@ class Pool:
         self._timeout = timeout
         self._idle: list[Any] = []
         self._slots = threading.Semaphore(size)
+        self._written_off: set[Any] = set()
         weakref.finalize(self, _close_all, self._idle)
         _pools.add(self)
 
@@ -44,7 +45,15 @@ class Pool:
         try:
             connection.close()
         finally:
-            self._slots.release()
+            if connection in self._written_off:
+                self._written_off.remove(connection)
+            else:
+                self._slots.release()
+
+    def write_off(self, connection: Any) -> None:
+        """Frees the place of a connection that its holder may never discard."""
+        self._written_off.add(connection)
+        self._slots.release()
 
     def close_idle(self) -> None:
         _close_all(self._idle)

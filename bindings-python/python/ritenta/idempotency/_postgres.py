@@ -1,7 +1,9 @@
 """The store in PostgreSQL, through psycopg 3."""
 
 import math
+import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -100,3 +102,14 @@ class _Transaction:
     def rollback(self) -> None:
         """The connection is not reused, so that work which runs on in some thread can write no more."""
         self._pool.discard(self.connection)
+
+    def abort(self) -> None:
+        from psycopg import OperationalError
+
+        self._pool.write_off(self.connection)
+        # Closing would free memory that the work's thread may be using. This only makes its statements fail.
+        with (
+            suppress(OperationalError, OSError),  # The connection is lost already.
+            socket.socket(fileno=socket.dup(self.connection.fileno())) as link,
+        ):
+            link.shutdown(socket.SHUT_RDWR)

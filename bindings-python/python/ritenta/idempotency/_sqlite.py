@@ -85,13 +85,16 @@ class _RolledBack(Exception):
 class _Transaction:
     def __init__(self, connection: Any, pool: Pool) -> None:
         self.connection, self._pool = connection, pool
+        self._is_aborted = False
         connection.execute("BEGIN IMMEDIATE")
-        connection.set_authorizer(_keep_open)
+        connection.set_authorizer(self._keep_open)
 
     def query(self, statement: str, values: Sequence[object]) -> Rows:
         return _execute(self.connection, statement, values)
 
     def probe(self, *, in_background: bool) -> None:
+        if self._is_aborted:
+            raise TimeoutError("the transaction outlasted its lease")
         with suppress(sqlite3.ProgrammingError):  # The work has closed it.
             if self.connection.in_transaction:
                 return
@@ -107,10 +110,17 @@ class _Transaction:
         """The connection is not reused, so that work which runs on in some thread can write no more."""
         self._pool.discard(self.connection)
 
+    def abort(self) -> None:
+        """The connection stays open, since closing it would free memory that the work's thread may be using."""
+        self._pool.write_off(self.connection)
+        self.connection.execute("PRAGMA query_only = ON")
+        self._is_aborted = True
+        self.connection.rollback()
 
-def _keep_open(action: int, *_: object) -> int:
-    """Denies COMMIT and ROLLBACK, after which writes would be committed without the record. Savepoints work."""
-    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else sqlite3.SQLITE_OK
+    def _keep_open(self, action: int, verb: str | None, *_: object) -> int:
+        """Denies COMMIT and ROLLBACK, after which writes would be committed without the record. Savepoints work."""
+        is_allowed = action != sqlite3.SQLITE_TRANSACTION or (self._is_aborted and verb == "ROLLBACK")
+        return sqlite3.SQLITE_OK if is_allowed else sqlite3.SQLITE_DENY
 
 
 def _allow(*_: object) -> int:

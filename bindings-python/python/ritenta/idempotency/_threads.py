@@ -1,13 +1,14 @@
 """A store's threads: those that run its blocking calls for async code, and one for its timers.
 
-The calls go into lanes, each with as many threads as the store has connections. In one pool, the calls that wait
-for a lock could take every thread, and leave none for the call that would free it.
+The calls go into lanes. In one pool, the calls that wait for a lock could take every thread, and leave none for the
+call that would free it.
 """
 
 import heapq
 import itertools
 import math
 import os
+import sys
 import threading
 import time
 import weakref
@@ -15,7 +16,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Literal, TypeAlias, TypeVar, get_args
+from typing import Literal, TypeAlias, TypeVar
 
 from ritenta import _event_loop
 
@@ -33,7 +34,10 @@ class Threads:
 
     def start_over(self) -> None:
         """A forked child has none of its parent's threads, and none of its claims."""
-        self._lanes = {lane: ThreadPoolExecutor(self._size, f"ritenta-{lane}") for lane in get_args(Lane)}
+        # The connections already bound the calls that hold one. Work that hangs keeps its thread after it has lost
+        # its connection, so a bound on that lane would let such work stop all other.
+        sizes: dict[Lane, int] = {"claiming": self._size, "waiting": self._size, "holding": sys.maxsize}
+        self._lanes = {lane: ThreadPoolExecutor(size, f"ritenta-{lane}") for lane, size in sizes.items()}
         self._timers: list[tuple[float, int, Callable[[], object]]] = []
         self._order = itertools.count()
         self._changed = threading.Condition()
