@@ -46,8 +46,10 @@ $at_key AND owner = $owner AND lease_until IS NOT NULL
 $at_key AND owner = $old_owner AND coalesce(lease_until, -1) = $old_lease_until
 
 -- name: read
+-- Asking about a transaction may make its worker try again for the lock, so it is done only near the lease's end.
 SELECT now, format, fingerprint, owner, lease_until, expires_at, at_most_once, head, result,
-    CASE WHEN lease_until > now OR lease_until IS NULL THEN 0 WHEN $in_transaction THEN 1 ELSE 0 END AS is_alive
+    CASE WHEN lease_until > now + $margin OR lease_until IS NULL THEN 0 WHEN $in_transaction THEN 1 ELSE 0 END
+        AS is_alive
 FROM (SELECT $now AS now) AS clock LEFT JOIN ritenta_idempotency ON $at_key
 
 -- name: claim

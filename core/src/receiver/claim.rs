@@ -61,18 +61,20 @@ impl Address {
 pub struct Payload {
     lines: Vec<Vec<u8>>,
     bodies: Vec<Vec<u8>>,
+    /// The path and the query, if it is an HTTP request.
+    pub(super) target: Option<Vec<u8>>,
 }
 
 impl Payload {
     /// The payload of a plain call.
     pub fn plain(bytes: Vec<u8>) -> Self {
-        Self { lines: Vec::from([Vec::new()]), bodies: Vec::from([bytes]) }
+        Self { lines: Vec::from([Vec::new()]), bodies: Vec::from([bytes]), target: None }
     }
 
     /// An HTTP request. `target` is its path and query.
     pub fn request(method: &str, target: &[u8], content_type: &[u8], body: Vec<u8>) -> Self {
         let bodies = form_without_boundary(content_type, &body).into_iter().chain([body]).collect();
-        Self { lines: request_lines(method, target), bodies }
+        Self { lines: request_lines(method, target), bodies, target: Some(target.into()) }
     }
 
     /// The first is the one to store. A record with any of the others is of the same request.

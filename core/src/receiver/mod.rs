@@ -15,6 +15,7 @@
 
 mod checkpoint;
 mod claim;
+mod duplicate;
 mod end;
 mod fingerprint;
 mod http;

@@ -51,7 +51,7 @@ pub(super) struct Row {
     pub record: Record,
     pub now: Micros,
     pub at_most_once: bool,
-    /// Its lease has lapsed, and its worker is known to be at work all the same.
+    /// Its worker is known to be at work, whatever its lease says.
     pub is_alive: bool,
     /// It is a claim of format 1, which must be upgraded before it can be understood.
     pub is_outdated: bool,
@@ -105,7 +105,7 @@ impl Table {
                 record,
                 now,
                 at_most_once: at_most_once.integer()? == 1,
-                is_alive: record.has_lapsed(now) && self.is_alive(owner, alive),
+                is_alive: record.lease_until.is_some() && self.is_alive(owner, alive),
                 is_outdated: format < FORMAT && record.lease_until.is_some(),
                 stored: Stored { head: head.text(), result: result.bytes().map(Vec::from) },
             })
@@ -158,7 +158,12 @@ impl Table {
     }
 
     pub(super) fn read(&self, address: &Address) -> Statement {
-        self.at("read", address, Vec::new())
+        self.read_with_margin(address, 0)
+    }
+
+    /// Also finds out whether a worker is in a transaction if no more than `margin` is left of its lease.
+    pub(super) fn read_with_margin(&self, address: &Address, margin: Micros) -> Statement {
+        self.at("read", address, Vec::from([("margin", margin.into())]))
     }
 
     /// Writes a claim where there was no record, or over the one that was read.

@@ -1,6 +1,7 @@
 //! Taking a key: the work is to run, or the caller gets an earlier result or a refusal.
 
 use super::claim::{Address, Claim, Payload};
+use super::duplicate::{self, Advice};
 use super::end::LastWrite;
 use super::http::Refusal;
 use super::machine::{Machine, Procedure};
@@ -44,7 +45,7 @@ enum State {
 
 impl Machine {
     /// Takes a key. It ends in [`Outcome::Run`], [`Outcome::Replay`] or a refusal. `owner` is 16 random bytes, and
-    /// `wait` is how long to wait for another worker's result.
+    /// `wait` is how long a plain call waits for another worker's result. An HTTP request has a wait of its own.
     ///
     /// # Errors
     /// If the terms promise what a joined table cannot keep.
@@ -63,6 +64,7 @@ impl Machine {
              Set it if all of the work is in that transaction, and otherwise use a SQLite or PostgreSQL store",
         )?;
         let fingerprint = payload.fingerprints().next().unwrap_or_default();
+        let wait = if payload.target.is_some() { duplicate::hold(&terms) } else { wait };
         let claim = Claim { address, rerun: false, terms, owner, fingerprint, since: 0 };
         Ok(Self::new(Take { claim, payload, wait, polls: 0, lost_writes: 0, state: State::New }))
     }
@@ -118,7 +120,8 @@ impl Procedure for Take {
 impl Take {
     fn read(&mut self, table: &Table) -> Action {
         self.state = State::Reading;
-        Action::Query(table.read(&self.claim.address))
+        let margin = duplicate::least_lease_left(&self.claim.terms);
+        Action::Query(table.read_with_margin(&self.claim.address, margin))
     }
 
     fn decide(&mut self, table: &mut Table, row: Row, now: Micros) -> Action {
@@ -137,6 +140,7 @@ impl Take {
         match terms.decide(Some(&row.record), if is_same { stored } else { fingerprint }, owner, row.now) {
             Decision::Replay => Action::Finish(Outcome::Replay(row.stored)),
             Decision::Mismatch => Action::Finish(Outcome::refused(Refusal::Mismatch, None)),
+            Decision::InProgress { .. } if self.payload.target.is_some() => self.hold(&row, now),
             Decision::InProgress { retry_after } => self.in_progress(retry_after, now),
             _ if row.is_alive => self.in_progress(SECOND, now),
             Decision::Run { rerun, .. } => {
@@ -167,6 +171,16 @@ impl Take {
 
     fn run(&self) -> Action {
         Action::Finish(Outcome::Run(self.claim.clone().into()))
+    }
+
+    fn hold(&mut self, row: &Row, now: Micros) -> Action {
+        let lease_left = row.record.lease_until.unwrap_or(0).saturating_sub(row.now);
+        match duplicate::advise(&self.claim.terms, lease_left, row.is_alive) {
+            Advice::Hold(retry_after) => self.in_progress(retry_after, now),
+            Advice::SendAway(retry_after) => {
+                Action::Finish(Outcome::refused(Refusal::InProgress, Some(retry_after)))
+            }
+        }
     }
 
     fn in_progress(&mut self, retry_after: Micros, now: Micros) -> Action {
