@@ -63,6 +63,12 @@ SET format = 2, fingerprint = $fingerprint, owner = $owner, lease_until = $now +
     expires_at = $now + $lifetime, at_most_once = $at_most_once, head = NULL, result = NULL
 WHERE $unchanged AND $durably
 
+-- name: set_aside
+INSERT INTO ritenta_idempotency (scope, key, format, fingerprint, owner, expires_at, head, result)
+SELECT scope, $aside, 2, fingerprint, $nobody, expires_at, head, result FROM ritenta_idempotency
+WHERE $unchanged AND $durably
+ON CONFLICT (scope, key) DO UPDATE SET expires_at = excluded.expires_at, head = excluded.head, result = excluded.result
+
 -- name: renew
 UPDATE ritenta_idempotency SET lease_until = $now + $lease, expires_at = $now + $lifetime
 WHERE $still_held AND NOT ($in_transaction)

@@ -23,6 +23,7 @@ mod lease;
 mod machine;
 mod operator;
 mod protocol;
+mod redirect;
 mod sql;
 mod table;
 mod take;

@@ -172,6 +172,13 @@ impl Table {
         self.of(name, claim, claim.terms.lease(), values)
     }
 
+    /// Copies a completed record to another key of its scope.
+    pub(super) fn set_aside(&self, address: &Address, old: &Record, aside: Address) -> Statement {
+        let mut values = unchanged(old);
+        values.push(("aside", Value::Text(aside.key)));
+        self.at("set_aside", address, values)
+    }
+
     pub(super) fn mark_unknown(&self, claim: &Claim, old: &Record) -> Statement {
         self.of("mark_unknown", claim, 0, unchanged(old))
     }

@@ -6,6 +6,7 @@ use super::end::LastWrite;
 use super::http::Refusal;
 use super::machine::{Machine, Procedure};
 use super::protocol::{Action, Answer, Fault, Outcome};
+use super::redirect;
 use super::sql::Database;
 use super::table::{Row, Table};
 use crate::error::OptionError;
@@ -31,7 +32,10 @@ enum State {
     /// The answer does not matter, and a read comes next.
     BeforeRead,
     Reading,
-    Purging {
+    /// The key belongs to another request, which this one may have been redirected to.
+    ReadingAside,
+    /// Expired records are being purged, or a redirect is being set aside.
+    BeforeWrite {
         over: Option<Record>,
     },
     Writing {
@@ -82,7 +86,7 @@ impl Procedure for Take {
                 if reads_first { self.read(table) } else { self.purge_and_write(table, None, now) }
             }
             (State::LoggingUnknown, _) => Action::Finish(Outcome::refused(Refusal::OutcomeUnknown, None)),
-            (State::Purging { over }, Ok(_)) => {
+            (State::BeforeWrite { over }, Ok(_)) => {
                 let over = *over;
                 self.write(table, over, now)
             }
@@ -91,6 +95,11 @@ impl Procedure for Take {
                 Ok(None) => self.purge_and_write(table, None, now),
                 Err(outcome) => Action::Finish(outcome),
             },
+            (State::ReadingAside, Ok(rows)) => Action::Finish(match table.row(&rows) {
+                Ok(Some(row)) if !row.record.is_expired(row.now) => Outcome::Replay(row.stored),
+                Ok(_) => Outcome::refused(Refusal::Mismatch, None),
+                Err(outcome) => outcome,
+            }),
             (State::Writing { .. }, Ok(rows)) if rows.changed > 0 => self.run(),
             (State::MarkingUnknown, Ok(rows)) if rows.changed > 0 => {
                 self.state = State::LoggingUnknown;
@@ -100,7 +109,7 @@ impl Procedure for Take {
             // SQLite's lock may well be with the record's own worker, which cannot renew inside its transaction.
             (
                 State::Writing { is_takeover: true }
-                | State::Purging { over: Some(_) }
+                | State::BeforeWrite { over: Some(_) }
                 | State::MarkingUnknown,
                 Err(Fault::Busy),
             ) => self.in_progress(SECOND, now),
@@ -133,12 +142,21 @@ impl Take {
         if row.record.may_release(self.claim.owner) {
             return self.run();
         }
+        if self.payload.target.as_ref().is_some_and(|target| redirect::points_to(&row.stored, target)) {
+            let aside = redirect::aside(&self.claim.address, &row.record.fingerprint);
+            self.state = State::BeforeWrite { over: Some(row.record) };
+            return Action::Query(table.set_aside(&self.claim.address, &row.record, aside));
+        }
         let Claim { terms, owner, fingerprint, .. } = self.claim;
         let stored = row.record.fingerprint;
         let is_same = stored == fingerprint || self.payload.fingerprints().skip(1).any(|each| each == stored);
         let terms = terms.with_at_most_once(terms.at_most_once() || row.at_most_once);
         match terms.decide(Some(&row.record), if is_same { stored } else { fingerprint }, owner, row.now) {
             Decision::Replay => Action::Finish(Outcome::Replay(row.stored)),
+            Decision::Mismatch if self.payload.target.is_some() => {
+                self.state = State::ReadingAside;
+                Action::Query(table.read(&redirect::aside(&self.claim.address, &fingerprint)))
+            }
             Decision::Mismatch => Action::Finish(Outcome::refused(Refusal::Mismatch, None)),
             Decision::InProgress { .. } if self.payload.target.is_some() => self.hold(&row, now),
             Decision::InProgress { retry_after } => self.in_progress(retry_after, now),
@@ -159,7 +177,7 @@ impl Take {
         if !table.is_purge_due() {
             return self.write(table, over, now);
         }
-        self.state = State::Purging { over };
+        self.state = State::BeforeWrite { over };
         Action::Query(table.purge())
     }
 
