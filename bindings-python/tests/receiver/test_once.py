@@ -96,6 +96,15 @@ def test_the_key_for_a_provider_differs_between_scopes_and_with_no_scope_is_the_
     assert (bob[0] == ann[0], none) == (False, ["cart-1", "cart-1"])
 
 
+def test_a_client_of_the_empty_scope_cannot_send_the_key_that_a_provider_has_for_another_scope(store):
+    def passed_on(key, scope=""):
+        return once(store, key, lambda claim: claim.key, scope=scope)
+
+    anns, random = passed_on("cart-1", "ann"), str(uuid.uuid4())
+    assert anns not in (passed_on(anns).lower(), passed_on(anns.upper()).lower())
+    assert passed_on(random) == random
+
+
 def test_a_caller_that_may_wait_gets_the_other_worker_s_result(store):
     def work(_):
         waiting.append(pool.submit(once, store, "k", never, wait="1m"))

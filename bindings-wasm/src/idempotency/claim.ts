@@ -9,7 +9,7 @@ import { LeaseLost } from "./errors.js";
 /** The hold that the work has on its key. */
 export interface Claim<Connection = unknown> {
   readonly scope: string;
-  /** The key to pass on to a provider. It differs between scopes, and with no scope it is `requestKey`. */
+  /** The key to pass on to a provider. No two scopes share one. With no scope it is usually `requestKey`. */
   readonly key: string;
   /** The key that the client sent. */
   readonly requestKey: string;

@@ -120,6 +120,13 @@ for (const kind of KINDS) {
       assert.deepEqual(await db.store.unknown(), []);
     });
 
+    test("a client of the empty scope cannot send the key that a provider has for another scope", async () => {
+      const passedOn = (key, scope) => once(db.store, key, (claim) => claim.key, { scope });
+      const [anns, random] = [await passedOn("cart-1", "ann"), crypto.randomUUID()];
+      for (const key of [anns, anns.toUpperCase()]) assert.notEqual((await passedOn(key)).toLowerCase(), anns);
+      assert.equal(await passedOn(random), random);
+    });
+
     test("a worker whose key was resolved under it cannot commit", async () => {
       const work = async (claim) => {
         await db.age("resolved", "lease_until");

@@ -36,9 +36,10 @@ impl Address {
     }
 
     /// The key to pass on to a provider, which knows nothing of scopes. It is a UUID of version 8, since that is
-    /// the one form that every provider takes.
+    /// the one form that every provider takes. In the empty scope it is the key itself, unless that could be the
+    /// UUID of another scope's key.
     pub fn provider_key(&self) -> String {
-        if self.scope.is_empty() {
+        if self.scope.is_empty() && !is_uuid_of_version_8(&self.key) {
             return self.key.clone();
         }
         let digest =
@@ -54,6 +55,17 @@ impl Address {
         }
         uuid
     }
+}
+
+/// Capitals count too, since a provider that parses a UUID ignores their case.
+fn is_uuid_of_version_8(key: &str) -> bool {
+    const SHAPE: &[u8] = b"xxxxxxxx-xxxx-8xxx-vxxx-xxxxxxxxxxxx";
+    let fits = |(given, wanted): (u8, &u8)| match wanted {
+        b'x' => given.is_ascii_hexdigit(),
+        b'v' => b"89abAB".contains(&given),
+        _ => given == *wanted,
+    };
+    key.len() == SHAPE.len() && key.bytes().zip(SHAPE).all(fits)
 }
 
 /// What a call asks for, in each of its spellings. Any of the lines may go before any of the bodies.

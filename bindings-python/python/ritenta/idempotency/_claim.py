@@ -48,7 +48,7 @@ class Claim:
 
     scope: str
     key: str
-    """The key to pass on to a provider. It differs between scopes, and with no scope it is `request_key`."""
+    """The key to pass on to a provider. No two scopes share one. With no scope it is usually `request_key`."""
     request_key: str
     """The key that the client sent."""
     rerun: bool
