@@ -99,12 +99,22 @@ UPDATE ritenta_idempotency
 SET at_most_once = 1, expires_at = CASE at_most_once WHEN 1 THEN expires_at ELSE $now + $lifetime END
 WHERE $unchanged
 
+-- name: unlisted
+-- The CASE hides these conditions from the planner, which might choose another index or a far bound for them.
+lease_until >= $since_micros AND CASE
+    WHEN lease_until <= $now AND at_most_once = 1 AND format = 2 AND expires_at > $now
+        AND (lease_until / 1000, scope, key) > ($since, $scope, $key)
+    THEN true ELSE false END
+
 -- name: list_unknown
--- The order is by the millisecond, since that is all that a JavaScript Date gives back for the next page.
+-- The order is by the millisecond, since that is all that a JavaScript Date gives back for the next page. No index
+-- has that order, so the index first finds the millisecond in which the page ends, and only those rows are sorted.
 SELECT scope, key, lease_until / 1000 AS since, owner, CASE WHEN $in_transaction THEN 1 ELSE 0 END AS is_alive
 FROM ritenta_idempotency
-WHERE lease_until <= $now AND at_most_once = 1 AND format = 2 AND expires_at > $now
-    AND (lease_until / 1000, scope, key) > ($since, $scope, $key)
+WHERE $unlisted AND lease_until <= coalesce(
+    (SELECT lease_until / 1000 * 1000 + 999 FROM ritenta_idempotency WHERE $unlisted
+        ORDER BY lease_until LIMIT 1 OFFSET $limit),
+    $now)
 ORDER BY since, scope, key LIMIT $limit
 
 -- name: resolve
@@ -140,3 +150,8 @@ SET format = 2,
     expires_at = CASE WHEN lease_until > expires_at AND lease_until - expires_at <= $lifetime
         THEN 2 * expires_at - lease_until + 1 + $lifetime ELSE expires_at END
 WHERE format = 1 AND lease_until IS NOT NULL
+
+-- name: upgrade_marked_claims
+-- Only a claim with that mark can be listed, and until it expires its lease_until lies ahead. With a bound on each
+-- side, PostgreSQL finds these through the index.
+$upgrade_claims AND lease_until BETWEEN $now AND 9223372036854775807

@@ -58,7 +58,7 @@ impl Procedure for List {
         self.steps = self.steps.saturating_add(1);
         // In SQLite this write also waits for an open transaction, whose lease may only seem to have lapsed.
         if self.steps == 1 {
-            return Action::Query(table.upgrade_claims());
+            return Action::Query(table.upgrade_marked_claims());
         }
         let (asked_for, mut read) = (self.wanted - self.page.len(), 0);
         for row in rows.iter().take(asked_for) {

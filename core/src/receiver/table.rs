@@ -153,6 +153,10 @@ impl Table {
         self.sections.statement("upgrade_claims", &[("lifetime", UNKNOWN_RETENTION.into())])
     }
 
+    pub(super) fn upgrade_marked_claims(&self) -> Statement {
+        self.sections.statement("upgrade_marked_claims", &[("lifetime", UNKNOWN_RETENTION.into())])
+    }
+
     pub(super) fn purge(&self) -> Statement {
         self.sections.statement("purge", &[("limit", PURGE_BATCH.into())])
     }
@@ -215,7 +219,11 @@ impl Table {
     }
 
     pub(super) fn list_unknown(&self, after: &UnknownOutcome, limit: usize) -> Statement {
-        let values = [("since", after.since.into()), ("limit", (limit as u64).into())];
+        let values = [
+            ("since", after.since.into()),
+            ("since_micros", after.since.saturating_mul(MILLISECOND).into()),
+            ("limit", (limit as u64).into()),
+        ];
         self.at("list_unknown", &after.address, values.into())
     }
 
