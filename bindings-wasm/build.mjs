@@ -1,4 +1,4 @@
-// Writes lib/ from src/, and from the wasm, glue and declarations that `cargo xtask dist npm` puts in target/.
+// Writes schema/, and lib/ from src/ and from the wasm, glue and declarations that `cargo xtask dist npm` puts in target/.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { cpSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
@@ -125,3 +125,4 @@ for (const [entry, wasm] of Object.entries(ENTRIES)) {
   writeFileSync(lib(`${entry}.d.ts`), `export * from "./types/${entry}.js";\n`);
 }
 writeFileSync(lib("types/package.json"), '{ "type": "commonjs" }\n');
+for (const file of ["postgres.sql", "sqlite.sql"]) cpSync(here(`../core/schema/${file}`), here(`../schema/${file}`));

@@ -14,6 +14,7 @@ import pytest
 import services
 from databases import Database
 
+import ritenta
 from ritenta import Failure, Policy
 from ritenta.idempotency import (
     IdempotencyMiddleware,
@@ -144,8 +145,10 @@ def test_a_role_that_may_not_upgrade_the_table_is_told_what_to_run(postgres, tmp
     limited = Database(database.address.replace("postgres@", f"{schema}@"))
     with pytest.raises(StoreUnavailable) as refused:
         python_once(limited, "unknown", "amount=5", "ran twice")
-    assert "core/schema/postgres.sql" in str(refused.value.__cause__)
-    database.query((HERE.parents[1] / "core/schema/postgres.sql").read_text())
+    [named] = [word for word in str(refused.value.__cause__).split() if word.endswith(".sql")]
+    script = (Path(ritenta.__file__).parents[1] / named).read_text()
+    assert script == (Path(os.environ["RITENTA_NODE_FOLDER"]) / "node_modules" / named).read_text()
+    database.query(script)
     assert python_once(limited, "unknown", "amount=5", "ran twice") == "OutcomeUnknown"
 
 

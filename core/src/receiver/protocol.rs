@@ -169,8 +169,8 @@ impl Outcome {
 impl From<Fault> for Outcome {
     fn from(fault: Fault) -> Self {
         Self::unavailable((fault == Fault::CannotPrepare).then_some(
-            "this role may not create or upgrade the table ritenta_idempotency, so run Ritenta's \
-             core/schema/postgres.sql once as a role that may",
+            "this role may not create or upgrade the table ritenta_idempotency, so run the installed \
+             package's ritenta/schema/postgres.sql once as a role that may",
         ))
     }
 }

@@ -14,7 +14,7 @@ const TARGET: &str = "wasm32-unknown-unknown";
 /// The name that TypeScript knows each wasm module by, and its crate.
 const MODULES: [(&str, &str); 2] = [("client", "ritenta-wasm"), ("receiver", "ritenta-wasm-receiver")];
 
-/// Writes `lib/` and the tarball, once in a process.
+/// Writes `lib/`, `schema/` and the tarball, once in a process.
 pub fn dist(_sh: &Shell) -> Result<PathBuf> {
     static TARBALL: OnceLock<PathBuf> = OnceLock::new();
     if let Some(tarball) = TARBALL.get() {
@@ -67,7 +67,9 @@ fn pack(sh: &Shell) -> Result<PathBuf> {
     for file in ["package.json", "README.md", "LICENSE-APACHE", "LICENSE-MIT"] {
         sh.copy_file(file, stage)?;
     }
-    tools::copy_folder(sh, &tools::root().join("lib"), &stage.join("lib"))?;
+    for folder in ["lib", "schema"] {
+        tools::copy_folder(sh, &tools::root().join(folder), &stage.join(folder))?;
+    }
     let _inside = sh.push_dir(stage);
     tools::npm(sh)?.args(["pkg", "delete", "scripts", "devDependencies"]).quiet().run()?;
     Ok(out.join(tools::npm(sh)?.args(["pack", "--silent", "--pack-destination"]).arg(&out).read()?))

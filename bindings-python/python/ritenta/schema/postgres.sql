@@ -1,0 +1,1 @@
+../../../../core/schema/postgres.sql

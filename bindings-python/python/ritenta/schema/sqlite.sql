@@ -1,0 +1,1 @@
+../../../../core/schema/sqlite.sql
