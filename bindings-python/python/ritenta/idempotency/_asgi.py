@@ -8,10 +8,11 @@ from urllib.parse import quote
 from ritenta import _core, _event_loop
 from ritenta._errors import refuse
 from ritenta._policy_options import Duration
-from ritenta.idempotency import _http
+from ritenta.idempotency import _http, _routes
 from ritenta.idempotency._claim import ActiveClaim, Request, take_async, terms_of
 from ritenta.idempotency._detached import HasLeft
 from ritenta.idempotency._errors import LeaseLost, Refusal
+from ritenta.idempotency._guarded import Guarded
 from ritenta.idempotency._results import Reply, Stored, stored_reply
 from ritenta.idempotency._store import Store, backend_of
 
@@ -47,7 +48,7 @@ class IdempotencyMiddleware:
         self._app = app
         self._backend = backend_of(store)
         self._scope_of = scope
-        self._guarded = _http.Guarded(paths)
+        self._guarded = Guarded(paths, lambda: _routes.of_asgi(app))
         self._terms = terms_of(lease, retention, renew_for, at_most_once)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:

@@ -1,43 +1,11 @@
-"""What the ASGI and WSGI middlewares share: which requests they guard, and the replies that are not the app's."""
+"""The replies of the ASGI and WSGI middlewares that are not the app's."""
 
 import json
-import re
-from collections.abc import Iterable
 
 from ritenta import _core
-from ritenta._errors import refuse
 from ritenta.idempotency._errors import LeaseLost, Refusal, ResultNotStored, StoreUnavailable, TableError
 from ritenta.idempotency._log import log_error
 from ritenta.idempotency._results import Reply, Stored
-
-
-class Guarded:
-    """The requests that a middleware guards. A path stands for itself and for all that lies under it."""
-
-    def __init__(self, paths: Iterable[str] | None) -> None:
-        listed = ["/"] if paths is None else list(paths) if isinstance(paths, Iterable) else []
-        is_paths = all(isinstance(path, str) and path.startswith("/") for path in listed)
-        if isinstance(paths, str) or not listed or not is_paths:
-            raise refuse("paths", 'must be a list of paths, such as ["/pay", "/orders/{id}/refund"]', paths)
-        self._patterns = [_segments(path) for path in listed]
-
-    def includes(self, method: str, root: str, path: str) -> bool:
-        """`root` is where the app is mounted, and a listed path may have it or not."""
-        if _core.is_safe(method):
-            return False
-        spellings = [_segments(each) for each in (path, root + path, path.removeprefix(root))]
-        return any(_is_under(pattern, segments) for pattern in self._patterns for segments in spellings)
-
-
-def _segments(path: str) -> list[str]:
-    return [segment for segment in path.split("/") if segment]
-
-
-def _is_under(pattern: list[str], segments: list[str]) -> bool:
-    pairs = zip(pattern, segments, strict=False)
-    return len(segments) >= len(pattern) and all(
-        wanted == given or re.search(r"\{.*\}|<.*>|^\*$", wanted) for wanted, given in pairs
-    )
 
 
 def replay(stored: Stored) -> Reply:

@@ -10,9 +10,10 @@ from urllib.parse import quote
 from ritenta import _core
 from ritenta._errors import refuse
 from ritenta._policy_options import Duration
-from ritenta.idempotency import _http
+from ritenta.idempotency import _http, _routes
 from ritenta.idempotency._claim import ActiveClaim, Request, take, terms_of
 from ritenta.idempotency._errors import LeaseLost, Refusal
+from ritenta.idempotency._guarded import Guarded
 from ritenta.idempotency._results import Reply, Stored, stored_reply
 from ritenta.idempotency._store import Store, backend_of
 
@@ -47,7 +48,7 @@ class WsgiIdempotencyMiddleware:
         if not callable(scope):
             raise refuse("scope", "must be a function that says whose request it is", scope)
         self._app, self._backend, self._scope_of = app, backend_of(store), scope
-        self._guarded = _http.Guarded(paths)
+        self._guarded = Guarded(paths, lambda: _routes.of_wsgi(app))
         self._terms = terms_of(lease, retention, renew_for, at_most_once)
         _hear_of_exceptions()
 
