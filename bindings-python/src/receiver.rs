@@ -194,8 +194,8 @@ impl Receiver {
             Action::Begin => ("begin",).into_py_any(py),
             Action::Probe => ("probe",).into_py_any(py),
             Action::Commit => ("commit",).into_py_any(py),
-            Action::Rollback => ("rollback",).into_py_any(py),
-            Action::Abort => ("abort",).into_py_any(py),
+            Action::Rollback(next) => ending(py, "rollback", next),
+            Action::Abort(next) => ending(py, "abort", next),
             Action::Sleep(delay) => ("sleep", seconds(delay)).into_py_any(py),
             Action::LogUnknown(Address { scope, key }) => ("log-unknown", scope, key).into_py_any(py),
             Action::Detach(ended) => ("detach", outcome(py, ended)?).into_py_any(py),
@@ -226,6 +226,10 @@ fn query(py: Python<'_>, name: &str, Statement { sql, values }: Statement) -> Py
         Value::Bytes(bytes) => bytes.into_py_any(py),
     });
     (name, sql, values.collect::<PyResult<Vec<_>>>()?).into_py_any(py)
+}
+
+fn ending(py: Python<'_>, name: &str, next: Option<Statement>) -> PyResult<Py<PyAny>> {
+    next.map_or_else(|| (name,).into_py_any(py), |statement| query(py, name, statement))
 }
 
 fn outcome(py: Python<'_>, outcome: Outcome) -> PyResult<Py<PyAny>> {

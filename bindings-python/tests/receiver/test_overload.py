@@ -91,6 +91,7 @@ def test_transactions_that_hang_past_renew_for_are_ended_and_write_no_more(datab
         await asyncio.sleep(2)
         try:
             await asyncio.wait_for(once_async(store, "next", lambda claim: claim.in_transaction(charge)), 20)
+            await asyncio.sleep(2)  # One connection was enough for it, and the others began a little later.
         finally:
             wake.set()
         return await hung

@@ -183,6 +183,10 @@ fn query(name: &str, Statement { sql, values }: Statement) -> JsValue {
     list(&[name.into(), sql.into(), values.collect::<Array>().into()])
 }
 
+fn ending(name: &str, next: Option<Statement>) -> JsValue {
+    next.map_or_else(|| list(&[name.into()]), |statement| query(name, statement))
+}
+
 fn action(action: Action) -> JsValue {
     match action {
         Action::Query(statement) => query("query", statement),
@@ -190,8 +194,8 @@ fn action(action: Action) -> JsValue {
         Action::Begin => list(&["begin".into()]),
         Action::Probe => list(&["probe".into()]),
         Action::Commit => list(&["commit".into()]),
-        Action::Rollback => list(&["rollback".into()]),
-        Action::Abort => list(&["abort".into()]),
+        Action::Rollback(next) => ending("rollback", next),
+        Action::Abort(next) => ending("abort", next),
         Action::Sleep(delay) => list(&["sleep".into(), millis(Some(delay))]),
         Action::LogUnknown(Address { scope, key }) => list(&["log-unknown".into(), scope.into(), key.into()]),
         Action::Detach(ended) => list(&["detach".into(), outcome(ended)]),

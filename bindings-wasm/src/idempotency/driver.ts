@@ -9,6 +9,9 @@ export interface Rows {
   readonly changed?: number;
 }
 
+/** The statement that SQLite is to run as a transaction ends without a commit, ahead of any that is waiting. */
+export type Next = [] | [sql: string, values: Value[]];
+
 export interface Session {
   /** Runs SQL that has a `?` for each value. It gives rows only if it starts with `SELECT`. */
   query(sql: string, values: Value[]): Promise<Rows>;
@@ -20,9 +23,9 @@ export interface Transaction<Connection> extends Session {
   probe(inBackground: boolean): Promise<void>;
   commit(): Promise<void>;
   /** Does nothing once the transaction has ended, and does not reject. */
-  rollback(): Promise<void>;
+  rollback(...next: Next): Promise<void>;
   /** Closes the connection, so that the later writes of work that is still running cannot commit on their own. */
-  abort(): void;
+  abort(...next: Next): void;
 }
 
 export interface Backend<Connection> {
@@ -63,7 +66,8 @@ export type Outcome =
 type Action =
   | ["query" | "query-in-transaction", sql: string, values: Value[]]
   | ["sleep", milliseconds: number]
-  | ["begin" | "probe" | "commit" | "rollback" | "abort"]
+  | ["begin" | "probe" | "commit"]
+  | ["rollback" | "abort", ...Next]
   | ["log-unknown", scope: string, key: string]
   | ["detach" | "finish", outcome: Outcome | Refused];
 
@@ -157,11 +161,11 @@ export class Driver<Connection> {
         await this.#open().commit();
         break;
       case "rollback":
-        await this.transaction?.rollback();
+        await this.transaction?.rollback(...(action.slice(1) as Next));
         this.transaction = undefined;
         break;
       case "abort":
-        this.transaction?.abort();
+        this.transaction?.abort(...(action.slice(1) as Next));
         break;
       case "sleep":
         await sleep(action[1], task);

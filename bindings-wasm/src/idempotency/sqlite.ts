@@ -3,7 +3,7 @@
 // another connection holds is waited for with timers.
 import { badOption } from "../errors.js";
 import { builtin, nodeProcess } from "../platform.js";
-import { type Backend, DriverFault, type Rows, type Transaction, type Value } from "./driver.js";
+import { type Backend, DriverFault, type Next, type Rows, type Transaction, type Value } from "./driver.js";
 import { lazyTable, type Store, storeOn } from "./store.js";
 
 /** What `node:sqlite` and better-sqlite3 have in common. */
@@ -108,7 +108,7 @@ class SqliteBackend<Database extends SqliteDatabase> implements Backend<Database
     const { database } = connection;
     let isOpen = true;
     /** With no statement it closes the connection, so that the work's later writes cannot commit on their own. */
-    const end = (sql?: string): void => {
+    const end = (sql: string | undefined, next: Next): void => {
       if (!isOpen) return;
       isOpen = false;
       clearInterval(overdue);
@@ -120,7 +120,7 @@ class SqliteBackend<Database extends SqliteDatabase> implements Backend<Database
         throw error;
       } finally {
         this.#isCommitting = false;
-        this.#writers.leave();
+        void this.#leaveAfter(next);
       }
     };
     const checkOpen = (): void => {
@@ -143,13 +143,16 @@ class SqliteBackend<Database extends SqliteDatabase> implements Backend<Database
       },
       async commit() {
         checkOpen();
-        end("COMMIT");
+        end("COMMIT", []);
       },
-      rollback: (): Promise<void> =>
-        Promise.resolve("ROLLBACK")
-          .then(end)
-          .catch(() => {}),
-      abort: () => end(),
+      async rollback(...next) {
+        try {
+          end("ROLLBACK", next);
+        } catch {
+          // The connection is closed then, which rolls back too.
+        }
+      },
+      abort: (...next) => end(undefined, next),
     };
   }
 
@@ -161,6 +164,11 @@ class SqliteBackend<Database extends SqliteDatabase> implements Backend<Database
     } catch {
       // The work has closed it, or left a query running. Either way it is not used again.
     }
+  }
+
+  async #leaveAfter(next: Next): Promise<void> {
+    if (next.length === 2) await this.#whenFree((connection) => connection.query(...next)).catch(() => {});
+    this.#writers.leave();
   }
 
   /** Acts in its turn among the writers. If it succeeds, the caller must leave the queue. */

@@ -31,7 +31,8 @@ for (const kind of KINDS) {
       test(`work keeps its key beside transactions that fill the store past its lease, and then ${ending}`, async (t) => {
         const [operator, began, finish] = [anotherStore(t), gate(), gate()];
         const work = () => began.open() ?? finish.opened.then(() => "done");
-        const living = once(db.store, ending, work, { lease: "2s" });
+        // In SQLite a transaction holds up the renewals of every process, and in PostgreSQL only those of its own.
+        const living = once(kind === "SQLite" ? anotherStore(t) : db.store, ending, work, { lease: "2s" });
         await began.opened;
         const hog = async (claim) => {
           await charge(claim);
@@ -41,7 +42,7 @@ for (const kind of KINDS) {
         const count = kind === "SQLite" ? 1 : POOL_SIZE;
         const hogs = Array.from({ length: count }, (_, index) => once(db.store, `${ending} ${index}`, hog));
         await sleep(3000);
-        const found = await Promise.all([operator.unknown(), operator.release("", ending), db.store.unknown()]);
+        const found = await Promise.all([operator.unknown(), db.store.release("", ending), db.store.unknown()]);
         finish.open();
         await Promise.allSettled([...hogs, living]);
         assert.deepEqual(found, [[], false, []]);
@@ -62,6 +63,7 @@ for (const kind of KINDS) {
       const hung = Array.from({ length: count }, (_, index) => once(store, `hung ${index}`, hang, terms));
       await sleep(2000);
       const next = await once(store, "next", () => "ran").catch((error) => error.name);
+      await sleep(2000); // One connection was enough for it, and the others began a little later.
       wake.open();
       const ends = await Promise.allSettled(hung);
       assert.equal(next, "ran");

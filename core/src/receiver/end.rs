@@ -7,13 +7,9 @@ use super::claim::Claim;
 use super::lease::GRACE;
 use super::machine::{Machine, Procedure};
 use super::protocol::{Action, Answer, Fault, Outcome, Statement, Stored};
-use super::sql::Database;
 use super::table::Table;
 use crate::idempotency::Owner;
 use crate::time::{MILLISECOND, Micros, SECOND};
-
-/// A shorter transaction in SQLite holds up no renewal for long enough to be worth a write to every claim.
-const LONG_LOCK: Micros = 20 * MILLISECOND;
 
 /// A result, or a reply.
 #[derive(Clone, Debug, Default)]
@@ -54,8 +50,8 @@ struct End {
     work: WorkEnd,
     /// What the caller gets if the result is not recorded.
     outcome: Outcome,
-    /// When its transaction took SQLite's write lock, if it has kept other workers from renewing.
-    locked_at: Option<Micros>,
+    /// When its transaction was opened.
+    opened_at: Option<Micros>,
     state: State,
 }
 
@@ -69,7 +65,6 @@ enum State {
     ClosingInDoubt,
     Verifying,
     RollingBack(Settlement),
-    ExtendingAfterRollback(Settlement),
     Logging,
     Writing(LastWrite),
 }
@@ -82,7 +77,7 @@ impl Machine {
             claim: claim.clone(),
             work,
             outcome: Outcome::NOT_RECORDED,
-            locked_at: None,
+            opened_at: None,
             state: State::New,
         })
     }
@@ -101,10 +96,7 @@ impl Procedure for End {
             }
             (State::New, _) => {
                 table.ending.insert(self.claim.owner);
-                let opened_at = table.transactions.remove(&self.claim.owner).map(|open| open.since);
-                self.locked_at = opened_at.filter(|since| {
-                    table.database == Database::Sqlite && now.saturating_sub(*since) >= LONG_LOCK
-                });
+                self.opened_at = table.transactions.remove(&self.claim.owner).map(|open| open.since);
                 if self.work.in_transaction {
                     return self.go(State::Probing, Action::Probe);
                 }
@@ -120,20 +112,18 @@ impl Procedure for End {
                         }
                         None => self.complete_in_transaction(table),
                     },
-                    settlement => self.go(State::RollingBack(settlement), Action::Rollback),
+                    settlement => self.roll_back(table, settlement, now),
                 }
             }
             (State::ExtendingInTransaction, Ok(_)) => self.complete_in_transaction(table),
             (State::Completing, Ok(true)) => self.go(State::Committing, Action::Commit),
             // The key is another's now, so there is nothing of this claim left to settle.
-            (State::Completing, Ok(false)) => {
-                self.go(State::RollingBack(Settlement::KeepLease), Action::Rollback)
-            }
+            (State::Completing, Ok(false)) => self.roll_back(table, Settlement::KeepLease, now),
             (State::ExtendingInTransaction | State::Completing, Err(_)) => {
-                self.go(State::RollingBack(self.abandonment()), Action::Rollback)
+                self.roll_back(table, self.abandonment(), now)
             }
             (State::Committing, Ok(_)) => self.finish(table, Outcome::Done),
-            (State::Committing, Err(_)) => self.go(State::ClosingInDoubt, Action::Rollback),
+            (State::Committing, Err(_)) => self.go(State::ClosingInDoubt, Action::Rollback(None)),
             (State::ClosingInDoubt, _) => {
                 self.go(State::Verifying, Action::Query(table.read(&self.claim.address)))
             }
@@ -143,13 +133,7 @@ impl Procedure for End {
                 }
                 _ => self.settle(table, self.abandonment(), now),
             },
-            (&mut State::RollingBack(settlement), _) => match self.extension(table, now) {
-                Some(extension) => {
-                    self.go(State::ExtendingAfterRollback(settlement), Action::Query(extension))
-                }
-                None => self.settle(table, settlement, now),
-            },
-            (&mut State::ExtendingAfterRollback(settlement), _) => self.settle(table, settlement, now),
+            (&mut State::RollingBack(settlement), _) => self.settle(table, settlement, now),
             (State::Logging, _) => self.write(table, table.end_lease(&self.claim), None, now),
         }
     }
@@ -205,7 +189,11 @@ impl End {
     }
 
     fn extension(&self, table: &Table, now: Micros) -> Option<Statement> {
-        self.locked_at.map(|since| table.extend_leases(&self.claim, now.saturating_sub(since)))
+        table.extend_leases(&self.claim, now.saturating_sub(self.opened_at?))
+    }
+
+    fn roll_back(&mut self, table: &Table, settlement: Settlement, now: Micros) -> Action {
+        self.go(State::RollingBack(settlement), Action::Rollback(self.extension(table, now)))
     }
 
     fn complete_in_transaction(&mut self, table: &Table) -> Action {

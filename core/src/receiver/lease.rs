@@ -81,16 +81,17 @@ impl Procedure for Renewal {
 impl Renewal {
     /// Work that hangs would keep its connection and its locks for good, so its transaction is ended for it. The
     /// work may also open one later.
-    fn watch_overdue(&mut self, table: &Table, now: Micros) -> Action {
+    fn watch_overdue(&mut self, table: &mut Table, now: Micros) -> Action {
         self.state = RenewalState::Overdue;
         let limit = idle_limit(&self.claim);
-        let Some(open) = table.transactions.get(&self.claim.owner) else { return Action::Sleep(limit) };
+        let Some(&open) = table.transactions.get(&self.claim.owner) else { return Action::Sleep(limit) };
         let ends_at = open.since.max(self.renewed_at).saturating_add(limit);
         if now < ends_at {
             return Action::Sleep(ends_at - now);
         }
         self.state = RenewalState::Aborting;
-        Action::Abort
+        table.transactions.remove(&self.claim.owner);
+        Action::Abort(table.extend_leases(&self.claim, now.saturating_sub(open.since)))
     }
 }
 
@@ -120,7 +121,9 @@ impl Procedure for Begin {
             ),
             (BeginState::Opening, Ok(_)) => return self.opened(table, now),
             (BeginState::Locking, _) if is_locked => return self.opened(table, now),
-            (BeginState::Opening | BeginState::Locking, _) => (BeginState::RollingBack, Action::Rollback),
+            (BeginState::Opening | BeginState::Locking, _) => {
+                (BeginState::RollingBack, Action::Rollback(None))
+            }
             (BeginState::RollingBack, _) => {
                 self.failures += 1;
                 if self.failures >= BEGIN_TRIES {

@@ -43,11 +43,13 @@ pub enum Action {
     Probe,
     /// Commit the work's transaction.
     Commit,
-    /// Roll the work's transaction back, if there is one.
-    Rollback,
+    /// Roll the work's transaction back, if there is one. Then run the statement, if there is one, ahead of any
+    /// that is waiting. Its answer is not wanted.
+    Rollback(Option<Statement>),
     /// End the transaction of work that is still running, and free its place among the store's connections. All
-    /// later use of it must fail, so that the work can write nothing outside it.
-    Abort,
+    /// later use of it must fail, so that the work can write nothing outside it. The statement is as in
+    /// [`Self::Rollback`].
+    Abort(Option<Statement>),
     /// Wait.
     Sleep(Micros),
     /// Tell the operator that this key's outcome is unknown.

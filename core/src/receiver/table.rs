@@ -17,6 +17,8 @@ const FORMAT: u64 = 2;
 const PURGE_BATCH: u64 = 500;
 /// A store purges one batch on its first claim and after each this many, so it deletes faster than it adds.
 const PURGE_EVERY: u64 = 100;
+/// A shorter transaction in SQLite holds up no renewal for long enough to be worth a write to every claim.
+const LONG_LOCK: Micros = 20 * MILLISECOND;
 /// The owner of a record that no worker may change any more.
 const NOBODY: Owner = [0; 16];
 
@@ -196,9 +198,11 @@ impl Table {
         self.of("renew", claim, lease, Vec::new())
     }
 
-    /// Gives every other claim the time for which this one's transaction has had SQLite's write lock.
-    pub(super) fn extend_leases(&self, claim: &Claim, locked_for: Micros) -> Statement {
-        self.of("extend_leases", claim, 0, Vec::from([("locked_for", locked_for.into())]))
+    /// Gives every other claim the time for which this one's transaction has had SQLite's write lock, if that is
+    /// needed.
+    pub(super) fn extend_leases(&self, claim: &Claim, locked_for: Micros) -> Option<Statement> {
+        let is_needed = self.database == Database::Sqlite && locked_for >= LONG_LOCK;
+        is_needed.then(|| self.of("extend_leases", claim, 0, Vec::from([("locked_for", locked_for.into())])))
     }
 
     pub(super) fn complete(&self, claim: &Claim, stored: &Stored) -> Statement {

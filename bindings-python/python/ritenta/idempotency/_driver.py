@@ -168,15 +168,18 @@ class Task:
             return transaction.query(*details)
         if name == "probe":
             transaction.probe(in_background=self._in_background)
-        elif name == "abort":
-            transaction.abort()
         elif name == "commit":
             transaction.commit(reuse=driver.may_reuse_connection)
             driver.transaction = None
         else:
-            driver.transaction = None
             with suppress(Exception):
-                transaction.rollback()
+                if name == "abort":
+                    transaction.abort()
+                else:
+                    driver.transaction = None
+                    transaction.rollback()
+            if details:
+                driver.backend.query(details[0], details[1], in_background=True)
         return None
 
 
