@@ -10,24 +10,23 @@ from ritenta.idempotency import WsgiIdempotencyMiddleware
 
 
 class LosingFirstReply(httpx.WSGITransport):
-    """Its first request reaches the app, and loses its reply as soon as `began` is set."""
+    """Its first request reaches the app, and loses its reply after some seconds."""
 
-    def __init__(self, app, began):
+    def __init__(self, app, seconds):
         super().__init__(app)
-        self.began, self.first = began, None
+        self.seconds, self.first = seconds, None
 
     def handle_request(self, request):
         if self.first is not None:
             return super().handle_request(request)
         self.first = threading.Thread(target=super().handle_request, args=[request])
         self.first.start()
-        self.began.wait(30)
+        time.sleep(self.seconds)
         raise httpx.ReadError("reset")
 
 
-def shop(store, seconds, began):
+def shop(store, seconds):
     def app(_environ, start_response):
-        began.set()
         time.sleep(seconds)
         start_response("201 Created", [])
         return [b"paid"]
@@ -41,16 +40,14 @@ def pay(transport, **options):
 
 
 def test_the_lost_reply_of_a_charge_of_3_s_arrives_within_a_deadline_of_10_s(store):
-    began = threading.Event()
-    reply = pay(LosingFirstReply(shop(store, 3, began), began), deadline="10s")
+    reply = pay(LosingFirstReply(shop(store, 3), 1.5), deadline="10s")
     assert (reply.text, reply.headers["idempotent-replayed"]) == ("paid", "true")
 
 
 def test_the_client_of_a_dead_worker_gets_its_410(database, store):
-    began = threading.Event()
-    app = shop(store, 0, began)
+    app = shop(store, 0)
     pay(httpx.WSGITransport(app))
     # This is the row that a worker leaves if it dies just after its claim.
     lease_until = int((time.time() + 15) * 1e6)
     database.query("UPDATE ritenta_idempotency SET lease_until = ?, head = NULL, result = NULL", lease_until)
-    assert pay(LosingFirstReply(app, began)).status_code == 410
+    assert pay(LosingFirstReply(app, 0)).status_code == 410

@@ -9,13 +9,13 @@ import { charge, connect, KINDS, startDatabase } from "./stores.mjs";
 
 const post = (key, body = "5") => ({ method: "POST", headers: { "idempotency-key": key }, body });
 
-/** A `fetch` whose first request reaches the handler, and loses its reply as soon as `began` settles. */
-function losingFirstReply(first, began, later = first) {
+/** A `fetch` whose first request reaches the handler, and loses its reply after `delay` milliseconds. */
+function losingFirstReply(first, delay, later = first) {
   const send = counted(async (input, init) => {
     const request = new Request(input, init);
     if (send.calls > 1) return later(request);
     void first(request);
-    await began;
+    await sleep(delay);
     throw new TypeError("fetch failed", { cause: Object.assign(new Error("reset"), { code: "ECONNRESET" }) });
   });
   return send;
@@ -31,9 +31,8 @@ for (const kind of KINDS) {
     after(() => db.stop());
 
     test("the lost reply of a charge of 3 s arrives within a deadline of 10 s", async () => {
-      const began = gate();
-      const handler = counted(() => began.open() ?? sleep(3000, new Response("paid")));
-      const send = createFetch({ fetch: losingFirstReply(guard(handler), began.opened), deadline: "10s" });
+      const handler = counted(() => sleep(3000, new Response("paid")));
+      const send = createFetch({ fetch: losingFirstReply(guard(handler), 1500), deadline: "10s" });
       const response = await send("http://127.0.0.1/pay", post("slow"));
       assert.deepEqual([await response.text(), handler.calls], ["paid", 1]);
     });
@@ -44,7 +43,7 @@ for (const kind of KINDS) {
       // This is the row that a worker leaves if it dies just after its claim.
       const claimed = "UPDATE ritenta_idempotency SET lease_until = ?, head = NULL, result = NULL WHERE key = 'dead'";
       await db.sql(claimed, (Date.now() + 15_000) * 1000);
-      const fetch = losingFirstReply(() => {}, undefined, guard(assert.fail));
+      const fetch = losingFirstReply(() => {}, 0, guard(assert.fail));
       assert.equal((await createFetch({ fetch })("http://127.0.0.1/pay", post("dead"))).status, 410);
     });
 
