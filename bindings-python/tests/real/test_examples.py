@@ -36,10 +36,23 @@ def test_the_nightly_job_waits_30_and_120_seconds_logs_only_names_and_raises(
     ]
 
 
-def test_a_nightly_job_that_is_broken_fails_on_every_instance(postgres, tmp_path):
+@pytest.mark.parametrize(("error", "attempts"), [("deadlock_detected", 3), ("undefined_column", 1)])
+def test_a_nightly_job_that_keeps_failing_has_one_run_and_one_alarm_across_three_instances(
+    postgres, tmp_path, error, attempts
+):
     database = Database.create("postgres", tmp_path, lambda: postgres)
-    for instance in [start("nightly.py", DATABASE_URL=database.address) for _ in range(3)]:
-        assert (instance.communicate()[0], instance.returncode) == ("attempt 1 failed: UndefinedTable\n", 1)
+    database.query(
+        f"""CREATE TABLE sessions (expires_at timestamptz); CREATE SEQUENCE attempts;
+        CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM nextval(''attempts''); RAISE {error}; END';
+        CREATE TRIGGER failing BEFORE DELETE ON sessions EXECUTE FUNCTION fail()"""
+    )
+    hurried = tmp_path / "nightly.py"
+    hurried.write_text((EXAMPLES / "nightly.py").read_text().replace("[30, 120]", "[1, 1]"))
+    instances = [start(hurried, DATABASE_URL=database.address) for _ in range(3)]
+    output = "".join(instance.communicate()[0] for instance in instances)
+    assert database.query("SELECT last_value FROM attempts") == [(attempts,)]
+    assert (sorted(instance.returncode for instance in instances), output.count(": the job failed")) == ([0, 0, 1], 3)
 
 
 def test_a_nightly_job_that_outlasts_its_lease_runs_once_across_three_instances_with_no_false_alarm(postgres, tmp_path):

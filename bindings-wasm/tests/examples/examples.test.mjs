@@ -49,9 +49,16 @@ async function nightly(DATABASE_URL) {
   return (await promisify(execFile)(process.execPath, flags, { env: { DATABASE_URL } })).stdout.trim().split("\n");
 }
 
-test("a nightly job that is broken fails on every instance", async () => {
-  for (const lines of await Promise.all([1, 2, 3].map(() => nightly(db.location))))
-    assert.equal(lines.at(-1), "threw error");
+test("a nightly job that keeps failing makes three attempts and raises one alarm across three instances", async (t) => {
+  await db.sql(`CREATE TABLE sessions (expires_at timestamptz); CREATE SEQUENCE attempts;
+    CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql
+      AS 'BEGIN PERFORM nextval(''attempts''); RAISE deadlock_detected; END';
+    CREATE TRIGGER failing BEFORE DELETE ON sessions EXECUTE FUNCTION fail()`);
+  t.after(() => db.sql("DROP TABLE sessions; DELETE FROM ritenta_idempotency"));
+  const lines = (await Promise.all([1, 2, 3].map(() => nightly(db.location)))).flat();
+  const [{ attempts }] = await db.sql("SELECT last_value::int AS attempts FROM attempts");
+  assert.deepEqual([attempts, lines.filter((line) => line.startsWith("threw"))], [3, ["threw error"]]);
+  assert.equal(lines.filter((line) => line.endsWith(": the job failed")).length, 3);
 });
 
 test("a nightly job that outlasts its lease runs once across three instances, with no false alarm", async () => {
