@@ -23,6 +23,7 @@ import ritenta
 ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", ROOT / "bindings-python/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES.remove(ROOT / "docs/recipes/agents.md")  # Its frameworks are installed, and it is run, in tests/stack/python.
+PAGES.remove(ROOT / "docs/recipes/payment.md")  # Its blocks import each other, and test_payment.py runs them together.
 BLOCKS = {
     f"{page.relative_to(ROOT)}:{number}": code
     for page in PAGES
