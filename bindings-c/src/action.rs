@@ -81,7 +81,7 @@ impl ritenta_action {
             }
             Action::Finish(Conclusion::Succeeded(attempt)) => Self { attempt, ..blank(RITENTA_ACTION_DONE) },
             Action::Finish(Conclusion::GaveUp | Conclusion::Raise) => blank(RITENTA_ACTION_STOP),
-            Action::Ask { .. } | Action::Tell { .. } => return None,
+            Action::Ask { .. } | Action::Tell { .. } | Action::Hold => return None,
         })
     }
 }

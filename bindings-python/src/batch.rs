@@ -2,8 +2,8 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use ritenta::WaitSource;
-use ritenta::batch::{self, Action};
+use ritenta::Micros;
+use ritenta::batch::{self, Action, Outcome};
 
 use crate::call::Call;
 use crate::convert::{micros, option_error, seconds};
@@ -12,26 +12,30 @@ use crate::guarded::Guarded;
 #[pyclass(frozen, module = "ritenta._core")]
 pub struct Batch(Guarded<batch::Batch>);
 
+impl Batch {
+    pub fn max_pause(&self) -> Micros {
+        self.0.lock().max_pause()
+    }
+}
+
 #[pymethods]
 impl Batch {
     #[classattr]
     const PRIORITY: i32 = batch::Batch::PRIORITY;
 
+    #[classattr]
+    const TOO_MANY_FAILURES: &'static str = batch::Batch::TOO_MANY_FAILURES;
+
     #[new]
-    fn new(concurrency: Option<u64>, max_pause: Option<f64>) -> PyResult<Self> {
+    fn new(concurrency: Option<u64>, max_pause: Option<f64>, max_failures: Option<u64>) -> PyResult<Self> {
         let max_pause = max_pause.map(|pause| micros("max_pause", pause)).transpose()?;
-        let batch = batch::Batch::new(concurrency, max_pause).map_err(|mut error| {
+        let batch = batch::Batch::new(concurrency, max_pause, max_failures).map_err(|mut error| {
             if error.option == "maxPause" {
                 error.option = "max_pause";
             }
             option_error(error)
         });
         Ok(Self(Guarded::new(batch?)))
-    }
-
-    #[staticmethod]
-    fn rests_for(source: &str) -> bool {
-        WaitSource::from_name(source).is_some_and(batch::Batch::rests_for)
     }
 
     fn add(&self, is_finished: bool, failed_before: bool) -> bool {
@@ -42,10 +46,12 @@ impl Batch {
         self.0.lock().end_source();
     }
 
-    fn rest(&self, number: u64, call: &Call, now: f64) -> PyResult<()> {
-        let (setback, now) = (call.setback(), micros("now", now)?);
-        self.0.lock().rest(number, setback, now);
-        Ok(())
+    fn begin(&self, number: u64) {
+        self.0.lock().begin(number);
+    }
+
+    fn hedge(&self, number: u64) -> u8 {
+        self.0.lock().hedge(number) as u8
     }
 
     fn hold(&self, number: u64, call: &Call, now: f64) -> PyResult<()> {
@@ -54,12 +60,18 @@ impl Batch {
         Ok(())
     }
 
-    fn wake(&self, number: u64) {
-        self.0.lock().wake(number);
+    fn finish(&self, number: u64, outcome: &str) {
+        self.0.lock().finish(number, Outcome::from_name(outcome).unwrap_or(Outcome::Failed));
     }
 
-    fn finish(&self, number: u64, has_succeeded: bool) {
-        self.0.lock().finish(number, has_succeeded);
+    fn slept(&self, until: f64, now: f64) -> PyResult<()> {
+        let (until, now) = (micros("until", until)?, micros("now", now)?);
+        self.0.lock().slept(until, now);
+        Ok(())
+    }
+
+    fn is_busy(&self) -> bool {
+        self.0.lock().is_busy()
     }
 
     fn stop(&self) {
@@ -80,9 +92,10 @@ impl Batch {
         match action {
             Action::Read => ("read",).into_pyobject(py),
             Action::Start(number) => ("start", number).into_pyobject(py),
-            Action::Tell(number, verdict) => ("tell", number, verdict.name()).into_pyobject(py),
+            Action::Tell(number, verdict) => ("tell", number, verdict as u8).into_pyobject(py),
             Action::Announce(number, wait) => ("announce", number, seconds(wait)).into_pyobject(py),
             Action::Stop(number) => ("stop", number).into_pyobject(py),
+            Action::TooManyFailures(number) => ("too-many-failures", number).into_pyobject(py),
             Action::Wait(timer) => ("wait", timer.map(seconds)).into_pyobject(py),
         }
     }

@@ -8,11 +8,14 @@ use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit, intern};
 use ritenta::Micros;
 use ritenta::batch::Setback;
-use ritenta::call::{Action, Choice, Conclusion, Event, Explanation, Idempotence, Inside, LimitedCall};
+use ritenta::call::{
+    Action, Choice, Conclusion, Event, Explanation, Idempotence, Inside, LimitedCall, Verdict,
+};
 use ritenta::host::settings;
 use ritenta::limits::QueueKey;
 use ritenta::limits::fleet::Role;
 
+use crate::batch::Batch;
 use crate::convert::{ReportFields, micros, report_fields, seconds, unix_now};
 use crate::diagnosis::{Finding, Reply, kind_named};
 use crate::fleet::FleetReply;
@@ -95,6 +98,7 @@ impl Call {
             Action::Sleep { delay, source, queue } => {
                 (intern!(py, "sleep"), seconds(delay), queue, source.name()).into_pyobject(py)
             }
+            Action::Hold => ("hold",).into_pyobject(py),
             Action::Await { timer } => (intern!(py, "await"), timer.map(seconds)).into_pyobject(py),
             Action::Deliver { idle_timeout, .. } => ("deliver", idle_timeout.map(seconds)).into_pyobject(py),
             Action::Finish(conclusion) => {
@@ -165,13 +169,12 @@ impl Call {
         self.step(py, |call, _, objects| role.is_some_and(|role| call.hand_back(objects, attempt, role, now)))
     }
 
-    fn start_at_turn(&self) {
-        self.state.lock().call.start_at_turn();
+    fn join_batch(&self, batch: &Batch) {
+        self.state.lock().call.join_batch(batch.max_pause());
     }
 
-    fn start_over(&self, py: Python<'_>, now: f64) -> PyResult<()> {
-        let now = micros("now", now)?;
-        self.step(py, |call, policy, objects| call.start_over(policy, objects, now))
+    fn released(&self, py: Python<'_>, verdict: u32, now: f64) -> PyResult<()> {
+        self.handle(py, Event::Released(Verdict::from_number(verdict).unwrap_or(Verdict::GiveUp)), now)
     }
 
     /// Gives the refusal of a cost that leaves out a limit.

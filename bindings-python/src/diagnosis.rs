@@ -104,8 +104,8 @@ impl Finding {
         Self(call::Finding { doubt: true, ..self.0 })
     }
 
-    fn judge_returned(&self, method: &str) -> Option<bool> {
-        self.0.judge_returned(method)
+    fn judge_returned(&self, method: &str, is_in_batch: bool) -> Option<bool> {
+        self.0.judge_returned(method, is_in_batch)
     }
 
     fn code(&self) -> Option<&str> {

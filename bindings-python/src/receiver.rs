@@ -152,8 +152,9 @@ impl Receiver {
     }
 
     #[staticmethod]
-    fn checkpoint(name: &str, key: &str, result: Option<&[u8]>) -> PyResult<Self> {
-        receiver::Machine::checkpoint(name, key, result.map(Vec::from)).map(Self::from).map_err(value_error)
+    fn checkpoint(name: &str, key: &str, head: Option<String>, result: Option<&[u8]>) -> PyResult<Self> {
+        let stored = Stored { head, result: result.map(Vec::from) };
+        receiver::Machine::checkpoint(name, key, stored).map(Self::from).map_err(value_error)
     }
 
     #[staticmethod]

@@ -76,8 +76,8 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
                     }
                 }
                 Action::Finish(conclusion) => break conclusion,
-                Action::Ask { .. } | Action::Tell { .. } | Action::Deliver { .. } => {
-                    unreachable!("this driver has no fleets and no streams")
+                Action::Ask { .. } | Action::Tell { .. } | Action::Deliver { .. } | Action::Hold => {
+                    unreachable!("this driver has no fleets, streams or batches")
                 }
             }
         };

@@ -127,9 +127,9 @@ DELETE FROM ritenta_idempotency WHERE $unchanged AND $durably
 
 -- name: checkpoint
 -- A batch's item is recorded with no claim before it. A failure never takes the place of a result.
-INSERT INTO ritenta_idempotency (scope, key, format, fingerprint, owner, expires_at, result)
-SELECT $scope, $key, 2, $fingerprint, $nobody, $now + $lifetime, $result WHERE $durably
-ON CONFLICT (scope, key) DO UPDATE SET expires_at = excluded.expires_at, result = excluded.result
+INSERT INTO ritenta_idempotency (scope, key, format, fingerprint, owner, expires_at, head, result)
+SELECT $scope, $key, 2, $fingerprint, $nobody, $now + $lifetime, $head, $result WHERE $durably
+ON CONFLICT (scope, key) DO UPDATE SET expires_at = excluded.expires_at, head = excluded.head, result = excluded.result
 WHERE ritenta_idempotency.result IS NULL OR ritenta_idempotency.expires_at <= $now
 
 -- name: purge.postgres

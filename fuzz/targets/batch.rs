@@ -2,6 +2,8 @@
 #![no_main]
 #![allow(dead_code, reason = "the core's other tests use more of these modules")]
 
+#[path = "../../core/tests/calls/service.rs"]
+mod service;
 #[path = "../../core/tests/batch/trial.rs"]
 mod trial;
 #[path = "../../core/tests/batch/world.rs"]

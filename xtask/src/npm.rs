@@ -73,7 +73,7 @@ fn docs(sh: &Shell) -> Result<()> {
     blocks.retain(|(page, _)| page != example::TUTORIAL && page != "docs/recipes/payment.md");
     let blocks = serde_json::to_string(&blocks)?;
     let folder = test_folder(sh)?.join("examples");
-    let tests = ["docs", "payment", "receiving", "recipes", "types"]
+    let tests = ["batch", "docs", "payment", "receiving", "recipes", "types"]
         .map(|name| folder.join(format!("{name}.test.mjs")));
     Ok(node_test(sh, node_24(sh)?.unwrap_or("node".into()))
         .args(tests)

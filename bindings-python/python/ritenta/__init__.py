@@ -84,7 +84,7 @@ if TYPE_CHECKING:
     from ritenta import requests as requests
     from ritenta import testing as testing
     from ritenta._batch.checkpoint import Checkpoint
-    from ritenta._batch.item import ItemResult
+    from ritenta._batch.result import ItemResult
     from ritenta._batch.results import Batch
     from ritenta._call.blocks import Attempts, attempts
     from ritenta._call.options import RetryOptions
@@ -97,7 +97,7 @@ if TYPE_CHECKING:
 else:
     _LOADED_ON_USE = {
         "_batch.checkpoint": ("Checkpoint",),
-        "_batch.item": ("ItemResult",),
+        "_batch.result": ("ItemResult",),
         "_batch.results": ("Batch",),
         "_call.blocks": ("Attempts", "attempts"),
         "_call.options": ("RetryOptions",),

@@ -63,3 +63,11 @@ def refuse(option: str, fix: str, value: object) -> PolicyError:
     plain = isinstance(value, str | float | type | None) or (isinstance(value, int) and value.bit_length() < 99)
     shown = f"{value!r:.60}" if plain else f"<{type(value).__name__}>"
     return PolicyError(f"{option} {fix} (got {shown})", option)
+
+
+def advise(error: Exception, advice: str) -> Exception:
+    """Adds a line to the error's traceback, as `add_note` does from Python 3.11 on."""
+    lines = vars(error).setdefault("__notes__", [])
+    if advice not in lines and advice not in str(error):
+        lines.append(advice)
+    return error

@@ -121,6 +121,8 @@ class RetryEvent:
     """The service's or the system's short name for the error, such as `API_KEY_INVALID` or `ECONNRESET`."""
     span: float | None = None
     """The length of the limit that `limit` names, which tells a spent day from a spent minute."""
+    index: int | None = None
+    """In a batch, the item's position in its source, from 0."""
 
 
 @dataclass(frozen=True)

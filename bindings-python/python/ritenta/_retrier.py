@@ -201,6 +201,7 @@ class Retrier:
         cost: CostOfItem[T] | None = None,
         checkpoint: Checkpoint[T] | None = None,
         max_pause: Duration | None = None,
+        max_failures: float | None = None,
     ) -> Batch[T, R]: ...
     @overload
     def each(
@@ -213,6 +214,7 @@ class Retrier:
         cost: CostOfItem[T] | None = None,
         checkpoint: Checkpoint[T] | None = None,
         max_pause: Duration | None = None,
+        max_failures: float | None = None,
     ) -> Batch[T, R]: ...
     def each(
         self,
@@ -224,17 +226,19 @@ class Retrier:
         cost: CostOfItem[T] | None = None,
         checkpoint: Checkpoint[T] | None = None,
         max_pause: Duration | None = None,
+        max_failures: float | None = None,
     ) -> Batch[T, Any]:
         """Calls `function(item, attempt)` for each item, with retries, and gives the results in the items' order.
 
         Use `for` to run the calls in threads, or `async for` to run them as tasks. At most `concurrency` attempts are
         in flight, 8 by default. An item that fails is a result, and the batch goes on. In an outage it pauses, and
-        after `max_pause` (1 h), a spent quota or a rejected key it raises that error.
+        after `max_pause` (1 h), a spent quota or a rejected key it raises that error. It also raises after more than
+        `max_failures` failed items: by default, over 100 that are most of the items so far.
         """
         from ritenta._batch.job import Job
         from ritenta._batch.results import Batch
 
-        return Batch(Job(self._plan, function, items, concurrency, cost, checkpoint, max_pause))
+        return Batch(Job(self._plan, function, items, concurrency, cost, checkpoint, max_pause, max_failures))
 
     def _driver(self, function: object, key: str | None) -> Driver:
         driver = Driver(self._plan, function)

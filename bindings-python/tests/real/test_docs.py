@@ -10,6 +10,7 @@ from pathlib import Path
 
 import celery
 import httpx
+import psycopg
 import pytest
 import requests
 from celery.contrib.testing.worker import start_worker
@@ -137,17 +138,21 @@ def test_the_health_route_of_a_new_instance_shows_the_fleets_open_breaker(prelud
     assert asyncio.run(started["health"]())["status"] == "degraded"
 
 
-def test_the_batch_recipe_loses_no_row_to_an_outage_and_a_second_run_makes_no_call(prelude, virtual_clock):
-    uploaded = []
+def test_the_batch_recipe_labels_every_review_through_a_deadlock_and_a_second_run_makes_no_call(prelude, faults):
+    def answer(text):
+        return {"json": {"candidates": [{"content": {"parts": [{"text": text}]}}]}}
 
-    def upload(row):
-        if virtual_clock.now() < 600:
-            raise ConnectionRefusedError
-        uploaded.append(row)
-
-    for _ in range(2):
-        exec(block_with("tqdm("), prelude | {"rows": range(200), "upload": upload})
-    assert sorted(uploaded) == list(range(200))
+    exec(block_with("def label_all"), prelude)
+    script = faults.script({"gemini": "overloaded"}, answer('{"mood": "odd"}'), answer('{"mood": "happy"}'))
+    gemini = prelude["genai"].Client(api_key="test", http_options={"base_url": script.url})
+    [table] = re.findall(r"^```sql\n(.*?)^```", (ROOT / "docs/recipes/batch.md").read_text("utf-8"), re.M | re.S)
+    with psycopg.connect(prelude["DATABASE_URL"], autocommit=True) as database:
+        database.execute(table + (ROOT / "tests/services/deadlock.sql").read_text("utf-8"))
+        reviews = [{"id": number, "text": "Fine."} for number in range(120)]
+        for _ in range(2):
+            assert prelude["label_all"](reviews, gemini, prelude["DATABASE_URL"]) == []
+            models = database.execute("DELETE FROM labels WHERE mood = 'happy' RETURNING model").fetchall()
+            assert (len(models), models.count(("gemini-flash-latest",)), script.count) == (120, 2, 122)
 
 
 def test_the_reconnect_recipe_outlasts_any_number_of_sessions_and_not_ten_quick_failures(prelude, virtual_clock):

@@ -80,7 +80,10 @@ async def a_batch_keeps_the_types_of_its_items_and_results() -> None:
     for result in retrier.each(lambda row, attempt: plain(row), [1, 2], checkpoint=checkpoint):
         assert_type(result.item, int)
     async for fetched in retrier.each(fetch, [1, 2], cost=lambda row: {"tokens": row}):
-        assert_type(fetched.value, str | None)
+        if fetched.ok:
+            assert_type(fetched.value, str)
+        else:
+            assert_type(fetched.error, Exception)
 
 
 plain("1")  # type: ignore[arg-type]

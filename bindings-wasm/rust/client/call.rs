@@ -2,7 +2,9 @@
 //! those of src/call/machine.ts.
 
 use js_sys::Function;
-use ritenta::call::{Action, Choice, Conclusion, Event, Explanation, Idempotence, Inside, LimitedCall};
+use ritenta::call::{
+    Action, Choice, Conclusion, Event, Explanation, Idempotence, Inside, LimitedCall, Verdict,
+};
 use ritenta::classify::javascript;
 use ritenta::host::{Dialect, settings};
 use ritenta::limits::Cost;
@@ -38,14 +40,14 @@ pub fn call_new(
     amounts: Option<js_sys::Object>,
     is_first_inside: Option<bool>,
     priority: i32,
-    starts_at_turn: bool,
+    max_pause: Option<f64>,
 ) -> Result<(), JsValue> {
     let mut call = LimitedCall::new(0, micros(now));
     let own = amounts.map_or(Ok(Cost::default()), |amounts| cost("cost", &amounts))?;
     call.set_cost(is_first_inside.map_or(own, |is_first| own.inside(&registers().outer_cost, is_first)));
     call.set_priority(priority);
-    if starts_at_turn {
-        call.start_at_turn();
+    if let Some(max_pause) = max_pause {
+        call.join_batch(micros(max_pause));
     }
     registers().call = call;
     Ok(())
@@ -70,9 +72,8 @@ pub fn call_hand_back(uses: u32, lend: Option<Function>, attempt: u32, role: u32
 }
 
 #[wasm_bindgen]
-pub fn call_start_over(uses: u32, lend: Option<Function>, now: f64) {
-    let Registers { call, policy, .. } = &mut *registers();
-    call.start_over(policy, &mut Lender { uses, lend }, micros(now));
+pub fn call_released(uses: u32, lend: Option<Function>, verdict: u32, now: f64) {
+    handle(uses, lend, Event::Released(Verdict::from_number(verdict).unwrap_or(Verdict::GiveUp)), now);
 }
 
 /// `by_method` is absent for a function, and given for an HTTP request.
@@ -145,6 +146,7 @@ fn export(action: Action, output: &mut [f64; 3]) -> u8 {
         Action::Sleep { delay, source: by, queue } => {
             (6, queue.map_or(-1.0, |target| target as f64), source(by), Some(delay))
         }
+        Action::Hold => (13, 0.0, 0, None),
         Action::Await { timer } => (7, 0.0, 0, timer),
         Action::Deliver { attempt, idle_timeout } => (8, attempt.into(), 0, idle_timeout),
         Action::Finish(Conclusion::Succeeded(attempt)) => (9, attempt.into(), 0, None),

@@ -102,8 +102,8 @@ pub fn classification(found: &JsValue) -> JsValue {
 }
 
 #[wasm_bindgen]
-pub fn judge_returned(found: &JsValue, method: &str) -> Option<bool> {
-    import(found).judge_returned(method)
+pub fn judge_returned(found: &JsValue, method: &str, is_in_batch: bool) -> Option<bool> {
+    import(found).judge_returned(method, is_in_batch)
 }
 
 #[wasm_bindgen]

@@ -144,8 +144,13 @@ impl Machine {
         receiver::Machine::recall(name, key).map(Self).map_err(refuse_option)
     }
 
-    pub fn checkpoint(name: &str, key: &str, result: Option<Vec<u8>>) -> Result<Self, JsValue> {
-        receiver::Machine::checkpoint(name, key, result).map(Self).map_err(refuse_option)
+    pub fn checkpoint(
+        name: &str,
+        key: &str,
+        head: Option<String>,
+        result: Option<Vec<u8>>,
+    ) -> Result<Self, JsValue> {
+        receiver::Machine::checkpoint(name, key, Stored { head, result }).map(Self).map_err(refuse_option)
     }
 
     /// Takes a success, with the rows if it gave any, and gives the `Action` of `idempotency/driver.ts`.

@@ -1,20 +1,31 @@
 // The driver of the core's batch machine. It reads the source, starts the items' calls and passes on their verdicts.
 import type { Batch as CoreBatch } from "#client";
 import { onAbort, throwIfAborted } from "../base/abort.js";
+import { systemClock } from "../base/timers.js";
+import { TIMER_ERROR } from "../call/loop.js";
 import type { Machine } from "../call/machine.js";
 import type { BatchVerdict } from "../call/options.js";
+import { checked } from "../errors.js";
 import { core } from "../wasm/instance.js";
 import { BatchItem, type Job, type Listener } from "./item.js";
-import type { ItemResult } from "./options.js";
+import type { EachOptions, ItemResult } from "./options.js";
 
 type Action =
   | ["read"]
   | ["start" | "stop", id: number]
   | ["tell", id: number, verdict: BatchVerdict]
   | ["announce", id: number, wait: number]
-  | ["wait", timer: number | undefined];
+  | ["wait", until: number | undefined];
+
+export function newMachine(options: Pick<EachOptions<never>, "concurrency" | "maxPause" | "maxFailures">): CoreBatch {
+  const { concurrency, maxPause, maxFailures } = options;
+  return checked(
+    () => new (core().wasm.Batch)(concurrency, maxPause, maxFailures && Math.min(maxFailures, 2 ** 32 - 1)),
+  );
+}
 
 export class Batch<Item> implements Listener {
+  readonly maxPause: number;
   readonly #job: Job<Item>;
   readonly #source: Iterator<Item> | AsyncIterator<Item>;
   readonly #machine: CoreBatch;
@@ -26,19 +37,20 @@ export class Batch<Item> implements Listener {
   #sourceState: "idle" | "reading" | "ended" = "idle";
   /** Gives the error that follows the last result. */
   #failure: (() => unknown) | undefined;
-  #timer: AbortController | undefined;
+  #timer: { until: number; controller: AbortController } | undefined;
   #wakeConsumer: (() => void) | undefined;
   #isPolling = false;
   #isAborted = false;
   readonly #unlisten: (() => void) | undefined;
 
   constructor(items: Iterable<Item> | AsyncIterable<Item>, job: Job<Item>) {
-    const { concurrency, maxPause, signal } = job.options;
+    const { signal } = job.options;
     throwIfAborted(signal ?? undefined);
     this.#job = job;
     this.#source =
       (items as AsyncIterable<Item>)[Symbol.asyncIterator]?.() ?? (items as Iterable<Item>)[Symbol.iterator]();
-    this.#machine = new (core().wasm.Batch)(concurrency, maxPause);
+    this.#machine = newMachine(job.options);
+    this.maxPause = this.#machine.max_pause();
     this.#unlisten = signal ? onAbort(signal, () => this.#abort(signal.reason)) : undefined;
   }
 
@@ -60,7 +72,7 @@ export class Batch<Item> implements Listener {
     const item = this.#items.get(this.#first);
     this.#items.delete(this.#first++);
     if (item?.key !== undefined && !item.original) this.#byKey.delete(item.key);
-    return item?.result;
+    return item?.result ?? item?.skipped();
   }
 
   /** Ends every call, lets the results that have come reach the checkpoint, and closes the source. */
@@ -84,16 +96,18 @@ export class Batch<Item> implements Listener {
     this.#poll();
   }
 
-  setBack(event: "rest" | "hold", id: number, call: Machine): void {
-    const now = this.#job.clock.now();
-    call.show();
-    this.#machine[event](id, now);
-    this.#poll();
+  begin(id: number): void {
+    this.#machine.begin(id);
   }
 
-  wake(id: number): void {
-    if (this.#isAborted) return;
-    this.#machine.wake(id);
+  hedge(id: number): BatchVerdict {
+    return this.#machine.hedge(id);
+  }
+
+  hold(id: number, call: Machine): void {
+    const now = this.#job.clock.now();
+    call.show();
+    this.#machine.hold(id, now);
     this.#poll();
   }
 
@@ -123,25 +137,32 @@ export class Batch<Item> implements Listener {
       if (action[0] === "tell") item.tell(action[2]);
       else if (action[0] === "announce") item.announcePause(action[2]);
       else if (action[0] === "start") this.#start(action[1], item);
-      else this.#failure ??= () => item.lastError;
+      else this.#failure ??= () => item.errorToThrow();
     }
     return action[0] !== "wait";
   }
 
-  #setTimer(delay: number | undefined): void {
-    this.#timer?.abort("The wait is over");
-    this.#timer = delay === undefined ? undefined : new AbortController();
-    if (delay === undefined) return;
-    this.#job.clock.sleep(delay, this.#timer?.signal).then(
-      () => this.#isAborted || this.#poll(),
-      () => {},
-    );
+  #setTimer(until: number | undefined): void {
+    if (until === this.#timer?.until) return;
+    this.#timer?.controller.abort("The wait is over");
+    this.#timer = undefined;
+    if (until === undefined) return;
+    const [{ clock }, timer] = [this.#job, { until, controller: new AbortController() }];
+    this.#timer = timer;
+    const delay = Math.max(until - clock.now(), 0) + (clock === systemClock ? TIMER_ERROR : 0);
+    const wake = (): void => {
+      if (this.#timer !== timer) return;
+      this.#timer = undefined;
+      this.#machine.slept(until, clock.now());
+      this.#poll();
+    };
+    clock.sleep(delay, timer.controller.signal).then(wake, () => {});
   }
 
   #start(id: number, item: BatchItem<Item>): void {
-    const call = item.run().then((hasSucceeded) => {
+    const call = item.run().then((outcome) => {
       this.#calls.delete(call);
-      this.#machine.finish(id, hasSucceeded);
+      this.#machine.finish(id, outcome);
       this.#poll();
     });
     this.#calls.add(call);

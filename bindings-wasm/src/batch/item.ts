@@ -6,8 +6,8 @@ import type { Attempt } from "../call/attempt.js";
 import { Loop } from "../call/loop.js";
 import type { Machine } from "../call/machine.js";
 import type { BatchMember, BatchVerdict } from "../call/options.js";
-import { sleepUnless } from "../call/waiting.js";
-import { badOption } from "../errors.js";
+import { isFailedResponse } from "../classify/responses.js";
+import { badOption, RetryError } from "../errors.js";
 import type { Target } from "../limits/targets.js";
 import type { Rules } from "../policy/rules.js";
 import { core } from "../wasm/instance.js";
@@ -23,8 +23,10 @@ export interface Job<Item> {
 
 /** What an item tells its batch. */
 export interface Listener {
-  setBack(event: "rest" | "hold", id: number, machine: Machine): void;
-  wake(id: number): void;
+  readonly maxPause: number;
+  begin(id: number): void;
+  hedge(id: number): BatchVerdict;
+  hold(id: number, machine: Machine): void;
   /** The checkpoint has failed, so any further item would be paid for and not kept. */
   halt(error: unknown): void;
 }
@@ -38,14 +40,16 @@ const NO_CALL: Report = Object.freeze({
   mayHaveTakenEffect: false,
 });
 
+const replayed = (target: string | undefined): Report => (target === undefined ? NO_CALL : { ...NO_CALL, target });
+
 export class BatchItem<Item> implements BatchMember {
+  readonly index: number;
   key: string | undefined;
   /** An earlier item with the same key, whose result this one shares. */
   original: BatchItem<Item> | undefined;
   /** What its call failed with, even if a fallback then gave a value. */
-  lastError: unknown;
+  #lastError: unknown;
   #result: ItemResult<Item, unknown> | undefined;
-  readonly #id: number;
   readonly #item: Item;
   readonly #job: Job<Item>;
   readonly #batch: Listener;
@@ -54,8 +58,8 @@ export class BatchItem<Item> implements BatchMember {
   #loop: Loop<unknown, unknown> | undefined;
   #answer: ((verdict: BatchVerdict) => void) | undefined;
 
-  constructor(id: number, item: Item, job: Job<Item>, batch: Listener) {
-    this.#id = id;
+  constructor(index: number, item: Item, job: Job<Item>, batch: Listener) {
+    this.index = index;
     this.#item = item;
     this.#job = job;
     this.#batch = batch;
@@ -68,19 +72,35 @@ export class BatchItem<Item> implements BatchMember {
 
   get result(): ItemResult<Item, unknown> | undefined {
     const shared = this.original?.result;
-    return shared ? { ...shared, item: this.#item, report: shared.ok ? NO_CALL : shared.report } : this.#result;
+    return shared
+      ? { ...shared, item: this.#item, report: shared.ok ? replayed(shared.report.target) : shared.report }
+      : this.#result;
+  }
+
+  /** The result of an item that the probes had skipped when the batch stopped. */
+  skipped(): ItemResult<Item, unknown> {
+    const error = new RetryError("cancelled", "the batch stopped before it tried this item");
+    return { item: this.#item, ok: false, value: undefined, error, report: { ...NO_CALL, reason: "cancelled" } };
+  }
+
+  /** What the batch throws if it stops for this item. A response is no error, so it becomes the cause of one. */
+  errorToThrow(): unknown {
+    const error = this.#lastError;
+    if (!isFailedResponse(error)) return error;
+    const message = `the batch stopped at a reply with the status ${error.status ?? error.statusCode}`;
+    return new RetryError(this.#result?.report.reason ?? "cancelled", message, undefined, error);
   }
 
   /** Takes the item's result from the checkpoint if it is there, and says whether the item failed in an earlier run. */
   async recall(): Promise<boolean> {
     const { checkpoint } = this.#job.options;
     const found = await checkpoint?.store.checkpoints.recall(checkpoint.name, this.key as string);
-    if (typeof found === "object") this.#succeed(found.value, NO_CALL);
+    if (typeof found === "object") this.#succeed(found.value, replayed(found.target));
     return found === "failed";
   }
 
-  /** Makes the call and sets the result. It says whether an attempt succeeded, and does not reject. */
-  async run(): Promise<boolean> {
+  /** Makes the call and sets the result. It does not reject. */
+  async run(): Promise<"succeeded" | "failed" | "fell-back"> {
     this.#controller = new AbortController();
     const { signal } = this.#controller;
     const outcome = await this.#call(signal).catch((error: unknown) => error);
@@ -88,11 +108,12 @@ export class BatchItem<Item> implements BatchMember {
     this.#loop = this.#controller = undefined;
     if (hasSucceeded) this.#succeed(outcome, report);
     else this.#fail(outcome, report);
-    if (!hasSucceeded) this.lastError = outcome;
-    if (!hasSucceeded && signal.aborted) return false;
+    if (!hasSucceeded) this.#lastError = outcome;
+    if (!hasSucceeded && signal.aborted) return "failed";
     if (this.key !== undefined) await this.#record(hasSucceeded, outcome, report);
-    if (!hasSucceeded) await this.#fallBack(outcome, report);
-    return hasSucceeded;
+    if (hasSucceeded) return "succeeded";
+    await this.#fallBack(outcome, report);
+    return this.#result?.ok ? "fell-back" : "failed";
   }
 
   async #call(signal: AbortSignal): Promise<unknown> {
@@ -102,7 +123,7 @@ export class BatchItem<Item> implements BatchMember {
     });
     const cost = typeof options.cost === "function" ? options.cost(this.#item) : options.cost;
     const priority = options.priority ?? core().wasm.Batch.priority();
-    const own = { cost, priority, signal, clock, fallback: undefined, startsAtTurn: true, batch: this };
+    const own = { cost, priority, signal, clock, fallback: undefined, batch: this };
     this.#loop = new Loop(call, { ...options, ...own }, rules);
     return this.#loop.run();
   }
@@ -110,7 +131,8 @@ export class BatchItem<Item> implements BatchMember {
   async #record(hasSucceeded: boolean, value: unknown, report: Report): Promise<void> {
     const [{ checkpoint }, key] = [this.#job.options, this.key as string];
     try {
-      if (hasSucceeded) this.#succeed(await checkpoint?.store.checkpoints.record(checkpoint.name, key, value), report);
+      if (hasSucceeded)
+        this.#succeed(await checkpoint?.store.checkpoints.record(checkpoint.name, key, value, report.target), report);
       else await checkpoint?.store.checkpoints.recordFailure(checkpoint.name, key);
     } catch (error) {
       this.#batch.halt(error);
@@ -136,23 +158,22 @@ export class BatchItem<Item> implements BatchMember {
     this.#result = { item: this.#item, ok: false, value: undefined, error, report };
   }
 
-  rest(machine: Machine, delay: number): Promise<BatchVerdict> | undefined {
-    if (!core().wasm.Batch.rests_for(machine.detail)) return undefined;
-    const verdict = this.#ask("rest", machine);
-    return sleepUnless(this.#job.clock, delay, verdict).then(() => {
-      this.#batch.wake(this.#id);
-      return verdict;
-    });
+  get maxPause(): number {
+    return this.#batch.maxPause;
+  }
+
+  begin(): void {
+    this.#batch.begin(this.index);
+  }
+
+  hedge(): BatchVerdict {
+    return this.#batch.hedge(this.index);
   }
 
   hold(machine: Machine): Promise<BatchVerdict> {
-    return this.#ask("hold", machine);
-  }
-
-  #ask(event: "rest" | "hold", machine: Machine): Promise<BatchVerdict> {
     return new Promise((resolve) => {
       this.#answer = resolve;
-      this.#batch.setBack(event, this.#id, machine);
+      this.#batch.hold(this.index, machine);
     });
   }
 

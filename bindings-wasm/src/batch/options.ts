@@ -24,10 +24,12 @@ export interface EachOptions<Item, Result = unknown, Fallback = never, Entry ext
   cost?: Cost | ((item: Item) => Cost) | undefined;
   /** How long the batch waits for an outage to end, before it throws the last error. The default is 1 h. */
   maxPause?: Duration | undefined;
+  /** The batch throws after more than this many failed items. By default: over 100, if they are most of the items so far. */
+  maxFailures?: number | undefined;
   checkpoint?: Checkpoint<Item> | undefined;
 }
 
-/** What became of one item. A result from the checkpoint has a report of no attempts. */
+/** What became of one item. A result from the checkpoint has a report of no attempts, with the target that gave it. */
 export type ItemResult<Item, Result> = { readonly item: Item; readonly report: Report } & (
   | { readonly ok: true; readonly value: Result; readonly error: undefined }
   | { readonly ok: false; readonly value: undefined; readonly error: unknown }

@@ -2,12 +2,10 @@ import { defaultClock } from "../base/timers.js";
 import type { Attempt } from "../call/attempt.js";
 import { Machine } from "../call/machine.js";
 import type { Durations } from "../call/options.js";
-import { checked } from "../errors.js";
 import { Objects } from "../limits/objects.js";
 import type { Target, TargetOf } from "../limits/targets.js";
 import { type Check, type Checks, isFunction, RETRY_CHECKS, readOptions } from "../policy/checks.js";
-import { core } from "../wasm/instance.js";
-import { Batch } from "./batch.js";
+import { Batch, newMachine } from "./batch.js";
 import type { Job } from "./item.js";
 import type { EachOptions, ItemResult } from "./options.js";
 
@@ -17,6 +15,7 @@ const eachChecks = (): Checks =>
     ["idempotencyKey", [() => false, "would be shared by every item; use attempt.idempotencyKey, or the item's id"]],
     ["concurrency", [(value) => value === value >>> 0, "must be a whole number from 1 to 10000"]],
     ["maxPause", [() => true, ""]],
+    ["maxFailures", [(value) => value === value >>> 0 || value === Infinity, "must be a whole number, or Infinity"]],
     [
       "cost",
       [
@@ -35,8 +34,8 @@ const eachChecks = (): Checks =>
 
 /**
  * Calls `operation` for each item, with retries, and gives the results in the items' order. An item that fails is a
- * result, and the batch goes on. In an outage it pauses, and after `maxPause`, a spent quota or a rejected key it
- * throws that error. Leaving the loop aborts the attempts in flight. Bad options throw before any item is read.
+ * result, and the batch goes on. In an outage it pauses, and after `maxPause`, `maxFailures`, a spent quota or a
+ * rejected key it throws that error. Leaving the loop aborts the attempts in flight. Bad options throw before any item is read.
  */
 export function retryEach<
   Item,
@@ -60,11 +59,11 @@ export function retryEach<
 
 /** Refuses now what the batch, its store or an item's call would refuse later. */
 function checkTogether<Item>({ options, rules, clock }: Job<Item>): void {
-  const { concurrency, maxPause, checkpoint, cost } = options;
-  checked(() => new (core().wasm.Batch)(concurrency, maxPause)).free();
+  const { checkpoint, cost } = options;
+  newMachine(options).free();
   checkpoint?.store.checkpoints.check(checkpoint.name);
   if (typeof cost === "function") return;
-  const terms = { cost: cost ? { ...cost } : undefined, inherited: undefined, priority: 0, startsAtTurn: true };
+  const terms = { cost: cost ? { ...cost } : undefined, inherited: undefined, priority: 0, maxPause: undefined };
   new Machine(rules, new Objects(options, clock), clock, clock.now(), terms).close();
 }
 

@@ -23,6 +23,7 @@ export interface Last {
 export interface Subject {
   readonly name: string | undefined;
   readonly layer: string;
+  readonly index: number | undefined;
   /** Whether it is an adapter's request, whose failed response is shown to hooks as the error. */
   readonly isRequest: boolean;
   readonly targets: readonly TargetEntry[];
@@ -53,10 +54,12 @@ export class CallEvents {
     if (!isHeard(this.#options, moment)) return undefined;
 
     const { attempts, kind, mayHaveTakenEffect: _, ...report } = machine.report();
+    const { index } = this.#subject;
     this.#id ??= core().wasm.random().toString(16).padStart(16, "0");
     return announce(this.#options, moment, {
       name: this.#options.name ?? this.#subject.name,
       runId: this.#id,
+      ...(index !== undefined && { index }),
       attempt: attempts,
       kind: failed ? kind : undefined,
       errorType: last?.threw ? typeNameOf(last.value) : undefined,

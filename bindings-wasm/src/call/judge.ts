@@ -114,7 +114,7 @@ export class Judge<Result> {
   }
 
   async #response(flight: Flight<Result>, response: Returned): Promise<void> {
-    const failed = await orAbort(examineResponse(response), this.#signal);
+    const failed = await orAbort(examineResponse(response, this.#options.batch !== undefined), this.#signal);
     if (!failed) return this.#machine.handle(Event.Succeeded, flight.attempt.attempt);
     this.#returned = response;
     // An inner run that ended with this response knows its request, and has said whether that may be repeated.

@@ -23,15 +23,12 @@ import { Judge } from "./judge.js";
 import type { KeyedRequest } from "./ledger.js";
 import { Action, Event, Machine } from "./machine.js";
 import { type NestedCall, Nesting } from "./nesting.js";
-import type { BatchVerdict, LoopOptions } from "./options.js";
+import type { BatchMember, LoopOptions } from "./options.js";
 import { live, newRun, newScope, ownScope } from "./scopes.js";
 import { firstToEnd, QueuedCall, sleepUnless } from "./waiting.js";
 
 /** Node's timers count whole milliseconds and can fire up to one early, which a server's wait must not. */
-const TIMER_ERROR = 1;
-
-/** In place of the machine's notice that it gives up, which a call in a batch may not do by itself. */
-const ASK_BATCH = -1;
+export const TIMER_ERROR = 1;
 
 type Operation<Result> = (attempt: LazyAttempt) => Result | PromiseLike<Result>;
 
@@ -93,7 +90,7 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
     this.#waiter = new QueuedCall(options.priority ?? undefined, inherited);
     this.#objects.waiter = this.#waiter;
     const cost = options.cost ? { ...options.cost } : undefined;
-    const terms = { cost, inherited, priority: this.#waiter.priority, startsAtTurn: options.startsAtTurn === true };
+    const terms = { cost, inherited, priority: this.#waiter.priority, maxPause: options.batch?.maxPause };
     this.#machine = new Machine(underCaps(rules), this.#objects, this.#clock, begun?.start ?? this.#clock.now(), terms);
     this.#events = new CallEvents(options, this);
     this.#judge = new Judge(this.#machine, this.#events, options, adapter, this.#nesting, () => this.#prepare());
@@ -133,6 +130,10 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
   get layer(): string {
     const identity = this.#adapter?.identity() ?? Function.prototype.toString.call(this.#operation);
     return `${this.#rules.fingerprint} ${this.#options.name ?? this.name} ${identity}`;
+  }
+
+  get index(): number | undefined {
+    return this.#options.batch?.index;
   }
 
   get isRequest(): boolean {
@@ -226,14 +227,15 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
         try {
           if (action === Action.Sleep) await this.#sleep();
           else if (action === Action.Ask) await this.#ask();
-          else if (action === ASK_BATCH) await this.#askBatch();
+          else if (action === Action.Hold) await this.#hold();
           else if (action === Action.Notify) await orAbort(Promise.all(this.#background.splice(0)), signal);
           else {
             const alone = this.#flights.length === 1 && machine.time === undefined;
             const flight = alone ? this.#flights[0] : await firstToEnd(this.#flights, this.#clock, machine.time);
             if (flight === undefined) {
               this.#prepare();
-              machine.handle(Event.Slept);
+              if (this.#options.batch) machine.release(this.#options.batch.hedge());
+              else machine.handle(Event.Slept);
               continue;
             }
             // The outcome is awaited here, and in no helper, so that an error's stack reaches the caller.
@@ -273,7 +275,6 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
         this.#start(machine.subject, machine.detail, machine.time);
       else if (action === Action.Abort) this.#abort(machine.subject);
       else if (action === Action.Tell || action === Action.Wake) this.#passOn(action);
-      else if (action === Action.Notify && this.#options.batch && machine.moment === "give-up") return ASK_BATCH;
       else if (action !== Action.Notify || this.#notify()) return action;
     }
   }
@@ -290,6 +291,7 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
     const isAbortable = timeout !== undefined || hedger != null || this.#adapter?.streams === true;
     const { run } = this.#nesting;
     run.passed = undefined;
+    this.#options.batch?.begin();
     const flight = new Flight<Result>(
       this,
       newScope(run),
@@ -360,8 +362,6 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
     const delay = (machine.time ?? 0) + (clock === systemClock && machine.source === "server" ? TIMER_ERROR : 0);
     const pacer = machine.subject < 0 ? undefined : this.#objects.pacerOf(machine.subject);
     throwIfAborted(this.signal);
-    const rest = this.#options.batch?.rest(machine, delay);
-    if (rest) return this.#afterRest(rest);
     const sleep = pacer ? this.#waiter.sleep(pacer, clock, delay, signal) : clock.sleep(delay, signal);
     const background = this.#background.splice(0);
     const woken = await orAbort<unknown>(
@@ -372,19 +372,12 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
     machine.handle(pacer && woken === true ? Event.Woken : Event.Slept);
   }
 
-  async #afterRest(rest: Promise<BatchVerdict>): Promise<void> {
-    const [verdict] = await orAbort(Promise.all([rest, ...this.#background.splice(0)]), this.signal);
+  async #hold(): Promise<void> {
+    const held = (this.#options.batch as BatchMember).hold(this.#machine);
+    const [verdict] = await orAbort(Promise.all([held, ...this.#background.splice(0)]), this.signal);
     throwIfAborted(this.signal);
-    this.#machine.handle(verdict === "give-up" ? Event.Cancelled : Event.Slept);
-    if (verdict === "start-over") this.#machine.startOver();
-  }
-
-  async #askBatch(): Promise<void> {
-    const verdict = await this.#options.batch?.hold(this.#machine);
-    if (this.signal?.aborted) return;
-    if (verdict === "give-up") return void this.#notify();
     this.#moveOn();
-    this.#machine.startOver();
+    this.#machine.release(verdict);
   }
 
   /** Tells the hooks that this call's failure pauses its batch. */

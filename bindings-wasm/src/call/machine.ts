@@ -30,6 +30,7 @@ export const Action = {
   GiveUp: 10,
   Raise: 11,
   StartNewWork: 12,
+  Hold: 13,
 } as const;
 export const Event = {
   Slept: 0,
@@ -48,7 +49,8 @@ export interface Terms {
   readonly cost: Cost | undefined;
   readonly inherited: Inheritance | undefined;
   readonly priority: number;
-  readonly startsAtTurn: boolean;
+  /** Given for the item of a batch. */
+  readonly maxPause: number | undefined;
 }
 
 type ActionNumber = (typeof Action)[keyof typeof Action];
@@ -79,11 +81,11 @@ export class Machine {
     this.#lend = objects.entries.length > 0 ? (target) => objects.lend(this.#lent[target] as Lent) : undefined;
     this.#now = start;
     this.#lent = objects.resolve();
-    const { cost, inherited, priority, startsAtTurn } = terms;
+    const { cost, inherited, priority, maxPause } = terms;
     if (inherited) this.#core.outerCost.load(new Cell(inherited.cost));
     this.#core.call.load(this.#cell);
     checked(() => {
-      this.#core.wasm.call_new(start, cost, inherited?.isFirst, priority, startsAtTurn);
+      this.#core.wasm.call_new(start, cost, inherited?.isFirst, priority, maxPause);
       if (objects.hasPacer) this.#core.wasm.call_check_cost(this.#load(), this.#lend);
     });
   }
@@ -199,9 +201,9 @@ export class Machine {
     return this.#lend ? { ...report, target: this.#objects.entries[index]?.name } : report;
   }
 
-  startOver(): void {
+  release(verdict: number): void {
     const now = this.#read();
-    this.#core.wasm.call_start_over(this.#load(), this.#lend, now);
+    this.#core.wasm.call_released(this.#load(), this.#lend, verdict, now);
   }
 
   /** Puts the call in its register, for the batch machine to read. */

@@ -69,20 +69,22 @@ export interface RetryOptions<Result = unknown, Fallback = never, Entry extends 
 }
 
 /** @internal */
-export type BatchVerdict = "go" | "start-over" | "give-up";
+export type BatchVerdict = number;
 
 /** @internal What the call of an item asks of its batch. */
 export interface BatchMember {
-  /** Takes over the machine's sleep, if the call gives up its slot for it. */
-  rest(machine: Machine, delay: number): Promise<BatchVerdict> | undefined;
-  /** The call is about to give up. */
+  readonly index: number;
+  readonly maxPause: number;
+  /** An attempt is starting. */
+  begin(): void;
+  /** A hedge is due. */
+  hedge(): BatchVerdict;
+  /** The call is about to back off, or to give up. */
   hold(machine: Machine): Promise<BatchVerdict>;
 }
 
 /** @internal What the loop reads, from any of its users. */
 export type LoopOptions<Result, Fallback> = Omit<RetryOptions<Result, Fallback, string | Target>, "idempotencyKey"> & {
   idempotencyKey?: string | boolean | undefined;
-  /** Has the call's time count from its first attempt, however long it waits for that. */
-  startsAtTurn?: boolean;
   batch?: BatchMember;
 };

@@ -30,8 +30,11 @@ export function isFailedResponse(result: unknown): result is Returned {
 }
 
 /** What the response shows, and whether its request must not be repeated. One that is an answer gives nothing. */
-export async function examineResponse(response: Returned): Promise<[Examination, isUnsafe: boolean] | undefined> {
+export async function examineResponse(
+  response: Returned,
+  isInBatch: boolean,
+): Promise<[Examination, isUnsafe: boolean] | undefined> {
   const examined = await examineWithBody({ response, request: response.request });
-  const isUnsafe = core().wasm.judge_returned(examined.found, `${methodOf(response) ?? ""}`);
+  const isUnsafe = core().wasm.judge_returned(examined.found, `${methodOf(response) ?? ""}`, isInBatch);
   return isUnsafe === undefined ? undefined : [examined, isUnsafe];
 }

@@ -13,14 +13,17 @@ export const checkpointsOn = (run: (machine: () => Machine) => Promise<Outcome>)
   async recall(name, key) {
     const outcome = await run(() => core().wasm.Machine.recall(name, key));
     if (outcome[0] !== "replay") return undefined;
-    return outcome[2] ? { value: JSON.parse(new TextDecoder().decode(outcome[2])) } : "failed";
+    const [, head, result] = outcome;
+    if (!result) return "failed";
+    return { value: JSON.parse(new TextDecoder().decode(result)), target: JSON.parse(head ?? "{}").target };
   },
 
-  async record(name, key, value) {
+  async record(name, key, value, target) {
+    const head = target === undefined ? undefined : JSON.stringify({ target });
     let [json, machine]: [string?, Machine?] = [];
     try {
       json = jsonOf(value);
-      machine = checked(() => core().wasm.Machine.checkpoint(name, key, new TextEncoder().encode(json)));
+      machine = checked(() => core().wasm.Machine.checkpoint(name, key, head, new TextEncoder().encode(json)));
     } catch (cause) {
       throw new ResultNotStored({ cause });
     }
@@ -28,5 +31,5 @@ export const checkpointsOn = (run: (machine: () => Machine) => Promise<Outcome>)
     return JSON.parse(json);
   },
 
-  recordFailure: (name, key) => run(() => core().wasm.Machine.checkpoint(name, key, undefined)),
+  recordFailure: (name, key) => run(() => core().wasm.Machine.checkpoint(name, key, undefined, undefined)),
 });

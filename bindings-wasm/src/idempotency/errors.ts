@@ -44,7 +44,8 @@ brand(OutcomeUnknown, "OutcomeUnknown");
 /** The work was done, and will not run again, but its result was too large or was not JSON. */
 export class ResultNotStored extends Error {
   constructor(options?: { cause?: unknown }) {
-    super("the work for this idempotency key was done, but its result could not be stored", options);
+    const why = options?.cause instanceof Error ? `; give JSON of up to 1 MiB (${options.cause.message})` : "";
+    super(`the work was done, but its result could not be stored${why}`, options);
   }
 }
 brand(ResultNotStored, "ResultNotStored");

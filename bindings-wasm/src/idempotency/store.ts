@@ -24,9 +24,9 @@ export interface UnknownKey {
 export interface Checkpoints {
   /** Throws if no checkpoint can have this name. */
   check(name: string): void;
-  recall(name: string, key: string): Promise<{ value: unknown } | "failed" | undefined>;
+  recall(name: string, key: string): Promise<{ value: unknown; target: string | undefined } | "failed" | undefined>;
   /** Gives the value as a later run will read it. */
-  record(name: string, key: string, value: unknown): Promise<unknown>;
+  record(name: string, key: string, value: unknown, target: string | undefined): Promise<unknown>;
   recordFailure(name: string, key: string): Promise<unknown>;
 }
 

@@ -7,6 +7,8 @@ export interface RetryEvent {
   readonly name: string | undefined;
   /** The same in every event of one run. */
   readonly runId: string;
+  /** In a batch, the item's position in its source, from 0. */
+  readonly index?: number | undefined;
   /** The number of the last attempt, or 0 if none was made. */
   readonly attempt: number;
   readonly elapsed: number;
@@ -117,6 +119,7 @@ export function announce(listeners: Listeners, moment: Moment, event: RetryEvent
       event: moment,
       name: event.name,
       run_id: event.runId,
+      index: event.index,
       attempt: event.attempt,
       target: event.target,
       kind: event.kind,

@@ -1,10 +1,7 @@
 // Holds the recipes to what their text says. xtask passes the `ts` blocks of the docs in as [page, code] pairs.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { after, test } from "node:test";
 import { Queue } from "bullmq";
 import { reportOf, retry } from "ritenta";
@@ -19,41 +16,18 @@ const blockWith = (text) => JSON.parse(process.env.RITENTA_BLOCKS).find(([, code
 /** The queue's waits are real, so its recipe gets short ones. */
 const queueWith = (delays) => blockWith("bullmq").replace(/delays: \[.*?\]/, `delays: ${JSON.stringify(delays)}`);
 
-const [batch, customers, webhooks, health, reconnect, tanstack, released, deployed] = writeModules(
+const [customers, webhooks, health, reconnect, tanstack, released, deployed] = writeModules(
   "recipes",
   [
-    ...["padEnd(30", "allCustomers", "hosts.of", "degraded", "new WebSocket", "@tanstack"].map(blockWith),
+    ...["allCustomers", "hosts.of", "degraded", "new WebSocket", "@tanstack"].map(blockWith),
     queueWith([50]),
     queueWith([60, 60]),
   ],
-  "declare const REDIS_URL: string, url: string, apiKey: string, rows: number[], upload: (row: number) => Promise<number>;",
+  "declare const REDIS_URL: string, url: string, apiKey: string;",
 );
 
 const faults = await startFaults();
 after(faults.stop);
-
-test("the batch loses no row to an outage, its bar ends full, and a second run makes no call", async (t) => {
-  const [bar, before] = [t.mock.method(process.stderr, "write", () => true), process.cwd()];
-  const folder = mkdtempSync(join(tmpdir(), "ritenta-batch-"));
-  process.chdir(folder);
-  t.after(() => {
-    process.chdir(before);
-    rmSync(folder, { recursive: true });
-  });
-  const [rows, uploaded] = [Array.from({ length: 200 }, (_, row) => row), []];
-  await withVirtualClock(async (clock) => {
-    const upload = async (row) =>
-      clock.now() < 600_000 ? Promise.reject(errorWith({ status: 503 })) : uploaded.push(row);
-    Object.assign(globalThis, { rows, upload });
-    await import(batch);
-    assert.deepEqual((await import(`${batch}?again`)).failed, []);
-  });
-  assert.deepEqual(
-    uploaded.sort((a, b) => a - b),
-    rows,
-  );
-  assert.match(bar.mock.calls.at(-1).arguments[0], /#{30} 200\/200, 0 failed/);
-});
 
 test("one customer's 429 delays no other, and all of them stay under one limit", async (t) => {
   await withVirtualClock(async (clock) => {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { Pacer, PolicyError, retryEach } from "ritenta";
+import { Pacer, PolicyError, retryEach, Targets } from "ritenta";
 import { once, ResultNotStored, StoreUnavailable, sqliteStore } from "ritenta/idempotency";
 import { VirtualClock } from "ritenta/testing";
 import { counted, errorWith, rejection } from "../operations.mjs";
@@ -34,6 +34,15 @@ for (const kind of KINDS) {
     assert.deepEqual([killed.signal, killed.results.length > 0, again.results], ["SIGKILL", true, rows(200)]);
     const repeated = again.calls.filter((row) => killed.calls.includes(row));
     assert.ok(repeated.length <= 8 && repeated.every((row) => !killed.results.includes(row)), `${repeated}`);
+  });
+
+  test(`${kind}: a failed response is not kept, and a replayed result names its target`, async () => {
+    const options = { targets: new Targets(["first", "second"]) };
+    await run("replies", rows(50), () => new Response("", { status: 400 }), options);
+    const work = counted((_, { target }) => (target.name === "first" ? Promise.reject(errorWith({ status: 413 })) : 1));
+    await run("replies", rows(50), work, options);
+    const [{ report }] = await run("replies", rows(50), work, options);
+    assert.deepEqual([work.calls, report.attempts, report.target], [100, 0, "second"]);
   });
 
   test(`${kind}: a finished row costs no call and no turn, and rows that always fail are listed on every run`, async () => {

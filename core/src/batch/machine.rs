@@ -1,146 +1,100 @@
-//! Every transition of a batch and its items.
-//!
-//! ```text
-//!   New --> Running --> Finished
-//!           |  ^  \--> Held: it would give up, and waits to learn whose fault that is
-//!           v  |         |
-//!     Resting -> Ready <-+ the batch pauses
-//! ```
+//! A batch's items, its slots and its timers. What their failures mean is for [`judging`](super::judging).
 
-use alloc::collections::VecDeque;
+use alloc::collections::{BinaryHeap, VecDeque};
+use core::cmp::Reverse;
 
+use super::evidence::Evidence;
+use super::item::{Item, Stage};
 use super::pause::Pause;
-use super::protocol::{Action, Cause, Setback, Verdict};
+use super::protocol::{Action, Outcome};
+use super::untried::Untried;
+use crate::call::Verdict;
 use crate::error::OptionError;
-use crate::limits::Streak;
-use crate::step::WaitSource;
 use crate::time::{HOUR, Micros, SECOND, positive};
 
 const DEFAULT_CONCURRENCY: u64 = 8;
-/// The fewest items in a row whose failures are taken for the service's.
-const SHORTEST_OUTAGE: u32 = 5;
+/// By default a batch stops once more items than this have failed, if they are most of its items so far.
+const FEW_FAILURES: u64 = 100;
 /// For each slot, how many items may be kept behind one that is slow, and how many may be unfinished.
 const KEPT_PER_SLOT: usize = 256;
 const UNFINISHED_PER_SLOT: usize = 8;
 /// Even a batch with one slot has room for this many unfinished items, to tell bad rows from an outage.
 const SPARE_UNFINISHED: usize = 64;
-/// An item that is told to come back later, again and again while others succeed, pauses the batch only this often.
-const MOST_PAUSES_PER_ITEM: u8 = 3;
+/// How many more items may be kept while probes skip ahead.
+const KEPT_FOR_PROBES: usize = 4096;
 /// How long a held item waits for a slow source to give another item, whose outcome would decide its own.
 const SOURCE_PATIENCE: Micros = 5 * SECOND;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Stage {
-    New,
-    Running,
-    Resting,
-    Ready,
-    Held(Cause),
-    /// It has been told to give up.
-    Ending,
-    Finished,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Item {
-    stage: Stage,
-    /// The number of its slot while it runs. After a failure, the number of the last slot given by then.
-    slot: u64,
-    /// The batch's counts of successes and of ended pauses when it began or started over.
-    successes_seen: u64,
-    pauses_seen: u32,
-    pauses_caused: u8,
-    /// Each item counts once towards an outage, so that a few bad rows do not add up to one.
-    has_counted: bool,
-    has_broken: bool,
-    /// It failed in an earlier run of the batch.
-    failed_before: bool,
-}
-
-impl Item {
-    const fn is_known_bad(&self) -> bool {
-        self.failed_before && self.has_broken
-    }
-
-    const fn failed_among_successes(&self, successes: u64) -> bool {
-        successes > self.successes_seen
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Source {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Source {
+    #[default]
     Idle,
     Reading,
     Ended,
 }
 
 /// One batch. After each event, poll until the action is [`Action::Wait`].
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Batch {
     concurrency: usize,
-    max_pause: Micros,
-    source: Source,
+    pub(super) max_pause: Micros,
+    max_failures: Option<u64>,
+    pub(super) source: Source,
     /// The items whose results have not been taken, and the number of the first.
     items: VecDeque<Item>,
     first: u64,
-    /// The items in three of the stages. The source is read one item ahead, so only one is new.
-    new: Option<u64>,
+    /// The items in each stage that waits.
+    pub(super) untried: Untried,
+    resting: BinaryHeap<Reverse<(Micros, u64)>>,
     ready: VecDeque<u64>,
-    held: VecDeque<u64>,
-    running: usize,
+    pub(super) held: VecDeque<u64>,
+    pub(super) slots_taken: usize,
+    /// How many items have begun and not finished.
     unfinished: usize,
-    /// How many slots have been given, and the latest of them in which the service worked.
-    slots: u64,
-    last_good_slot: u64,
-    successes: u64,
-    streak: Streak,
-    denials: u32,
-    last_held_at: Micros,
-    pause: Option<Pause>,
-    pauses: u32,
-    is_stopping: bool,
-    actions: VecDeque<Action>,
+    /// How many calls have ended, and how many of those count towards `max_failures`.
+    finished: u64,
+    failures: u64,
+    pub(super) evidence: Evidence,
+    pub(super) pause: Option<Pause>,
+    /// The end of the server's wait, which holds even if an attempt in flight ends the pause.
+    pub(super) not_before: Micros,
+    /// Set once a pause has made its last wait, until something succeeds. No last attempt begins after this time.
+    pub(super) last_attempts_until: Option<Micros>,
+    /// How many pauses a success has ended.
+    pub(super) outages: u32,
+    pub(super) last_held_at: Micros,
+    /// What every call is told once the batch is stopping.
+    pub(super) stop: Option<Verdict>,
+    /// The time that was slept and that the clock did not show, as under a mocked sleep.
+    unseen: Micros,
+    pub(super) actions: VecDeque<Action>,
 }
 
 impl Batch {
     /// The priority of a batch's calls, unless they are given one.
     pub const PRIORITY: i32 = -1;
+    /// What to say beside the error that [`Action::TooManyFailures`] raises.
+    pub const TOO_MANY_FAILURES: &str = "the batch stopped because too many of its items have failed";
 
     /// A batch with this many attempts in flight, 8 by default, that pauses for this long at most, 1 h by default.
     ///
     /// # Errors
     /// If either is out of range.
-    pub fn new(concurrency: Option<u64>, max_pause: Option<Micros>) -> Result<Self, OptionError> {
+    pub fn new(
+        concurrency: Option<u64>,
+        max_pause: Option<Micros>,
+        max_failures: Option<u64>,
+    ) -> Result<Self, OptionError> {
         let concurrency = concurrency.unwrap_or(DEFAULT_CONCURRENCY);
         let is_valid = (1..=10_000).contains(&concurrency);
         OptionError::unless(is_valid, "concurrency", "must be a whole number from 1 to 10000")?;
-        Ok(Self {
-            concurrency: concurrency as usize,
-            max_pause: positive("maxPause", max_pause.unwrap_or(HOUR))?,
-            source: Source::Idle,
-            items: VecDeque::new(),
-            first: 0,
-            new: None,
-            ready: VecDeque::new(),
-            held: VecDeque::new(),
-            running: 0,
-            unfinished: 0,
-            slots: 0,
-            last_good_slot: 0,
-            successes: 0,
-            streak: Streak::NEW,
-            denials: 0,
-            last_held_at: 0,
-            pause: None,
-            pauses: 0,
-            is_stopping: false,
-            actions: VecDeque::new(),
-        })
+        let max_pause = positive("maxPause", max_pause.unwrap_or(HOUR))?;
+        Ok(Self { concurrency: concurrency as usize, max_pause, max_failures, ..Self::default() })
     }
 
-    /// Whether a call [rests](Self::rest) during a sleep. In any other, the next item would only wait beside it.
-    pub const fn rests_for(source: WaitSource) -> bool {
-        matches!(source, WaitSource::Backoff | WaitSource::Server | WaitSource::Budget)
+    /// What each item's call [joins](crate::call::Call::join_batch) it with.
+    pub const fn max_pause(&self) -> Micros {
+        self.max_pause
     }
 
     /// Takes the item that was read. It may need no call, or have failed in an earlier run. A batch that is stopping
@@ -151,19 +105,9 @@ impl Batch {
         }
         self.source = Source::Idle;
         if !is_finished {
-            self.new = Some(self.first + self.items.len() as u64);
-            self.unfinished += 1;
+            self.untried.push(self.first + self.items.len() as u64);
         }
-        self.items.push_back(Item {
-            stage: if is_finished { Stage::Finished } else { Stage::New },
-            slot: 0,
-            successes_seen: 0,
-            pauses_seen: 0,
-            pauses_caused: 0,
-            has_counted: false,
-            has_broken: false,
-            failed_before,
-        });
+        self.items.push_back(Item::new(is_finished, failed_before));
         true
     }
 
@@ -172,67 +116,62 @@ impl Batch {
         self.source = Source::Ended;
     }
 
-    /// The item's call begins to back off, and gives up its slot until it [wakes](Self::wake).
-    pub fn rest(&mut self, id: u64, setback: Setback, now: Micros) {
-        self.leave_slot(id, Stage::Resting);
-        self.hear(id, setback, now);
-        if self.is_stopping {
-            self.end(id);
+    /// The item's call starts an attempt. That may be long after it got its slot, if it has a pacer.
+    pub fn begin(&mut self, id: u64) {
+        let attempt = self.evidence.begin(self.item(id).first_attempt == 0);
+        let (newest_success, has_waited) = (self.evidence.newest_success, self.last_attempts_until.is_some());
+        let item = self.item_mut(id);
+        if item.first_attempt == 0 {
+            item.first_attempt = attempt;
         }
+        (item.last_attempt, item.has_attempted) = (attempt, true);
+        (item.follows_success, item.has_had_last_attempt) = (newest_success > item.first_attempt, has_waited);
     }
 
-    /// The item's backoff is over, and its call waits for a verdict.
-    pub fn wake(&mut self, id: u64) {
-        if let Some(item) = self.item(id).filter(|item| item.stage == Stage::Resting) {
-            item.stage = Stage::Ready;
-            self.ready.push_back(id);
+    /// The verdict on a hedge, which needs a slot of its own.
+    pub fn hedge(&mut self, id: u64) -> Verdict {
+        if self.slots_taken >= self.concurrency || self.pause.is_some() || self.stop.is_some() {
+            return Verdict::GiveUp;
         }
-    }
-
-    /// The item's call would give up, and waits for a verdict.
-    pub fn hold(&mut self, id: u64, setback: Setback, now: Micros) {
-        let Setback { cause, may_go_on, .. } = setback;
-        self.leave_slot(id, Stage::Held(cause));
-        let successes = self.successes;
-        let Some(item) = self.item(id) else { return };
-        // A breaker that an item's own failures have opened is no reason to pause.
-        let is_suspect = item.has_broken && (item.failed_before || item.failed_among_successes(successes));
-        if cause == Cause::Deferred && !is_suspect && item.pauses_caused < MOST_PAUSES_PER_ITEM {
-            self.begin_pause(id, now);
-        }
-        self.hear(id, setback, now);
-        let is_own = matches!(cause, Cause::Answered | Cause::Unrelated)
-            || self.item(id).is_some_and(|item| item.is_known_bad());
-        let is_held = if cause == Cause::Denied { self.pause.is_none() } else { may_go_on && !is_own };
-        if self.is_stopping || !is_held {
-            self.end(id);
-        } else {
-            self.held.push_back(id);
-            self.last_held_at = now;
-        }
+        self.slots_taken += 1;
+        self.item_mut(id).slots += 1;
+        Verdict::Go
     }
 
     /// The item's result is ready.
-    pub fn finish(&mut self, id: u64, has_succeeded: bool) {
-        let was_running = self.item(id).is_some_and(|item| item.stage == Stage::Running);
-        self.leave_slot(id, Stage::Finished);
-        self.unfinished = self.unfinished.saturating_sub(1);
-        if was_running && has_succeeded {
-            self.note_working(id);
+    pub fn finish(&mut self, id: u64, outcome: Outcome) {
+        if self.item(id).is_waiting() {
+            self.dequeue(|other| other == id);
         }
-        self.pause.iter_mut().for_each(|pause| _ = pause.probe.take_if(|probe| *probe == id));
+        self.leave_slot(id, Stage::Finished);
+        (self.unfinished, self.finished) = (self.unfinished - 1, self.finished + 1);
+        self.hear_of_end(id, outcome == Outcome::Succeeded);
+        if outcome != Outcome::Failed || self.item(id).failed_before {
+            return;
+        }
+        self.failures += 1;
+        let by_default = FEW_FAILURES.max(self.finished / 2);
+        if self.failures > self.max_failures.unwrap_or(by_default) {
+            self.stop_with(Action::TooManyFailures(id), Verdict::GiveUp);
+        }
     }
 
-    /// Starts no more attempts. Those in flight end by themselves, and an item that has not begun is dropped.
+    /// The time that [`Action::Wait`] gave has been slept for.
+    pub const fn slept(&mut self, until: Micros, now: Micros) {
+        self.unseen = self.unseen.saturating_add(until.saturating_sub(now));
+    }
+
+    /// Starts no more attempts, and lets those in flight end by themselves. Items that have not begun are dropped from
+    /// the end. Those that a probe has skipped are still [taken](Self::take), and have no result.
     pub fn stop(&mut self) {
-        (self.is_stopping, self.source, self.pause) = (true, Source::Ended, None);
-        if self.new.take().is_some() {
-            self.items.pop_back();
-            self.unfinished -= 1;
+        (self.source, self.pause, self.untried) = (Source::Ended, None, Untried::default());
+        let last_begun = self.items.iter().rposition(|item| item.stage != Stage::Untried);
+        self.items.truncate(last_begun.map_or(0, |index| index + 1));
+        for item in self.items.iter_mut().filter(|item| item.stage == Stage::Untried) {
+            item.stage = Stage::Finished;
         }
-        self.ready.clear();
-        self.held.clear();
-        (self.first..self.first + self.items.len() as u64).for_each(|id| self.end(id));
+        let verdict = *self.stop.get_or_insert(Verdict::GiveUp);
+        self.end_all(verdict);
     }
 
     /// Takes the first item's result, if that is ready.
@@ -250,26 +189,59 @@ impl Batch {
         self.source == Source::Ended && self.items.is_empty()
     }
 
+    /// Whether any item's call is at work, and not held.
+    pub fn is_busy(&self) -> bool {
+        self.slots_taken > 0
+    }
+
     /// Says what to do next.
     pub fn poll(&mut self, now: Micros) -> Action {
-        while self.judge_held(now) {}
+        let now = self.time(now);
+        if self.slots_taken == 0 && self.untried.is_empty() {
+            self.judge_without_evidence(now);
+        }
+        while let Some(&Reverse((_, id))) = self.resting.peek().filter(|Reverse((at, _))| *at <= now) {
+            self.resting.pop();
+            self.item_mut(id).stage = Stage::Ready;
+            self.ready.push_back(id);
+        }
         if let Some(action) = self.actions.pop_front().or_else(|| self.give_slot(now)) {
             return action;
         }
-        if self.source == Source::Idle && self.new.is_none() && self.has_room() && !self.awaits_consumer() {
+        if self.source == Source::Idle
+            && self.untried.wants_more()
+            && self.has_room()
+            && !self.awaits_consumer()
+        {
             self.source = Source::Reading;
             return Action::Read;
         }
-        let wake_at = match self.pause {
-            Some(pause) => pause.probe.is_none().then_some(pause.probe_at),
-            None => (self.running == 0 && !self.held.is_empty())
-                .then_some(self.last_held_at.saturating_add(SOURCE_PATIENCE)),
-        };
-        Action::Wait(wake_at.filter(|at| *at > now).map(|at| at - now))
+        Action::Wait(self.next_timer(now).map(|at| at - self.unseen))
     }
 
-    fn item(&mut self, id: u64) -> Option<&mut Item> {
-        self.items.get_mut(usize::try_from(id.checked_sub(self.first)?).ok()?)
+    pub(super) const fn time(&self, reading: Micros) -> Micros {
+        reading.saturating_add(self.unseen)
+    }
+
+    fn next_timer(&self, now: Micros) -> Option<Micros> {
+        let pause = self.pause.filter(|pause| pause.probe.is_none());
+        let awaits_source = self.slots_taken == 0 && !self.held.is_empty() && self.source == Source::Reading;
+        let timers = [
+            self.resting.peek().map(|Reverse((at, _))| *at),
+            pause.map(|pause| pause.probe_at),
+            pause.and_then(|pause| pause.last_call),
+            awaits_source.then_some(self.last_held_at.saturating_add(SOURCE_PATIENCE)),
+        ];
+        let soonest = timers.into_iter().flatten().filter(|at| *at > now).min();
+        if now < self.not_before { Some(self.not_before) } else { soonest }
+    }
+
+    pub(super) fn item(&self, id: u64) -> &Item {
+        &self.items[(id - self.first) as usize]
+    }
+
+    pub(super) fn item_mut(&mut self, id: u64) -> &mut Item {
+        &mut self.items[(id - self.first) as usize]
     }
 
     fn has_result(&self) -> bool {
@@ -277,8 +249,8 @@ impl Batch {
     }
 
     fn has_room(&self) -> bool {
-        self.items.len() < KEPT_PER_SLOT * self.concurrency
-            && self.unfinished < SPARE_UNFINISHED + UNFINISHED_PER_SLOT * self.concurrency
+        let is_probing = self.pause.is_some() || self.untried.has_skipped();
+        self.items.len() < KEPT_PER_SLOT * self.concurrency + if is_probing { KEPT_FOR_PROBES } else { 0 }
     }
 
     /// A consumer that is slow, or about to leave, does not pay for many items that it has not asked for.
@@ -286,155 +258,105 @@ impl Batch {
         self.has_result() && self.items.len() > 2 * self.concurrency
     }
 
-    /// A retry goes before a new item. A probe is a new item if there is one, since the others may be bad rows.
+    /// Whether another item can be read, now or once the consumer has taken a result.
+    pub(super) fn can_read(&self) -> bool {
+        self.source != Source::Ended && (self.has_room() || self.has_result())
+    }
+
+    pub(super) fn is_source_slow(&self, now: Micros) -> bool {
+        self.source == Source::Reading && now >= self.last_held_at.saturating_add(SOURCE_PATIENCE)
+    }
+
+    pub(super) fn has_retries(&self) -> bool {
+        !(self.resting.is_empty() && self.ready.is_empty())
+    }
+
     fn give_slot(&mut self, now: Micros) -> Option<Action> {
-        if self.running >= self.concurrency {
+        if self.slots_taken >= self.concurrency || now < self.not_before {
             return None;
         }
-        let id = match &mut self.pause {
-            None => self.ready.pop_front().or_else(|| self.new.take())?,
+        let id = match self.pause {
+            None => self.ready.pop_front().or_else(|| self.next_untried())?,
             Some(pause) if pause.probe.is_some() || now < pause.probe_at => return None,
-            Some(pause) => *pause.probe.insert(self.new.take().or_else(|| self.ready.pop_front())?),
-        };
-        (self.slots, self.running) = (self.slots + 1, self.running + 1);
-        let (slot, pauses, is_paused) = (self.slots, self.pauses, self.pause.is_some());
-        let (successes, item) = (self.successes, self.item(id)?);
-        let action = match item.stage {
-            Stage::New => Action::Start(id),
-            Stage::Ready if item.is_known_bad() || (item.pauses_seen == pauses && !is_paused) => {
-                Action::Tell(id, Verdict::Go)
+            Some(_) => {
+                let id = self.next_probe(now)?;
+                *self.pause.as_mut()?.probe.insert(id)
             }
-            _ => Action::Tell(id, Verdict::StartOver),
         };
-        if action != Action::Tell(id, Verdict::Go) {
-            item.successes_seen = successes;
-        }
-        (item.stage, item.slot, item.pauses_seen) = (Stage::Running, slot, pauses);
+        let outages = self.outages;
+        let item = self.item_mut(id);
+        let is_excused = item.excuse(outages);
+        let action = match item.stage {
+            Stage::Untried => Action::Start(id),
+            _ if is_excused => Action::Tell(id, Verdict::StartOver),
+            _ => Action::Tell(id, item.verdict),
+        };
+        (item.stage, item.slots, item.has_attempted) = (Stage::Running, 1, false);
+        item.verdict = Verdict::Go;
+        self.slots_taken += 1;
+        self.unfinished += usize::from(action == Action::Start(id));
         Some(action)
     }
 
-    fn leave_slot(&mut self, id: u64, stage: Stage) {
-        if self.item(id).is_some_and(|item| core::mem::replace(&mut item.stage, stage) == Stage::Running) {
-            self.running -= 1;
-        }
+    fn most_unfinished(&self) -> usize {
+        SPARE_UNFINISHED + UNFINISHED_PER_SLOT * self.concurrency
     }
 
-    fn note_working(&mut self, id: u64) {
-        let slot = self.item(id).map_or(0, |item| item.slot);
-        if self.pause.is_some_and(|pause| slot <= pause.after_slot) {
-            return;
-        }
-        if self.pause.take().is_some() {
-            self.streak.forget();
-            self.pauses += 1;
-        }
-        self.streak.end();
-        (self.successes, self.denials) = (self.successes + 1, 0);
-        self.last_good_slot = self.last_good_slot.max(slot);
+    /// However many items are held, one more may begin when nothing else could bring evidence.
+    fn next_untried(&mut self) -> Option<u64> {
+        let is_idle = self.slots_taken == 0 && !self.has_retries();
+        let may_begin = self.unfinished < self.most_unfinished() || is_idle;
+        let skipped_must_wait = self.untried.has_skipped() && self.awaits_consumer();
+        (may_begin && !skipped_must_wait).then(|| self.untried.take_next())?
     }
 
-    /// Takes in what a failure says about the service.
-    fn hear(&mut self, id: u64, Setback { cause, retry_after, .. }: Setback, now: Micros) {
-        let was_probe =
-            self.pause.as_mut().and_then(|pause| pause.probe.take_if(|probe| *probe == id)).is_some();
-        match cause {
-            Cause::Answered => return self.note_working(id),
-            Cause::Unrelated => return,
-            _ => {}
-        }
-        let slots = self.slots;
-        let Some(item) = self.item(id) else { return };
-        (item.slot, item.has_broken) = (slots, item.has_broken || cause == Cause::Broke);
-        let counts = !core::mem::replace(&mut item.has_counted, true) && !item.is_known_bad();
-        if cause == Cause::Denied {
-            self.denials += u32::from(!item.failed_before);
-            if self.denials >= SHORTEST_OUTAGE || self.pause.is_some() {
-                self.stop_for(id);
-            }
-            return;
-        }
-        if counts {
-            self.streak.extend(None);
-            if self.streak.is_unexplained(SHORTEST_OUTAGE) {
-                self.begin_pause(id, now);
-            }
-        }
-        self.prolong_pause(id, was_probe, retry_after, now);
+    /// An untried item if there is one, since the others may be bad.
+    fn next_probe(&mut self, now: Micros) -> Option<u64> {
+        let may_begin = self.unfinished < 2 * self.most_unfinished();
+        let untried = may_begin.then(|| self.untried.take_far()).flatten();
+        untried.or_else(|| self.ready.pop_front()).or_else(|| self.held_probe(now))
     }
 
-    fn begin_pause(&mut self, id: u64, now: Micros) {
-        if self.pause.is_none() && !self.is_stopping {
-            self.pause = Some(Pause::new(self.slots, self.max_pause, now));
-            self.item(id)
-                .into_iter()
-                .for_each(|item| item.pauses_caused = item.pauses_caused.saturating_add(1));
-        }
+    pub(super) fn leave_slot(&mut self, id: u64, stage: Stage) {
+        let item = self.item_mut(id);
+        item.stage = stage;
+        self.slots_taken -= usize::from(core::mem::take(&mut item.slots));
     }
 
-    fn prolong_pause(&mut self, id: u64, was_probe: bool, retry_after: Option<Micros>, now: Micros) {
-        let Some(pause) = &mut self.pause else { return };
-        let is_news = was_probe || pause.is_new();
-        if is_news {
-            pause.back_off(now);
-        }
-        pause.obey(retry_after.unwrap_or(0), now);
-        if pause.is_hopeless(now) {
-            self.stop_for(id);
-        } else if is_news {
-            self.actions.push_back(Action::Announce(id, pause.probe_at.saturating_sub(now)));
-        }
+    pub(super) fn rest(&mut self, id: u64, until: Micros, verdict: Verdict) {
+        let item = self.item_mut(id);
+        (item.stage, item.verdict) = (Stage::Resting, verdict);
+        self.resting.push(Reverse((until, id)));
     }
 
-    /// Decides the fate of the item that has been held longest, and says whether it could.
-    fn judge_held(&mut self, now: Micros) -> bool {
-        let Some(&id) = self.held.front() else { return false };
-        let Some(&mut item @ Item { stage: Stage::Held(cause), .. }) = self.item(id) else { return false };
-        let is_excused = self.pause.is_some() || item.pauses_seen != self.pauses;
-        if is_excused && cause != Cause::Denied {
-            self.ready.push_back(id);
-        } else if self.last_good_slot > item.slot {
-            self.end(id);
-        } else if self.pause.is_none() && self.expects_evidence(now) {
-            return false;
-        } else if cause == Cause::Broke || item.failed_among_successes(self.successes) {
-            self.end(id);
-        } else if cause != Cause::Denied {
-            self.begin_pause(id, now);
-            self.prolong_pause(id, false, None, now);
-            return true;
-        } else if item.failed_before {
-            self.end(id);
-        } else {
-            self.stop_for(id);
-        }
-        self.held.pop_front();
-        true
-    }
-
-    /// Whether another attempt is in flight, or soon will be.
-    fn expects_evidence(&self, now: Micros) -> bool {
-        let may_read = match self.source {
-            Source::Idle => self.has_room() || self.has_result(),
-            Source::Reading => now < self.last_held_at.saturating_add(SOURCE_PATIENCE),
-            Source::Ended => false,
-        };
-        may_read || self.running > 0 || self.new.is_some() || !self.ready.is_empty()
-    }
-
-    fn stop_for(&mut self, id: u64) {
-        if !self.is_stopping {
-            self.actions.push_back(Action::Stop(id));
+    pub(super) fn stop_with(&mut self, action: Action, verdict: Verdict) {
+        if self.stop.is_none() {
+            self.actions.push_back(action);
+            self.stop = Some(verdict);
             self.stop();
         }
     }
 
-    /// Tells an item that is waiting to give up.
-    fn end(&mut self, id: u64) {
-        let is_waiting =
-            |item: &&mut Item| matches!(item.stage, Stage::Resting | Stage::Ready | Stage::Held(_));
-        if let Some(item) = self.item(id).filter(is_waiting) {
-            item.stage = Stage::Ending;
-            self.actions.push_back(Action::Tell(id, Verdict::GiveUp));
+    /// Tells an item that is in no queue to give up.
+    pub(super) fn end(&mut self, id: u64, verdict: Verdict) {
+        self.item_mut(id).stage = Stage::Ending;
+        self.actions.push_back(Action::Tell(id, verdict));
+    }
+
+    pub(super) fn end_all(&mut self, verdict: Verdict) {
+        self.dequeue(|_| true);
+        self.not_before = 0;
+        for id in self.first..self.first + self.items.len() as u64 {
+            if self.item(id).is_waiting() {
+                self.end(id, verdict);
+            }
         }
+    }
+
+    fn dequeue(&mut self, is_meant: impl Fn(u64) -> bool) {
+        self.resting.retain(|Reverse((_, id))| !is_meant(*id));
+        self.untried.retain(|id| !is_meant(*id));
+        self.ready.retain(|id| !is_meant(*id));
+        self.held.retain(|id| !is_meant(*id));
     }
 }

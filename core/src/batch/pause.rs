@@ -3,21 +3,28 @@
 use crate::time::{Micros, SECOND};
 
 const LONGEST_GAP: Micros = 30 * SECOND;
+const LONGEST_STRIDE: usize = 128;
+/// How long it waits once no untried item is left.
+const LAST_WAIT: Micros = 120 * SECOND;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pause {
-    /// How many slots had been given when it began. The success of an earlier attempt does not end it.
-    pub(super) after_slot: u64,
+    /// The attempt whose failure began it. The success of an earlier one does not end it.
+    pub(super) after: u64,
     pub(super) probe_at: Micros,
     /// The item that is out as the probe.
     pub(super) probe: Option<u64>,
-    ends_at: Micros,
+    pub(super) ends_at: Micros,
+    /// When the held items get their last attempt.
+    pub(super) last_call: Option<Micros>,
     gap: Micros,
+    stride: usize,
 }
 
 impl Pause {
-    pub(super) const fn new(after_slot: u64, longest: Micros, now: Micros) -> Self {
-        Self { after_slot, probe_at: now, probe: None, ends_at: now.saturating_add(longest), gap: 0 }
+    pub(super) const fn new(after: u64, longest: Micros, now: Micros) -> Self {
+        let ends_at = now.saturating_add(longest);
+        Self { after, probe_at: now, probe: None, ends_at, last_call: None, gap: 0, stride: 0 }
     }
 
     /// Whether its first probe has yet to be planned.
@@ -25,19 +32,17 @@ impl Pause {
         self.gap == 0
     }
 
-    /// Puts off the next probe, by a gap that doubles. The last probe goes at the very end of the pause.
-    pub(super) fn back_off(&mut self, now: Micros) {
+    /// Puts off the next probe, and says how many items that one skips. The gap and the stride both double. The last
+    /// probe goes at the very end of the pause.
+    pub(super) fn back_off(&mut self, now: Micros) -> usize {
         self.gap = self.gap.saturating_mul(2).clamp(SECOND, LONGEST_GAP);
-        self.probe_at = self.probe_at.max(now.saturating_add(self.gap).min(self.ends_at));
+        self.stride = (self.stride * 2).clamp(1, LONGEST_STRIDE);
+        self.probe_at = now.saturating_add(self.gap).min(self.ends_at);
+        self.stride - 1
     }
 
-    /// No probe goes before the end of a server's wait.
-    pub(super) fn obey(&mut self, wait: Micros, now: Micros) {
-        self.probe_at = self.probe_at.max(now.saturating_add(wait));
-    }
-
-    /// Whether another probe would come too late.
-    pub(super) const fn is_hopeless(&self, now: Micros) -> bool {
-        now >= self.ends_at || self.probe_at > self.ends_at
+    /// Starts the last wait unless that has begun, and says whether it is over.
+    pub(super) fn wait_last(&mut self, now: Micros) -> bool {
+        now >= *self.last_call.get_or_insert(now.saturating_add(LAST_WAIT).min(self.ends_at))
     }
 }

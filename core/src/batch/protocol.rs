@@ -1,12 +1,12 @@
 //! What passes between the batch machine and its driver. Items are numbered from zero, in the order of their source.
 
-use crate::call::{Call, ServiceResponse};
-use crate::step::Reason;
+use crate::call::{Call, ServiceResponse, Verdict};
+use crate::step::{Reason, WaitSource};
 use crate::time::Micros;
 
 /// What a call's last failure says to its batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub(super) enum Cause {
     /// The service works, and turned down this item or has no result for it yet.
     Answered,
     /// It says nothing about the service.
@@ -15,25 +15,36 @@ pub enum Cause {
     Broke,
     /// The service could not be reached, or took no request.
     Unavailable,
-    /// A rate limit, a server's wait or a breaker says to come back later.
+    /// A rate limit or a shared object turned the call away.
     Deferred,
     /// The quota is spent, or the key is rejected.
     Denied,
 }
 
-/// Why a call is backing off, or is about to give up.
+/// What a held call would do if it had no batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Next {
+    /// Sleep for this long.
+    Rest(Micros),
+    /// Give up for a count, a time or a shared object, so that it is safe to go on with it.
+    GiveUp,
+    /// Give up, because the server or a breaker says that nobody should call now.
+    Yield,
+    /// Give up, and never be made again.
+    End,
+}
+
+/// Why a call is held.
 #[derive(Clone, Copy, Debug)]
 pub struct Setback {
-    /// What went wrong.
-    pub cause: Cause,
+    pub(super) cause: Cause,
+    pub(super) next: Next,
     /// When to come back, if the server or a shared object said.
-    pub retry_after: Option<Micros>,
-    /// Whether only a count, a time or a shared object stops the call, so that it is safe to go on with it.
-    pub may_go_on: bool,
+    pub(super) retry_after: Micros,
 }
 
 impl Setback {
-    /// That of a call which has just been told to sleep, or to give up.
+    /// That of a call which has just been told to [hold](crate::call::Action::Hold).
     pub fn of(call: &Call) -> Self {
         use Reason::{Attempts, Breaker, Budget, Deadline, Nested, Permanent, Quota, RetryAfter};
         let report = call.report();
@@ -43,29 +54,38 @@ impl Setback {
             (Some(Permanent), None) if call.limit().is_none() => Cause::Denied,
             (_, Some((ServiceResponse::Served | ServiceResponse::Declined, _))) => Cause::Answered,
             (Some(Permanent), _) | (_, Some((ServiceResponse::Nothing, _))) => Cause::Unrelated,
-            (Some(RetryAfter | Breaker), _) | (_, None | Some((ServiceResponse::Throttled, _))) => {
-                Cause::Deferred
-            }
+            (Some(Breaker), _) | (_, None | Some((ServiceResponse::Throttled, _))) => Cause::Deferred,
             (_, Some((_, true))) => Cause::Broke,
             (_, Some((_, false))) => Cause::Unavailable,
         };
-        let may_go_on = matches!(
-            report.reason,
-            None | Some(Attempts | RetryAfter | Deadline | Nested | Breaker | Budget)
-        );
-        Self { cause, retry_after: report.retry_after, may_go_on }
+        if let Some(wait) = call.sleep_under_way() {
+            let is_own = matches!(wait.source, WaitSource::Backoff | WaitSource::Budget);
+            return Self {
+                cause,
+                next: Next::Rest(wait.delay),
+                retry_after: if is_own { 0 } else { wait.delay },
+            };
+        }
+        let is_turned_away = cause == Cause::Deferred && report.retry_after.is_some();
+        let next = match report.reason {
+            Some(RetryAfter) => Next::Yield,
+            Some(Attempts | Deadline | Nested | Breaker) if is_turned_away => Next::Yield,
+            Some(Attempts | Deadline | Nested | Breaker | Budget) => Next::GiveUp,
+            _ => Next::End,
+        };
+        Self { cause, next, retry_after: report.retry_after.unwrap_or(0) }
     }
 }
 
 named_enum! {
-    /// What an item's call is told when it has waited for its batch.
-    Verdict {
-        /// Begin, or go on after the backoff.
-        Go = 1 "go",
-        /// [Start over](crate::call::LimitedCall::start_over), since the failures so far were not the item's.
-        StartOver = 2 "start-over",
-        /// End with the last failure. A call that is backing off wakes for this, and is cancelled.
-        GiveUp = 3 "give-up",
+    /// How an item has ended.
+    Outcome {
+        /// An attempt succeeded.
+        Succeeded = 1 "succeeded",
+        /// It is given as failed.
+        Failed = 2 "failed",
+        /// Its call failed, and a fallback gave its value.
+        FellBack = 3 "fell-back",
     }
 }
 
@@ -76,12 +96,14 @@ pub enum Action {
     Read,
     /// Start this item's call.
     Start(u64),
-    /// Give this item's call its verdict.
+    /// [Release](crate::call::Event::Released) this item's call.
     Tell(u64, Verdict),
     /// Log that this item's failure has paused the batch, or kept it paused, for this long.
     Announce(u64, Micros),
     /// The batch is stopping. Once its results are taken, raise this item's error.
     Stop(u64),
-    /// Poll again after the next event, or after this long.
+    /// The same, because too many items have failed.
+    TooManyFailures(u64),
+    /// Poll again after the next event. If the clock reaches this time first, say that [it has](super::Batch::slept).
     Wait(Option<Micros>),
 }

@@ -2,7 +2,7 @@
 
 use core::ops::{Deref, DerefMut};
 
-use super::{Action, Call, Event, Moment, Output};
+use super::{Action, Call, Event, Moment, Output, Verdict};
 use crate::limits::fleet::Role;
 use crate::limits::{Admission, Cost, LimitHeaders, LimitName, Objects, Pending, Request};
 use crate::policy::Policy;
@@ -70,6 +70,10 @@ impl LimitedCall {
         if matches!(event, Event::Woken) {
             self.admission.promote(objects);
         }
+        if matches!(event, Event::Released(Verdict::StartOver | Verdict::OnceMore)) {
+            self.admission.leave(objects, None, self.call.now);
+            self.has_left = false;
+        }
         self.admission.interrupt(objects, self.call.now);
         self.give_back(objects);
     }
@@ -80,18 +84,9 @@ impl LimitedCall {
             self.admission.release(objects, &permit, result, now);
         }
         self.call.success_took.take().inspect(|took| Admission::time_success(objects, *took));
-        if self.call.is_over() && !core::mem::replace(&mut self.has_left, true) {
+        if self.call.has_stopped() && !core::mem::replace(&mut self.has_left, true) {
             self.admission.leave(objects, self.call.left_at, now);
         }
-    }
-
-    /// Gives a call all of its attempts and its time again, when its batch says so. It must be sleeping, or about to
-    /// give up.
-    pub fn start_over(&mut self, policy: &Policy, objects: &mut dyn Objects, now: Micros) {
-        self.call.observe(now);
-        self.admission.leave(objects, None, self.call.now);
-        self.call.start_over(policy);
-        self.has_left = false;
     }
 
     /// Puts what an attempt really cost in the place of its estimate.
@@ -162,11 +157,11 @@ impl LimitedCall {
     /// Other calls and fleets hear their news before this call waits or ends.
     fn pass_on(&mut self, action: Action, objects: &mut dyn Objects) -> Action {
         match action {
-            Action::Notify { moment: Moment::GiveUp, .. } => {
+            Action::Notify { moment: Moment::GiveUp, .. } | Action::Hold if self.call.has_stopped() => {
                 self.give_back(objects);
                 let benched_for = Admission::all_benched_for(objects, self.call.targets, self.call.now);
                 benched_for.inspect(|wait| self.call.come_back_after(*wait));
-                action
+                if action == Action::Hold { self.pending_action().unwrap_or(action) } else { action }
             }
             Action::Start { .. } | Action::Abort { .. } | Action::Notify { .. } => action,
             _ => self.pending_action().unwrap_or(action),

@@ -10,7 +10,7 @@
 //! ```
 
 use super::doubt::Doubt;
-use super::{Action, Conclusion, Event, Explanation, Idempotence, Inside, Moment};
+use super::{Action, Conclusion, Event, Explanation, Idempotence, Inside, Moment, Verdict};
 use crate::facts::{Facts, RetryIntent, ServiceResponse};
 use crate::limits::{Admit, Answer, AttemptResult, Cost, LimitName, Permit, Refusal, Request, Retry, Wait};
 use crate::outcome::Kind;
@@ -38,6 +38,8 @@ enum Phase {
     Hedging,
     Deciding(Plan),
     Streaming(u32),
+    /// It has stopped, unless its batch has it start over.
+    Held(Conclusion),
     Over(Conclusion),
 }
 
@@ -101,7 +103,12 @@ pub struct Call {
     pub(super) success_took: Option<Micros>,
     /// The call's age, once its caller has left.
     pub(super) left_at: Option<Micros>,
+    /// In a batch, the longest that it waits for a stated limit's next turn.
+    max_pause: Option<Micros>,
     starts_at_turn: bool,
+    /// The attempts that it made before it last started over, and whether it may now retry.
+    earlier_attempts: u32,
+    may_retry: bool,
     /// What the service did with the last attempt that failed, and whether the request may have caused that.
     pub(crate) last_failure: Option<(ServiceResponse, bool)>,
     /// The last failure must not be retried.
@@ -134,7 +141,10 @@ impl Call {
             held_by: None,
             success_took: None,
             left_at: None,
+            max_pause: None,
             starts_at_turn: false,
+            earlier_attempts: 0,
+            may_retry: true,
             last_failure: None,
             is_forbidden: false,
             polling: false,
@@ -182,19 +192,48 @@ impl Call {
         self.priority = priority;
     }
 
-    /// Has the call's time count from its first attempt, however long it waits for that.
-    pub const fn start_at_turn(&mut self) {
-        self.starts_at_turn = true;
+    /// Makes it an item of a batch, which [holds](Action::Hold) it. Its time then counts from its first attempt.
+    pub const fn join_batch(&mut self, max_pause: Micros) {
+        (self.max_pause, self.starts_at_turn) = (Some(max_pause), true);
+    }
+
+    fn release(&mut self, policy: &Policy, verdict: Verdict) {
+        match (self.phase, verdict) {
+            (Phase::Flying(Some(_)), Verdict::Go) => self.phase = Phase::Hedging,
+            (Phase::Flying(_), _) => self.phase = Phase::Flying(None),
+            (Phase::Sleeping(_) | Phase::Held(_), Verdict::StartOver | Verdict::OnceMore) => {
+                self.start_over(policy);
+                self.may_retry = verdict == Verdict::StartOver;
+            }
+            (Phase::Sleeping(_), Verdict::Go) => self.phase = Phase::Asking,
+            (Phase::Sleeping(_), Verdict::GiveUp) => {
+                self.end(policy, Reason::Cancelled.into(), ServiceResponse::Nothing)
+            }
+            (Phase::Sleeping(_), Verdict::TimeOut) => {
+                self.stop(policy, Reason::Deadline.into());
+                self.release(policy, verdict);
+            }
+            (Phase::Held(conclusion), _) => {
+                (self.phase, self.moment) = (Phase::Over(conclusion), Some((Moment::GiveUp, None)));
+            }
+            _ => {}
+        }
     }
 
     /// Resets the attempts and the deadline. If an attempt may have taken effect and `keyLifetime` is set, the clock
     /// is not reset, so that no expired key is sent.
-    pub(super) fn start_over(&mut self, policy: &Policy) {
+    fn start_over(&mut self, policy: &Policy) {
+        self.earlier_attempts = self.report().attempts;
         (self.run.attempts, self.run.tracks, self.run.retry_after) = (0, [Track::NEW; TRACKS], None);
         (self.run.phase, self.run.ready_at) = (run::Phase::Waiting(WaitSource::Backoff), self.run.elapsed);
-        (self.phase, self.moment, self.held_by, self.last_failure) = (Phase::Asking, None, None, None);
+        (self.phase, self.held_by, self.last_failure) = (Phase::Asking, None, None);
         (self.tried, self.benched_for) = (0, 0);
         self.starts_at_turn = !(self.doubt.is_open() && policy.key_lifetime.is_some());
+    }
+
+    /// The sleep that it is in, which its batch times for it.
+    pub(crate) const fn sleep_under_way(&self) -> Option<Wait> {
+        if let Phase::Sleeping(wait) = self.phase { Some(wait) } else { None }
     }
 
     /// Says what the calls inside its attempts have done so far. Say so before a failure, and after each wait. Only
@@ -235,6 +274,7 @@ impl Call {
     /// `unknown`, whatever its last failure was.
     pub const fn report(&self) -> Report {
         let mut report = self.run.report();
+        report.attempts = report.attempts.saturating_add(self.earlier_attempts);
         report.may_have_taken_effect = self.doubt.may_have_taken_effect();
         if report.reason.is_some() && report.may_have_taken_effect && self.doubt.repeat_matters() {
             report.kind = Some(Kind::Unknown);
@@ -271,8 +311,9 @@ impl Call {
         !never_retried && !self.polling
     }
 
-    pub(super) const fn is_over(&self) -> bool {
-        matches!(self.phase, Phase::Over(_))
+    /// Whether it needs nothing more of its shared objects, unless it starts over.
+    pub(super) const fn has_stopped(&self) -> bool {
+        matches!(self.phase, Phase::Over(_) | Phase::Held(_))
     }
 
     /// How long the call can wait for a fleet's reply. After a failure it waits for as long as the fleet does.
@@ -291,10 +332,10 @@ impl Call {
 
     /// Takes in what happened. An event about an attempt that is no longer in flight is ignored.
     pub fn handle(&mut self, policy: &Policy, event: Event<'_>, now: Micros) {
-        if self.is_over() {
+        if matches!(self.phase, Phase::Over(_)) {
             return;
         }
-        if let (Phase::Sleeping(_), Event::Slept) = (self.phase, event) {
+        if let (Phase::Sleeping(_), Event::Slept | Event::Released(Verdict::Go)) = (self.phase, event) {
             self.run.slept(now);
         }
         self.observe(now);
@@ -319,6 +360,7 @@ impl Call {
                     None => {}
                 }
             }
+            Event::Released(verdict) => self.release(policy, verdict),
             Event::Withheld => self.stop(policy, Reason::Unsafe.into()),
             Event::Cancelled { timed_out } => {
                 self.left_at = Some(self.run.elapsed);
@@ -374,6 +416,12 @@ impl Call {
                 return None;
             }
             Phase::Hedging | Phase::Deciding(_) => return self.request(policy).map(Output::Request),
+            Phase::Held(_) => Action::Hold,
+            Phase::Sleeping(wait)
+                if self.max_pause.is_some() && wait.source != WaitSource::Pacer && wait.queue.is_none() =>
+            {
+                Action::Hold
+            }
             Phase::Sleeping(Wait { delay, source, queue, .. }) => {
                 Action::Sleep { delay, source, queue: queue.map(usize::from) }
             }
@@ -389,7 +437,7 @@ impl Call {
     /// Work that a failed attempt left running may have come into doubt since. A healthy session is not repeated.
     const fn would_repeat_inner(&self) -> bool {
         let follows_session = self.is_new_work && !self.polling;
-        self.doubt.inside.forbids_repeat && self.run.attempts > 0 && !follows_session
+        self.doubt.inside.forbids_repeat && self.report().attempts > 0 && !follows_session
     }
 
     /// The request that awaits an answer, if one does.
@@ -401,6 +449,7 @@ impl Call {
             priority: self.priority,
             bench_patience: policy.max_retry_after.saturating_sub(self.benched_for),
             longest_wait: if self.starts_at_turn { Micros::MAX } else { self.run.time_left(policy) },
+            longest_turn: self.max_pause.unwrap_or(Micros::MAX),
             ..self.run.admit(policy)
         };
         let last = self.target.unwrap_or(0);
@@ -627,6 +676,7 @@ impl Call {
         let may_move = self.tried != 0 && self.run.may_move(policy, facts);
         let tracks_before = self.run.tracks;
         let backoff = self.run.plan_retry(policy, facts);
+        let backoff = if self.may_retry { backoff } else { backoff.and(Err(Reason::Attempts)) };
         Plan {
             response: facts.response,
             backoff,
@@ -637,8 +687,11 @@ impl Call {
 
     fn stop(&mut self, policy: &Policy, refusal: Refusal) {
         self.end(policy, refusal, ServiceResponse::Nothing);
-        self.moment = Some((Moment::GiveUp, None));
         self.held_by = refusal.source.map(|source| (source, refusal.limit));
+        match self.phase {
+            Phase::Over(conclusion) if self.max_pause.is_some() => self.phase = Phase::Held(conclusion),
+            _ => self.moment = Some((Moment::GiveUp, None)),
+        }
     }
 
     /// With every target benched, the time to come back is the soonest one's, and not the last reply's.

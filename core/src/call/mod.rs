@@ -28,5 +28,5 @@ pub use crate::facts::{Choice, Code, Finding, Interruption, KeyState, ServiceRes
 pub use doubt::Inside;
 pub use limited::LimitedCall;
 pub use machine::{Call, Output};
-pub use protocol::{Action, Conclusion, Event, Idempotence, Moment};
+pub use protocol::{Action, Conclusion, Event, Idempotence, Moment, Verdict};
 pub use words::Explanation;

@@ -108,6 +108,7 @@ impl Run {
             cost: Cost::NONE,
             priority: 0,
             longest_wait: self.time_left(policy),
+            longest_turn: Micros::MAX,
             too_late: policy.overrun(policy.time_limit()).unwrap_or(Reason::Deadline),
             patience: policy.max_retry_after,
             bench_patience: policy.max_retry_after,

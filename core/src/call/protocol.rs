@@ -34,6 +34,22 @@ impl Idempotence {
     }
 }
 
+named_enum! {
+    /// What a batch tells a call that it [holds](Action::Hold).
+    Verdict {
+        /// Go on, since the sleep is over.
+        Go = 1 "go",
+        /// Begin again with all attempts and time, since the failures so far were not this call's.
+        StartOver = 2 "start-over",
+        /// The same, with no retry.
+        OnceMore = 3 "once-more",
+        /// End with the last failure. A call that was only going to sleep is cancelled.
+        GiveUp = 4 "give-up",
+        /// The batch has waited for as long as it may, which ends the call as its deadline would.
+        TimeOut = 5 "time-out",
+    }
+}
+
 /// What happened. `attempt` is the number that [`Action::Start`] gave.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
@@ -54,6 +70,8 @@ pub enum Event<'a> {
     Failed { attempt: u32, finding: Finding, choice: Choice<'a> },
     /// Another attempt of an outer call may have done what this call is about to do, so it must not begin.
     Withheld,
+    /// The call's batch has answered [`Action::Hold`], or has said whether a hedge that is due may go.
+    Released(Verdict),
     /// The caller cancelled, or its own code threw. If its own timeout was the cause, the service has failed.
     Cancelled { timed_out: bool },
 }
@@ -143,6 +161,8 @@ pub enum Action {
         /// The target in whose pacer's queue the call waits. It stays there until [`Wake`](Self::Wake).
         queue: Option<usize>,
     },
+    /// Only in a batch, in place of giving up and of any sleep but a pacer's: wait for its [`Verdict`].
+    Hold,
     /// Wait for an attempt in flight to end, and handle that.
     Await {
         /// Handle [`Event::Slept`] if this time passes first.

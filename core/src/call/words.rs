@@ -28,6 +28,9 @@ impl Explanation {
             }
             (Reason::Breaker, WaitSource::Targets) => "no target can be tried, since they have been failing",
             (Reason::Deadline | Reason::Expired, WaitSource::Targets) => "no target will be back in time",
+            (Reason::Quota, WaitSource::Pacer) if limit.span().is_some() => {
+                return write!(out, "{limit} has no turn before the batch's longest pause is over");
+            }
             (Reason::Permanent, WaitSource::Pacer) => {
                 return write!(out, "its cost is more than {limit} ever allows");
             }

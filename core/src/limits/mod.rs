@@ -45,7 +45,6 @@ pub(crate) use protocol::{Grants, Ticket};
 pub use queue::{QueueKey, WaitQueue};
 pub use reported::{LimitHeaders, LimitReading};
 #[cfg(feature = "host")]
-pub(crate) use streak::Streak;
 pub use window::Window;
 
 /// The shared objects that a run uses, lent for one call. All their runs must read the same clock.

@@ -197,6 +197,9 @@ impl Pacer {
         let stated = limits.filter(|limits| limits.are_in_force());
         let behind = ahead.saturating_mul(interval).max(stated.map_or(0, |limits| limits.time_for(ahead)));
         let due = turn.opens.saturating_add(behind).saturating_sub(time);
+        if turn.limit.span().is_some() && turn.opens.saturating_sub(time) > admit.longest_turn {
+            return Err(Obstacle::outright(Reason::Quota, turn.limit, Some(due)));
+        }
         // Costs differ, so under limits nobody overtakes: a large cost would starve.
         let is_behind = stated.is_some() && ahead > 0 && time < self.expected.saturating_add(GRACE);
         let mut obstacle = Obstacle {

@@ -37,6 +37,8 @@ pub struct Admit {
     /// The call stops with `too_late` rather than wait this long.
     pub(crate) longest_wait: Micros,
     pub(crate) too_late: Reason,
+    /// A stated limit whose next turn is further off than this is as a spent quota.
+    pub(crate) longest_turn: Micros,
     /// The longest server's wait that the call obeys, and how much longer it will wait for benched targets.
     pub(crate) patience: Micros,
     pub(crate) bench_patience: Micros,

@@ -3,7 +3,6 @@
 //! An unfinished item simply runs again, so it needs no claim, and a batch that was killed leaves no lease to wait for.
 
 use alloc::format;
-use alloc::vec::Vec;
 
 use super::claim::Address;
 use super::http::MAX_RESULT;
@@ -33,14 +32,13 @@ impl Machine {
         Ok(Self::new(Recall { address: address(name, key)?, is_sent: false }))
     }
 
-    /// Records an item's result, or with `None` that it failed. It ends in [`Outcome::Done`] or a refusal.
+    /// Records an item's result, or with none that it failed. It ends in [`Outcome::Done`] or a refusal.
     ///
     /// # Errors
     /// If the name or the result could not be stored.
-    pub fn checkpoint(name: &str, key: &str, result: Option<Vec<u8>>) -> Result<Self, OptionError> {
-        let fits = result.as_ref().is_none_or(|result| result.len() <= MAX_RESULT);
+    pub fn checkpoint(name: &str, key: &str, stored: Stored) -> Result<Self, OptionError> {
+        let fits = stored.result.as_ref().is_none_or(|result| result.len() <= MAX_RESULT);
         OptionError::unless(fits, "the result", "must be at most 1 MiB long")?;
-        let stored = Stored { head: None, result };
         Ok(Self::new(Record { address: address(name, key)?, stored, state: RecordState::New }))
     }
 }

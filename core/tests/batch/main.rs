@@ -1,5 +1,9 @@
 //! The batch machine, in virtual time.
 
+#[allow(dead_code, reason = "the tests of calls use more of it")]
+#[path = "../calls/service.rs"]
+mod service;
+mod sweep;
 mod trial;
 mod world;
 
@@ -62,15 +66,18 @@ fn rows_that_always_fail_are_listed_and_hold_up_nobody() {
         for latency in [SECOND / 10, SECOND] {
             let ending = run(&Job { latency, ..Job::default() }, |row, _| fails(row % 50 == 49, kind));
             assert!(ending.failed.iter().copied().eq((49..5_000).step_by(50)), "{kind:?}");
-            assert!(ending.took < 5_000 / 8 * latency * 13 / 10, "{kind:?}: {}", ending.took);
-            assert_eq!(ending.requests, if kind == Kind::Permanent { 5_000 } else { 5_400 });
+            // Nothing can show that the very last row is refused for its own sake, so the batch waits for that one.
+            let (last_wait, probes) = if kind == Kind::Refused { (2 * MINUTE, 30) } else { (0, 0) };
+            assert!(ending.took < 5_000 / 8 * latency * 13 / 10 + last_wait, "{kind:?}: {}", ending.took);
+            let least = if kind == Kind::Permanent { 5_000 } else { 5_400 };
+            assert!((least..=least + probes).contains(&ending.requests), "{kind:?}: {}", ending.requests);
         }
     }
 }
 
 #[test]
 fn rows_that_failed_in_an_earlier_run_are_not_taken_for_an_outage() {
-    let job = Job { rows: 100, failed_before: true, ..Job::default() };
+    let job = Job { rows: 100, failed_before: (0..100).collect(), ..Job::default() };
     let ending = run(&job, |_, _| fails(true, Kind::Unknown));
     assert_eq!((ending.failed.len(), ending.requests, ending.has_stopped), (100, 500, false));
     assert!(ending.took < MINUTE);
@@ -81,8 +88,9 @@ fn rows_that_failed_in_an_earlier_run_are_not_taken_for_an_outage() {
 
 #[test]
 fn a_run_of_bad_rows_is_passed() {
-    let ending = run(&Job::default(), |row, _| fails((100..130).contains(&row), Kind::Unknown));
-    assert!(ending.failed.iter().copied().eq(100..130) && ending.given == 5_000);
+    let ending = run(&Job::default(), |row, _| fails((1_000..1_500).contains(&row), Kind::Unknown));
+    assert!(ending.failed.iter().copied().eq(1_000..1_500) && ending.given == 5_000);
+    assert!(ending.took < 15 * MINUTE, "{}", ending.took);
 }
 
 #[test]
@@ -93,19 +101,20 @@ fn a_row_that_is_always_told_to_wait_is_listed_in_the_end() {
 }
 
 #[test]
-fn one_row_alone_waits_for_a_service_that_refuses_it() {
-    let ending = run(&Job { rows: 1, ..Job::default() }, |_, now| fails(now < 10 * MINUTE, Kind::Refused));
-    assert_eq!((ending.given, ending.failed.len()), (1, 0));
+fn with_no_untried_row_left_it_waits_for_two_minutes_and_does_not_stop() {
+    for rows in [1, 6] {
+        let job = Job { rows, ..Job::default() };
+        let short = run(&job, |_, now| fails(now < 2 * MINUTE, Kind::Refused));
+        assert_eq!((short.given, short.failed.len()), (rows, 0));
+        let long = run(&job, |_, _| fails(true, Kind::Refused));
+        assert_eq!((long.failed.len() as u64, long.has_stopped, long.took < 3 * MINUTE), (rows, false, true));
+    }
 }
 
 #[test]
-fn a_last_row_that_is_refused_while_others_succeed_is_listed() {
-    let mut attempts = 0;
-    let ending = run(&Job { rows: 3, latency: 0, ..Job::default() }, |row, _| {
-        attempts += u32::from(row == 2);
-        fails(row == 2, Kind::Refused)
-    });
-    assert_eq!((ending.failed, ending.has_stopped, attempts), (vec![2], false, 5));
+fn a_row_that_is_refused_again_after_others_have_succeeded_is_listed_without_a_wait() {
+    let ending = run(&Job { rows: 3, latency: 0, ..Job::default() }, |row, _| fails(row == 1, Kind::Refused));
+    assert_eq!((ending.failed, ending.requests, ending.took < MINUTE), (vec![1], 7, true));
 }
 
 #[test]

@@ -15,7 +15,7 @@ pub fn run(below: &mut dyn FnMut(u64) -> u64) {
         concurrency: 1 + below(20),
         policy: Policy::builder().set(PolicyOption::MaxAttempts, attempts).unwrap().build().unwrap(),
         idempotence: [Idempotence::Yes, Idempotence::No][below(2) as usize],
-        failed_before: below(5) == 0,
+        failed_before: (0..[0, 0, 0, 0, 250][below(5) as usize]).collect(),
         ..Job::default()
     };
     let start = below(60) * SECOND;

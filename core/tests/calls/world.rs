@@ -253,6 +253,7 @@ impl<Server: FnMut(usize, Micros) -> Answer> World<'_, Server> {
                     break None;
                 }
                 Action::Ask { .. } | Action::Tell { .. } => panic!("no object belongs to a fleet"),
+                Action::Hold => panic!("no call is in a batch"),
             }
         };
         self.set_timer(index, timer.map(|delay| (delay, Event::Slept)));

@@ -400,7 +400,7 @@ impl<'a> World<'a> {
                     self.plan(now + delay, instance, timer(Event::Slept));
                     return false;
                 }
-                Action::Await { .. } | Action::Deliver { .. } => return false,
+                Action::Await { .. } | Action::Deliver { .. } | Action::Hold => return false,
                 Action::Notify { .. } => {}
                 Action::Finish(_) => {
                     let breaker = self.instances[instance].objects.breaker;

@@ -1,4 +1,4 @@
-"""The call of an item, which asks its batch before it goes on after a backoff, and before it gives up."""
+"""The call of an item, which its batch holds when it would back off or give up."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from ritenta import _core
 from ritenta._call.driver import Driver
 from ritenta._call.waiting import Waiter
-from ritenta._policy_options import WaitSource
 from ritenta._telemetry import log
 
 if TYPE_CHECKING:
@@ -18,27 +17,26 @@ if TYPE_CHECKING:
 
 
 class ItemDriver(Driver):
-    """Each of its sleeps can be cut short, since nothing else stops a thread when the consumer leaves."""
+    """Its waits can be cut short, since nothing else stops a thread when the consumer leaves."""
 
     waiter: Waiter
-    _verdict: str | None = None
-    _would_give_up = False
+    index: int
+    _verdict: int | None = None
     _is_cancelled = False
 
-    def __init__(self, schedule: Schedule, number: int, cost: _core.Cost | None) -> None:
+    def __init__(self, schedule: Schedule, index: int, cost: _core.Cost | None) -> None:
         super().__init__(schedule.job.plan, schedule.job.function, cost=cost)
-        self.call.start_at_turn()
-        self._schedule, self._number = schedule, number
+        self.call.join_batch(schedule.machine)
+        self._schedule, self.index = schedule, index
         self.waiter, self._told = Waiter(), Waiter()
 
-    def tell(self, verdict: str) -> None:
+    def tell(self, verdict: int) -> None:
         self._verdict = verdict
         self._told.wake()
 
     def cancel(self) -> None:
         self._is_cancelled = True
         self.waiter.wake()
-        self._told.wake()
 
     def announcement(self, wait: float) -> Callable[[], Coroutine[Any, Any, None] | None]:
         """Gives what tells the hooks that this call's failure pauses the batch."""
@@ -53,78 +51,36 @@ class ItemDriver(Driver):
             log.call_sync_hook(plan.logger, "on_wait", plan.on_wait, event)
         return None
 
-    def _notify(self, moment: str, wait: float | None, source: WaitSource | None) -> None:
-        if moment == "give-up":
-            self._would_give_up = True
-        else:
-            super()._notify(moment, wait, source)
+    def _start(self, number: int, target: int, timeout: float | None, is_new_work: bool) -> None:
+        self._schedule.machine.begin(self.index)
+        super()._start(number, target, timeout, is_new_work)
+
+    def hedge(self) -> None:
+        self.call.released(self._schedule.machine.hedge(self.index), self.plan.clock.now())
 
     def advance(self) -> tuple[Any, ...]:
         if self._is_cancelled and self.ending is None:
             self.call.cancelled(False, self.plan.clock.now())
-        match action := super().advance():
-            case ("finish", _) if self._would_give_up:
-                self._would_give_up = False
-                with self._schedule.event() as machine:
-                    machine.hold(self._number, self.call, self.plan.clock.now())
-                return "batch", self._hold, self._hold_async
-            case ("sleep", delay, None, source):
-                if rests := _core.Batch.rests_for(source):
-                    with self._schedule.event() as machine:
-                        machine.rest(self._number, self.call, self.plan.clock.now())
-                return "batch", partial(self._sleep, delay, rests), partial(self._sleep_async, delay, rests)
-        return action
+        if (action := super().advance()) != ("hold",):
+            return action
+        # The time that `on_retry` took is part of the wait.
+        since, self.hook_began, self.loop_call = self.hook_began, None, None
+        with self._schedule.event() as machine:
+            machine.hold(self.index, self.call, self.plan.clock.now() if since is None else since)
+        return "batch", self._hold, self._hold_async
 
     def _hold(self) -> None:
         while self._verdict is None:
             self._told.wait()
-        self._after_hold()
+        self._release(self._verdict)
 
     async def _hold_async(self) -> None:
         while self._verdict is None:
             await self._told.wait_async()
-        self._after_hold()
+        self._release(self._verdict)
 
-    def _after_hold(self) -> None:
-        verdict, self._verdict = self._verdict, None
-        if verdict != "give-up":
-            self._start_over()
-        elif not self._is_cancelled:
-            super()._notify("give-up", None, None)
-
-    def _sleep(self, delay: float, rests: bool) -> None:
-        self._told.clear()
-        if self._verdict is None and not self._is_cancelled:
-            self._told.sleep(self.plan.clock, self.left_of(delay))
-        self._wake(rests)
-        while rests and self._verdict is None:
-            self._told.wait()
-        self._after_sleep()
-
-    async def _sleep_async(self, delay: float, rests: bool) -> None:
-        self._told.clear()
-        if self._verdict is None:
-            await self._told.sleep_async(self.plan.clock, self.left_of(delay))
-        self._wake(rests)
-        while rests and self._verdict is None:
-            await self._told.wait_async()
-        self._after_sleep()
-
-    def _wake(self, rests: bool) -> None:
-        if rests:
-            with self._schedule.event() as machine:
-                machine.wake(self._number)
-
-    def _after_sleep(self) -> None:
-        verdict, self._verdict, now = self._verdict, None, self.plan.clock.now()
-        if verdict == "give-up" or self._is_cancelled:
-            self.call.cancelled(False, now)
-            return
-        self.call.slept(False, now)
-        if verdict == "start-over":
-            self._start_over()
-
-    def _start_over(self) -> None:
-        self.mark_inner_layers()
-        self.ending = None
-        self.call.start_over(self.plan.clock.now())
+    def _release(self, verdict: int) -> None:
+        self._verdict = None
+        if not self._is_cancelled:
+            self.mark_inner_layers()
+            self.call.released(verdict, self.plan.clock.now())

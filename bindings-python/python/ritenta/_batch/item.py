@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from ritenta._batch.driver import ItemDriver
+from ritenta._batch.result import Result
 from ritenta._call.attempt import Attempt
 from ritenta._call.loops import Work, loop, loop_async
 from ritenta._call.verdicts import is_coroutine
@@ -17,25 +18,7 @@ from ritenta._records import Report
 if TYPE_CHECKING:
     from ritenta._batch.schedule import Schedule
 
-Item = TypeVar("Item")
-R = TypeVar("R")
-
 _NO_CALL = Report(None, None, 0, 0.0, None)
-
-
-@dataclass(frozen=True)
-class ItemResult(Generic[Item, R]):
-    """What became of one item of a batch."""
-
-    __module__ = "ritenta"
-
-    item: Item
-    ok: bool
-    value: R | None
-    """The function's result. If the item failed, it is the last failed response that the function returned, if any."""
-    error: Exception | None
-    report: Report
-    """A result from the checkpoint has a report of no attempts."""
 
 
 class WrongKindOfLoop(BaseException):
@@ -46,7 +29,7 @@ class BatchItem:
     number = 0
     original: BatchItem | None = None
     """An earlier item with the same key, whose result this one shares."""
-    result: ItemResult[Any, Any] | None = None
+    result: Result[Any, Any] | None = None
     failed_before = False
     last_error: Exception | None = None
     """What its call failed with, even if a fallback then gave a value."""
@@ -66,18 +49,21 @@ class BatchItem:
     def recall(self) -> None:
         if self._job.checkpoint is None or self.key is None:
             return
-        state, value = self._job.checkpoint._recall(self.key)
+        state, value, target = self._job.checkpoint._recall(self.key)
         self.failed_before = state == "failed"
         if state == "finished":
-            self.result = ItemResult(self._item, True, value, None, _NO_CALL)
+            self.result = Result(self._item, True, value, None, replace(_NO_CALL, target=target))
 
-    def final_result(self) -> ItemResult[Any, Any] | None:
-        shared = None if self.original is None else self.original.result
-        if shared is None:
+    def final_result(self) -> Result[Any, Any]:
+        if self.original is not None and (shared := self.original.result) is not None:
+            report = replace(_NO_CALL, target=shared.report.target) if shared.ok else shared.report
+            return replace(shared, item=self._item, report=report)
+        if self.result is not None:
             return self.result
-        return replace(shared, item=self._item, report=_NO_CALL if shared.ok else shared.report)
+        error = RetryError("cancelled", None, None, "the batch stopped before it tried this item")
+        return Result(self._item, False, None, error, replace(_NO_CALL, reason="cancelled"))
 
-    def tell(self, verdict: str) -> None:
+    def tell(self, verdict: int) -> None:
         if self._driver is not None:
             self._driver.tell(verdict)
 
@@ -136,51 +122,54 @@ class BatchItem:
             driver.cancel()
         return driver, lambda flight: check(job.function(self._item, Attempt(driver, flight)))
 
-    def _ended(self, value: object, error: Exception | None) -> ItemResult[Any, Any]:
+    def _ended(self, value: object, error: Exception | None) -> Result[Any, Any]:
         driver = self._driver
         report = _NO_CALL if driver is None else driver.report()
         is_ok = error is None and driver is not None and driver.ending == "succeeded"
         if not is_ok:
             self.last_error = error or (driver.own_error(value) if driver else RetryError("cancelled"))
-        result = self.result = ItemResult(self._item, is_ok, value, self.last_error, report)
+        result = self.result = Result(self._item, is_ok, value, self.last_error, report)
         return result
 
-    def _record(self, result: ItemResult[Any, Any]) -> None:
+    def _record(self, result: Result[Any, Any]) -> None:
         checkpoint = self._job.checkpoint
         if checkpoint is None or self.key is None:
             return
         try:
             if result.ok:
-                self.result = replace(result, value=checkpoint._record(self.key, result.value))
+                self.result = replace(result, value=checkpoint._record(self.key, result.value, result.report.target))
             elif not self._is_cancelled:
                 checkpoint._record_failure(self.key)
         except Exception as error:
             # Any further item would be paid for and not kept.
             self._fault = error
 
-    def _falls_back(self, result: ItemResult[Any, Any]) -> bool:
+    def _falls_back(self, result: Result[Any, Any]) -> bool:
         has_stopped = result.report.reason not in (None, "cancelled")
         return self._job.fallback is not None and has_stopped and not self._is_cancelled
 
-    def _fall_back(self, result: ItemResult[Any, Any]) -> Any:
+    def _fall_back(self, result: Result[Any, Any]) -> Any:
         assert self._job.fallback is not None
         assert result.error is not None
         return self._job.fallback(result.error, result.report)
 
-    def _fell_back(self, result: ItemResult[Any, Any], value: object) -> None:
+    def _fell_back(self, result: Result[Any, Any], value: object) -> None:
         self.result = replace(result, ok=True, value=value, error=None)
 
     def _break_batch(self, error: BaseException) -> None:
         """What is no failure of an item, such as `SystemExit`, is raised to the consumer."""
         self._fault = error.__cause__ if isinstance(error, WrongKindOfLoop) else error
         cause = self._fault if isinstance(self._fault, Exception) else RetryError("cancelled")
-        self.result = self.result or ItemResult(self._item, False, None, cause, _NO_CALL)
+        self.result = self.result or Result(self._item, False, None, cause, _NO_CALL)
 
-    def _finish(self, result: ItemResult[Any, Any] | None) -> None:
+    def _finish(self, result: Result[Any, Any] | None) -> None:
         if self._fault is not None:
             self._schedule.halt(self._fault)
         with self._schedule.event() as machine:
-            machine.finish(self.number, result is not None and result.ok)
+            if result is not None and result.ok:
+                machine.finish(self.number, "succeeded")
+            else:
+                machine.finish(self.number, "fell-back" if self.result is not None and self.result.ok else "failed")
             self._driver = None
 
 

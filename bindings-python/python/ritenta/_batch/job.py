@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import math
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
@@ -27,17 +29,26 @@ class Job:
         cost: CostOfItem[Any] | None,
         checkpoint: Checkpoint[Any] | None,
         max_pause: Duration | None,
+        max_failures: float | None,
     ) -> None:
         self.is_async = is_async(function)
         if not isinstance(items, Iterable | AsyncIterable):
             raise TypeError(f"each needs a function, and then its items (got {type(items).__name__})")
+        _refuse_table(items)
+        _refuse_signature(function)
+        if max_failures not in (None, math.inf) and not (type(max_failures) is int and max_failures >= 0):
+            raise refuse("max_failures", "must be a whole number, or math.inf", max_failures)
         if concurrency is not None and not (type(concurrency) is int and 0 <= concurrency < 2**32):
             raise refuse("concurrency", "must be a whole number from 1 to 10000", concurrency)
         if not isinstance(checkpoint, Checkpoint | None):
             raise refuse("checkpoint", "must be a ritenta.Checkpoint", checkpoint)
         self.items: Any = items
         self.function, self.checkpoint = function, checkpoint
-        self._settings = concurrency, None if max_pause is None else _core.duration("max_pause", max_pause)
+        self._settings = (
+            concurrency,
+            None if max_pause is None else _core.duration("max_pause", max_pause),
+            None if max_failures is None else int(min(max_failures, 2**63)),
+        )
         self.new_machine()
 
         # A fallback's value must not reach the checkpoint, so the batch calls the fallback itself.
@@ -62,3 +73,24 @@ class Job:
 
     def cost_of(self, item: object) -> _core.Cost | None:
         return None if self._cost_of is None else _core.Cost("cost", self._cost_of(item))
+
+
+def _refuse_table(items: object) -> None:
+    """A loop over a table of pandas, Polars or Arrow gives its columns."""
+    if hasattr(type(items), "columns") and hasattr(type(items), "shape"):
+        raise TypeError(
+            f"each needs the rows of a table, and not the {type(items).__name__} itself; "
+            'give it table.to_dict("records") in pandas, table.to_dicts() in Polars, or table.to_pylist() in Arrow'
+        )
+
+
+def _refuse_signature(function: Callable[..., Any]) -> None:
+    try:
+        # A decorator may supply arguments of the function that it wraps.
+        signature = inspect.signature(function, follow_wrapped=False)
+    except ValueError:
+        return  # Some built-in functions have no signature.
+    try:
+        signature.bind(None, None)
+    except TypeError as error:
+        raise TypeError(f"each calls function(item, attempt), and this function takes {signature}: {error}") from None

@@ -7,11 +7,13 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from ritenta import _event_loop
-from ritenta._batch.item import BatchItem, ItemResult
+from ritenta._batch.item import BatchItem
 from ritenta._batch.job import Job
+from ritenta._batch.result import ItemResult
 from ritenta._batch.schedule import Schedule
 from ritenta._batch.workers import Tasks, Threads
 from ritenta._call.waiting import Waiter
+from ritenta._clock import sleeps_for_real
 
 Item = TypeVar("Item")
 R = TypeVar("R")
@@ -52,7 +54,7 @@ class Batch(Generic[Item, R]):
     def _in_threads(self) -> Generator[ItemResult[Item, R], None, None]:
         """The source is read in the consumer's thread, since a cursor may belong to that."""
         self._begin()
-        source, threads, reads = iter(self._job.items), Threads(), []
+        source, threads, reads, clock = iter(self._job.items), Threads(), [], self._job.plan.clock
         schedule = Schedule(self._job, lambda item: threads.start(item.run), lambda: reads.append(True))
         try:
             while True:
@@ -68,8 +70,12 @@ class Batch(Generic[Item, R]):
                         _read(schedule, source)
                     case ("wait", None):
                         schedule.consumer.wait()
-                    case ("wait", timer):
-                        schedule.consumer.sleep(self._job.plan.clock, timer)
+                    # A test's clock would jump ahead while the threads are at work.
+                    case ("wait", _) if not sleeps_for_real(clock) and schedule.machine.is_busy():
+                        schedule.consumer.wait()
+                    case ("wait", until):
+                        if not schedule.consumer.sleep(clock, max(until - clock.now(), 0)):
+                            schedule.machine.slept(until, clock.now())
         finally:
             schedule.close()
             threads.close()
@@ -77,7 +83,7 @@ class Batch(Generic[Item, R]):
     async def _as_tasks(self) -> AsyncGenerator[ItemResult[Item, R], None]:
         self._begin()
         _event_loop.library()
-        items, tasks = self._job.items, Tasks()
+        items, tasks, clock = self._job.items, Tasks(), self._job.plan.clock
         source = aiter(items) if isinstance(items, AsyncIterable) else iter(items)
         reader = _Reader(source)
         schedule = Schedule(self._job, lambda item: tasks.start(item.run_async), reader.ask)
@@ -94,8 +100,9 @@ class Batch(Generic[Item, R]):
                         return
                     case ("wait", None):
                         await schedule.consumer.wait_async()
-                    case ("wait", timer):
-                        await schedule.consumer.sleep_async(self._job.plan.clock, timer)
+                    case ("wait", until):
+                        if not await schedule.consumer.sleep_async(clock, max(until - clock.now(), 0)):
+                            schedule.machine.slept(until, clock.now())
         finally:
             schedule.close()
             await tasks.close()

@@ -16,6 +16,7 @@ from ritenta import _core
 from ritenta._batch.item import BatchItem
 from ritenta._batch.job import Job
 from ritenta._call.waiting import Waiter
+from ritenta._errors import advise
 
 
 class Schedule:
@@ -24,7 +25,7 @@ class Schedule:
         self.job = job
         self.consumer = Waiter()
         self._start, self._read = start, read
-        self._machine = job.new_machine()
+        self.machine = job.new_machine()
         self._lock = threading.RLock()
         self._items: dict[int, BatchItem] = {}
         self._by_key: dict[str, BatchItem] = {}
@@ -37,8 +38,8 @@ class Schedule:
     def event(self, *, wakes_consumer: bool = True) -> Iterator[_core.Batch]:
         """Lends the machine, and then carries out its actions."""
         with self._lock:
-            yield self._machine
-            while self._perform(self._machine.poll(self.job.plan.clock.now())):
+            yield self.machine
+            while self._perform(self.machine.poll(self.job.plan.clock.now())):
                 pass
         if wakes_consumer:
             self.consumer.wake()
@@ -56,6 +57,9 @@ class Schedule:
             case ("stop", number):
                 item = self._items[number]
                 self._failure = self._failure or (lambda: item.last_error)
+            case ("too-many-failures", number):
+                error = self._items[number].final_result().error
+                self._failure = self._failure or (lambda: error and advise(error, _core.Batch.TOO_MANY_FAILURES))
             case ("wait", timer):
                 self._timer = timer
                 return False
@@ -99,13 +103,13 @@ class Schedule:
                 pass
             if self._announcements:
                 return "announce", self._announcements.popleft()
-            if self._machine.take():
+            if self.machine.take():
                 item = self._items.pop(self._first)
                 self._first += 1
                 if item.key is not None and item.original is None:
                     del self._by_key[item.key]
                 return "give", item.final_result()
-            if not self._machine.is_done():
+            if not self.machine.is_done():
                 return "wait", self._timer
         if self._failure is not None and (error := self._failure()) is not None:
             raise error

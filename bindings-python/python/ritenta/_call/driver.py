@@ -22,7 +22,7 @@ from ritenta._call.waiting import BlockedEventLoop, LoopCall, Waiter, loop_call_
 from ritenta._classify import notes
 from ritenta._classify.errors import examine
 from ritenta._classify.responses import examine_response
-from ritenta._errors import PolicyError, RetryError
+from ritenta._errors import PolicyError, RetryError, advise
 from ritenta._policy import caps
 from ritenta._policy.checks import new_key
 from ritenta._policy_options import WaitSource
@@ -70,6 +70,8 @@ class Driver:
     """Whether those ledgers have forbidden it."""
     only_reads = False
     """Whether it is a request that changes nothing, such as a GET."""
+    index: int | None = None
+    """Its item's position, if it is in a batch."""
     run_id: str | None = None
     waiter: Waiter | None = None
     has_blocked = False
@@ -210,7 +212,7 @@ class Driver:
             match action[0]:
                 case "start":
                     self._start(*action[1:])
-                case "await" | "ask":
+                case "await" | "ask" | "hold":
                     return action
                 case "notify":
                     _, moment, wait, source = action
@@ -249,6 +251,10 @@ class Driver:
                 scope.hand_back = partial(self._hand_back, number, target)
         if self.runner is not None:
             self.runner.start(flight)
+
+    def hedge(self) -> None:
+        """The attempt in flight has taken long enough for a hedge."""
+        self.call.slept(False, self.plan.clock.now())
 
     def _joins_first(self, target: int) -> bool:
         """Joins the queue of a target's pacer, and says whether that has put the call at its head."""
@@ -321,7 +327,7 @@ class Driver:
         if plan.until is not None:
             flight.notes = notes.found_on(flight.result)
             return self.passes(flight.result, plan.until)
-        if flight.status is None and (failed := examine_response(flight.result)):
+        if flight.status is None and (failed := examine_response(flight.result, is_in_batch=self.index is not None)):
             flight.finding, flight.status, is_unsafe, flight.release = failed
             flight.notes = notes.found_on(flight.result)
             # An inner run that ended with this response knows its request, and has said whether that may be repeated.
@@ -443,6 +449,7 @@ class Driver:
             limit=self.call.limit(),
             code=self._code(),
             span=self.call.span(),
+            index=self.index,
         )
 
     def report(self) -> Report:
@@ -504,7 +511,7 @@ class Driver:
             # The timeout says only that time ran out. The error before it says why the call needed that long.
             object.__setattr__(last.error, "__cause__", self.earlier)
         if reason == "unsafe" and nesting.inside(self.run).hazard == "key":
-            _advise(last.error, _core.Call.SEND_A_KEY)
+            advise(last.error, _core.Call.SEND_A_KEY)
         self.leave_note(last.error)
         return last.error
 
@@ -513,6 +520,8 @@ class Driver:
         reason, _, _, _, retry_after, _ = self.call.report()
         is_turned_down = self.last is not None and self.last.number > 0 and self.last.finding is None
         opening = "until turned down the last result, and " if is_turned_down else ""
+        if self.last is not None and self.last.status is not None and not is_turned_down:
+            opening = f"the last reply had the status {self.last.status}, and "
         error = RetryError(reason or "cancelled", result, retry_after, opening + self.call.explanation())
         error.__cause__ = self.earlier
         return error
@@ -547,13 +556,6 @@ class Driver:
             self.starting.scope.hand_back = None
         if not was_over and (self.outer_scope is not None or self.keyed is not None):
             self._leave()
-
-
-def _advise(error: Exception, advice: str) -> None:
-    """Adds a line to the error's traceback, as `add_note` does from Python 3.11 on."""
-    lines = vars(error).setdefault("__notes__", [])
-    if advice not in lines and advice not in str(error):
-        lines.append(advice)
 
 
 def _passed(answer: object) -> Failure | bool:

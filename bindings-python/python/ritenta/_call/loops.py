@@ -141,7 +141,7 @@ async def next_attempt_async(driver: Driver, race: Race | None = None) -> Flight
             case ("await", timer):
                 if (flight := driver.starting if race is None else await race.next_ended(timer)) is not None:
                     return flight
-                driver.call.slept(False, clock.now())
+                driver.hedge()
             case ("sleep", delay, queue, _):
                 delay, was_woken = driver.left_of(delay), False
                 if queue is None or driver.waiter is None:

@@ -35,7 +35,7 @@ def has_failed_status(result: Any) -> bool:
     return is_response(type(result)) and status_of(result) >= 400
 
 
-def examine_response(result: Any) -> FailedResponse | None:
+def examine_response(result: Any, *, is_in_batch: bool) -> FailedResponse | None:
     """`None` for any other result, and for a response that is an answer, such as a 404."""
     if not is_response(type(result)) or (status := status_of(result)) < 400:
         return None
@@ -44,7 +44,7 @@ def examine_response(result: Any) -> FailedResponse | None:
         return None
     history = getattr(result, "history", None)
     finding = finding.with_doubt() if history else finding
-    if (is_unsafe := finding.judge_returned(_method_of(history[0] if history else result))) is None:
+    if (is_unsafe := finding.judge_returned(_method_of(history[0] if history else result), is_in_batch)) is None:
         return None
     is_async = hasattr(fields.get("stream"), "__aiter__") and not hasattr(fields.get("stream"), "__iter__")
     is_open = body is None and fields.get("raw", True) is not None

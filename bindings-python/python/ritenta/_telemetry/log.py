@@ -79,6 +79,7 @@ def log(logger: Logger, level: int, what: str, event: RetryEvent) -> None:
         "event": what,
         "name": event.name,
         "run_id": event.run_id,
+        "index": event.index,
         "attempt": event.attempt,
         "target": event.target,
         "kind": event.kind,

@@ -53,6 +53,14 @@ class ResultNotStored(Refusal):
 
     _code = "idempotency_result_not_stored"
 
+    def __str__(self) -> str:
+        if self.__cause__ is None:
+            return super().__str__()
+        return (
+            f"The work was done, but its result could not be stored: {self.__cause__}. Return JSON values, pydantic "
+            "models, dataclasses, UUIDs or dates, with None in place of a NaN or an infinity."
+        )
+
 
 class OutcomeUnknown(Refusal):
     """The work began and was not recorded. `store.resolve` or `store.release` settles the key."""

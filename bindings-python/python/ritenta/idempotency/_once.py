@@ -5,7 +5,7 @@ import json
 import weakref
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 from ritenta import _core
 from ritenta._call.verdicts import is_coroutine
@@ -17,6 +17,8 @@ from ritenta.idempotency._errors import ResultNotStored
 from ritenta.idempotency._joined import JoinedStore
 from ritenta.idempotency._results import Stored, stored_result
 from ritenta.idempotency._store import PooledBackend, Store, backend_of
+
+Parse: TypeAlias = Callable[[Any], object]
 
 
 def once(
@@ -31,8 +33,11 @@ def once(
     renew_for: Duration | None = None,
     at_most_once: bool = True,
     wait: Duration | None = None,
+    parse: Parse | None = None,
 ) -> Any:
     """Runs `work(claim)` unless this key has been used, and returns its result as read back from JSON.
+
+    `parse` makes the result from that, as `Receipt.model_validate` would.
 
     A later call with the key gets the same result, or `KeyMismatch` if its `payload` differs. While the work
     runs, it waits for up to `wait`, and then gets `KeyInProgress`. If the work raises or its worker dies, later calls
@@ -41,19 +46,19 @@ def once(
     """
     request = _request(scope, key, terms_of(lease, retention, renew_for, at_most_once), payload, wait)
     if inspect.iscoroutinefunction(work):
-        return _once_async(backend_of(store), request, work)
+        return _once_async(backend_of(store), request, work, parse)
     if isinstance(store, JoinedStore):
         with store._claim(request) as joined:
             if isinstance(joined, Stored):
-                return _replay(joined)
-            stored, answer = _encode(_call(work, joined))
+                return _replay(joined, parse)
+            stored, answer = _encode(_call(work, joined), parse)
             joined._finish(stored)
         return answer()
     if isinstance(claim := take(backend_of(store), request), Stored):
-        return _replay(claim)
+        return _replay(claim, parse)
     try:
         with _django.uncommitted_writes() as written:
-            stored, answer = _encode(_call(work, claim))
+            stored, answer = _encode(_call(work, claim), parse)
     except BaseException as error:
         claim._fail(error)
         raise
@@ -87,18 +92,21 @@ async def once_async(
     renew_for: Duration | None = None,
     at_most_once: bool = True,
     wait: Duration | None = None,
+    parse: Parse | None = None,
 ) -> Any:
     """`once` for async work, under asyncio or trio. The store is used from threads.
 
     If the caller is cancelled, the work goes on, for up to `renew_for`, so that a retry gets its result.
     """
     request = _request(scope, key, terms_of(lease, retention, renew_for, at_most_once), payload, wait)
-    return await _once_async(backend_of(store), request, work)
+    return await _once_async(backend_of(store), request, work, parse)
 
 
-async def _once_async(backend: PooledBackend, request: Request, work: Callable[[Claim], object]) -> Any:
+async def _once_async(
+    backend: PooledBackend, request: Request, work: Callable[[Claim], object], parse: Parse | None
+) -> Any:
     if isinstance(claim := await take_async(backend, request), Stored):
-        return _replay(claim)
+        return _replay(claim, parse)
 
     async def carry_out(has_left: HasLeft) -> Any:
         try:
@@ -109,7 +117,7 @@ async def _once_async(backend: PooledBackend, request: Request, work: Callable[[
         except BaseException as error:
             await claim._fail_async(error, has_left)
             raise
-        stored, answer = _encode(result)
+        stored, answer = _encode(result, parse)
         await claim._in_thread(lambda: claim._finish(stored))
         return answer()
 
@@ -132,21 +140,22 @@ def _call(work: Callable[[Claim], object], claim: Claim) -> object:
     return result
 
 
-def _encode(result: object) -> tuple[Stored, Callable[[], Any]]:
+def _encode(result: object, parse: Parse | None) -> tuple[Stored, Callable[[], Any]]:
     """What to store, and what then gives the caller's answer. Work is recorded even if its result cannot be kept."""
     try:
         stored = stored_result(result)
     except Exception as error:
         return Stored(), partial(_not_stored, error)
-    return stored, partial(_replay, stored)
+    return stored, partial(_replay, stored, parse)
 
 
 def _not_stored(cause: Exception) -> NoReturn:
     raise ResultNotStored from cause
 
 
-def _replay(stored: Stored) -> Any:
+def _replay(stored: Stored, parse: Parse | None) -> Any:
     try:
-        return json.loads(stored.result or b"")
+        value = json.loads(stored.result or b"")
     except ValueError:
         raise ResultNotStored from None
+    return value if parse is None else parse(value)

@@ -1,8 +1,11 @@
 """Results and replies, as they are stored."""
 
+import dataclasses
+import datetime
 import json
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from ritenta import _core
 
@@ -23,9 +26,21 @@ class Reply(NamedTuple):
 
 
 def stored_result(result: object) -> Stored:
-    """Raises if the result is not JSON. A lone surrogate becomes its JSON escape."""
-    text = json.dumps(result, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    """Raises if the result cannot be made JSON. A lone surrogate becomes its JSON escape."""
+    text = json.dumps(result, default=_plain, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     return Stored(None, text.encode(errors="backslashreplace"))
+
+
+def _plain(value: Any) -> object:
+    if hasattr(type(value), "model_dump"):
+        return value.model_dump(mode="json", by_alias=True, round_trip=True)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, UUID):
+        return str(value)
+    raise TypeError(f"it holds a value of the type {type(value).__name__}")
 
 
 def stored_reply(status: int, headers: Iterable[tuple[str, str]], body: bytes | None) -> Stored:

@@ -24,12 +24,13 @@ pub fn is_idempotent(method: &str, has_key: bool) -> bool {
 
 impl Finding {
     /// Judges a response that a function returned. `None` means that it is the function's answer, and otherwise it is
-    /// a failure, whose request must not be repeated if this is true. `method` is empty if it is not known.
+    /// a failure, whose request must not be repeated if this is true. `method` is empty if it is not known. A batch's
+    /// item has no such answers, since nobody looks at a result before it is checkpointed.
     #[doc(hidden)]
-    pub fn judge_returned(&self, method: &str) -> Option<bool> {
+    pub fn judge_returned(&self, method: &str, is_in_batch: bool) -> Option<bool> {
         let kind = self.failure?.kind;
         let may_have_run = self.doubt || kind == Kind::Unknown;
-        (kind != Kind::Permanent).then(|| may_have_run && !is_idempotent(method, false))
+        (kind != Kind::Permanent || is_in_batch).then(|| may_have_run && !is_idempotent(method, false))
     }
 }
 
@@ -145,10 +146,12 @@ impl Reply {
         let (is_permanent, found) = (failure.kind == Kind::Permanent, self.findings);
         let is_too_large = is_permanent && (self.status == 413 || found.too_large);
         let blameless = is_permanent && found.filtered;
-        let blames_target = matches!(self.status, 401 | 403 | 404) || found.rejected || self.headers.rejected;
+        let blames_target = self.status == 401 || found.rejected || self.headers.rejected;
+        // A 403 or a 404 may be about one file or one user, so it is held against no target.
+        let is_unexplained = is_permanent && matches!(self.status, 403 | 404) && !blames_target && !blameless;
         Some(Finding {
             rejected: is_permanent && blames_target && !blameless && !is_too_large,
-            failover: is_too_large || (self.status == 402 && failure.kind == Kind::Quota),
+            failover: is_too_large || is_unexplained || (self.status == 402 && failure.kind == Kind::Quota),
             blameless,
             unavailable: self.status == 503,
             local: failure.kind == Kind::Throttled

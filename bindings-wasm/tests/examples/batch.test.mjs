@@ -1,0 +1,41 @@
+// Runs the batch recipe through Gemini's SDK, a checkpoint and PostgreSQL.
+import assert from "node:assert/strict";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { GoogleGenAI } from "@google/genai";
+import pg from "pg";
+import { startDatabase } from "../receiver/stores.mjs";
+import { startFaults } from "../services.mjs";
+import { writeModules } from "./typescript.mjs";
+
+const read = (path) => readFileSync(join(import.meta.dirname, "../../..", path), "utf8");
+const blockIn = (language) =>
+  new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "ms").exec(read("docs/recipes/batch.md"))[1];
+const answer = (text) => ({ json: { candidates: [{ content: { parts: [{ text }] } }] } });
+
+const [recipe] = writeModules("batch", [blockIn("ts")]);
+const [db, faults] = await Promise.all([startDatabase("PostgreSQL"), startFaults()]);
+const [pool, folder] = [new pg.Pool({ connectionString: db.location }), mkdtempSync(join(tmpdir(), "ritenta-batch-"))];
+process.chdir(folder);
+after(async () => {
+  await pool.end();
+  await Promise.all([db.stop(), faults.stop()]);
+  rmSync(folder, { recursive: true });
+});
+
+test("every review is labelled through a deadlock, the bar ends full, and a second run makes no call", async (t) => {
+  const [bar, { labelAll }] = [t.mock.method(process.stderr, "write", () => true), await import(recipe)];
+  await pool.query(blockIn("sql") + read("tests/services/deadlock.sql"));
+  const script = await faults.replies({ gemini: "overloaded" }, answer('{"mood":"odd"}'), answer('{"mood":"happy"}'));
+  const gemini = new GoogleGenAI({ apiKey: "test", httpOptions: { baseUrl: script.url } });
+  const reviews = Array.from({ length: 120 }, (_, id) => ({ id, text: "Fine." }));
+  for (let run = 0; run < 2; run++) {
+    assert.deepEqual(await labelAll(reviews, gemini, pool), []);
+    const { rows } = await pool.query("DELETE FROM labels WHERE mood = 'happy' RETURNING model");
+    const bySecond = rows.filter(({ model }) => model === "gemini-flash-latest");
+    assert.deepEqual([rows.length, bySecond.length, (await script.requests()).length], [120, 2, 122]);
+    assert.match(bar.mock.calls.at(-1).arguments[0], /#{30} 120\/120, 0 failed/);
+  }
+});
