@@ -3,7 +3,7 @@
 import type { Ending, Report, TargetFailure } from "../base/ending.js";
 import type { TargetEntry } from "../limits/targets.js";
 import { announce, isHeard, type Listeners } from "../telemetry/events.js";
-import { noteEnding } from "../telemetry/report.js";
+import { endingOf, noteEnding } from "../telemetry/report.js";
 import { typeNameOf } from "../telemetry/type-name.js";
 import { core } from "../wasm/instance.js";
 import type { Machine } from "./machine.js";
@@ -35,6 +35,14 @@ type Notice = Pick<Machine, "moment" | "time" | "source">;
 
 const codeOf = (failure: Pick<Last, "code"> | undefined): Pick<Last, "code"> | undefined =>
   failure?.code === undefined ? undefined : { code: failure.code };
+
+/** Calls that share a signal all end with its reason, so that tells of the one that caused it, and of any effect. */
+function joined(earlier: Ending, later: Ending): Ending {
+  const hidesEffect = earlier.report.mayHaveTakenEffect && !later.report.mayHaveTakenEffect;
+  const kept = earlier.report.reason !== "cancelled" || hidesEffect ? earlier : later;
+  const mayHaveTakenEffect = earlier.report.mayHaveTakenEffect || later.report.mayHaveTakenEffect;
+  return { ...kept, report: { ...kept.report, mayHaveTakenEffect }, hazard: earlier.hazard ?? later.hazard };
+}
 
 export class CallEvents {
   readonly #options: Listeners;
@@ -108,7 +116,8 @@ export class CallEvents {
     const report = this.report(machine, last);
     const layers = [...(layersOf(last.chain ?? []) ?? []), ...(machine.gaveUpRetrying() ? [this.#subject.layer] : [])];
     const ending = { report, layers, ...this.#subject.doubt() };
-    for (const value of [last.value, ...others]) noteEnding(value, ending);
+    const earlier = report.reason === "cancelled" ? endingOf(last.value) : undefined;
+    for (const value of [last.value, ...others]) noteEnding(value, earlier ? joined(earlier, ending) : ending);
     return report;
   }
 }

@@ -136,3 +136,21 @@ for (const [name, call] of Object.entries(SDKS)) {
     assert.deepEqual(await Promise.all(cases), [1, 1, 1, 1]);
   });
 }
+
+test("calls that share a signal leave a report that tells of the effect of any of them", async () => {
+  const send = createFetch({ idempotencyKey: true, pacer: new Pacer({ concurrency: 1 }) });
+  const script = await faults.replies({ fault: "hang" });
+  const postBoth = (signal) => ["a", "b"].map((body) => send(script.url, { method: "POST", body, signal }));
+  const seen = (error) => [reportOf(error).reason, reportOf(error).mayHaveTakenEffect, toResponse(error).status];
+
+  const [first, second] = await Promise.all(postBoth(AbortSignal.timeout(300)).map(rejection));
+  assert.deepEqual([first === second, ...seen(first)], [true, "cancelled", true, 504]);
+  let branches;
+  const postInside = ({ signal }) => {
+    branches = postBoth(signal);
+    return Promise.all(branches);
+  };
+  const error = await rejection(retry(postInside, { deadline: 300 }));
+  await Promise.allSettled(branches);
+  assert.deepEqual(seen(error), ["deadline", true, 504]);
+});
