@@ -111,3 +111,26 @@ def test_an_sdk_does_not_try_again_what_must_not_be_repeated(faults, options, re
     sdk = openai.OpenAI(api_key="k", base_url=script.url, http_client=http_client)
     raised_by(lambda: sdk.post("/charge", cast_to=object, body={}))
     assert script.count == 1
+
+
+@pytest.mark.parametrize("beside", [{}, LOST], ids=["succeeded", "in-doubt"])
+def test_a_keyed_request_in_a_thread_pool_is_not_sent_again_for_the_refusal_of_another(faults, beside):
+    refusing, other = faults.script({"status": 429}), faults.script(beside)
+    with ritenta.httpx.with_retries(httpx.Client(), idempotency_key=True, max_attempts=1) as client:
+
+        def job():
+            with ThreadPoolExecutor() as pool:
+                sent = [
+                    pool.submit(lambda url: client.post(url).raise_for_status(), each.url) for each in (refusing, other)
+                ]
+            return [each.result() for each in sent]
+
+        report = report_of(raised_by(ritenta.retry(on=ritenta.transient, initial_delay=0).call, job))
+    assert (report.reason, report.may_have_taken_effect, other.count) == ("unsafe", True, 1)
+
+
+def test_a_route_does_not_invite_a_retry_of_a_job_that_has_used_a_generated_key(faults):
+    script = faults.script({}, {"status": 429})
+    with ritenta.httpx.with_retries(httpx.Client(), idempotency_key=True, max_attempts=1) as client:
+        once = ritenta.retry(on=ritenta.transient, max_attempts=1)
+        assert to_reply(once.call(lambda: [client.post(script.url, content=body) for body in "ab"][-1]))[1] == 502

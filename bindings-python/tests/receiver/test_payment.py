@@ -90,7 +90,7 @@ def test_a_double_click_charges_once_and_so_does_a_click_with_another_card_or_af
     order = Order(recipe)
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(order.click, ["pm_slow"] * 2)) == ["paid"] * 2
-    assert order.click("pm_other") == "pending"
+    assert order.click("pm_other") == "stale"
     recipe.database.query("UPDATE ritenta_idempotency SET expires_at = 1 WHERE key = ?", order.load("key"))
     assert order.click("pm_other") == "paid"
     order.assert_paid_once()
@@ -133,7 +133,7 @@ def test_a_worker_that_dies_after_the_charge_leaves_it_pending_until_settling_wr
 
 def test_an_outage_at_stripe_leaves_it_pending_until_settling_finds_no_charge_and_lets_another_card_pay(recipe):
     order = Order(recipe)
-    assert (order.click("pm_outage"), order.click("pm_good")) == ("pending", "pending")
+    assert (order.click("pm_outage"), order.click("pm_good")) == ("pending", "stale")
     recipe.settle(timedelta())
     assert order.click("pm_good") == "paid"
     order.assert_paid_once()

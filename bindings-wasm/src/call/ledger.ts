@@ -62,6 +62,11 @@ export class Ledger {
     return this.#unsuccessful().filter((request) => request.isInDoubt);
   }
 
+  get hasUsedGeneratedKey(): boolean {
+    const requests = [...this.#byIdentity.values()].flat();
+    return requests.some((request) => request.isGenerated && (request.hasSucceeded || request.isInDoubt));
+  }
+
   /** Whether a request has failed beside an equal one, so that nobody could tell which of them a later attempt sends. */
   get isAmbiguous(): boolean {
     return this.#unsuccessful().some(({ identity }) => {

@@ -126,9 +126,9 @@ export class Nesting {
     };
   }
 
-  /** Whether a request with a generated key is in doubt. That key is lost when this run ends. */
+  /** Whether a request with a generated key may have taken effect. That key is lost when this run ends. */
   get wouldLoseKey(): boolean {
-    return !this.run.isDeclaredIdempotent && this.run.ledger?.inDoubt().some(({ isGenerated }) => isGenerated) === true;
+    return !this.run.isDeclaredIdempotent && this.run.ledger?.hasUsedGeneratedKey === true;
   }
 
   /** A call that ran where this run could not see it shows what it did only on the error or response that it left. */

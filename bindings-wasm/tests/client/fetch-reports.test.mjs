@@ -154,3 +154,16 @@ test("calls that share a signal leave a report that tells of the effect of any o
   await Promise.allSettled(branches);
   assert.deepEqual(seen(error), ["deadline", true, 504]);
 });
+
+test("a route does not invite a retry of a declined card, or of a job that has used a generated key", async () => {
+  const declined = await faults.replies({
+    status: 402,
+    json: { error: { code: "card_declined", type: "card_error" } },
+  });
+  assert.equal(toResponse(await createFetch()(declined.url, post)).status, 502);
+
+  const [script, clock] = [await faults.replies({}, { status: 429 }), new VirtualClock()];
+  const send = createFetch({ idempotencyKey: true, maxAttempts: 1 });
+  const job = () => send(script.url, post).then(() => send(script.url, { ...post, body: "other" }));
+  assert.equal(toResponse(await retry(job, { clock, maxAttempts: 1 })).status, 502);
+});

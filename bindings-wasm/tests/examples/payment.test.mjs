@@ -62,7 +62,7 @@ async function newOrder(shopper = "user:ann") {
 test("a double click charges once, and so does a click with another card or after the key is forgotten", async () => {
   const order = await newOrder();
   assert.deepEqual(await Promise.all([order.click("pm_slow"), order.click("pm_slow")]), ["paid", "paid"]);
-  assert.equal(await order.click("pm_other"), "pending");
+  assert.equal(await order.click("pm_other"), "stale");
   await db.age((await order.load()).key, "expires_at");
   assert.equal(await order.click("pm_other"), "paid");
   await order.assertPaidOnce();
@@ -112,7 +112,7 @@ test("a worker that dies after the charge leaves it pending, until settling writ
 
 test("an outage at Stripe leaves it pending, until settling finds no charge and lets another card pay", async () => {
   const order = await newOrder();
-  assert.deepEqual([await order.click("pm_outage"), await order.click("pm_good")], ["pending", "pending"]);
+  assert.deepEqual([await order.click("pm_outage"), await order.click("pm_good")], ["pending", "stale"]);
   await settle(0);
   assert.equal(await order.click("pm_good"), "paid");
   await order.assertPaidOnce();

@@ -13,7 +13,13 @@ use crate::time::{MILLISECOND, SECOND};
 /// `timedOut`, and whether the call `forbidsRepeat`.
 pub fn answer(stop: &Node, finding: &Finding) -> (u16, &'static str, Option<u64>) {
     let reason = Reason::from_name(stop.get("reason").text());
-    let kind = finding.failure.map(|failure| failure.kind).or(Kind::from_name(stop.get("kind").text()));
+    // A 402 whose body is no longer at hand looks like a spent quota, though the call read that it was a decline.
+    let is_misread = |kind: &Kind| *kind == Kind::Quota && reason == Some(Reason::Permanent);
+    let kind = finding
+        .failure
+        .map(|failure| failure.kind)
+        .filter(|kind| !is_misread(kind))
+        .or(Kind::from_name(stop.get("kind").text()));
     let wait = stop.get("retryAfter").scaled(MILLISECOND).or_else(|| finding.failure?.retry_after);
     let upstream = stop.get("upstream").whole();
     let shows_upstream = reason.is_some() || kind.is_some() || upstream.is_some();

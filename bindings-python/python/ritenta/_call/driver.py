@@ -92,6 +92,7 @@ class Driver:
         self.plan = plan
         self.operation = operation
         policy, objects = policy or plan.policy, plan.objects
+        self._began = plan.clock.now() if start is None else start
         self.call = _core.Call(
             caps.apply(policy) if caps.in_force else policy,
             objects.core if objects else None,
@@ -99,7 +100,7 @@ class Driver:
             plan.seed,
             plan.idempotent,
             plan.priority,
-            plan.clock.now() if start is None else start,
+            self._began,
         )
         self.runner: Runner | None = None
         self.starting: Flight | None = None
@@ -362,7 +363,8 @@ class Driver:
             return call.content(number, now) if goes_on else call.succeeded(number, now)
         if isinstance(verdict, Pending):
             refuse_coroutine(verdict.answer)
-        nesting.read_notes(self.run, flight.notes)
+        if flight.notes:
+            nesting.read_notes(self.run, flight.notes, now - self._began)
         self._look_inside()
         if finding is None:
             return call.not_yet(number, verdict or None, now)

@@ -78,6 +78,11 @@ class Ledger:
     def in_doubt(self) -> list[KeyedRequest]:
         return [request for request in self._unsuccessful() if request.is_in_doubt]
 
+    def has_used_generated_key(self) -> bool:
+        with _lock:
+            requests = [request for equals in self._by_identity.values() for request in equals]
+        return any(each.is_generated and (each.has_succeeded or each.is_in_doubt) for each in requests)
+
     def is_ambiguous(self) -> bool:
         """Whether a request has failed beside an equal one, so that nobody could tell which a later attempt sends."""
         groups = (self._by_identity[request.identity] for request in self._unsuccessful())

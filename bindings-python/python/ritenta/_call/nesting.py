@@ -14,11 +14,15 @@ An outer attempt hands back its permit at a pacer or a breaker that an inner cal
 
 from __future__ import annotations
 
+import time
 from collections.abc import Container, Iterable, Set
 from typing import NamedTuple
 
 from ritenta._call.scopes import Inheritance, InnerCall, Run, Scope, answerable, enclosing
 from ritenta._classify.notes import Hazard, Note
+
+_unseen_effects: dict[Hazard, float] = {}
+"""When a request with no run in sight last had an effect that an outer run could repeat."""
 
 
 class Inside(NamedTuple):
@@ -55,11 +59,21 @@ def leave(outer: Scope | None, call: InnerCall, left: Inside) -> None:
             del run.under_way[call]
 
 
-def read_notes(run: Run, notes: Iterable[Note]) -> None:
-    """A call that ran where this run could not see it, as in a thread pool, shows what it did only in its note."""
+def read_notes(run: Run, notes: Iterable[Note], age: float) -> None:
+    """A call that ran where this run could not see it, as in a thread pool, shows what it did only in its note.
+
+    It may have had others beside it, so any unseen request that has had an effect since the run began counts too.
+    """
     for note in notes:
         if not note["was_seen"]:
             _keep(run, Inside(note["report"]["may_have_taken_effect"], note["hazard"]))
+            for hazard, at in dict(_unseen_effects).items():
+                if time.monotonic() - at <= age:
+                    _keep(run, Inside(True, hazard))
+
+
+def note_unseen_effect(hazard: Hazard) -> None:
+    _unseen_effects[hazard] = time.monotonic()
 
 
 def note_effect(innermost: Scope) -> None:
@@ -85,9 +99,8 @@ def inside(run: Run) -> Inside:
 
 
 def would_lose_key(run: Run) -> bool:
-    """Whether a request with a generated key is in doubt. That key is lost when the run ends."""
-    doubtful = run.ledger.in_doubt() if run.ledger and not run.is_declared_idempotent else ()
-    return any(request.is_generated for request in doubtful)
+    """Whether a request with a generated key may have taken effect. That key is lost when the run ends."""
+    return run.ledger is not None and not run.is_declared_idempotent and run.ledger.has_used_generated_key()
 
 
 def mark(run: Run, layers: Set[int]) -> None:

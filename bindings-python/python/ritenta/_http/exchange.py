@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ritenta import _core
-from ritenta._call import ledger, scopes
+from ritenta._call import ledger, nesting, scopes
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
 from ritenta._call.operations import Place
@@ -16,6 +16,7 @@ from ritenta._call.options import Fallback, On, Until
 from ritenta._call.plan import Plan, checked_priority
 from ritenta._classify.errors import transient
 from ritenta._classify.fields import encoded, read_head
+from ritenta._classify.notes import Hazard
 from ritenta._errors import refuse
 from ritenta._http.sdk import SdkTry, Stopped
 from ritenta._limits.objects import Objects
@@ -137,6 +138,19 @@ class Exchange(Driver):
 
     def describe(self) -> None:
         self.call.set_request(self.plan.idempotent, self.method, self.has_own_key or self._keying.generated is not None)
+
+    def close(self) -> None:
+        if self.outer_scope is None and not self.run.is_over:
+            self._note_unseen_effect()
+        super().close()
+
+    def _note_unseen_effect(self) -> None:
+        if self.ending in ("succeeded", "deliver"):
+            hazard: Hazard | None = None if self._keying.generated is None else "key"
+        else:
+            hazard = self._hazard(is_key_recorded=False)
+        if hazard is not None:
+            nesting.note_unseen_effect(hazard)
 
     def turns_into_get(self, method: str | None) -> bool:
         """Whether a redirect has led to a request with this method, which alone is sent from now on."""
