@@ -365,9 +365,9 @@ typedef struct ritenta_bounds {
   uint64_t max_elapsed;
 } ritenta_bounds;
 
-// Reads an HTTP reply piece by piece: the status, each header, then the body of a failure. It keeps no text.
+// Reads an HTTP reply piece by piece: the status, each header, then the body of a failure. It keeps no text but the error's short name.
 typedef struct ritenta_reply {
-  uint64_t opaque[64];
+  uint64_t opaque[80];
 } ritenta_reply;
 
 // How an attempt ended.

@@ -13,10 +13,10 @@ use crate::status::{RITENTA_ERROR_NUMBER, RITENTA_ERROR_UNLISTED, ritenta_status
 pub const RITENTA_BODY_LIMIT: u32 = 65536;
 const _: () = assert!(RITENTA_BODY_LIMIT as usize == Reply::BODY_LIMIT);
 
-/// Reads an HTTP reply piece by piece: the status, each header, then the body of a failure. It keeps no text.
+/// Reads an HTTP reply piece by piece: the status, each header, then the body of a failure. It keeps no text but the error's short name.
 #[repr(C)]
 pub struct ritenta_reply {
-    opaque: [MaybeUninit<u64>; 64],
+    opaque: [MaybeUninit<u64>; 80],
 }
 
 impl Opaque for ritenta_reply {

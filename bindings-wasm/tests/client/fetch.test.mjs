@@ -311,7 +311,8 @@ test("a mistake in the request rejects after one attempt", async () => {
     [used],
   ]) {
     const error = await rejection(send(...request));
-    assert.deepEqual([error.name, summary(error)], ["TypeError", "permanent unknown 1"]);
+    const kind = request[0] === used ? "unknown" : "permanent";
+    assert.deepEqual([error.name, summary(error)], ["TypeError", `permanent ${kind} 1`]);
   }
 });
 

@@ -44,7 +44,6 @@ pub(crate) use protocol::{Grants, Ticket};
 #[cfg(feature = "json")]
 pub use queue::{QueueKey, WaitQueue};
 pub use reported::{LimitHeaders, LimitReading};
-#[cfg(feature = "host")]
 pub use window::Window;
 
 /// The shared objects that a run uses, lent for one call. All their runs must read the same clock.
