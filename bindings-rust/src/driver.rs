@@ -26,6 +26,9 @@ pub(crate) struct Driver<'a, T, E, Fut> {
     waiter: Option<Waiter>,
     last_error: Option<E>,
     last_code: Option<Code>,
+    /// The target of that error, and the errors that other targets gave before it.
+    last_target: Option<usize>,
+    earlier_errors: Vec<(Option<usize>, E, Option<Code>)>,
     timed_out: bool,
     is_over: bool,
 }
@@ -58,6 +61,9 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
                 }
                 Action::Abort { attempt } => self.flights.abort(attempt),
                 Action::Notify { moment, wait } => {
+                    if moment == Moment::GiveUp {
+                        self.recall_error();
+                    }
                     self.notify(moment, wait);
                     // No sleep follows on the way to another target, so the hook's time is counted here.
                     if matches!((moment, wait), (Moment::Retry, Some((0, _)))) {
@@ -110,7 +116,7 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
     fn judge(&mut self, ended: &Attempt, ending: Ending<Result<T, E>>) -> Option<T> {
         let attempt = ended.number();
         self.pass_on_notes(ended);
-        self.last_code = None;
+        let earlier_code = self.last_code.take();
         self.timed_out = matches!(ending, Ending::TimedOut);
         match ending {
             Ending::TimedOut => self.fail(Event::TimedOut { attempt }),
@@ -127,10 +133,22 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
                 let finding = verdict.finding(&error);
                 self.last_code = finding.code;
                 self.fail(Event::Failed { attempt, finding, choice: verdict.choice() });
-                self.last_error = Some(error);
+                let earlier_target = std::mem::replace(&mut self.last_target, self.call.target());
+                let earlier = self.last_error.replace(error).filter(|_| earlier_target != self.last_target);
+                self.earlier_errors.retain(|(target, ..)| *target != self.last_target);
+                self.earlier_errors.extend(earlier.map(|error| (earlier_target, error, earlier_code)));
             }
         }
         None
+    }
+
+    /// A call that a backup could not serve ends with the error of a more preferred target.
+    fn recall_error(&mut self) {
+        if let Some(index) = self.earlier_errors.iter().position(|(target, ..)| *target == self.call.target())
+        {
+            let (_, error, code) = self.earlier_errors.swap_remove(index);
+            (self.last_error, self.last_code) = (Some(error), code);
+        }
     }
 
     /// Only a failure makes it worth a system call to find a seed.
@@ -200,6 +218,8 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
             waiter: None,
             last_error: None,
             last_code: None,
+            last_target: None,
+            earlier_errors: Vec::new(),
             timed_out: false,
             is_over: false,
         }

@@ -128,7 +128,10 @@ pub(crate) enum RetryIntent {
     Poll,
     /// Only another target is worth trying.
     Elsewhere,
+    /// It is not worth another try. If a backup gave it, that says nothing of the other targets.
     Stop,
+    /// No target may be asked again.
+    Forbid,
 }
 
 /// A judged failure.
@@ -254,11 +257,14 @@ impl Finding {
             };
         }
         let is_movable = matches!(facts.response, ServiceResponse::Spent | ServiceResponse::Rejected);
-        if (failover || (is_movable && facts.intent == RetryIntent::Stop))
-            && !matches!(choice, Choice::Forbid)
-        {
-            facts.intent = RetryIntent::Elsewhere;
-        }
+        let is_filtered = self.blameless && found == Some(Kind::Permanent);
+        facts.intent = match facts.intent {
+            _ if matches!(choice, Choice::Forbid) => RetryIntent::Forbid,
+            _ if failover => RetryIntent::Elsewhere,
+            RetryIntent::Stop if is_movable => RetryIntent::Elsewhere,
+            RetryIntent::Stop if is_filtered => RetryIntent::Forbid,
+            intent => intent,
+        };
         // A choice not to retry cannot prove that a call had no effect, unless it states the failure's kind.
         let is_vouched_for = matches!(choice, Choice::Described { kind: Some(_), .. });
         facts.effect_possible |= self.doubt || !(is_vouched_for || self.proves_no_effect());

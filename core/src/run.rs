@@ -277,7 +277,7 @@ impl Run {
 
     #[inline]
     fn may_retry(&self, policy: &Policy, facts: Facts<'_>) -> Result<(), Reason> {
-        if matches!(facts.intent, RetryIntent::Stop | RetryIntent::Elsewhere) {
+        if matches!(facts.intent, RetryIntent::Stop | RetryIntent::Forbid | RetryIntent::Elsewhere) {
             return Err(if facts.failure.kind == Kind::Quota { Reason::Quota } else { Reason::Permanent });
         }
         if facts.effect_possible && !self.idempotent {

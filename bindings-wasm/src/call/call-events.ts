@@ -49,6 +49,7 @@ export class CallEvents {
   readonly #subject: Subject;
   #id: string | undefined;
   #failures: Map<string, TargetFailure> | undefined;
+  #errors: Map<string | undefined, Last> | undefined;
 
   constructor(options: Listeners, subject: Subject) {
     this.#options = options;
@@ -92,6 +93,14 @@ export class CallEvents {
     this.#failures ??= new Map();
     this.#failures.set(entry.name, failure);
     entry.bench.failure = failure;
+    this.#errors ??= new Map();
+    this.#errors.set(entry.name, last);
+  }
+
+  /** What a run that has stopped ends with. If a backup could not serve it, that is the error of a more preferred target. */
+  endsWith(machine: Machine, last: Last | undefined): Last | undefined {
+    const error = this.#errors?.get(machine.report().target);
+    return error?.threw ? error : last;
   }
 
   report(machine: Machine, last: Last | undefined): Report {

@@ -70,11 +70,14 @@ export class Judge<Result> {
     flight.abort(error, (result) => this.#adapter?.discard(result));
     this.#prepare();
     this.#machine.handle(Event.TimedOut, flight.attempt.attempt);
+    this.#events.noteFailure(this.#machine, this.last);
   }
 
   /** Puts the report on the last error or reply of a call that gives up. A call that has neither gets an error of its own. */
   attachReport(): void {
     const http = this.#adapter?.http;
+    const preferred = this.#events.endsWith(this.#machine, this.last);
+    if (preferred && preferred !== this.last) this.#keep(preferred);
     const { reason = "cancelled" } = this.#machine.report();
     if (this.last === undefined || !(this.last.threw || http || this.#returned)) {
       const message = `${this.last ? "until turned down the last result, and " : ""}${this.#machine.explanation()}`;
@@ -139,6 +142,7 @@ export class Judge<Result> {
     this.#nesting.readEndings([result]);
     this.#prepare();
     this.#machine.failed(number, undefined, failure ?? "absent");
+    this.#events.noteFailure(this.#machine, this.last);
   }
 
   async #reply(flight: Flight<Result>, http: HttpAdapter<Result>, reply: Result, hasRival: boolean): Promise<void> {
@@ -159,5 +163,6 @@ export class Judge<Result> {
     this.#prepare();
     const redirected = this.#adapter?.http?.wasRedirected(flight.attempt);
     this.#machine.failed(flight.attempt.attempt, redirected ? wasm.with_doubt(found) : found, choice);
+    this.#events.noteFailure(this.#machine, this.last);
   }
 }

@@ -324,7 +324,6 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
   #notify(): boolean {
     const [machine, http] = [this.#machine, this.#adapter?.http];
     const { moment, time } = machine;
-    if (moment === "retry" || moment === "give-up") this.#events.noteFailure(machine, this.#judge.last);
     if (moment === "give-up") this.#judge.attachReport();
     const last = this.#judge.last;
     if (moment === "retry") this.#moveOn();
@@ -471,6 +470,7 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
       this.#judge.last = { value: ending.error, threw: true, code: found[3] };
       machine.failed(number, found, "absent");
     }
+    if (ending && !this.signal?.aborted) this.#events.noteFailure(machine, this.#judge.last);
     if (this.#advance() === Action.Raise) this.#raised();
     await Promise.all(this.#background.splice(0));
   }

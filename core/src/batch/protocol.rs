@@ -48,7 +48,7 @@ impl Setback {
     pub fn of(call: &Call) -> Self {
         use Reason::{Attempts, Breaker, Budget, Deadline, Nested, Permanent, Quota, RetryAfter};
         let report = call.report();
-        let cause = match (report.reason, call.last_failure) {
+        let cause = match (report.reason, call.standing_failure()) {
             (Some(Quota), _) | (Some(Permanent), Some((ServiceResponse::Rejected, _))) => Cause::Denied,
             // With no attempt and no limit to name, every target has rejected its key.
             (Some(Permanent), None) if call.limit().is_none() => Cause::Denied,

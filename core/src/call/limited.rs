@@ -159,7 +159,7 @@ impl LimitedCall {
         match action {
             Action::Notify { moment: Moment::GiveUp, .. } | Action::Hold if self.call.has_stopped() => {
                 self.give_back(objects);
-                let benched_for = Admission::all_benched_for(objects, self.call.targets, self.call.now);
+                let benched_for = Admission::all_benched_for(objects, self.call.lineup.all, self.call.now);
                 benched_for.inspect(|wait| self.call.come_back_after(*wait));
                 if action == Action::Hold { self.pending_action().unwrap_or(action) } else { action }
             }

@@ -10,6 +10,7 @@
 //! ```
 
 use super::doubt::Doubt;
+use super::lineup::Lineup;
 use super::{Action, Conclusion, Event, Explanation, Idempotence, Inside, Moment, Verdict};
 use crate::facts::{Facts, RetryIntent, ServiceResponse};
 use crate::limits::{Admit, Answer, AttemptResult, Cost, LimitName, Permit, Refusal, Request, Retry, Wait};
@@ -84,11 +85,7 @@ pub struct Call {
     priority: i32,
     /// An attempt and its hedge.
     flights: [Option<Flight>; 2],
-    /// One bit for each target: all of them, those tried since the last backoff, and those that this call must not
-    /// use again. The first is zero for a call with no targets.
-    pub(super) targets: u32,
-    tried: u32,
-    excluded: u32,
+    pub(super) lineup: Lineup,
     /// The target of the last attempt that began or ended.
     target: Option<u8>,
     /// How long the call has waited for benched targets.
@@ -110,7 +107,7 @@ pub struct Call {
     earlier_attempts: u32,
     may_retry: bool,
     /// What the service did with the last attempt that failed, and whether the request may have caused that.
-    pub(crate) last_failure: Option<(ServiceResponse, bool)>,
+    last_failure: Option<(ServiceResponse, bool)>,
     /// The last failure must not be retried.
     is_forbidden: bool,
     /// The last failure was a result that `until` turned down.
@@ -131,9 +128,7 @@ impl Call {
             cost: Cost::NONE,
             priority: 0,
             flights: [None; 2],
-            targets: 0,
-            tried: 0,
-            excluded: 0,
+            lineup: Lineup::NEW,
             target: None,
             benched_for: 0,
             asked_until: 0,
@@ -154,7 +149,7 @@ impl Call {
 
     /// Says how many targets the call has, before its first poll.
     pub fn set_targets(&mut self, count: usize) {
-        self.targets = u32::MAX.checked_shr(32 - count.min(32) as u32).unwrap_or(0);
+        self.lineup.all = u32::MAX.checked_shr(32 - count.min(32) as u32).unwrap_or(0);
     }
 
     /// The last reading of the clock that it was given.
@@ -227,11 +222,18 @@ impl Call {
         (self.run.attempts, self.run.tracks, self.run.retry_after) = (0, [Track::NEW; TRACKS], None);
         (self.run.phase, self.run.ready_at) = (run::Phase::Waiting(WaitSource::Backoff), self.run.elapsed);
         (self.phase, self.held_by, self.last_failure) = (Phase::Asking, None, None);
-        (self.tried, self.benched_for) = (0, 0);
+        (self.lineup.tried, self.lineup.passed_over, self.benched_for) = (0, 0, 0);
         self.starts_at_turn = !(self.doubt.is_open() && policy.key_lifetime.is_some());
     }
 
+    /// The last failure, unless it was on a target that the call has left for others.
+    #[cfg(feature = "host")]
+    pub(crate) fn standing_failure(&self) -> Option<(ServiceResponse, bool)> {
+        self.last_failure.filter(|_| !self.lineup.has_moved_from(self.target.unwrap_or(0)))
+    }
+
     /// The sleep that it is in, which its batch times for it.
+    #[cfg(feature = "host")]
     pub(crate) const fn sleep_under_way(&self) -> Option<Wait> {
         if let Phase::Sleeping(wait) = self.phase { Some(wait) } else { None }
     }
@@ -287,7 +289,8 @@ impl Call {
         Explanation { report: self.report(), refused_by: self.held_by }
     }
 
-    /// The index of the target of the last attempt.
+    /// The index of the target of the last attempt. If the call has stopped after a backup could not serve it, this is
+    /// the most preferred target that failed, whose last error the driver gives.
     pub fn target(&self) -> Option<usize> {
         self.target.map(usize::from)
     }
@@ -442,9 +445,9 @@ impl Call {
 
     /// The request that awaits an answer, if one does.
     pub(super) fn request(&self, policy: &Policy) -> Option<Request> {
-        let usable = self.targets.max(1) & !self.excluded;
+        let usable = self.lineup.usable();
         let admit = Admit {
-            targets: usable & !self.tried,
+            targets: usable & !self.lineup.tried,
             cost: self.cost,
             priority: self.priority,
             bench_patience: policy.max_retry_after.saturating_sub(self.benched_for),
@@ -483,14 +486,16 @@ impl Call {
         match (self.phase, answer) {
             (Phase::Asking | Phase::Hedging, Answer::Granted(permit)) => self.launch(policy, permit),
             (Phase::Hedging, _) => self.phase = Phase::Flying(None),
-            (Phase::Asking, Answer::NotYet(wait)) if self.tried == 0 || wait.source == WaitSource::Pacer => {
+            (Phase::Asking, Answer::NotYet(wait))
+                if self.lineup.tried == 0 || wait.source == WaitSource::Pacer =>
+            {
                 self.wait_for(wait)
             }
-            (Phase::Asking, Answer::Refused(refusal)) if self.tried == 0 => self.stop(policy, refusal),
+            (Phase::Asking, Answer::Refused(refusal)) if self.lineup.tried == 0 => self.stop(policy, refusal),
             // The untried targets turned out to be of no use, so the round is over after all.
             (Phase::Asking, _) => {
                 let backoff = self.run.first_backoff(policy);
-                self.tried = 0;
+                self.lineup.tried = 0;
                 match policy.overrun(self.run.elapsed.saturating_add(backoff)) {
                     Some(reason) => self.stop(policy, reason.into()),
                     None => self.sleep(Wait::plain(backoff, WaitSource::Backoff)),
@@ -498,7 +503,7 @@ impl Call {
             }
             (Phase::Deciding(_), Answer::NotYet(wait)) => {
                 self.run.back_off(wait.delay, wait.source);
-                (self.phase, self.tried) = (Phase::Sleeping(wait), 0);
+                (self.phase, self.lineup.tried) = (Phase::Sleeping(wait), 0);
                 self.moment = Some((Moment::Retry, Some((wait.delay, wait.source))));
             }
             (Phase::Deciding(plan), Answer::MoveOn) => {
@@ -551,6 +556,7 @@ impl Call {
             [Some(flight), None]
         };
         (self.target, self.held_by, self.starts_at_turn) = (Some(permit.target), None, false);
+        (self.lineup.was_backup_left_out, self.lineup.passed_over) = (false, 0);
         self.phase = Phase::Flying(permit.hedge_after.filter(|_| self.may_hedge(policy)));
     }
 
@@ -596,12 +602,12 @@ impl Call {
         let was_streaming = matches!(self.phase, Phase::Streaming(_));
         let healthy = !timed_out && is_last && !was_streaming && self.run.reset_if_healthy(policy);
         if healthy {
-            (self.tried, self.benched_for) = (0, 0);
+            (self.lineup.tried, self.benched_for) = (0, 0);
             self.doubt.inside.forbids_repeat = false;
             facts.response = ServiceResponse::Served;
             // However long the session lasted, a key still proves nothing to another server.
             if !self.doubt.rests_on_key() {
-                self.excluded = 0;
+                self.lineup.excluded = 0;
             }
         }
         (self.target, self.polling) = (Some(permit.target), facts.intent == RetryIntent::Poll);
@@ -620,13 +626,14 @@ impl Call {
         if was_streaming {
             return self.stop(policy, Reason::Interrupted.into());
         }
-        if self.targets == 0 {
+        if self.lineup.all == 0 {
             self.carry_wait(&mut facts.failure.retry_after, is_last);
         } else {
-            self.rule_out(permit.target, &facts);
+            self.rule_out(permit.target, &mut facts);
         }
         // After an error that must never be retried, only the attempt beside it may still succeed.
-        if core::mem::replace(&mut self.is_forbidden, facts.intent == RetryIntent::Stop) {
+        let forbids = matches!(facts.intent, RetryIntent::Stop | RetryIntent::Forbid);
+        if core::mem::replace(&mut self.is_forbidden, forbids) {
             facts.intent = RetryIntent::Stop;
         }
         if is_last {
@@ -645,25 +652,25 @@ impl Call {
         }
     }
 
-    fn rule_out(&mut self, target: u8, facts: &Facts<'_>) {
-        if facts.response != ServiceResponse::Served || facts.intent == RetryIntent::Elsewhere {
-            self.tried |= 1 << target;
-        }
-        if facts.intent == RetryIntent::Elsewhere {
-            self.excluded |= 1 << target;
-        }
+    fn rule_out(&mut self, target: u8, facts: &mut Facts<'_>) {
+        self.lineup.note(target, facts, self.now);
         let may_have_reached =
             facts.effect_possible || facts.key_state.is_some() || self.doubt.inside.has_doubtful_key;
         if may_have_reached && self.doubt.rests_on_key() {
-            self.excluded |= !(1 << target);
+            self.lineup.excluded |= !(1 << target);
         }
     }
 
     fn plan(&mut self, policy: &Policy, mut facts: Facts<'_>) -> Plan {
-        let usable = self.targets & !self.excluded;
+        if self.lineup.all != 0 && policy.base.is_spent(self.run.attempts.saturating_add(1)) {
+            let patience =
+                policy.max_retry_after.saturating_sub(self.benched_for).min(self.run.time_left(policy));
+            self.lineup.keep_last_attempt(self.now.saturating_add(patience));
+        }
+        let usable = self.lineup.all & self.lineup.usable();
         if usable != 0 {
             if facts.intent == RetryIntent::Elsewhere {
-                facts.intent = RetryIntent::Retry;
+                (facts.intent, facts.failure.retry_after) = (RetryIntent::Retry, None);
             }
             // The target's bench keeps the server's wait, which says nothing of the other targets.
             if matches!(
@@ -673,19 +680,27 @@ impl Call {
                 facts.failure.retry_after = None;
             }
         }
-        let may_move = self.tried != 0 && self.run.may_move(policy, facts);
+        let may_move = self.lineup.tried != 0 && self.run.may_move(policy, facts);
         let tracks_before = self.run.tracks;
         let backoff = self.run.plan_retry(policy, facts);
         let backoff = if self.may_retry { backoff } else { backoff.and(Err(Reason::Attempts)) };
         Plan {
             response: facts.response,
             backoff,
-            untried: if may_move { usable & !self.tried } else { 0 },
+            untried: if may_move { usable & !self.lineup.tried } else { 0 },
             tracks_before,
         }
     }
 
-    fn stop(&mut self, policy: &Policy, refusal: Refusal) {
+    fn stop(&mut self, policy: &Policy, mut refusal: Refusal) {
+        if let Some(failure) = self.lineup.take_preferred().filter(|_| refusal.reason != Reason::Unsafe) {
+            (self.target, self.last_failure) = (Some(failure.target), Some(failure.response));
+            self.run.kind = Some(failure.kind);
+            self.run.retry_after = failure.back_at.and_then(|at| at.checked_sub(self.now));
+            if matches!(refusal.reason, Reason::Permanent | Reason::Quota) && refusal.source.is_none() {
+                refusal.reason = if failure.kind == Kind::Quota { Reason::Quota } else { Reason::Permanent };
+            }
+        }
         self.end(policy, refusal, ServiceResponse::Nothing);
         self.held_by = refusal.source.map(|source| (source, refusal.limit));
         match self.phase {

@@ -17,6 +17,7 @@
 
 mod doubt;
 mod limited;
+mod lineup;
 mod machine;
 mod own_loop;
 mod protocol;

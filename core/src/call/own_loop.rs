@@ -85,13 +85,7 @@ impl Run {
     }
 
     fn release(&mut self, limiter: &mut Limiter<'_>, result: AttemptResult, now: Micros) {
-        limiter.release(
-            &core::mem::replace(&mut self.grants, Grants::NONE),
-            result,
-            0,
-            &mut self.ticket,
-            now,
-        );
+        limiter.release(&core::mem::replace(&mut self.grants, Grants::NONE), result, &mut self.ticket, now);
     }
 
     fn leave_if_stopped(&mut self, limiter: &mut Limiter<'_>, now: Micros) {

@@ -150,7 +150,10 @@ pub(crate) fn aws(name: &[u8]) -> Option<Kind> {
 
 /// Whether the name of an AWS error blames the credentials.
 pub(crate) fn is_aws_rejection(name: &[u8]) -> bool {
-    listed("UnrecognizedClientException InvalidClientTokenId ExpiredToken* AccessDenied*", aws_name(name))
+    listed(
+        "UnrecognizedClientException InvalidClientTokenId ExpiredToken* AccessDeniedException",
+        aws_name(name),
+    )
 }
 
 /// What a gRPC status means. Only a server that has turned the call away sends a wait with it.
@@ -164,7 +167,7 @@ pub(crate) fn grpc(code: u32, has_wait: bool) -> Option<Kind> {
 
 /// Whether a gRPC status is the twin of 404, 403 or 401.
 pub(crate) const fn is_grpc_rejection(code: u32) -> bool {
-    matches!(code, 5 | 7 | 16)
+    code == 16
 }
 
 pub(crate) fn find(table: Table, code: &[u8]) -> Option<Kind> {

@@ -309,7 +309,7 @@ impl Admission {
         now: Micros,
     ) {
         self.visit(objects, permit.target, |own, limiter| {
-            limiter.release(&permit.grants, result, permit.target, &mut own.ticket, now);
+            limiter.release(&permit.grants, result, &mut own.ticket, now);
             if result.response != ServiceResponse::Began {
                 own.wake_waiters(limiter, permit.target);
             }

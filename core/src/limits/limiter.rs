@@ -227,7 +227,6 @@ impl Limiter<'_> {
         &mut self,
         grants: &Grants,
         mut result: AttemptResult,
-        target: u8,
         ticket: &mut Ticket,
         now: Micros,
     ) {
@@ -241,7 +240,7 @@ impl Limiter<'_> {
         if result.response == ServiceResponse::Served {
             self.deposit(grants.borrowed_token, now);
         }
-        self.tell_gates(grants, result, target, ticket, now);
+        self.tell_gates(grants, result, ticket, now);
         let Some(receipt) = grants.pacer else { return };
         // A pacer that all the targets share must not hold them all back for one target's wait or quota.
         if self.shares_pacer && (result.response == ServiceResponse::Spent || result.retry_after.is_some()) {
@@ -266,7 +265,7 @@ impl Limiter<'_> {
                 }
             }
         }
-        self.tell_gates(&gates, AttemptResult::NOTHING, 0, &mut { Ticket::NEW }, now);
+        self.tell_gates(&gates, AttemptResult::NOTHING, &mut { Ticket::NEW }, now);
     }
 
     fn take_back_turn(&mut self, receipt: &Receipt, cost: &Cost, now: Micros) {
@@ -289,19 +288,11 @@ impl Limiter<'_> {
         }
     }
 
-    /// One request cannot condemn a service, so a failure that it may have caused counts once for each call.
-    fn tell_gates(
-        &mut self,
-        grants: &Grants,
-        result: AttemptResult,
-        target: u8,
-        ticket: &mut Ticket,
-        now: Micros,
-    ) {
-        let (bit, blamed) = (1 << (target % 32), ticket.blamed);
-        if result.may_be_own_fault && result.response == ServiceResponse::Down {
-            ticket.blamed |= bit;
-        }
+    /// One request cannot condemn a service, so a failure that it may have caused counts once for each call,
+    /// against the first target that met it.
+    fn tell_gates(&mut self, grants: &Grants, result: AttemptResult, ticket: &mut Ticket, now: Micros) {
+        let has_blamed = ticket.has_blamed;
+        ticket.has_blamed |= result.may_be_own_fault && result.response == ServiceResponse::Down;
         let observe = |pass: Pass, is_repeat: bool, time| {
             let is_excused = result.may_be_own_fault
                 && result.response == ServiceResponse::Down
@@ -316,14 +307,13 @@ impl Limiter<'_> {
             Observation::of_gate(pass, AttemptResult { response, ..result }, time)
         };
         if let (Some(breaker), Some(pass)) = (&mut self.breaker, grants.breaker) {
-            let is_repeat =
-                breaker.threshold.is_none() && blamed & if self.own_breaker { bit } else { u32::MAX } != 0;
+            let is_repeat = breaker.threshold.is_none() && has_blamed;
             let seen = observe(pass, is_repeat, breaker.timeline.advance(now));
             self.replicas.breaker.iter_mut().for_each(|replica| replica.note_gate(seen, breaker.is_calm()));
             breaker.hear(pass, seen.result.response, seen.time);
         }
         if let (Some(bench), Some(pass)) = (&mut self.bench, grants.bench) {
-            let seen = observe(pass, blamed & bit != 0, bench.breaker.timeline.advance(now));
+            let seen = observe(pass, has_blamed, bench.breaker.timeline.advance(now));
             self.replicas
                 .bench
                 .iter_mut()

@@ -238,13 +238,14 @@ pub(crate) struct Ticket {
     pub(super) number: Option<u64>,
     /// When it began to wait for its turn.
     pub(super) queued_at: Option<Micros>,
-    /// One bit for each target that has been charged with a failure which the request may have caused.
-    pub(super) blamed: u32,
+    /// Whether a failure that the request may have caused has been counted.
+    pub(super) has_blamed: bool,
     pub(super) token: Token,
 }
 
 impl Ticket {
-    pub(crate) const NEW: Self = Self { number: None, queued_at: None, blamed: 0, token: Token::None };
+    pub(crate) const NEW: Self =
+        Self { number: None, queued_at: None, has_blamed: false, token: Token::None };
 }
 
 /// The budget token of a retry that has not started.

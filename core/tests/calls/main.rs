@@ -2,6 +2,7 @@
 
 mod failover;
 mod hedging;
+mod lists;
 mod promises;
 mod service;
 mod trial;

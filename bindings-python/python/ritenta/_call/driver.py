@@ -6,6 +6,7 @@ The loops do the rest, which is sleeping and making attempts. What has to be awa
 
 from __future__ import annotations
 
+import copy
 import logging
 import os
 from collections.abc import Callable, Container, Coroutine
@@ -78,6 +79,8 @@ class Driver:
     """Whether the call has slept in sync code."""
     failures: dict[str, TargetFailure] | None = None
     """The last failure of each target."""
+    _errors: dict[int, Flight] | None = None
+    """A copy of the attempt that each of those came from."""
 
     def __init__(
         self,
@@ -367,10 +370,12 @@ class Driver:
             nesting.read_notes(self.run, flight.notes, now - self._began)
         self._look_inside()
         if finding is None:
-            return call.not_yet(number, verdict or None, now)
-        if flight.timed_out and verdict == "retry":
-            return call.timed_out(number, now)
-        return call.failed(number, finding.with_doubt() if flight.doubt else finding, verdict, now)
+            call.not_yet(number, verdict or None, now)
+        elif flight.timed_out and verdict == "retry":
+            call.timed_out(number, now)
+        else:
+            call.failed(number, finding.with_doubt() if flight.doubt else finding, verdict, now)
+        return self._note_target_failure(flight) if self.plan.targets else None
 
     def drop(self, flight: Flight) -> None:
         """Lets go of an attempt, and of its error and its result."""
@@ -399,9 +404,9 @@ class Driver:
             nesting.mark(self.run, layers)
 
     def _notify(self, moment: str, wait: float | None, source: WaitSource | None) -> None:
+        if moment == "give-up":
+            self._recall_error()
         plan, last = self.plan, self.last
-        if plan.targets and moment in ("retry", "give-up") and last is not None:
-            self._note_target_failure(last)
         if moment == "retry" and last is not None:
             if last.notes:
                 self.mark_inner_layers()
@@ -428,6 +433,17 @@ class Driver:
         if event.target is not None and bench is not None:
             bench.failure = TargetFailure(event.target, event.kind, event.status, event.error_type, event.code)
             self.failures = {**(self.failures or {}), event.target: bench.failure}
+        kept = copy.copy(last)
+        kept.result = kept.release = None
+        self._errors = {**(self._errors or {}), last.target: kept}
+
+    def _recall_error(self) -> None:
+        """A call that a backup could not serve ends with the error of a more preferred target."""
+        if self._errors is None or self.last is None or (target := self.call.target()) in (None, self.last.target):
+            return
+        if (kept := self._errors.get(target or 0)) is not None and kept.error is not None:
+            self.drop(self.last)
+            self.last = kept
 
     def _event(self, succeeded: bool, wait: float | None, source: WaitSource | None) -> RetryEvent:
         reason, kind, attempts, elapsed, retry_after, _ = self.call.report()
@@ -551,7 +567,7 @@ class Driver:
             self.drop(self.last)
         if self.starting is not None and self.starting is not self.last:
             self.drop(self.starting)
-        self.earlier = self.loop_call = None
+        self.earlier = self.loop_call = self._errors = None
         was_over, self.run.hand_back = self.run.is_over, None
         self.run.end()
         if self.starting is not None:

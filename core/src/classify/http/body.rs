@@ -1,10 +1,12 @@
 //! What an error body adds to its status. Fields outrank the message, which is read only where they are silent.
 
 use alloc::string::ToString;
+use alloc::vec::Vec;
 
+use super::date::Date;
 use super::signs::{
-    DECLINED, EMPTY_OPENINGS, FILTERED, LIMITED, LONG_PERIODS, OVERLOADED, REJECTED, SPENT, STATUSES, Sign,
-    TOO_LARGE, TRANSIENT, UNSETTLED, WAITS, WAITS_MS,
+    DECLINED, EMPTY_OPENINGS, EXCESSES, FILTERED, LIMITED, LONG_PERIODS, MEASURES, MISSING, OVERLOADED,
+    REJECTED, SPENT, STATUSES, Sign, TOO_LARGE, TRANSIENT, UNPARSED, UNSETTLED, WAITS, WAITS_MS,
 };
 use super::{Findings, Reply};
 use crate::classify::codes;
@@ -36,6 +38,9 @@ pub(super) fn read(reply: &mut Reply, body: &[u8]) -> Option<Findings> {
     let stated = error.stated_wait();
     if let Some(moment) = error.0.get("resets_at").whole().filter(|_| stated.is_none()) {
         reply.header(b"retry-after", moment.to_string().as_bytes());
+    } else if let Some(rest) = after_each(error.message(), "resets at ").next().filter(|_| stated.is_none()) {
+        let moment = take_while(rest, |byte| !byte.is_ascii_whitespace()).0;
+        Date::parse(moment).inspect(|_| reply.header(b"retry-after", moment));
     }
 
     let (status, passes) = (reply.status, find_field(innermost, &transient_flag));
@@ -48,9 +53,13 @@ pub(super) fn read(reply: &mut Reply, body: &[u8]) -> Option<Findings> {
         kind: error.kind(status, passes).filter(|_| !is_quoted),
         stated,
         mentioned: mentioned.or(is_secondary_limit.then_some(MINUTE)),
-        rejected: error.shows(&REJECTED) || error.names().any(codes::is_aws_rejection),
-        too_large: error.shows(&TOO_LARGE) || error.is_over_whole_limit(),
-        filtered: error.shows(&FILTERED) || !outer.0.get("metadata").get("flagged_input").text().is_empty(),
+        rejected: error.shows(&REJECTED)
+            || error.misses_model()
+            || error.names().any(codes::is_aws_rejection),
+        unfit: error.is_too_large() || error.is_named(UNPARSED),
+        filtered: error.shows(&FILTERED)
+            || error.is_named(UNPARSED)
+            || !outer.0.get("metadata").get("flagged_input").text().is_empty(),
         daily: error.has_daily_limit() && !error.has_limit_of_zero(),
         unsettled: error.is_named(UNSETTLED),
         code: error.code(),
@@ -182,7 +191,9 @@ impl<'a> Error<'a> {
         Some(match status {
             400 if self.is_named("billing_*") || EMPTY_OPENINGS.iter().any(opens_with) => Kind::Quota,
             402 if self.shows(&DECLINED) => Kind::Permanent,
-            403 | 429 if self.is_named(SPENT.names) => Kind::Quota,
+            403 | 429 if self.is_named(SPENT.names) && (self.says(SPENT.phrases) || !self.is_brief()) => {
+                Kind::Quota
+            }
             413 | 429 if self.is_over_whole_limit() || self.says(&["long context request"]) => {
                 Kind::Permanent
             }
@@ -201,6 +212,28 @@ impl<'a> Error<'a> {
             }
             _ => return self.names().find_map(codes::aws),
         })
+    }
+
+    fn is_too_large(self) -> bool {
+        self.shows(&TOO_LARGE) || self.is_over_whole_limit() || (self.says(MEASURES) && self.says(EXCESSES))
+    }
+
+    /// Whether a model is the subject of the message, and is missing. Many other errors mention the model in passing.
+    fn misses_model(self) -> bool {
+        let mut words = self.message().split(u8::is_ascii_whitespace);
+        let Some(subject) = words.by_ref().take(3).find(|word| after(word, "model").is_some()) else {
+            return false;
+        };
+        let is_name = |word: &[u8]| {
+            listed("id identifier name", word) || word.iter().any(|byte| b"/-'`\"0123456789".contains(byte))
+        };
+        if !is_name(subject) && !words.next().is_some_and(is_name) {
+            return false;
+        }
+        let predicate = words.take(4).collect::<Vec<_>>().join(&b' ');
+        // Anthropic's whole message is "model: NAME".
+        let is_bare = predicate.is_empty() && self.is_named("not_found*");
+        is_bare || MISSING.iter().any(|phrase| contains(&predicate, phrase))
     }
 
     /// OpenAI and Groq say "Limit 30000, Requested 30601" of a request that no wait will let through.
@@ -233,6 +266,11 @@ impl<'a> Error<'a> {
             || self.of_limits("quotaValue", "quota_limit_value").any(|value| value == "0")
     }
 
+    /// Whether the message speaks of a limit for a minute or a second.
+    fn is_brief(self) -> bool {
+        self.says(&["per min", "per-min", "per second", " RPM", " QPS"])
+    }
+
     fn is_spent(self) -> bool {
         if self.has_limit_of_zero() {
             return true;
@@ -242,8 +280,7 @@ impl<'a> Error<'a> {
         }
         // OpenAI and Groq name a spent allowance by its type. Their daily limits refill, and they say how soon.
         let refills = !self.0.get("type").text().is_empty() && mentioned_wait(self.message()).is_some();
-        let is_brief = self.says(&["per min", "per-min", "per second"]);
-        !refills && !is_brief && (self.says(SPENT.phrases) || self.says(LONG_PERIODS))
+        !refills && !self.is_brief() && (self.says(SPENT.phrases) || self.says(LONG_PERIODS))
     }
 
     fn stated_wait(self) -> Option<Micros> {

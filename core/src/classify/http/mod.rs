@@ -38,12 +38,13 @@ impl Finding {
 ///
 /// RFC 9110 says that a 421 may be sent again by any method, and RFC 8470 that a 425 was not processed. Cloudflare's
 /// 521 and 523 never reached the origin, and 529 is an overload. No source says as much of a 503, which proxies also
-/// send after they have forwarded the request. Hono and tower-http send a 408 when the handler is still at work.
+/// send after they have forwarded the request. Hono and tower-http send a 408 when the handler is still at work. A
+/// client that has cancelled reads no reply, so a 499 that arrives was cancelled by the server's side.
 const fn kind_of(status: u16) -> Option<Kind> {
     Some(match status {
         0..400 => return None,
         402 => Kind::Quota,
-        408 => Kind::Unknown,
+        408 | 499 => Kind::Unknown,
         421 | 425 | 521 | 523 | 529 => Kind::Refused,
         429 => Kind::Throttled,
         400..=499 | 501 | 505 | 525 | 526 => Kind::Permanent,
@@ -61,8 +62,8 @@ struct Findings {
     mentioned: Option<Micros>,
     /// It blames the key, the account or the model.
     rejected: bool,
-    /// The request is too long or too large for this target.
-    too_large: bool,
+    /// This target cannot serve the request, as when it is too long, and another may.
+    unfit: bool,
     /// A content filter refused the request.
     filtered: bool,
     /// One of Google's daily quotas is spent.
@@ -144,14 +145,15 @@ impl Reply {
             return Some(Finding { doubt: true, ..named });
         }
         let (is_permanent, found) = (failure.kind == Kind::Permanent, self.findings);
-        let is_too_large = is_permanent && (self.status == 413 || found.too_large);
+        let is_unfit = is_permanent && (self.status == 413 || found.unfit);
         let blameless = is_permanent && found.filtered;
         let blames_target = self.status == 401 || found.rejected || self.headers.rejected;
         // A 403 or a 404 may be about one file or one user, so it is held against no target.
-        let is_unexplained = is_permanent && matches!(self.status, 403 | 404) && !blames_target && !blameless;
+        let is_denied = matches!(self.status, 403 | 404) || matches!(self.headers.grpc_status, Some(5 | 7));
+        let is_unexplained = is_permanent && is_denied && !blames_target && !blameless;
         Some(Finding {
-            rejected: is_permanent && blames_target && !blameless && !is_too_large,
-            failover: is_too_large || is_unexplained || (self.status == 402 && failure.kind == Kind::Quota),
+            rejected: is_permanent && blames_target && !blameless && !is_unfit,
+            failover: is_unfit || is_unexplained || (self.status == 402 && failure.kind == Kind::Quota),
             blameless,
             unavailable: self.status == 503,
             local: failure.kind == Kind::Throttled

@@ -27,6 +27,7 @@ pub(super) const SPENT: Sign = Sign {
         "spending cap",
         "spending limit",
         "spend limit",
+        "usage limit",
         "budget has been exceeded",
         "TotalRequests Limit",
     ],
@@ -65,11 +66,33 @@ pub(super) const OVERLOADED: Sign = Sign {
 /// A receiver has begun work for the request's key, and cannot give its outcome. Stripe has the first name too.
 pub(super) const UNSETTLED: &str = "idempotency_key_in_use idempotency_not_recorded idempotency_outcome_unknown idempotency_result_not_stored";
 
-/// A 400 blames the key, the account or the model.
+/// The error blames the key, the account or the model.
 pub(super) const REJECTED: Sign = Sign {
-    names: "API_KEY_* invalid_api_key model_not_found model_decommissioned",
-    phrases: &["API key not valid", "API key expired", "Incorrect API key", "location is not supported"],
+    names: "API_KEY_* invalid_api_key model_not_found model_decommissioned CONSUMER_SUSPENDED SERVICE_DISABLED",
+    phrases: &[
+        "model not found",
+        "invalid API key",
+        "API key was reported",
+        "API key not valid",
+        "API key expired",
+        "Incorrect API key",
+        "location is not supported",
+    ],
 };
+
+/// What a message says of a model that it has just named, if that model is missing.
+pub(super) const MISSING: &[&str] = &[
+    "not found",
+    "does not exist",
+    "is invalid",
+    "no longer available",
+    "been deprecated",
+    "been decommissioned",
+];
+
+/// A message that has a word of each list says that the request is too large.
+pub(super) const MEASURES: &[&str] = &["token", "prompt", "context", "input"];
+pub(super) const EXCESSES: &[&str] = &["exceed", "too long", "too large", "too many"];
 
 /// The prompt is too long or too large for this model, or for this account's use of it.
 pub(super) const TOO_LARGE: Sign = Sign {
@@ -88,11 +111,13 @@ pub(super) const TOO_LARGE: Sign = Sign {
     ],
 };
 
-/// A filter or a moderator refused this request, or the model's answer to it did not parse.
+/// The model's answer did not parse.
+pub(super) const UNPARSED: &str = "json_validate_failed tool_use_failed output_parse_failed";
+
+/// A filter or a moderator refused this request.
 pub(super) const FILTERED: Sign = Sign {
     names: "content_filter* content_policy_violation ResponsibleAIPolicyViolation moderation_blocked invalid_prompt \
-        safety image_safety recitation prohibited_content blocklist spii json_validate_failed tool_use_failed \
-        output_parse_failed",
+        safety image_safety recitation prohibited_content blocklist spii",
     phrases: &[
         "content management policy",
         "content filtering policy",
@@ -118,6 +143,7 @@ pub(super) const STATUSES: &[(u16, &str)] = &[
     (400, "invalid_* failed_precondition ValidationException"),
     (400, TOO_LARGE.names),
     (400, FILTERED.names),
+    (400, UNPARSED),
 ];
 
 /// The fields, at any depth, that hold a wait in seconds, a wait in milliseconds, and a promise that the failure passes.
