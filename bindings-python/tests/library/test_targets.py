@@ -221,3 +221,25 @@ def test_a_hedge_that_fails_leaves_the_slow_attempt_to_finish(run):
         return attempt.number
 
     assert run(lambda: retry(on=OSError, hedger=Hedger(after=1), clock=LoopClock()).run(work)) == 1
+
+
+@pytest.mark.parametrize("backups_error", [Status(400), Status(404), TypeError("no such setting")])
+def test_a_backup_that_cannot_serve_a_request_is_left_out_and_its_error_gives_way_to_the_first_targets(backups_error):
+    def call(*errors_of_first):
+        errors = list(errors_of_first)
+
+        def work(attempt):
+            if attempt.target.name == "backup":
+                raise backups_error
+            if errors:
+                raise errors.pop()
+            return "answer"
+
+        return retry(on=ritenta.transient, initial_delay=0, targets=Targets(["first", "backup"])).run(work)
+
+    assert call(Status(503)) == "answer"
+    with pytest.raises(Status) as raised:
+        call(Status(413))
+    report = report_of(raised.value)
+    assert (raised.value.status_code, report.target, report.reason, report.attempts) == (413, "first", "permanent", 2)
+    assert [failure.target for failure in report.failures] == ["first", "backup"]

@@ -45,3 +45,16 @@ def test_a_value_that_cannot_be_stored_is_named_with_the_fix(store, value, words
         list(retrier.each(lambda row, _: value, [1], checkpoint=Checkpoint(store, "job", key=str)))
     with pytest.raises(ResultNotStored, match=words):
         once(store, "key", lambda _: value)
+
+
+def test_a_value_that_parse_refuses_fails_its_own_item_and_is_not_kept(store):
+    def run(work, parse):
+        return list(retrier.each(work, range(30), checkpoint=Checkpoint(store, "job", key=str, parse=parse)))
+
+    first = run(lambda row, _: "junk" if row == 3 else row, int)
+    assert [result.item for result in first if not result.ok] == [3]
+    assert "key '3' of the checkpoint 'job'" in first[3].error.__notes__[0]
+    assert [result.value for result in run(lambda row, _: -row, int)] == [0, 1, 2, -3, *range(4, 30)]
+    assert [
+        result.item for result in run(lambda row, _: pytest.fail("called"), lambda value: 1 / value) if not result.ok
+    ] == [0]

@@ -26,8 +26,9 @@ const eachChecks = (): Checks =>
     [
       "checkpoint",
       [
-        ({ store, name, key }) => store?.checkpoints !== undefined && typeof name === "string" && isFunction(key),
-        "must have a store from ritenta/idempotency, a name, and a function that gives an item's key",
+        ({ store, name, key, parse }) =>
+          store?.checkpoints !== undefined && typeof name === "string" && isFunction(key) && !parse,
+        "must have a store from ritenta/idempotency, a name, and a function that gives an item's key, and no parse",
       ],
     ],
   ]);

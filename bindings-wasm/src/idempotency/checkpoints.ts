@@ -4,8 +4,13 @@ import { checked } from "../errors.js";
 import { core } from "./core.js";
 import type { Outcome } from "./driver.js";
 import { ResultNotStored } from "./errors.js";
-import { jsonOf } from "./results.js";
 import type { Checkpoints } from "./store.js";
+
+function refuseLoss(_: string, value: unknown): unknown {
+  if (value instanceof Map || value instanceof Set) throw new TypeError(`a ${value.constructor.name} would become {}`);
+  if (typeof value === "number" && !Number.isFinite(value)) throw new TypeError(`${value} would become null`);
+  return value;
+}
 
 export const checkpointsOn = (run: (machine: () => Machine) => Promise<Outcome>): Checkpoints => ({
   check: (name) => checked(() => core().wasm.Machine.recall(name, "")).free(),
@@ -22,7 +27,7 @@ export const checkpointsOn = (run: (machine: () => Machine) => Promise<Outcome>)
     const head = target === undefined ? undefined : JSON.stringify({ target });
     let [json, machine]: [string?, Machine?] = [];
     try {
-      json = jsonOf(value);
+      json = JSON.stringify(value, refuseLoss) ?? "null";
       machine = checked(() => core().wasm.Machine.checkpoint(name, key, head, new TextEncoder().encode(json)));
     } catch (cause) {
       throw new ResultNotStored({ cause });

@@ -72,6 +72,16 @@ test("a returned 400 is a failed item unless until is given, and a returned 401 
   assert.deepEqual([error instanceof RetryError, error.cause.status, reportOf(error).reason], [true, 401, "permanent"]);
 });
 
+test("a key that every target rejects stops the batch with the server's error", async () => {
+  const [clock, targets, pacer] = [
+    new VirtualClock(),
+    new Targets(["a", "b"]),
+    new Pacer({ limits: { requests: "600/m" } }),
+  ];
+  const work = service(clock, () => 401);
+  assert.equal((await rejection(all(retryEach(rows(100), work, { clock, targets, pacer })))).status, 401);
+});
+
 test("a typo after the paid call stops the batch after about 100 calls, or as maxFailures says", async () => {
   for (const [maxFailures, least, most] of [
     [undefined, 101, 120],

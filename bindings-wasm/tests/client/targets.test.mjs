@@ -146,3 +146,20 @@ test("what makes no sense is refused when it is given", async () => {
   const pacer = new Pacer({ limits: { tokens: "100/m" } });
   assert.equal(reportOf(await rejection(retry(Boolean, { pacer, cost: { tokens: 101 } }))).reason, "permanent");
 });
+
+test("a backup that cannot serve a request is left out, and its error gives way to the first target's", async () => {
+  for (const backupsError of [errorWith({ status: 400 }), errorWith({ status: 404 }), new TypeError("no video")]) {
+    function call(...errors) {
+      const work = ({ target }) => {
+        if (target.name === "backup") throw backupsError;
+        if (errors.length > 0) throw errors.pop();
+        return "answer";
+      };
+      return retry(work, { initialDelay: 0, targets: new Targets(["first", "backup"]) });
+    }
+    assert.equal(await call(errorWith({ status: 503 })), "answer");
+    const error = await rejection(call(errorWith({ status: 413 })));
+    const { target, reason, attempts, failures } = reportOf(error);
+    assert.deepEqual([error.status, target, reason, attempts, failures.length], [413, "first", "permanent", 2, 2]);
+  }
+});

@@ -45,6 +45,16 @@ for (const kind of KINDS) {
     assert.deepEqual([work.calls, report.attempts, report.target], [100, 0, "second"]);
   });
 
+  test(`${kind}: a value that JSON would lose is named, and not kept`, async () => {
+    for (const [value, words] of [
+      [{ tags: new Set([1]) }, /a Set would become/],
+      [[Number.NaN], /NaN would become/],
+    ]) {
+      const error = await rejection(run("lossy", [1], () => value));
+      assert.deepEqual([error instanceof ResultNotStored, words.test(error.message)], [true, true]);
+    }
+  });
+
   test(`${kind}: a finished row costs no call and no turn, and rows that always fail are listed on every run`, async () => {
     const work = counted((row) => (row % 5 === 0 ? Promise.reject(errorWith({ status: 500 })) : { at: new Date(row) }));
     const first = await run("listed", rows(60), work, { initialDelay: 0, fallback: () => "nothing" });

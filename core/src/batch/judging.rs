@@ -52,7 +52,9 @@ impl Batch {
         if item.cause == Cause::Denied {
             // With no attempt, it was a shared object that refused, and that will refuse every item.
             if is_outage || self.pause.is_some() || !item.has_attempted {
-                self.stop_with(Action::Stop(id), Verdict::GiveUp);
+                // The first item that was denied has the server's own error.
+                let first = self.held.iter().copied().find(|id| self.item(*id).cause == Cause::Denied);
+                self.stop_with(Action::Stop(first.unwrap_or(id)), Verdict::GiveUp);
             }
             return;
         }

@@ -8,12 +8,17 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from uuid import UUID
 
 from ritenta import _core
-from ritenta._errors import refuse
+from ritenta._errors import advise, refuse
 
 if TYPE_CHECKING:
+    import typing_extensions
+
     from ritenta.idempotency._store import Store
 
-Item = TypeVar("Item")
+    Item = typing_extensions.TypeVar("Item", default=Any)
+else:
+    Item = TypeVar("Item")
+
 T = TypeVar("T")
 
 
@@ -53,31 +58,32 @@ class Checkpoint(Generic[Item]):
         return str(key)
 
     def _recall(self, key: str) -> tuple[Literal["new", "failed", "finished"], Any, str | None]:
-        """Gives the item's state, with its value and its target if it has finished."""
+        """Gives the item's state, with its JSON value and its target if it has finished."""
         match self._store._operate(_core.Receiver.recall(self._name, key)):
             case ("replay", head, bytes() as result):
-                return "finished", self._read(result), json.loads(head or "{}").get("target")
+                return "finished", json.loads(result), json.loads(head or "{}").get("target")
             case ("replay", _, None):
                 return "failed", None, None
         return "new", None, None
 
-    def _record(self, key: str, value: object, target: str | None) -> Any:
-        """Gives the value as a later run will read it."""
+    def _prepare(self, key: str, value: object, target: str | None) -> tuple[Any, _core.Receiver]:
+        """Gives the JSON value that a later run will read, and what records it."""
         from ritenta.idempotency._errors import ResultNotStored
         from ritenta.idempotency._results import stored_result
 
         head = None if target is None else json.dumps({"target": target}, separators=(",", ":"))
         try:
             result = stored_result(value).result or b""
-            machine = _core.Receiver.checkpoint(self._name, key, head, result)
+            return json.loads(result), _core.Receiver.checkpoint(self._name, key, head, result)
         except Exception as error:
             raise ResultNotStored from error
-        self._store._operate(machine)
-        return self._read(result)
 
-    def _read(self, result: bytes) -> Any:
-        value = json.loads(result)
-        return value if self._parse is None else self._parse(value)
+    def _typed(self, key: str, value: object) -> Any:
+        try:
+            return value if self._parse is None else self._parse(value)
+        except Exception as error:
+            advise(error, f"parse refused the result for the key {key!r} of the checkpoint {self._name!r}")
+            raise
 
     def _record_failure(self, key: str) -> None:
         self._store._operate(_core.Receiver.checkpoint(self._name, key, None, None))

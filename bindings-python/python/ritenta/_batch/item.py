@@ -52,7 +52,15 @@ class BatchItem:
         state, value, target = self._job.checkpoint._recall(self.key)
         self.failed_before = state == "failed"
         if state == "finished":
-            self.result = Result(self._item, True, value, None, replace(_NO_CALL, target=target))
+            self.result = self._typed(Result(self._item, True, value, None, replace(_NO_CALL, target=target)))
+
+    def _typed(self, result: Result[Any, Any]) -> Result[Any, Any]:
+        """A value that the checkpoint's `parse` refuses fails its own item, and no other."""
+        assert self._job.checkpoint is not None
+        try:
+            return replace(result, value=self._job.checkpoint._typed(str(self.key), result.value))
+        except Exception as error:
+            return replace(result, ok=False, value=None, error=error)
 
     def final_result(self) -> Result[Any, Any]:
         if self.original is not None and (shared := self.original.result) is not None:
@@ -137,7 +145,10 @@ class BatchItem:
             return
         try:
             if result.ok:
-                self.result = replace(result, value=checkpoint._record(self.key, result.value, result.report.target))
+                value, record = checkpoint._prepare(self.key, result.value, result.report.target)
+                self.result = self._typed(replace(result, value=value))
+                if self.result.ok:
+                    checkpoint._store._operate(record)
             elif not self._is_cancelled:
                 checkpoint._record_failure(self.key)
         except Exception as error:
@@ -166,10 +177,10 @@ class BatchItem:
         if self._fault is not None:
             self._schedule.halt(self._fault)
         with self._schedule.event() as machine:
-            if result is not None and result.ok:
-                machine.finish(self.number, "succeeded")
+            if self.result is None or not self.result.ok:
+                machine.finish(self.number, "failed")
             else:
-                machine.finish(self.number, "fell-back" if self.result is not None and self.result.ok else "failed")
+                machine.finish(self.number, "succeeded" if result is not None and result.ok else "fell-back")
             self._driver = None
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import json
 from collections.abc import Iterable, Sequence
+from enum import Enum
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -38,6 +39,8 @@ def _plain(value: Any) -> object:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if isinstance(value, Enum):
+        return value.value
     if isinstance(value, UUID):
         return str(value)
     raise TypeError(f"it holds a value of the type {type(value).__name__}")
