@@ -1,67 +1,28 @@
 """The real SDKs against failing streams: through a retrier's `stream`, and through a client that waits for content."""
 
 import asyncio
-import ssl
 import time
 from contextlib import AsyncExitStack, ExitStack
 
-import anthropic
-import httpx
 import httpx2
 import openai
 import pytest
 from google import genai
+from sdks import MESSAGES, NO_TRUST, SDKS, claude_client
 
 import ritenta
 from ritenta import report_of
-
-MESSAGES = [{"role": "user", "content": "Hi"}]
-NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-"""Loading the system's certificates would take longer than a test."""
-
-
-def gemini(url, http, is_async):
-    clients = {"httpx_async_client" if is_async else "httpx_client": http}
-    unused = {"client_args": {"verify": NO_TRUST}, "async_client_args": {"verify": NO_TRUST, "ssl": NO_TRUST}}
-    client = genai.Client(api_key="test", http_options={"base_url": url, **clients, **unused})
-    return lambda: (client.aio if is_async else client).models.generate_content_stream(model="demo", contents="Hi")
-
-
-def openai_client(url, http, is_async):
-    return (openai.AsyncOpenAI if is_async else openai.OpenAI)(
-        api_key="test", base_url=url, max_retries=0, http_client=http
-    )
-
-
-def chat(*given):
-    return lambda: openai_client(*given).chat.completions.create(model="demo", messages=MESSAGES, stream=True)
-
-
-def responses(*given):
-    return lambda: openai_client(*given).responses.create(model="demo", input="Hi", stream=True)
-
-
-def claude_client(url, http, is_async):
-    kind = anthropic.AsyncAnthropic if is_async else anthropic.Anthropic
-    return kind(api_key="test", base_url=url, max_retries=0, http_client=http)
-
-
-def claude(*given):
-    return lambda: claude_client(*given).messages.create(model="demo", max_tokens=9, messages=MESSAGES, stream=True)
-
-
-SDKS = {
-    "gemini": (httpx, gemini, lambda chunk: chunk.text),
-    "chat": (httpx2, chat, lambda chunk: chunk.choices[0].delta.content),
-    "responses": (httpx2, responses, lambda event: getattr(event, "delta", None)),
-    "anthropic": (httpx2, claude, lambda event: getattr(getattr(event, "delta", None), "text", None)),
-}
 
 
 class Reader:
     def __init__(self, faults, sdk, way, is_async):
         self.faults, self.sdk, self.way, self.is_async = faults, sdk, way, is_async
-        self.items = []
+        self.items, self.stops = [], []
+
+    def reason_of(self, error):
+        """These two SDKs make an error from an event, and keep nothing with it that leads to our report."""
+        has_no_report = self.way == "client" and isinstance(error, openai.APIError | genai.errors.APIError)
+        return (report_of(error) or (self.stops[-1] if has_no_report else None)).reason
 
     @property
     def text(self):
@@ -70,7 +31,7 @@ class Reader:
     def read(self, *replies, **options):
         self.script = self.faults.script(*({"stream": self.sdk} | reply for reply in replies))
         library, opener, _ = SDKS[self.sdk]
-        options |= {"initial_delay": "1ms", "idempotent": True}
+        options |= {"initial_delay": "1ms", "idempotent": True, "on_give_up": self.stops.append}
         # google-genai hides its response, so in sync code only the client's own timeout can end a stall.
         is_hidden = (self.sdk, self.way, self.is_async) == ("gemini", "stream", False)
         limit = options.get("attempt_timeout") or options.get("idle_timeout") if is_hidden else None
@@ -131,13 +92,13 @@ def test_a_stall_before_the_first_content_gives_one_clean_answer(reader):
 def test_a_failure_after_it_gives_the_text_so_far_and_a_report_and_no_second_request(reader, fail):
     with pytest.raises(Exception) as raised:  # noqa: PT011
         reader.read({"fail": fail, "after": 1}, {}, idle_timeout=0.4 if fail == "stall" else None)
-    assert (reader.text, report_of(raised.value).reason, reader.script.count) == ("Hello", "interrupted", 1)
+    assert (reader.text, reader.reason_of(raised.value), reader.script.count) == ("Hello", "interrupted", 1)
 
 
 def test_a_spent_quota_inside_a_stream_costs_one_request(reader):
     with pytest.raises(Exception) as raised:  # noqa: PT011
         reader.read({"fail": "quota"})
-    assert (report_of(raised.value).reason, reader.script.count) == ("quota", 1)
+    assert (reader.reason_of(raised.value), reader.script.count) == ("quota", 1)
 
 
 @pytest.mark.parametrize("sdk", SDKS)

@@ -83,12 +83,17 @@ for (const [name, { format, open, textOf }] of Object.entries(SDKS)) {
     const read = async (replies, options) => {
       const script = await faults.replies(...replies.map((reply) => ({ stream: format, ...reply })));
       const result = { text: "" };
+      // Beneath an SDK, the error that it makes from an event may keep nothing that leads to our report.
+      let stop;
+      const onGiveUp = ({ reason }) => {
+        stop = way === "createFetch" && /genai$|AI SDK/.test(name) ? reason : undefined;
+      };
       try {
-        for await (const item of await call(open, script.url, { initialDelay: 1, ...options })) {
+        for await (const item of await call(open, script.url, { initialDelay: 1, onGiveUp, ...options })) {
           result.text += textOf(item) ?? "";
         }
       } catch (error) {
-        result.reason = reportOf(error)?.reason ?? error;
+        result.reason = reportOf(error)?.reason ?? stop ?? error;
       }
       return { ...result, requests: (await script.requests()).length };
     };
@@ -159,10 +164,14 @@ test("the AI SDK's own timeout is retried, and its caller's abort is not", async
   const script = await faults.replies({ stream: "chat", fail: "stall" }, { stream: "chat" });
   const open = (more) => () =>
     streamText({ model: createOpenAI(settings(script.url)).chat(model), messages, ...more }).fullStream;
-  const types = [];
-  for await (const { type } of await retryStream(open({ timeout: 500 }), { maxAttempts: 99 })) types.push(type);
+  const typesOf = async (opener) => {
+    const types = [];
+    for await (const { type } of await retryStream(opener, { maxAttempts: 99 })) types.push(type);
+    return types;
+  };
+  const types = await typesOf(open({ timeout: 500 }));
   assert.deepEqual([types.includes("abort"), types.at(-1)], [false, "finish"]);
-  const error = await rejection(retryStream(open({ abortSignal: AbortSignal.abort() })));
+  const error = await rejection(typesOf(open({ abortSignal: AbortSignal.abort() })));
   assert.deepEqual([reportOf(error).reason, reportOf(error).attempts], ["cancelled", 1]);
 });
 
