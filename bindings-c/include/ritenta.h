@@ -601,12 +601,12 @@ typedef struct ritenta_scanner {
 #if defined(RITENTA_HOSTED)
 // How far a stream has come.
 typedef struct ritenta_scan {
-  // One of RITENTA_SIGNAL_*. After an error, stop reading.
+  // One of RITENTA_SIGNAL_*. After an error, nothing more is learned from the stream.
   uint32_t signal;
   // 0 while you must hold back all that was fed, which ends after 1 MiB at most. When it first is 1, handle
   // RITENTA_EVENT_CONTENT: the stream is its reader's from then on. It can be, and have failed as well.
   uint32_t committed;
-  // How many of the last bytes that were fed must not be passed on yet. They are part of an event, or the error.
+  // Always 0: once a stream is committed, every byte is passed on.
   uint64_t held;
 } ritenta_scan;
 #endif

@@ -24,19 +24,18 @@ impl Opaque for ritenta_scanner {
 /// How far a stream has come.
 #[repr(C)]
 pub struct ritenta_scan {
-    /// One of RITENTA_SIGNAL_*. After an error, stop reading.
+    /// One of RITENTA_SIGNAL_*. After an error, nothing more is learned from the stream.
     pub signal: u32,
     /// 0 while you must hold back all that was fed, which ends after 1 MiB at most. When it first is 1, handle
     /// RITENTA_EVENT_CONTENT: the stream is its reader's from then on. It can be, and have failed as well.
     pub committed: u32,
-    /// How many of the last bytes that were fed must not be passed on yet. They are part of an event, or the error.
+    /// Always 0: once a stream is committed, every byte is passed on.
     pub held: u64,
 }
 
 impl ritenta_scan {
     fn of(signal: Signal, scanner: &Scanner) -> Self {
-        let (committed, held) = (scanner.is_committed().into(), scanner.held() as u64);
-        Self { signal: signal as u32, committed, held }
+        Self { signal: signal as u32, committed: scanner.is_committed().into(), held: 0 }
     }
 }
 

@@ -167,15 +167,15 @@ static void an_overload_before_the_first_content_is_retried(void) {
   CHECK(after(stream_ended()).action == RITENTA_ACTION_WAIT && report().kind == RITENTA_KIND_REFUSED);
 }
 
-static void after_the_first_content(const char *rest, size_t held, uint32_t reason) {
+static void after_the_first_content(const char *rest, uint32_t reason) {
   prepare(0);
   first_action();
-  CHECK(feed_bytewise(OPENING HELLO) == RITENTA_SIGNAL_CONTENT && scan.committed && scan.held == 0);
+  CHECK(feed_bytewise(OPENING HELLO) == RITENTA_SIGNAL_CONTENT && scan.committed);
   const ritenta_action delivery = after((ritenta_event){.event = RITENTA_EVENT_CONTENT, .attempt = 1});
   CHECK(delivery.action == RITENTA_ACTION_DELIVER && delivery.attempt == 1 && delivery.timeout == 9 * SECOND);
   feed_bytewise(rest);
   CHECK(after(stream_ended()).action == (reason ? RITENTA_ACTION_STOP : RITENTA_ACTION_DONE));
-  CHECK(scan.held == held && report().reason == reason && report().attempts == 1);
+  CHECK(report().reason == reason && report().attempts == 1);
 }
 
 static void a_bad_setting_is_refused_by_name(void) {
@@ -241,9 +241,9 @@ int main(void) {
   TEST(a_call_goes_past_a_target_whose_own_pacer_is_busy_or_whose_own_breaker_is_open());
   TEST(the_bench_shows_a_servers_wait());
   TEST(an_overload_before_the_first_content_is_retried());
-  TEST(after_the_first_content("data: {\"type\":\"message_stop\"}\n\n", 0, 0));
-  TEST(after_the_first_content(HELLO OVERLOAD, strlen(OVERLOAD), RITENTA_REASON_INTERRUPTED));
-  TEST(after_the_first_content(HELLO "data: {", strlen("data: {"), RITENTA_REASON_INTERRUPTED));
+  TEST(after_the_first_content("data: {\"type\":\"message_stop\"}\n\n", 0));
+  TEST(after_the_first_content(HELLO OVERLOAD, RITENTA_REASON_INTERRUPTED));
+  TEST(after_the_first_content(HELLO "data: {", RITENTA_REASON_INTERRUPTED));
   TEST(a_bad_setting_is_refused_by_name());
   TEST(a_bad_context_or_event_is_refused_and_changes_nothing());
   return finish();

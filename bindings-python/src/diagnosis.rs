@@ -99,6 +99,12 @@ impl Finding {
         Self(Failure::new(Kind::Unknown).into())
     }
 
+    /// What an event of a stream that reports a failure amounts to, given as JSON.
+    #[staticmethod]
+    fn reported(event: &[u8]) -> Self {
+        Self(ritenta::stream::reported_failure(event, unix_now()))
+    }
+
     /// The same, where an earlier request of the attempt may have been accepted.
     fn with_doubt(&self) -> Self {
         Self(call::Finding { doubt: true, ..self.0 })

@@ -63,7 +63,7 @@ impl Progress {
         Self(Guarded::new(stream::Progress::new(check_end)))
     }
 
-    /// Reads one item, and says whether it is fit to pass on. One that is not reports a failure.
+    /// Reads one item, and says whether it is sound. The first that reports a failure is not.
     fn item(&self, item: Bound<'_, PyAny>, is_content: Option<bool>) -> bool {
         // Reading an item can run Python code, so it is done on a copy and with nothing locked.
         let mut progress = *self.0.lock();
@@ -76,9 +76,15 @@ impl Progress {
         self.0.lock().is_committed()
     }
 
-    /// Says whether the stream, which has ended, is whole.
-    fn finish(&self) -> bool {
-        self.0.lock().finish()
+    /// Gives the name of the stream's `Ending`.
+    fn finish(&self) -> &'static str {
+        self.0.lock().finish().name()
+    }
+
+    /// The server's own words in an event that reports a failure.
+    #[staticmethod]
+    fn message_of(event: &[u8]) -> String {
+        stream::message_of(event)
     }
 }
 
@@ -90,6 +96,11 @@ impl Scanner {
     #[new]
     fn new(content_type: &str, has_length: bool, is_encoded: bool, check_end: bool) -> Self {
         Self(Guarded::new(stream::Scanner::new(Head { content_type, has_length, is_encoded }, check_end)))
+    }
+
+    #[staticmethod]
+    fn has_answer(status: u16) -> bool {
+        stream::has_answer(status)
     }
 
     #[staticmethod]
@@ -127,8 +138,9 @@ impl Scanner {
         self.0.lock().is_committed()
     }
 
-    fn held(&self) -> usize {
-        self.0.lock().held()
+    /// No SDK for Python reads on after it has reported an error.
+    fn ending(&self) -> &'static str {
+        self.0.lock().ending(false).name()
     }
 
     fn error_body(&self) -> Option<Vec<u8>> {

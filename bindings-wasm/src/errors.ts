@@ -49,7 +49,7 @@ brand(RetryError, "RetryError");
 
 /** A stream reported an error, or ended before its closing event. */
 export class StreamError extends Error {
-  /** What the server's error event said, if there was one. It is not enumerable, so that logs leave it out. */
+  /** What the server's error event said, if there was one. It is not enumerable, since it may repeat the prompt. */
   declare readonly body: string | undefined;
 
   constructor(message: string, body?: string) {

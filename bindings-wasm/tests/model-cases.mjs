@@ -206,6 +206,58 @@ export function testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI, cre
     }
   });
 
+  test("the SDK's own timeout ends a 200 that stays silent", async () => {
+    const script = await faults.replies({ stream: "gemini", fail: "stall" });
+    const [timeout, types] = [{ firstChunkMs: 200, chunkMs: 200 }, []];
+    const { fullStream } = ai.streamText({ model: retryModel(gemini(script)), prompt: "Hi", timeout, onError() {} });
+    for await (const { type } of fullStream) types.push(type);
+    await eventually(async () => (await script.requests())[0].abandoned);
+    assert.deepEqual([types.at(-1), await countOf(script)], ["abort", 1]);
+  });
+
+  test("after a failover from an open stream, the headers are those of the model that answered", async () => {
+    const first = await faults.replies({ stream: "gemini", fail: "end", headers: { "x-from": "first" } });
+    const second = await faults.replies({ stream: "chat", headers: { "x-from": "second" } });
+    const result = ai.streamText({ model: retryModel([gemini(first), chat(second)]), prompt: "Hi" });
+    assert.deepEqual([await result.text, (await result.response).headers["x-from"]], ["Hello world", "second"]);
+  });
+
+  test("a run that stops at an error part is not retried by the SDK, and its error has the report", async () => {
+    const script = await faults.replies({ stream: "gateway", fail: "error" });
+    const gateway = ai.createGateway({ apiKey: "none", baseURL: script.url });
+    const error = await rejection(WAYS.streamed(retryModel(gateway("a"), { ...QUICK, maxAttempts: 2 })));
+    assert.deepEqual([reportOf(error).reason, await countOf(script)], ["attempts", 2]);
+  });
+
+  test("a malformed function call with no content is asked for again once", async () => {
+    const json = { candidates: [{ finishReason: "MALFORMED_FUNCTION_CALL" }] };
+    const event = { headers: { "content-type": "text/event-stream" }, body: `data: ${JSON.stringify(json)}\n\n` };
+    for (const [ask, slip] of [
+      [WAYS.whole, { json }],
+      [WAYS.streamed, event],
+    ]) {
+      const script = await faults.replies(slip);
+      assert.deepEqual([(await ask(retryModel(gemini(script), QUICK))).text, await countOf(script)], ["", 2]);
+    }
+  });
+
+  test("JSON output that does not parse is asked for again once, and otherwise delivered as it came", async () => {
+    const saying = (text, finishReason = "STOP") => ({
+      json: { candidates: [{ content: { parts: [{ text }] }, finishReason }] },
+    });
+    const call = { prompt: [{ role: "user", content: [] }], responseFormat: { type: "json" } };
+    for (const [replies, text, count] of [
+      [[saying("{a"), saying("{}")], "{}", 2],
+      [[saying("{a"), saying("{b")], "{b", 2],
+      [[saying("{a"), { status: 400 }], "{a", 2],
+      [[saying("{a", "MAX_TOKENS")], "{a", 1],
+    ]) {
+      const script = await faults.replies(...replies);
+      const { content } = await retryModel(gemini(script), QUICK).doGenerate(call);
+      assert.deepEqual([content[0].text, await countOf(script)], [text, count]);
+    }
+  });
+
   test("Stop closes the upstream request and frees its place, before content and after it", async () => {
     for (const pieces of [0, 1]) {
       const script = await faults.replies({ stream: "chat", fail: "stall", after: pieces });

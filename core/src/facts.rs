@@ -83,6 +83,7 @@ pub struct Finding {
     /// This target cannot serve this request, as when a prompt is too long for it, and another may.
     pub failover: bool,
     /// The service works, and what failed is this request alone: it was filtered, or its reply did not parse.
+    /// With a temporary failure, it marks a model's own slip.
     pub blameless: bool,
     /// The service said that it is unavailable, as with a 503, so the request is not what failed.
     pub unavailable: bool,
@@ -143,6 +144,8 @@ pub(crate) struct Facts<'a> {
     pub(crate) effect_possible: bool,
     pub(crate) key_state: Option<KeyState>,
     pub(crate) intent: RetryIntent,
+    /// It is a model's own slip, which is asked for again only once.
+    pub(crate) is_slip: bool,
     /// The summary, with the server's wait and the class.
     pub(crate) failure: Failure<'a>,
 }
@@ -170,6 +173,7 @@ impl<'a> Facts<'a> {
         effect_possible: true,
         key_state: None,
         intent: RetryIntent::Retry,
+        is_slip: false,
         failure: Failure::new(Kind::Unknown),
     };
 }
@@ -184,6 +188,7 @@ impl<'a> From<Failure<'a>> for Facts<'a> {
             effect_possible: failure.kind == Kind::Unknown,
             key_state: None,
             intent: if failure.kind.is_transient() { RetryIntent::Retry } else { RetryIntent::Stop },
+            is_slip: false,
             failure: failure.with_retry_after(failure.retry_after.map(|wait| wait.min(FOREVER))),
         }
     }
@@ -205,6 +210,11 @@ impl From<Failure<'static>> for Finding {
 }
 
 impl Finding {
+    /// The service works, and its model wrote something that nobody can read.
+    pub fn slip() -> Self {
+        Self { blameless: true, ..Failure::new(Kind::Unknown).into() }
+    }
+
     /// Whether the failure is known to be temporary.
     pub fn is_transient(&self) -> bool {
         self.interruption.is_none() && self.failure.is_some_and(|failure| failure.kind.is_transient())
@@ -269,6 +279,7 @@ impl Finding {
         let is_vouched_for = matches!(choice, Choice::Described { kind: Some(_), .. });
         facts.effect_possible |= self.doubt || !(is_vouched_for || self.proves_no_effect());
         facts.key_state = self.key_state;
+        facts.is_slip = self.blameless && found == Some(Kind::Unknown) && !insists;
         facts.may_be_own_fault &= !self.unavailable;
         if self.doubt && !idempotent {
             facts.failure = facts.failure.after_redirect();

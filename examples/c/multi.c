@@ -20,7 +20,7 @@ struct transfer {
   uint64_t times_out_at;
   ritenta_scanner scanner;
   ritenta_scan scan;
-  // What has been received and not printed. A scanner never has more than 1 MiB held back.
+  // What has been received and not printed. A scanner commits a stream after 1 MiB at most.
   size_t length;
   char received[2 << 20];
 };
@@ -40,12 +40,12 @@ static uint64_t after(uint64_t delay) { return delay == RITENTA_NONE ? RITENTA_N
 // The transfer of this attempt, or a free one for attempt 0.
 static struct transfer *transfer_of(uint32_t attempt) { return &transfers[transfers[0].attempt != attempt]; }
 
-// Prints all but the bytes that the scanner holds back, and says whether there were any.
+// Prints what has been received, and says whether there was anything.
 static int pass_on(struct transfer *transfer) {
-  const size_t held = (size_t)transfer->scan.held, ready = transfer->length - held;
+  const size_t ready = transfer->length;
   fwrite(transfer->received, 1, ready, stdout);
   fflush(stdout);
-  memmove(transfer->received, transfer->received + ready, transfer->length = held);
+  transfer->length = 0;
   return ready > 0;
 }
 

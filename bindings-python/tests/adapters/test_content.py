@@ -52,6 +52,11 @@ def test_a_failure_after_the_first_content_is_raised_and_frees_the_connection_an
     assert client.request("GET", faults.script().url).read() == b"ok"
 
 
+def test_the_body_of_a_redirect_is_no_answer_whatever_it_holds(waiting, faults):
+    script = faults.script({"status": 302, "json": {"error": {"code": 302, "message": "Unknown Error."}}})
+    assert (waiting().request("GET", script.url).status, script.count) == (302, 1)
+
+
 def test_a_post_whose_stream_ends_early_is_not_sent_again(waiting, faults):
     with pytest.raises(StreamError) as raised:
         waiting().request("POST", faults.script({"stream": "chat", "fail": "end"}).url)

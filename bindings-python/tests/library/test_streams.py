@@ -72,8 +72,25 @@ def test_a_failure_after_it_is_raised_with_a_report_and_shared_objects_hear_of_i
     scripts, seen, events, breaker = Scripts([START, "Hello", *failure]), [], [], ritenta.Breaker()
     with pytest.raises((StreamError, ConnectionResetError)) as raised:
         read({"breaker": breaker, "on_give_up": events.append, "fallback": lambda *_: ["sorry"]}, scripts, seen)
-    assert (seen, scripts.opened, scripts.closed) == ([START, "Hello"], 1, 1)
+    events_sent = [step for step in failure if step is OVERLOAD]
+    assert (seen, scripts.opened, scripts.closed) == ([START, "Hello", *events_sent], 1, 1)
     assert (report_of(raised.value).reason, events[0].error, breaker.failures) == ("interrupted", raised.value, 1)
+
+
+@each_form
+def test_a_run_that_stops_at_an_error_event_gives_that_stream_and_then_what_the_server_said(read):
+    scripts, seen = Scripts([START, OVERLOAD, "Hello"]), []
+    with pytest.raises(StreamError, match=r": Overloaded$") as raised:
+        read({"max_attempts": 2}, scripts, seen)
+    assert (seen, scripts.closed, report_of(raised.value).reason) == ([START, OVERLOAD, "Hello"], 2, "attempts")
+
+
+@each_form
+def test_a_malformed_function_call_with_no_content_is_asked_for_again_once_and_then_delivered_as_it_came(read):
+    slip = {"candidates": [{"finish_reason": "MALFORMED_FUNCTION_CALL"}]}
+    scripts, seen = Scripts([slip]), []
+    read({}, scripts, seen)
+    assert (seen, scripts.opened) == ([slip], 2)
 
 
 def test_any_list_of_a_users_own_items_passes_unchanged_though_they_borrow_the_words_of_the_vendors():

@@ -1,6 +1,7 @@
 //! Following a stream in the progress register, or in the scanner register.
 
 use js_sys::{Array, ArrayBuffer, Object, Reflect};
+use ritenta::classify::sdk;
 use ritenta::stream::{self, Handover, Head, Patience, Progress, Scanner, Signal, View};
 use wasm_bindgen::prelude::*;
 
@@ -55,16 +56,38 @@ pub fn progress_item(item: JsValue, is_content: Option<bool>) -> u8 {
     }
 }
 
-/// Says whether the stream, which has ended, is whole.
+/// Gives the name of the stream's `Ending`.
 #[wasm_bindgen]
-pub fn progress_finish() -> bool {
-    registers().progress.finish()
+pub fn progress_finish() -> String {
+    registers().progress.finish().name().into()
 }
 
 /// The finding of an event that reports a failure, given as JSON.
 #[wasm_bindgen]
 pub fn reported_failure(event: &str, unix_now: f64) -> JsValue {
     finding::export(stream::reported_failure(event.as_bytes(), micros(unix_now)))
+}
+
+#[wasm_bindgen]
+pub fn message_of(event: &str) -> String {
+    stream::message_of(event.as_bytes())
+}
+
+/// Gives another finding for an error that a stream threw, if that says only that a chunk did not parse.
+#[wasm_bindgen]
+pub fn unreadable(thrown: &JsValue) -> JsValue {
+    stream::unreadable(&finding::import(thrown)).map_or(JsValue::UNDEFINED, finding::export)
+}
+
+/// Gives the finding of the slip in a model's whole answer, if there is one.
+#[wasm_bindgen]
+pub fn slip_in_answer(answer: JsValue, has_bad_json: bool) -> JsValue {
+    stream::slip_in_answer(&Item(answer), has_bad_json).map_or(JsValue::UNDEFINED, finding::export)
+}
+
+#[wasm_bindgen]
+pub fn has_answer(status: u16) -> bool {
+    stream::has_answer(status)
 }
 
 /// Gives the name of the `Handover` that a reply's headers alone show.
@@ -103,9 +126,10 @@ pub fn scanner_handover() -> String {
     registers().scanner.handover().name().into()
 }
 
+/// Gives the name of the `Ending` of a body that a client with this user agent reads.
 #[wasm_bindgen]
-pub fn scanner_held() -> usize {
-    registers().scanner.held()
+pub fn scanner_ending(user_agent: &str) -> String {
+    registers().scanner.ending(sdk::reports_errors(user_agent)).name().into()
 }
 
 #[wasm_bindgen]

@@ -22,11 +22,13 @@ export interface Call {
   readonly tools?: unknown;
   readonly values?: unknown;
   readonly maxOutputTokens?: number;
+  readonly responseFormat?: { readonly type: string };
 }
 
 /** @internal One part of a stream, or of a result's content. */
 export interface Part {
   readonly type: string;
+  readonly text?: string;
   readonly error?: unknown;
   readonly usage?: unknown;
   readonly modelId?: string;
@@ -40,7 +42,10 @@ export interface Answer {
 }
 
 /** @internal */
-export type Streamed = Answer & { readonly stream: ReadableStream<Part> };
+export type Streamed = Answer & { readonly stream: ReadableStream<Part>; readonly request?: object };
+
+/** @internal The methods that give a whole answer. */
+export type WholeMethod = "doGenerate" | "doEmbed";
 
 type UrlPatterns = Record<string, RegExp[]>;
 

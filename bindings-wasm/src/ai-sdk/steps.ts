@@ -5,9 +5,11 @@ import type { Attempt, Cost, LazyAttempt } from "../call/attempt.js";
 import { noteEffect } from "../call/nesting.js";
 import type { RetryOptions } from "../call/options.js";
 import { ownScope } from "../call/scopes.js";
-import { UNTIL_EMPTY } from "../stream/symbols.js";
-import type { Answer, AnyModel, Call, Lineup, ModelTarget, Part, Streamed } from "./models.js";
-import { streamOf, watched } from "./parts.js";
+import type { slipIn } from "../stream/errors.js";
+import { SLIP_IN, UNTIL_EMPTY } from "../stream/symbols.js";
+import { rethrowAsFinal } from "./final.js";
+import type { Answer, AnyModel, Call, Lineup, ModelTarget, Part, Streamed, WholeMethod } from "./models.js";
+import { Relay } from "./relay.js";
 import { estimateTokens, usedTokens } from "./tokens.js";
 
 type Entry = ModelTarget<AnyModel>;
@@ -17,12 +19,6 @@ export type StepOptions = Omit<RunSettings, "cost" | "fallback" | "targets"> & {
   cost?: Cost | ((call: Call) => Cost) | undefined;
   checkEnd?: boolean | undefined;
 };
-
-/** The SDK retries only an error that says it may, and this one has had all of its attempts. */
-function rethrowAsFinal(error: unknown): never {
-  if ((error as { isRetryable?: unknown } | undefined)?.isRetryable) Reflect.set(error as object, "isRetryable", false);
-  throw error;
-}
 
 /** Shows the pacer the headers of the reply, whether or not it was a failure. */
 async function send<Reply extends Answer>(attempt: Attempt, sending: PromiseLike<Reply>): Promise<Reply> {
@@ -44,6 +40,21 @@ function settle(attempt: Attempt, usage: unknown): void {
 
 const callsTool = (part: Part): boolean => part.type === "tool-call";
 
+/** The gateway passes on whatever its server sent, and the SDK is left to find fault with that. */
+const contentOf = ({ content }: Answer): readonly Part[] => (Array.isArray(content) ? content : []);
+
+/** Whether JSON was asked for, and the text of the answer is none. */
+function hasBadJson({ responseFormat }: Call, answer: Answer): boolean {
+  const content = contentOf(answer);
+  if (responseFormat?.type !== "json" || content.some(callsTool)) return false;
+  try {
+    JSON.parse(content.map((part) => (part.type === "text" ? part.text : "")).join(""));
+    return false;
+  } catch {
+    return true;
+  }
+}
+
 export class Steps {
   readonly #lineup: Lineup;
   readonly #options: StepOptions;
@@ -55,46 +66,46 @@ export class Steps {
     this.#hasPacer = options.pacer != null || lineup.targets?.all.some(({ pacer }) => pacer) === true;
   }
 
-  async whole(method: "doGenerate" | "doEmbed", call: Call): Promise<Answer> {
+  async whole(method: WholeMethod, call: Call): Promise<Answer> {
     const outer = ownScope();
+    const findSlip: typeof slipIn = Reflect.get(retryStream, SLIP_IN);
+    let slipped: Answer | undefined;
     const ask = this.#operation(async (model, attempt): Promise<Answer> => {
-      const answer = await send(attempt, model[method]({ ...call, abortSignal: attempt.signal }));
-      settle(attempt, answer.usage);
-      return { ...answer, response: { ...answer.response, modelId: answer.response?.modelId ?? model.modelId } };
+      const given = await send(attempt, model[method]({ ...call, abortSignal: attempt.signal }));
+      settle(attempt, given.usage);
+      const answer = { ...given, response: { ...given.response, modelId: given.response?.modelId ?? model.modelId } };
+      const slip = this.#options.until ? undefined : findSlip(answer, hasBadJson(call, answer));
+      if (slip === undefined) return answer;
+      slipped = answer;
+      throw slip;
     });
-    const answer = await retry(ask, this.#settings(call)).catch(rethrowAsFinal);
-    if (answer.content?.some(callsTool)) noteEffect(outer);
+    const settings = this.#settings(call);
+    // The bare model would have given an answer that slipped, so no later failure takes its place.
+    const orSlipped = (error: unknown): Answer =>
+      slipped && !settings.signal?.aborted ? slipped : rethrowAsFinal(error);
+    const answer = await retry(ask, settings).catch(orSlipped);
+    if (contentOf(answer).some(callsTool)) noteEffect(outer);
     return answer;
   }
 
-  async stream(call: Call): Promise<Streamed> {
+  stream(call: Call): Promise<Streamed> {
     const outer = ownScope();
-    // A hedge and its rival are open at once, so the first part that is delivered shows which of them won.
-    const origins = new Map<Part | undefined, readonly [AnyModel, Streamed]>();
-    const reported = new Set<unknown>();
+    const { until, fallback: _, signal, ...settings } = this.#settings(call);
+    const relay = new Relay(this.#lineup.all[0], signal ?? undefined);
     const open = this.#operation(async (model, attempt) => {
       const opened = await send(attempt, model.doStream({ ...call, abortSignal: attempt.signal }));
-      origins.set(undefined, [model, opened]);
-      let count = 0;
-      return watched(opened.stream, (part) => {
-        if (count++ === 0) origins.set(part, [model, opened]);
+      return relay.watch(model, opened, (part) => {
         if (part.type === "finish") settle(attempt, part.usage);
-        else if (part.type === "error") reported.add(part.error);
         else if (callsTool(part)) noteEffect(outer);
       });
     });
-    const { until, fallback: _, ...settings } = this.#settings(call);
     const options = {
       ...settings,
+      signal: either(signal ?? undefined, relay.signal),
       checkEnd: this.#options.checkEnd,
       [UNTIL_EMPTY]: until && ((finish: Part) => until({ ...finish, content: [] })),
     };
-    const parts = (await retryStream(open, options).catch(rethrowAsFinal))[Symbol.asyncIterator]();
-    const first: Part | undefined = (await parts.next()).value;
-    const [{ modelId }, opened] = origins.get(first) as readonly [AnyModel, Streamed];
-    const named = { type: "response-metadata", modelId };
-    const opening = first?.type === "stream-start" ? [first, named] : [named, first ?? []].flat();
-    return { ...opened, stream: streamOf(opening, parts, (error) => reported.has(error)) };
+    return relay.open(() => retryStream(open, options).catch(rethrowAsFinal));
   }
 
   /** Events and nested runs know an operation by its name, so it is named after its models. */

@@ -18,6 +18,8 @@ export interface Adapter<Result> {
   isStream(result: Result): boolean;
   /** Connects such a result to its call, before the caller gets it. */
   deliver(result: Result, delivery: Delivery): void;
+  /** Whether the stream that reported this error is still open, for the caller to read if the run stops here. */
+  isKeptOpen?(error: unknown): boolean;
   readonly http?: HttpAdapter<Result>;
 }
 

@@ -71,7 +71,12 @@ export class Delivery {
     }
   }
 
-  /** Ends the call with an error that the stream reported, and rejects with it. */
+  /** Ends the call with an error that the stream reported, and leaves the stream to be read on. */
+  report(error: unknown): Promise<void> {
+    return this.#leaveCall({ error, stalled: false });
+  }
+
+  /** Ends the call and the stream with an error, and rejects with it. */
   async fail(error: unknown): Promise<never> {
     await this.#finish({ error, stalled: false });
     throw this.#ending ? this.#ending.error : error;

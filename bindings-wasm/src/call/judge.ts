@@ -102,7 +102,8 @@ export class Judge<Result> {
 
   /** Whether the last attempt has left a result or a response that the caller may still read. */
   get holdsResult(): boolean {
-    const { threw, chain = [] } = this.last ?? {};
+    const { value, threw, chain = [] } = this.last ?? {};
+    if (this.#adapter?.isKeptOpen?.(value)) return true;
     return threw === false || chain.some((each) => isUnread(each) || isUnread(responseOf(each)));
   }
 

@@ -7,6 +7,7 @@ import { LazyAttempt } from "../call/attempt.js";
 import { Delivery, type Patience, patienceFor } from "../call/delivery.js";
 import { type Examination, examineReply } from "../classify/classify.js";
 import type { Rules } from "../policy/rules.js";
+import { FailedStreams } from "../stream/failed.js";
 import { holdsPlace } from "../stream/retry-stream.js";
 import { core } from "../wasm/instance.js";
 import { Incoming } from "./incoming.js";
@@ -41,6 +42,7 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   readonly #followed = new Map<Response, [Incoming, Patience]>();
   /** The bodies that hold nothing but an error, under a good status. */
   readonly #onlyErrors = new Map<Response, string>();
+  readonly #failed = new FailedStreams<Incoming>();
   readonly #options: Options;
   readonly #rules: Rules;
   readonly #began = performance.now();
@@ -85,7 +87,21 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
     return URL.canParse(url) ? new URL(url).host : "";
   }
 
+  /** Waits for the run. If that stops at a stream's error event, the caller gets that stream, as from a bare fetch. */
+  async outcomeOf(run: Promise<Response>): Promise<Response> {
+    try {
+      return await run;
+    } catch (error) {
+      const incoming = this.#failed.take(error);
+      if (incoming === undefined) throw error;
+      return incoming.shown();
+    } finally {
+      this.#failed.close();
+    }
+  }
+
   async send(attempt: LazyAttempt): Promise<Response> {
+    this.#failed.close();
     const isRetry = this.#hasSent;
     this.#hasSent = true;
     const response = await (this.#followUp ? this.#follow(this.#followUp, attempt) : this.#exchange(attempt, isRetry));
@@ -122,17 +138,22 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   /** Reads as much of the body as belongs to the attempt, and puts the rest under its limits. */
   async #receive(response: Response): Promise<Response> {
     const { waitFor, checkEnd, pacer, until } = this.#options;
-    const [incoming, isFailure] = [new Incoming(response), this.isFailure(response)];
-    const awaitsContent = waitFor === "content" && !isFailure;
+    const isFailure = this.isFailure(response);
+    const awaitsContent = waitFor === "content" && core().wasm.has_answer(response.status);
+    const incoming = new Incoming(response, awaitsContent ? this.#request.header("user-agent") : "");
     if (awaitsContent) await incoming.awaitContent(checkEnd !== false);
     const { handover } = incoming;
     const patience = patienceFor(this.#rules, handover, performance.now() - this.#began);
     const isFollowed = awaitsContent ? handover !== "body" : handover === "stream" && !isFailure && pacer && !until;
     if (!awaitsContent && !isFollowed && (patience[0] ?? patience[1]) === undefined) return response;
 
-    const shown = incoming.shown();
     // Until the call hands a stream over, or for good if it is no stream, the body has only its own limits.
     incoming.delivery = new Delivery(() => incoming.close()).limit(patience, false);
+    if (incoming.reported && incoming.hasFailed) {
+      this.#failed.keep(incoming.reported, incoming);
+      throw incoming.reported;
+    }
+    const shown = incoming.shown();
     if (isFollowed) this.#followed.set(shown, [incoming, patience]);
     if (incoming.onlyError !== undefined) this.#onlyErrors.set(shown, incoming.onlyError);
     return shown;

@@ -100,7 +100,8 @@ export function createFetch<Thrown = unknown, Text extends string = string>(
     return await sdkTries.send(request, given.idempotent === false, (isAgain) => {
       const own =
         request.isReplayable && !isAgain ? rules : compileRules(() => withRules(rules).policy_with_one_attempt());
-      return new Loop((attempt) => exchange.send(attempt), run, own, exchange).run();
+      const running = new Loop((attempt) => exchange.send(attempt), run, own, exchange).run();
+      return exchange.streams ? exchange.outcomeOf(running) : running;
     });
   }
   return retryingFetch;

@@ -2,7 +2,8 @@
 
 import { close, joined, withBody } from "../base/peek.js";
 import type { Delivery } from "../call/delivery.js";
-import { endedEarly, reportedError } from "../stream/retry-stream.js";
+import { endedEarly, reportedError } from "../stream/errors.js";
+import { shareEnding } from "../telemetry/report.js";
 import { type Core, core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
 
@@ -11,18 +12,25 @@ export class Incoming {
   delivery!: Delivery;
   /** The error that a body of a good status holds, if it holds nothing else. */
   onlyError: string | undefined;
+  /** The error that an event of the stream has reported. */
+  reported: object | undefined;
   /** It is kept until the body is read, since undici closes the unread body of a response that is collected. */
   readonly #response: Response;
+  readonly #userAgent: string;
+  #shown: Response | undefined;
   #reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
   /** Without one, the bytes are passed on unseen. */
   #scanner: Cell | undefined;
   /** What has been read and not passed on. */
   #pending: Uint8Array[] = [];
-  #failure: { error: unknown } | undefined;
+  /** What broke the connection. */
+  #broken: { error: unknown } | undefined;
+  #hasReported = false;
   #isOver = false;
 
-  constructor(response: Response) {
+  constructor(response: Response, userAgent: string) {
     this.#response = response;
+    this.#userAgent = userAgent;
   }
 
   /** The name of the core's `Handover`. */
@@ -32,22 +40,22 @@ export class Incoming {
     return core().wasm.handover_at_headers(headers.get("content-type") ?? "", headers.has("content-length"));
   }
 
-  /** Waits for a stream's first content, or for the whole of any other body. */
+  /** Waits for a stream's first content or error, or for the whole of any other body. */
   async awaitContent(checkEnd: boolean): Promise<void> {
     const { headers } = this.#response;
     this.#scanner = new Cell();
     const [hasLength, isEncoded] = [headers.has("content-length"), headers.has("content-encoding")];
     this.#loaded().scanner_reset(headers.get("content-type") ?? "", hasLength, isEncoded, checkEnd);
-    for (let isCommitted = false; !isCommitted; ) {
-      const isBroken = await this.#fill();
-      isCommitted = !isBroken && this.#loaded().scanner_is_committed();
-      if (isCommitted || !this.#failure) continue;
-      this.close();
-      if (!isBroken && this.handover === "body") this.onlyError = this.#loaded().scanner_error_body();
-      if (this.onlyError === undefined) throw this.#failure.error;
-      this.#failure = undefined;
-      return;
-    }
+    while (!this.#isOver && !this.reported && !this.#loaded().scanner_is_committed()) await this.#fill();
+    if (this.reported && this.handover !== "body") return;
+    if (this.#broken) throw this.#broken.error;
+    if (this.reported) this.onlyError = this.#loaded().scanner_error_body();
+    else if (!this.#loaded().scanner_is_committed()) throw endedEarly();
+  }
+
+  /** Whether a stream has reported an error before any content. */
+  get hasFailed(): boolean {
+    return this.reported !== undefined && this.onlyError === undefined && !this.#loaded().scanner_is_committed();
   }
 
   /** The response that the caller will read. */
@@ -55,7 +63,14 @@ export class Incoming {
     if (this.#isOver && this.handover === "body") return withBody(this.#response, joined(this.#pending.splice(0)));
     // With no buffer of its own, the stream reads only when its consumer does, so backpressure reaches the socket.
     const source = { pull: (out: ReadableStreamDefaultController) => this.#pull(out), cancel: () => this.#leave() };
-    return withBody(this.#response, new ReadableStream<Uint8Array>(source, { highWaterMark: 0 }));
+    this.#shown = withBody(this.#response, new ReadableStream<Uint8Array>(source, { highWaterMark: 0 }));
+    this.#copyReport();
+    return this.#shown;
+  }
+
+  /** An SDK makes an error of its own from an error event, and usually keeps the headers with it. */
+  #copyReport(): void {
+    shareEnding(this.reported, this.#shown, this.#shown?.headers);
   }
 
   close(): void {
@@ -71,38 +86,39 @@ export class Incoming {
   async #pull(out: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
     const { delivery } = this;
     for (;;) {
-      const ready = this.#takeReady();
-      if (ready.length > 0) return out.enqueue(ready);
-      if (this.#failure) return delivery.fail(this.#failure.error);
-      if (this.#isOver) return delivery.end(true).then(() => out.close());
+      // The call must hear of an error first, since a reader that is given one may leave at once.
+      if (this.reported && !this.#hasReported) {
+        this.#hasReported = true;
+        await delivery.report(this.reported);
+        this.#copyReport();
+      }
+      const ready = this.#pending.shift();
+      if (ready) return out.enqueue(ready);
+      if (this.#isOver) return this.#end(out);
       if (delivery.total !== undefined && this.#scanner && this.handover === "content") delivery.total = undefined;
       await delivery.read(() => this.#fill());
     }
   }
 
-  /** The whole events that have come. */
-  #takeReady(): Uint8Array {
-    const [first = new Uint8Array()] = this.#pending;
-    const bytes = this.#pending.length > 1 ? joined(this.#pending) : first;
-    const end = Math.max(0, bytes.length - (this.#scanner ? this.#loaded().scanner_held() : 0));
-    this.#pending = end < bytes.length ? [bytes.subarray(end)] : [];
-    return bytes.subarray(0, end);
+  async #end(out: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
+    const ending = this.#scanner ? this.#loaded().scanner_ending(this.#userAgent) : "quiet";
+    if (this.#broken) return this.delivery.fail(this.#broken.error);
+    if (ending !== "quiet") return this.delivery.fail(ending === "early" ? endedEarly() : this.reported);
+    await this.delivery.end(true);
+    out.close();
   }
 
-  /** Reads once, and says whether the connection broke. */
-  async #fill(): Promise<boolean> {
+  async #fill(): Promise<void> {
     this.#reader ??= (this.#response.body as ReadableStream<Uint8Array>).getReader();
     const chunk = await this.#reader.read().catch((error) => {
-      this.#failure = { error };
+      this.#broken = { error };
     });
     if (chunk?.value) this.#pending.push(chunk.value);
     else this.#isOver = true;
-    if (this.#scanner && this.#loaded().scanner_feed(chunk?.value)) {
-      // An error event says more than the broken connection that follows it.
+    if (this.#scanner && !this.reported && this.#loaded().scanner_feed(chunk?.value)) {
       const body = this.#loaded().scanner_error_body();
-      this.#failure = body === undefined ? (this.#failure ?? { error: endedEarly() }) : { error: reportedError(body) };
+      if (body !== undefined) this.reported = reportedError(body);
     }
-    return chunk === undefined;
   }
 
   #loaded(): Core["wasm"] {

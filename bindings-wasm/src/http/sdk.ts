@@ -53,7 +53,7 @@ export class SdkTries {
     }
     const ending = endingOf(response);
     if (earlier && !ending) this.#stopped.delete(request.summary());
-    return ending && remember(ending, undefined) ? markedFinal(response, ending) : response;
+    return ending && remember(ending, undefined) && !response.ok ? markedFinal(response, ending) : response;
   }
 
   #forgetOld(): void {

@@ -5,3 +5,6 @@ export const UNTIL_EMPTY: unique symbol = Symbol.for("ritenta.untilEmpty");
 
 /** A method that throws if these options are bad. */
 export const CHECK_OPTIONS: unique symbol = Symbol.for("ritenta.checkOptions");
+
+/** A method that gives the error which stands for a slip in a model's whole answer. */
+export const SLIP_IN: unique symbol = Symbol.for("ritenta.slipIn");

@@ -13,17 +13,22 @@ export function noteEnding(value: unknown, ending: Ending): void {
   if (isObject(value)) registry.endings.set(value, ending);
 }
 
-/** @internal The ending of this value, or of the response that it was made from. */
+/** @internal The ending of this value, or of the response or the error event that it was made from. */
 export function endingOf(value: unknown): Ending | undefined {
   if (!isObject(value)) return undefined;
   const { endings } = registry;
   try {
-    return (
-      endings.get(value) ?? endings.get(Reflect.get(value, "response")) ?? endings.get(Reflect.get(value, "headers"))
-    );
+    const parts = ["response", "headers", "data"].map((name) => endings.get(Reflect.get(value, name)));
+    return endings.get(value) ?? parts.find(Boolean);
   } catch {
     return undefined;
   }
+}
+
+/** @internal Gives the ending of a value, if it has one, to others that stand for it. */
+export function shareEnding(value: unknown, ...others: unknown[]): void {
+  const ending = endingOf(value);
+  if (ending) for (const other of others) noteEnding(other, ending);
 }
 
 /**

@@ -116,6 +116,19 @@ test("a 200 that is only an error is retried, and the last one is returned with 
   );
 });
 
+test("the body of a redirect is no answer, whatever it holds", async () => {
+  const json = { error: { code: 302, message: "Unknown Error.", status: "UNKNOWN" } };
+  const script = await faults.replies({ status: 302, headers: { location: "/file" }, json });
+  const response = await waiting()(script.url, { redirect: "manual" });
+  assert.deepEqual([await response.json(), reportOf(response), (await script.requests()).length], [json, undefined, 1]);
+});
+
+test("a whole answer with a malformed function call is asked for again once", async () => {
+  const json = { candidates: [{ finishReason: "MALFORMED_FUNCTION_CALL" }] };
+  const script = await faults.replies({ json });
+  assert.deepEqual([await (await waiting()(script.url)).json(), (await script.requests()).length], [json, 2]);
+});
+
 test("compressed JSON that is cut short is fetched again", async (t) => {
   const [rows, lengths] = [Array.from({ length: 999 }, (_, row) => row), [500, undefined]];
   const headers = { "content-type": "application/json", "content-encoding": "gzip" };

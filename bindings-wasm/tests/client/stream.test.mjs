@@ -112,15 +112,28 @@ for (const [name, failure] of [
     const idleTimeout = failure[0] === never ? 20 : undefined;
     const fallback = () => assert.fail("a fallback would repeat the answer");
     const error = await rejection(drain(retryStream(open, { ...quick, idleTimeout, breaker, fallback }), items));
-    assert.deepEqual([items.length, open.calls, reportOf(error).reason, breaker.failures], [2, 1, "interrupted", 1]);
+    assert.deepEqual(items, [START, text("Hi"), ...failure.filter((step) => step === OVERLOAD)]);
+    assert.deepEqual([open.calls, reportOf(error).reason, breaker.failures], [1, "interrupted", 1]);
   });
 }
 
-test("an error event that is not retried is a StreamError with what the server said", async () => {
-  const spent = { type: "error", error: { type: "insufficient_quota", code: "insufficient_quota" } };
-  const error = await rejection(retryStream(source([spent]), quick));
+test("a run that stops at an error event gives that stream, and then a StreamError with what the server said", async () => {
+  const spent = { type: "error", error: { type: "insufficient_quota", message: "No credit is left." } };
+  const [sent, items] = [[START, spent, text("Hi")], []];
+  const error = await rejection(drain(retryStream(source(sent), quick), items));
   assert.ok(error instanceof StreamError);
-  assert.deepEqual([JSON.parse(error.body), reportOf(error).reason], [spent, "quota"]);
+  assert.match(error.message, /: No credit is left\.$/);
+  assert.deepEqual([items, JSON.parse(error.body), reportOf(error).reason], [sent, spent, "quota"]);
+});
+
+test("a malformed function call with no content is asked for again once, and then delivered as it came", async () => {
+  const slip = { candidates: [{ finishReason: "MALFORMED_FUNCTION_CALL" }] };
+  const answer = { candidates: [{ content: { parts: [{ text: "Hi" }] }, finishReason: "STOP" }] };
+  for (const second of [slip, answer]) {
+    const [open, breaker] = [source([slip], [second]), new Breaker()];
+    const items = await drain(retryStream(open, { ...quick, breaker }));
+    assert.deepEqual([items, open.calls, breaker.failures], [[second], 2, 0]);
+  }
 });
 
 test("no timer runs while the consumer is slow", async (t) => {

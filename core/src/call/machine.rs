@@ -110,6 +110,8 @@ pub struct Call {
     last_failure: Option<(ServiceResponse, bool)>,
     /// The last failure must not be retried.
     is_forbidden: bool,
+    /// A model has slipped in an earlier attempt.
+    has_slipped: bool,
     /// The last failure was a result that `until` turned down.
     polling: bool,
     /// The last attempt did its work, so the next one is no repeat of it.
@@ -142,6 +144,7 @@ impl Call {
             may_retry: true,
             last_failure: None,
             is_forbidden: false,
+            has_slipped: false,
             polling: false,
             is_new_work: false,
         }
@@ -630,6 +633,9 @@ impl Call {
             self.carry_wait(&mut facts.failure.retry_after, is_last);
         } else {
             self.rule_out(permit.target, &mut facts);
+        }
+        if facts.is_slip && core::mem::replace(&mut self.has_slipped, true) {
+            facts.intent = RetryIntent::Stop;
         }
         // After an error that must never be retried, only the attempt beside it may still succeed.
         let forbids = matches!(facts.intent, RetryIntent::Stop | RetryIntent::Forbid);

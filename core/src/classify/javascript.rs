@@ -16,7 +16,7 @@ use crate::facts::{Finding, Interruption};
 use crate::json::Node;
 use crate::outcome::Kind::{self, Permanent, Refused, Unknown};
 use crate::text::{after, contains, listed, whole};
-use crate::{Domain, MILLISECOND, Micros, Reply};
+use crate::{Domain, MILLISECOND, Micros, Reply, stream};
 
 /// Starts of the `digest` with which Next.js and React unwind a render.
 const CONTROL_FLOW: &str =
@@ -44,7 +44,8 @@ const NAMES: &[(Clue, &str)] = &[
     (
         Unusable,
         "ZodError $ZodError ValiError AI_JSONParseError AI_TypeValidationError AI_NoObjectGeneratedError \
-         AI_InvalidToolInputError LengthFinishReasonError ContentFilterFinishReasonError OutputParserException",
+         AI_InvalidToolInputError AI_InvalidResponseDataError LengthFinishReasonError \
+         ContentFilterFinishReasonError OutputParserException",
     ),
     (Bug, "TypeError RangeError ReferenceError SyntaxError EvalError URIError AssertionError"),
     // A provider of the AI SDK throws these before it sends anything.
@@ -82,6 +83,8 @@ const MESSAGES: Phrases = &[
 const PHRASES: Phrases = &[
     (BadCertificate, "invalid peer certificate"),
     (Certain(Permanent), "received corrupt message"),
+    // Anthropic's provider for AI SDK 7 throws this in place of a first chunk that it cannot read, and keeps no cause.
+    (Certain(Permanent), "Expected a normalized Anthropic stream error"),
     (
         Certain(Refused),
         "before secure TLS connection|client error (Connect)|timeout exceeded when trying to connect|\
@@ -146,6 +149,10 @@ pub fn diagnose(chain: &Node, members: &[Finding], unix_now: Micros) -> Finding 
         }
     }
     let found = diagnosis.finding();
+    // An SDK that cannot read the server's good reply will not be able to read the next one.
+    let has_good_status = |error: &Node| error.get("status").whole().is_some_and(|status| status < 300);
+    let found =
+        stream::unreadable(&found).filter(|_| chain.items().iter().any(has_good_status)).unwrap_or(found);
     Finding { interruption: interruption(chain.items()).or(found.interruption), ..found }
 }
 
@@ -157,10 +164,24 @@ fn may_hide_a_try(error: &Node) -> bool {
 }
 
 fn by_reply(error: &Node, unix_now: Micros) -> Option<Finding> {
-    let Some(code) = error.get("grpc").whole() else { return reply_in(error).finding(unix_now) };
+    let Some(code) = error.get("grpc").whole() else {
+        return by_event(error, unix_now).or_else(|| reply_in(error).finding(unix_now));
+    };
     // The binding gives each byte of the details as one character.
     let details: Vec<u8> = error.get("body").text().chars().map(|byte| byte as u8).collect();
     protocols::grpc(read_with(None, error), code, &details, unix_now)
+}
+
+/// A provider of the AI SDK makes up a 500 for a stream's error event that it does not know, and for a first chunk
+/// that it cannot read. The body that it keeps says more.
+fn by_event(error: &Node, unix_now: Micros) -> Option<Finding> {
+    let is_of_events = |header: &Node| match header.items() {
+        [name, value] => name.text() == "content-type" && stream::is_event_stream(value.text()),
+        _ => false,
+    };
+    let is_made_up =
+        error.get("status").whole() == Some(500) && error.get("headers").items().iter().any(is_of_events);
+    is_made_up.then(|| stream::reported_failure(error.get("body").text().as_bytes(), unix_now))
 }
 
 /// The failure that a description's `status`, `headers` and `body` amount to.

@@ -25,7 +25,7 @@ impl Sender {
     /// `count` is the request's `x-stainless-retry-count`, in which the SDKs of OpenAI and Anthropic number their
     /// tries, or an empty text.
     pub fn of(count: &str, user_agent: &str, url: &str) -> Self {
-        let is_from = |name| user_agent.split(' ').any(|product| after(product.as_bytes(), name).is_some());
+        let is_from = |name| has_product(user_agent, name);
         match whole(count.as_bytes()) {
             Some(0) => Self::First,
             Some(_) => Self::Again,
@@ -38,6 +38,15 @@ impl Sender {
             None => Self::Plain,
         }
     }
+}
+
+fn has_product(user_agent: &str, name: &str) -> bool {
+    user_agent.split(' ').any(|product| after(product.as_bytes(), name).is_some())
+}
+
+/// Whether this SDK reports each error event of a stream and then reads on. The others throw, or say nothing.
+pub fn reports_errors(user_agent: &str) -> bool {
+    has_product(user_agent, "ai-sdk/") || has_product(user_agent, "ai-sdk-")
 }
 
 named_enum! {

@@ -3,6 +3,7 @@
 
 use alloc::string::String;
 
+use super::errors::is_slip;
 use super::view::{View, any_field, holds_only, is_filled, text_in};
 use crate::text::listed;
 
@@ -164,6 +165,12 @@ pub(super) const fn is_telling(word: &[u8]) -> bool {
 /// `known` is the format that the stream has shown so far. Once it `has_content`, preamble and content need not be
 /// told apart.
 pub(super) fn read(event: &impl View, known: Option<Format>, has_content: bool) -> Reading {
+    let reading = read_by_format(event, known, has_content);
+    let has_slipped = reading.signal == End && !has_content && is_slip(event);
+    if has_slipped { Reading::of(Error, reading.format) } else { reading }
+}
+
+fn read_by_format(event: &impl View, known: Option<Format>, has_content: bool) -> Reading {
     let kind = text_in(event, "type event_type");
     if let Some(reading) = kind.as_deref().and_then(|kind| typed(event, kind, known)) {
         return reading;
@@ -346,7 +353,7 @@ fn gemini(event: &impl View, known: Option<Format>, has_content: bool) -> Option
 /// An event of chat or Gemini, whose last piece of content may close the answer too.
 fn chunk(format: Format, answers: &[impl View], has_content: bool) -> Reading {
     let reasons = || answers.iter().filter_map(|answer| text_in(answer, "finish_reason finishReason"));
-    let closes = reasons().next().is_some();
+    let closes = answers.iter().any(|answer| is_filled(any_field(answer, "finish_reason finishReason")));
     let signal = match (closes, has_content) {
         (true, _) if reasons().any(|reason| has_failed(&reason)) => Error,
         (_, true) => Content,

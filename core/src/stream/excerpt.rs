@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use super::errors::is_slip;
 use super::events::{self, Format, Reading, Signal};
 use super::framing::up_to_closing_bracket;
 use crate::json::Node;
@@ -98,6 +99,14 @@ impl Excerpt {
         events::is_only_error(&&parse(json)?).then_some(json)
     }
 
+    /// A whole body of Gemini's that holds a slip, and no content.
+    pub(super) fn slip_of_body(&self) -> Option<&[u8]> {
+        let body = self.bytes();
+        memchr::memmem::find(body, b"\"finishReason\"")?;
+        let answer = parse(body).filter(|answer| is_slip(&answer))?;
+        (events::read(&&answer, None, false).signal == Signal::Error).then_some(body)
+    }
+
     /// Whether a whole body begins as JSON and does not end as JSON.
     pub(super) fn is_cut_json(&self) -> bool {
         match self.bytes().trim_ascii() {
@@ -113,7 +122,7 @@ impl Excerpt {
         self.bytes().split(|byte| *byte == b'"')
     }
 
-    /// Whether the event could be an error or the end. Few are, and the others need not be parsed.
+    /// Whether the event could be an error or the end, or is no JSON object. Few are, and the others need not be parsed.
     pub(super) fn could_matter(&self) -> bool {
         let (event, mut words) = (self.bytes(), self.words());
         let is_unset = |after: &[u8]| {
@@ -127,10 +136,8 @@ impl Excerpt {
         }
         let starts = memchr::memchr2_iter(b'\n', b'\r', event).map(|end| end + 1);
         let mut lines = core::iter::once(0).chain(starts).filter_map(|start| event.get(start..));
-        let is_error = |line: &[u8]| {
-            line.strip_prefix(b"event:").is_some_and(|name| name.trim_ascii_start().starts_with(b"error"))
-        };
-        event.trim_ascii_end().ends_with(b"[DONE]") || lines.any(is_error)
+        let has_telling_name = |line: &[u8]| line.starts_with(b"event:") && events::is_telling(self.name());
+        !event.trim_ascii_end().ends_with(b"}") || lines.any(has_telling_name)
     }
 
     /// Reads an event that repeats a long prompt, or holds an image. Its type may come first or last. We have not

@@ -3,8 +3,10 @@
 //!
 //! One table of events, in `events.rs`, serves both the items that an SDK yields, through [`Progress::item`], and
 //! the bytes of a body, through a [`Scanner`]. A driver holds everything back until the stream
-//! [is committed](Progress::is_committed), and tells the call machine of its first content then.
+//! [is committed](Progress::is_committed), and tells the call machine of its first content then. From there on it
+//! only watches: everything passes, errors too, and it adds an error only where the [`Ending`] says so.
 
+mod errors;
 mod events;
 mod excerpt;
 mod framing;
@@ -12,18 +14,13 @@ mod patience;
 mod scanner;
 mod view;
 
+pub use errors::{ended_early, message_of, reported_failure, slip_in_answer, unreadable};
 pub use events::Signal;
 pub use framing::{Head, is_event_stream};
 pub use patience::{Handover, Patience};
 pub use scanner::Scanner;
 pub use view::View;
 
-use crate::Reply;
-use crate::facts::{Finding, Interruption};
-use crate::json::Node;
-use crate::outcome::{Failure, Kind};
-use crate::text::contains;
-use crate::time::Micros;
 use events::{Format, Reading};
 
 /// The most items that are held back before a stream is handed over without content.
@@ -33,22 +30,21 @@ pub const PREAMBLE_LIMIT: usize = 1024 * 1024;
 /// The most of any other body that counts as part of an attempt. A longer one is handed over unfinished.
 pub const BODY_LIMIT: usize = 16 * 1024 * 1024;
 
-/// What a stream that ends too soon amounts to. The server had the request, so it may have had an effect.
-pub fn ended_early() -> Finding {
-    Failure::new(Kind::Unknown).into()
+/// Whether the body of a reply with this status is an answer. That of a redirect is none, whatever it holds.
+pub const fn has_answer(status: u16) -> bool {
+    matches!(status, 200..300)
 }
 
-/// What an event that reports a failure amounts to, given as JSON.
-pub fn reported_failure(event: &[u8], unix_now: Micros) -> Finding {
-    // The AI SDK gives the same part for its own timeouts as for its caller's abort, and only the reason differs.
-    let part = Node::parse(event, 2).unwrap_or(Node::Null);
-    let reason = part.get("reason").text().as_bytes();
-    if part.get("type").text() == "abort" && !reason.is_empty() && !contains(reason, "time") {
-        return Finding { interruption: Some(Interruption::Abort), ..Finding::default() };
+named_enum! {
+    /// What a driver does when a stream that it has handed over ends.
+    Ending {
+        /// It adds nothing.
+        Quiet = 1 "quiet",
+        /// It raises an error for the closing event that has not come.
+        Early = 2 "early",
+        /// It raises the error that the stream reported, which its reader may not have noticed.
+        Reported = 3 "reported",
     }
-    let mut reply = Reply::new(0);
-    reply.body(event);
-    reply.finding(unix_now).unwrap_or_else(ended_early)
 }
 
 /// How far a stream has come.
@@ -63,6 +59,8 @@ pub struct Progress {
     holds_doubtful: bool,
     format: Option<Format>,
     closed: bool,
+    /// How the stream will end, once nothing that follows can change that.
+    ending: Option<Ending>,
 }
 
 impl Progress {
@@ -73,9 +71,23 @@ impl Progress {
 
     /// Reads one item. `is_content` is the caller's own opinion, which decides all but errors and the end.
     ///
-    /// On [`Signal::Error`] do not pass the item on, and give it to [`reported_failure`].
+    /// Only the first error gives [`Signal::Error`]. Give that item to [`reported_failure`], and pass it on as well.
     pub fn item(&mut self, item: &impl View, is_content: Option<bool>) -> Signal {
+        if self.ending.is_some() {
+            return Signal::Content;
+        }
+        if errors::is_unparsed(item) {
+            // The chunk may have held any of the answer, or its end, so nothing more can be known of this stream.
+            (self.committed, self.ending) = (true, Some(Ending::Quiet));
+            return Signal::Content;
+        }
         let reading = events::read(item, self.format, self.has_content);
+        if reading.signal == Signal::Error {
+            // A slip is delivered as it came, and so is an error that follows a whole answer.
+            let is_harmless = self.closed || errors::is_slip(item);
+            self.ending = Some(if is_harmless { Ending::Quiet } else { Ending::Reported });
+            return Signal::Error;
+        }
         self.holds_doubtful |= reading.signal == Signal::Preamble && reading.format.is_none();
         let signal = match (reading.signal, is_content) {
             (Signal::Preamble, Some(true)) => Signal::Content,
@@ -84,7 +96,7 @@ impl Progress {
         };
         self.note(Reading { signal, ..reading });
         self.held_items = self.held_items.saturating_add(1);
-        self.committed |= signal != Signal::Error && self.held_items >= ITEM_LIMIT;
+        self.committed |= self.held_items >= ITEM_LIMIT;
         signal
     }
 
@@ -93,16 +105,18 @@ impl Progress {
         self.committed
     }
 
-    /// Says that the stream has ended, and answers whether it is whole. One that is whole is committed, and one that
-    /// is not has [ended early](ended_early).
-    pub const fn finish(&mut self) -> bool {
+    /// Says that the stream has ended. One that is whole is committed.
+    pub const fn finish(&mut self) -> Ending {
+        if let Some(ending) = self.ending {
+            return ending;
+        }
         let is_whole = self.unchecked
             || match self.format {
                 Some(_) => self.committed && self.closed,
                 None => self.committed || self.holds_doubtful,
             };
         self.committed |= is_whole;
-        is_whole
+        if is_whole { Ending::Quiet } else { Ending::Early }
     }
 
     const fn note(&mut self, reading: Reading) {

@@ -2,10 +2,11 @@
 
 use alloc::vec::Vec;
 
+use super::errors::is_slip;
 use super::events::{self, Reading, Signal};
 use super::excerpt::{Excerpt, parse};
 use super::framing::{Framing, Head, begins_events};
-use super::{BODY_LIMIT, Handover, PREAMBLE_LIMIT, Progress, ended_early, reported_failure};
+use super::{BODY_LIMIT, Ending, Handover, PREAMBLE_LIMIT, Progress, ended_early, reported_failure};
 use crate::facts::Finding;
 use crate::text::is;
 use crate::time::Micros;
@@ -13,9 +14,8 @@ use crate::time::Micros;
 /// Follows a body that is fed to it in pieces of any size. It is `Copy`, and its size is fixed. The default is for
 /// server-sent events.
 ///
-/// After each [`feed`](Self::feed): if the body is committed, pass on all that was fed but the last
-/// [`held`](Self::held) bytes. Then, if there is a [`failure`](Self::failure), stop reading. So the consumer gets
-/// whole events only, and never the error. A body that is no stream is committed when it is whole.
+/// Once the body is committed, pass on all that is fed. A [`failure`](Self::failure) before that is a failed attempt.
+/// A body that is no stream is committed when it is whole.
 #[derive(Clone, Copy, Debug)]
 pub struct Scanner {
     progress: Progress,
@@ -24,12 +24,9 @@ pub struct Scanner {
     is_json: bool,
     is_encoded: bool,
     fed: usize,
-    /// The bytes that came after the error.
-    ignored: usize,
     /// No byte of the present line has come, and the byte before was a carriage return.
     at_line_start: bool,
     after_return: bool,
-    is_finished: bool,
     failed: Option<Fault>,
     /// The event under way, the error, or a body that is no stream.
     event: Excerpt,
@@ -59,10 +56,8 @@ impl Scanner {
             is_json: head.is_json(),
             is_encoded: head.is_encoded,
             fed: 0,
-            ignored: 0,
             at_line_start: true,
             after_return: false,
-            is_finished: false,
             failed: None,
             event: Excerpt::EMPTY,
         }
@@ -80,7 +75,6 @@ impl Scanner {
             self.read_line(line, end.is_some());
             bytes = rest;
         }
-        self.ignored = self.ignored.saturating_add(bytes.len());
         if self.failed.is_none() && self.framing == Framing::Events {
             self.read_bare_error();
         }
@@ -103,10 +97,9 @@ impl Scanner {
             // Text needs no closing bracket, so nothing shows that it was cut off.
             self.progress.holds_doubtful |= !matches!(self.event.data().as_slice(), [] | [b'{' | b'[', ..]);
         }
-        if self.failed.is_none() && !self.progress.finish() {
+        if self.failed.is_none() && self.progress.finish() == Ending::Early {
             self.failed = Some(Fault::EndedEarly);
         }
-        self.is_finished = true;
         if self.failed.is_some() { Signal::Error } else { Signal::End }
     }
 
@@ -129,12 +122,23 @@ impl Scanner {
         }
     }
 
-    /// How many of the last bytes that were fed must not be passed on. An event past 16 KiB is not held back.
-    pub const fn held(&self) -> usize {
+    /// What to do at the end of a finished body. `reader_reports_errors` says that its reader is known to report each
+    /// error event and then read on. Any other reader that is still reading has let the error pass.
+    pub fn ending(&self, reader_reports_errors: bool) -> Ending {
         match self.failed {
-            _ if !self.is_stream() => 0,
-            None if self.is_finished || self.event.is_too_long() => 0,
-            _ => self.event.length().saturating_add(self.ignored),
+            None => Ending::Quiet,
+            Some(Fault::EndedEarly) => Ending::Early,
+            Some(Fault::ErrorEvent) => {
+                // No parser of events shows Gemini's bare JSON, which may even follow a finish reason.
+                let is_hidden = self.framing == Framing::Events && self.event.bare_json().is_some();
+                let has_slipped = parse(&self.event.data()).is_some_and(|event| is_slip(&&event));
+                let is_harmless = !self.is_stream() || has_slipped || self.progress.closed;
+                if is_hidden || !(is_harmless || reader_reports_errors) {
+                    Ending::Reported
+                } else {
+                    Ending::Quiet
+                }
+            }
         }
     }
 
@@ -147,7 +151,7 @@ impl Scanner {
     /// What the server's error said, if there was one.
     pub fn error_body(&self) -> Option<Vec<u8>> {
         let body = || {
-            if self.is_stream() { Some(self.event.data()) } else { self.event.error_of_body().map(Vec::from) }
+            if self.is_stream() { Some(self.event.data()) } else { self.fault_of_body().map(Vec::from) }
         };
         (self.failed == Some(Fault::ErrorEvent)).then(body)?
     }
@@ -213,8 +217,12 @@ impl Scanner {
         }
     }
 
+    fn fault_of_body(&self) -> Option<&[u8]> {
+        self.event.error_of_body().or_else(|| self.event.slip_of_body())
+    }
+
     fn end_body(&mut self) {
-        if self.event.error_of_body().is_some() {
+        if self.fault_of_body().is_some() {
             self.failed = Some(Fault::ErrorEvent);
         } else if self.is_json && self.is_encoded && !self.progress.unchecked && self.event.is_cut_json() {
             // Most clients let a compressed body end anywhere, so only its JSON can show the cut.
@@ -265,7 +273,8 @@ impl Scanner {
             }
             // It closes an answer, but is none.
             None if data == b"[DONE]" => Reading { closes: true, ..Reading::of(Signal::Preamble, known) },
-            None => Reading::of(Signal::Content, known),
+            // It may have been the closing event, so the stream may end after it.
+            None => Reading::of(Signal::Content, None),
         }
     }
 }

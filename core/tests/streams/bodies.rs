@@ -78,7 +78,10 @@ fn ollamas_lines_must_end_with_done_unless_the_check_is_off() {
     assert_eq!(read(Scanner::new(head, true), OLLAMA), so_far(Some(Kind::Unknown)));
     assert_eq!(read(Scanner::new(head, false), OLLAMA), so_far(None));
     let broken = format!("{OLLAMA}{{\"error\":\"The model fell over.\"}}\n");
-    assert_eq!(read(Scanner::new(head, false), &broken), so_far(Some(Kind::Unknown)));
+    assert_eq!(
+        read(Scanner::new(head, false), &broken),
+        Read { passed: Some(broken.len()), failure: Some(Kind::Unknown) }
+    );
     assert_eq!(
         read(Scanner::new(head, true), &(OLLAMA.to_owned() + &OLLAMA.replace("false", "true"))).failure,
         None

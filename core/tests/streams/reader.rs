@@ -17,17 +17,14 @@ pub fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Read {
 pub fn read_with<'a>(mut scanner: Scanner, pieces: impl IntoIterator<Item = &'a [u8]>) -> Read {
     let (mut fed, mut passed) = (0, None);
     let mut pass_on = |scanner: &Scanner, fed: usize| {
-        let so_far = scanner.is_committed().then(|| fed - scanner.held());
+        let so_far = scanner.is_committed().then_some(fed);
         assert!(so_far >= passed, "what was passed on cannot be taken back");
         passed = so_far;
     };
     for piece in pieces {
-        let signal = scanner.feed(piece);
+        scanner.feed(piece);
         fed += piece.len();
         pass_on(&scanner, fed);
-        if signal == Signal::Error {
-            break;
-        }
     }
     let signal = scanner.finish();
     pass_on(&scanner, fed);

@@ -81,12 +81,12 @@ fn nothing_is_passed_on_of_a_stream_that_fails_before_its_content() {
 }
 
 #[test]
-fn a_failure_after_the_first_content_leaves_whole_events_and_never_the_error() {
+fn a_failure_after_the_first_content_is_seen_and_every_byte_passes() {
     for Format { preamble, content, overload, .. } in FORMATS {
         let so_far = [preamble, content].concat();
-        assert!(is_transient(check(Some(&so_far), overload)));
+        assert!(is_transient(check(Some(&(so_far.clone() + overload)), "")));
         assert_eq!(check(Some(&so_far), ""), Some(Kind::Unknown));
-        assert_eq!(check(Some(&so_far), &content[..30]), Some(Kind::Unknown));
+        assert_eq!(check(Some(&(so_far + &content[..30])), ""), Some(Kind::Unknown));
     }
 }
 
@@ -102,7 +102,7 @@ fn geminis_bare_error_counts_whatever_follows_it() {
     for after in ["", "¶", "data: [DONE]¶", ": bye¶", GEMINI_OVERLOAD] {
         let rest = [GEMINI_OVERLOAD, after].concat();
         assert_eq!(check(None, &rest), Some(Kind::Refused));
-        assert_eq!(check(Some(FORMATS[0].content), &rest), Some(Kind::Refused));
+        assert_eq!(check(Some(&[FORMATS[0].content, &rest].concat()), ""), Some(Kind::Refused));
     }
 }
 
@@ -110,7 +110,8 @@ fn geminis_bare_error_counts_whatever_follows_it() {
 fn an_event_that_is_named_error_counts_wherever_its_name_stands() {
     for event in ["event: error\ndata: busy¶", "id: 7\nevent:error\ndata: busy¶", "data: busy\nevent: error¶"]
     {
-        assert!(is_transient(check(None, event)) && is_transient(check(Some("data: hello¶"), event)));
+        assert!(is_transient(check(None, event)));
+        assert!(is_transient(check(Some(&["data: hello¶", event].concat()), "")));
     }
 }
 

@@ -36,11 +36,19 @@ const usage = { input_tokens: 3, output_tokens: 2 };
 const OPENAI_ERRORS = {
   error: { message: "The server is overloaded.", type: "server_error", param: null, code: "server_is_overloaded" },
   quota: { message: "No credit is left.", type: "insufficient_quota", param: null, code: "insufficient_quota" },
+  refusal: { message: "The tool call is not valid.", type: "invalid_request_error", code: "tool_use_failed" },
 };
 const ANTHROPIC_ERRORS = {
   error: { type: "overloaded_error", message: "Overloaded" },
   quota: { type: "billing_error", message: "No credit is left." },
+  refusal: { type: "invalid_request_error", message: "The request is not valid." },
 };
+const GEMINI_ERRORS = {
+  error: gemini.overloaded().json,
+  quota: gemini.daily().json,
+  refusal: { error: { code: 400, message: "The request is not valid.", status: "INVALID_ARGUMENT" } },
+};
+const INTERACTION_ERRORS = { error: "service_unavailable", quota: "quota_exceeded", refusal: "invalid_request" };
 
 const line = (json) => `${JSON.stringify(json)}\n`;
 const step = (event_type, more) => `event: ${event_type}\n${data({ event_type, ...more })}`;
@@ -57,12 +65,12 @@ function frame(name, json, kind = "event") {
   return signed(Buffer.concat([signed(words(16 + headers.length + payload.length, headers.length)), headers, payload]));
 }
 
-const FORMATS = {
+export const FORMATS = {
   gemini: {
     preamble: [],
     piece: (text) => `data: ${JSON.stringify(candidate(text))}\r\n\r\n`,
     ending: [`data: ${JSON.stringify(candidate("", "STOP"))}\r\n\r\n`],
-    failure: (how) => `${JSON.stringify((how === "quota" ? gemini.daily() : gemini.overloaded()).json, null, 2)}\n`,
+    failure: (how) => `${JSON.stringify(GEMINI_ERRORS[how], null, 2)}\n`,
   },
   chat: {
     preamble: [chunk({ role: "assistant", content: "" })],
@@ -116,8 +124,20 @@ const FORMATS = {
       step("interaction.completed", { interaction: { id: "demo", status: "completed" } }),
       "event: done\ndata: [DONE]\n\n",
     ],
-    failure: (how) =>
-      step("error", { error: { code: how === "quota" ? "quota_exceeded" : "service_unavailable", message: "No." } }),
+    failure: (how) => step("error", { error: { code: INTERACTION_ERRORS[how], message: "No." } }),
+  },
+  gateway: {
+    preamble: [data({ type: "stream-start", warnings: [] }), data({ type: "text-start", id: "0" })],
+    piece: (delta) => data({ type: "text-delta", id: "0", delta }),
+    ending: [
+      data({ type: "text-end", id: "0" }),
+      data({
+        type: "finish",
+        finishReason: { unified: "stop", raw: "stop" },
+        usage: { inputTokens: { total: 3 }, outputTokens: { total: 2 } },
+      }),
+    ],
+    failure: (how) => data({ type: "error", error: OPENAI_ERRORS[how] }),
   },
   ollama: {
     type: "application/x-ndjson",
@@ -184,7 +204,7 @@ export async function sendStream(out, reply, entry) {
   }
   if (fail === "stall") return;
   if (fail === "cut") return out.write("", () => out.socket?.end());
-  if (fail === "error" || fail === "quota") await write(format.failure(fail));
+  if (fail in OPENAI_ERRORS) await write(format.failure(fail));
   else if (!fail) await write(Buffer.concat(format.ending.map((event) => Buffer.from(event))));
   out.end();
 }

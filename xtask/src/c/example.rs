@@ -38,9 +38,11 @@ pub fn multi(sh: &Shell) -> Result<()> {
         };
         let asked: Vec<String> = log["requests"].as_array().into_iter().flatten().filter_map(model).collect();
         ensure!(asked == *models, "for {replies} it asked {asked:?}");
+        // An error that follows the first content is passed on, and one before it is not.
+        let has_late_error = replies[0] == failing("error", 1);
         let counts = ["Hello", " world", "error"].map(|text| printed.matches(text).count());
         ensure!(
-            counts == [(*pieces > 0).into(), usize::from(*pieces > 1), 0],
+            counts == [(*pieces > 0).into(), usize::from(*pieces > 1), has_late_error.into()],
             "for {replies} it printed {printed}"
         );
         ensure!(

@@ -514,6 +514,9 @@ class Driver:
             return self.last.result
         if self.ending == "gave-up" and self.plan.fallback is not None:
             return self.plan.fallback(self.final_error(), self.report())
+        if self.last is not None and self.last.has_failed_stream and self.last.result is not None:
+            self.final_error()
+            return self.last.result
         if self.last is not None and self.last.error is None and self.last.finding is not None:
             self.leave_note(self.last.result)
             return self.last.result  # The last response that the function returned.

@@ -36,6 +36,8 @@ class Flight:
         """Whether an earlier request of the attempt may have been accepted."""
         self.is_streaming = False
         """Whether the result is a stream that has given its first content and has more to come."""
+        self.has_failed_stream = False
+        """Whether the result is a stream whose event is the error. The caller gets it if the call stops here."""
         self.release: Callable[[], object] | None = None
         """Closes what the attempt holds open, unless the caller has taken it. In async code it may be awaitable."""
         self.outlives_release = True

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from ritenta import _core
 from ritenta._classify import notes
+from ritenta._errors import StreamError
 
 T = TypeVar("T")
 
@@ -147,6 +148,8 @@ def _reply_in(error: BaseException, family: _core.Family) -> tuple[int | None, _
     """The HTTP status that an error stands for, and what the server's reply shows."""
     if family.invents_status or family_of(type(error.__cause__)).invents_status:
         return None, None
+    if isinstance(error, StreamError) and error.body is not None:
+        return None, _core.Finding.reported(json.dumps(error.body, default=str).encode())
     response = getattr(error, "response", None)
     if isinstance(response, dict) and ("ResponseMetadata" in response or "Error" in response):
         return _botocore_reply(response)

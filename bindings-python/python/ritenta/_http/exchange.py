@@ -185,7 +185,7 @@ class Exchange(Driver):
     def gate_for(self, flight: Flight, method: str | None, headers: Any, *, asks_for_stream: bool) -> Gate | None:
         """What the body of a reply must pass through, if anything."""
         plan = self.plan
-        awaits_content = plan.waits_for_content and flight.reply is None
+        awaits_content = plan.waits_for_content and _core.Scanner.has_answer(flight.status or 0)
         if method == "HEAD" or flight.status in (101, 204, 304) or flight.outlives_release:
             return None
         if not (awaits_content or plan.has_time_limit or plan.has_pacer):

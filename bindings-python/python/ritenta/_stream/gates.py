@@ -1,4 +1,4 @@
-"""Gates hold back what a stream gives until the core says that it may be passed on."""
+"""Gates hold back what a stream gives until its first content. After that they only watch."""
 
 from __future__ import annotations
 
@@ -10,8 +10,6 @@ from typing import Any
 from ritenta import _core
 from ritenta._errors import StreamError, refuse
 
-_MESSAGE_LIMIT = 300
-
 
 class Gate:
     def __init__(self) -> None:
@@ -19,6 +17,8 @@ class Gate:
         """What the consumer gets next, once the stream is committed."""
         self.failure: Exception | None = None
         """It is raised once `ready` is empty."""
+        self.reported: StreamError | None = None
+        """The first error that an event has reported. The event itself is passed on like any other."""
 
     def handover(self) -> str:
         """The name of the core's `Handover`."""
@@ -34,6 +34,12 @@ class Gate:
     def is_committed(self) -> bool:
         raise NotImplementedError
 
+    def _error_at(self, ending: str) -> StreamError | None:
+        """`ending` is the name of the core's `Ending`."""
+        if ending == "quiet":
+            return None
+        return ended_early() if ending == "early" else self.reported
+
 
 class ItemGate(Gate):
     """For the items of an SDK, or of any other iterable."""
@@ -45,48 +51,45 @@ class ItemGate(Gate):
 
     def feed(self, item: Any) -> None:
         opinion = None if self._is_content is None or self.is_committed() else self._is_content(item)
-        if self._progress.item(item, None if opinion is None else bool(opinion)):
-            self.ready.append(item)
-        else:
-            self.failure = _reported(json.dumps(item, default=_fields_of, skipkeys=True))
+        self.ready.append(item)
+        if not self._progress.item(item, None if opinion is None else bool(opinion)):
+            self.reported = _reported(json.dumps(item, default=_fields_of, skipkeys=True).encode())
 
     def finish(self, broken: Exception | None) -> None:
-        self.failure = broken or (None if self._progress.finish() else ended_early())
+        self.failure = broken or self._error_at(self._progress.finish())
 
     def is_committed(self) -> bool:
         return self._progress.is_committed()
 
 
 class BytesGate(Gate):
-    """For a body. Of a stream it passes on whole events only, and never the one that reports an error."""
+    """For a body, whose bytes are scanned on their way."""
 
     def __init__(self, scanner: _core.Scanner) -> None:
         super().__init__()
         self.only_error: _core.Finding | None = None
         """What a body shows that is no stream, and holds nothing but an error."""
         self._scanner = scanner
-        self._held = b""
         self._is_committed = False
 
     def feed(self, item: bytes) -> None:
-        self._held += item
-        self._pass_on(self._scanner.feed(item), None)
+        self.ready.append(item)
+        if not self._scanner.feed(item):
+            self._note_error()
+        self._is_committed |= self._scanner.is_committed()
 
     def finish(self, broken: Exception | None) -> None:
         is_sound = self._scanner.finish()
-        if broken is None and self.handover() == "body" and self._scanner.error_body() is not None:
-            self.only_error, is_sound = self._scanner.failure(), True
-        self._pass_on(is_sound, broken)
-        self.failure = self.failure or broken
-
-    def _pass_on(self, is_sound: bool, broken: Exception | None) -> None:
+        if not is_sound and self.handover() != "body":
+            self._note_error()
+        elif broken is None and self._scanner.error_body() is not None:
+            self.only_error = self._scanner.failure()
         self._is_committed |= broken is None and (self._scanner.is_committed() or self.only_error is not None)
-        if (free := len(self._held) - self._scanner.held()) > 0:
-            self.ready.append(self._held[:free])
-            self._held = self._held[free:]
-        if not is_sound:
-            said = self._scanner.error_body()
-            self.failure = (broken or ended_early()) if said is None else _reported(said.decode(errors="replace"))
+        self.failure = broken or self._error_at(self._scanner.ending())
+
+    def _note_error(self) -> None:
+        if self.reported is None and (event := self._scanner.error_body()) is not None:
+            self.reported = _reported(event)
 
     def is_committed(self) -> bool:
         return self._is_committed
@@ -129,9 +132,9 @@ def ended_early() -> StreamError:
     return StreamError("the stream ended before its answer was complete")
 
 
-def _reported(text: str) -> StreamError:
+def _reported(event: bytes) -> StreamError:
     try:
-        body = json.loads(text)
+        body = json.loads(event)
     except (ValueError, RecursionError):
         body = None
     if isinstance(body, list) and body:
@@ -139,5 +142,4 @@ def _reported(text: str) -> StreamError:
     # An event of OpenAI's Responses API wraps its error in the whole response, which repeats the prompt.
     if isinstance(body, dict) and isinstance(body.get("response"), dict) and body["response"].get("error"):
         body = {"error": body["response"]["error"]}
-    shown = json.dumps(text.strip() if body is None else body)[:_MESSAGE_LIMIT]
-    return StreamError(f"the stream reported an error: {shown}", body)
+    return StreamError(f"the stream reported an error: {_core.Progress.message_of(event)}", body)

@@ -35,6 +35,13 @@ class _Source:
     def _can_read(self) -> bool:
         return not self._has_ended and self._gate.failure is None
 
+    def _awaits_content(self) -> bool:
+        return self._can_read() and not self._gate.is_committed() and self._gate.reported is None
+
+    def stopped_with(self) -> Exception | None:
+        """The error of a stream that was handed over only because its call has stopped."""
+        return self._gate.reported if self._flight.has_failed_stream else None
+
     def _is_delivering(self) -> bool:
         return self._flight.is_streaming and self._driver.ending == "deliver"
 
@@ -44,8 +51,10 @@ class _Source:
 
     def _begin(self) -> float | None:
         """Ends the attempt. Gives the time for which the stream may lie unread, if it keeps other calls waiting."""
-        driver, gate = self._driver, self._gate
-        if not gate.is_committed():
+        driver, flight, gate = self._driver, self._flight, self._gate
+        if not gate.is_committed() and gate.reported is not None:
+            flight.error, flight.has_failed_stream, flight.outlives_release = gate.reported, True, False
+        elif not gate.is_committed():
             try:
                 raise gate.failure or StreamError("the stream ended with no content")
             finally:
@@ -54,9 +63,9 @@ class _Source:
         elapsed = driver.call.report()[3] if handover != "content" else 0
         self._silence, self._total, unread = _core.Scanner.patience(driver.plan.policy, handover, elapsed)
         # A stream that has all arrived is a plain result, which the call need not follow any further.
-        is_open = not self._has_ended or gate.failure is not None
-        self._flight.is_streaming = is_open and driver.follows(handover)
-        return unread if self._flight.is_streaming and driver.plan.objects is not None else None
+        is_open = not self._has_ended or (gate.failure or gate.reported) is not None
+        flight.is_streaming = is_open and gate.is_committed() and driver.follows(handover)
+        return unread if flight.is_streaming and driver.plan.objects is not None else None
 
     def _limit(self) -> float:
         """How long the next read may take."""
@@ -76,6 +85,15 @@ class _Source:
         driver, flight = self._driver, self._flight
         flight.error, driver.earlier = failure, None
         driver.record(flight, True if failure is None else driver.examine_broken_stream(flight))
+
+    def _has_news(self) -> bool:
+        """Whether the call has yet to hear of an error event. A consumer that is given one may leave at once."""
+        return self._gate.reported is not None and self._is_delivering()
+
+    def _leave_notes(self) -> None:
+        """An SDK makes an error of its own from an error event, and may keep the response with it."""
+        self._driver.final_error()
+        self._driver.leave_note(self._flight.result)
 
     def _leave_call(self) -> None:
         """Ends the call as a success, and leaves the source open."""
@@ -109,7 +127,7 @@ class Source(_Source):
         timeout = self._flight.timeout
         due = math.inf if timeout is None else began + timeout
         self._flight.release = self._release
-        while not self._gate.is_committed() and self._can_read():
+        while self._awaits_content():
             if time.monotonic() >= due or not self._read(due):
                 self._flight.timer = _Expired()
                 raise TimeoutError(f"the attempt took more than {timeout:g} s")
@@ -144,7 +162,10 @@ class Source(_Source):
     def deliver(self) -> Generator[Any, None, None]:
         driver, gate, watch = self._driver, self._gate, self._watch
         try:
-            while gate.ready or self._can_read():
+            while self._has_news() or gate.ready or self._can_read():
+                if self._has_news():
+                    self._report_event()
+                    continue
                 if gate.ready:
                     watch.rest()
                     yield gate.ready.popleft()
@@ -170,6 +191,13 @@ class Source(_Source):
             raise
         finally:
             self.close()
+
+    def _report_event(self) -> None:
+        with self._lock:
+            if self._has_news():
+                self._report_end(self._gate.reported)
+                next_attempt(self._driver)
+                self._leave_notes()
 
     def close(self) -> None:
         """For the consumer, who may do this at any time and more than once."""
@@ -209,7 +237,7 @@ class AsyncSource(_Source):
 
     async def prime(self) -> None:
         self._flight.release = self._release
-        while not self._gate.is_committed() and self._can_read():
+        while self._awaits_content():
             await self._read()
         if (unread := self._begin()) is not None:
             self._watch.start_task(unread, self._leave_unread)
@@ -240,7 +268,12 @@ class AsyncSource(_Source):
     async def deliver(self) -> AsyncGenerator[Any, None]:
         driver, gate, watch = self._driver, self._gate, self._watch
         try:
-            while gate.ready or self._can_read():
+            while self._has_news() or gate.ready or self._can_read():
+                if self._has_news():
+                    self._report_end(gate.reported)
+                    await next_attempt_async(driver)
+                    self._leave_notes()
+                    continue
                 if gate.ready:
                     watch.rest()
                     yield gate.ready.popleft()
