@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { request as forward } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { sendDamaged } from "./damage.mjs";
 import { send } from "./send.mjs";
 import { sendStream } from "./streams.mjs";
 import { gemini, openai } from "./vendors.mjs";
@@ -56,6 +57,7 @@ export class Script {
     entry.status = reply.fault ? null : (reply.status ?? 200);
     if (reply.delayMs) await sleep(reply.delayMs);
     this.#notBefore = Math.max(this.#notBefore, performance.now() + waitAskedBy(reply));
+    if (reply.damaged) return sendDamaged(response, reply, entry);
     await (reply.stream ? sendStream(response, reply, entry) : send(response, reply));
   }
 
