@@ -258,6 +258,18 @@ export function testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI, cre
     }
   });
 
+  test("behind the gateway, the server's wait is kept and a spent quota costs one request", async () => {
+    for (const [reply, expected] of [
+      [{ status: 429, headers: { "retry-after": "600" }, json: { error: { message: "Slow down." } } }, "retry-after"],
+      [{ openai: "no-credit" }, "quota"],
+    ]) {
+      const script = await faults.replies(reply);
+      const model = retryModel(ai.createGateway({ apiKey: "none", baseURL: script.url })("a"), QUICK);
+      for (const ask of Object.values(WAYS)) assert.equal(reportOf(await rejection(ask(model))).reason, expected);
+      assert.equal(await countOf(script), 2);
+    }
+  });
+
   test("Stop closes the upstream request and frees its place, before content and after it", async () => {
     for (const pieces of [0, 1]) {
       const script = await faults.replies({ stream: "chat", fail: "stall", after: pieces });

@@ -158,3 +158,10 @@ def test_bad_arguments_to_the_classifiers_name_the_cause():
         ritenta.classify_code("oracle", 60)
     with pytest.raises(ValueError, match="status must be"):
         ritenta.classify_reply("429")
+
+
+def test_an_error_with_only_a_status_takes_the_headers_of_its_cause():
+    error, cause = RuntimeError("gateway"), RuntimeError("reply")
+    error.status_code, cause.status_code, cause.headers = 429, 429, {"retry-after": "3"}
+    error.__cause__ = cause
+    assert ritenta.classify_error(error).retry_after == 3

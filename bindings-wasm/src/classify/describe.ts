@@ -77,6 +77,10 @@ export function headerPairs(headers: Anything): [string, string][] {
   return (pairs?.slice(0, MAX_HEADERS) ?? []) as [string, string][];
 }
 
+/** The newer SDK of Gemini has the whole body as its message. The older one keeps the details apart. */
+const messageOf = ({ message, errorDetails: details }: Anything): string | undefined =>
+  text(Array.isArray(details) ? JSON.stringify({ message, details }) : message);
+
 function bodyOf(error: Anything): string | undefined {
   if (error.$metadata || error.$fault) return text(JSON.stringify({ __type: error.name, message: error.message }));
   // In turn: OpenAI and Anthropic, the AI SDK, axios, got, ky, Stripe, and undici.
@@ -120,7 +124,7 @@ export function describe(error: Anything): Description {
       name: text(name),
       class: text(error.constructor?.name),
       own: isOwn(error) ? text(name) : undefined,
-      message: text(error.message),
+      message: messageOf(error),
       code: codes.map(text).find((each) => each !== undefined),
       kind: text(error.kind),
       number: number(code),

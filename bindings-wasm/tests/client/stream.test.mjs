@@ -126,6 +126,22 @@ test("a run that stops at an error event gives that stream, and then a StreamErr
   assert.deepEqual([items, JSON.parse(error.body), reportOf(error).reason], [sent, spent, "quota"]);
 });
 
+const DAILY = [{ violations: [{ quotaId: "GenerateRequestsPerDayPerProjectPerModel-FreeTier" }] }];
+
+test("Gemini's daily quota is known from the details that an SDK keeps under a name of its own", async () => {
+  const data = { code: 429, status: "RESOURCE_EXHAUSTED", message: "Over quota.", details: DAILY };
+  const part = { type: "error", error: { message: "Over quota.", statusCode: 429, isRetryable: true, data } };
+  for (const step of [part, errorWith({ status: 429, errorDetails: DAILY })]) {
+    const open = source([{ type: "stream-start", warnings: [] }, step]);
+    assert.deepEqual([reportOf(await rejection(drain(retryStream(open, quick)))).reason, open.calls], ["quota", 1]);
+  }
+});
+
+test("the wait in the errorDetails of @google/generative-ai is the server's", async () => {
+  const open = source([errorWith({ status: 429, errorDetails: [{ retryDelay: "37s" }] })]);
+  assert.equal(reportOf(await rejection(retryStream(open, { maxAttempts: 1 }))).retryAfter, 37_000);
+});
+
 test("a malformed function call with no content is asked for again once, and then delivered as it came", async () => {
   const slip = { candidates: [{ finishReason: "MALFORMED_FUNCTION_CALL" }] };
   const answer = { candidates: [{ content: { parts: [{ text: "Hi" }] }, finishReason: "STOP" }] };

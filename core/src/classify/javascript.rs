@@ -125,7 +125,7 @@ fn is_false_abort(error: &Node) -> bool {
 pub fn diagnose(chain: &Node, members: &[Finding], unix_now: Micros) -> Finding {
     let mut diagnosis = Diagnosis::default();
     for error in chain.items() {
-        match by_reply(error, unix_now) {
+        match by_reply(with_reply(error, chain.items()), unix_now) {
             Some(reply) => diagnosis.add_reply(reply),
             None => {
                 diagnosis.add(
@@ -161,6 +161,17 @@ fn may_hide_a_try(error: &Node) -> bool {
     let is_first_try =
         is_listed("StripeConnectionError", error, &["class"]) && !says("message", "was retried");
     is_listed(MAY_HIDE_A_TRY, error, &["class"]) && !is_first_try && !says("trace", "Topology._connect")
+}
+
+/// An error that has a status, but no headers or body, takes them from a cause that has the same status.
+fn with_reply<'a>(error: &'a Node, chain: &'a [Node]) -> &'a Node {
+    let has_reply =
+        |each: &Node| !each.get("headers").items().is_empty() || !each.get("body").text().is_empty();
+    let Some(status) = error.get("status").whole().filter(|_| !has_reply(error)) else { return error };
+    chain
+        .iter()
+        .find(|cause| cause.get("status").whole() == Some(status) && has_reply(cause))
+        .unwrap_or(error)
 }
 
 fn by_reply(error: &Node, unix_now: Micros) -> Option<Finding> {

@@ -160,6 +160,12 @@ def _reply_in(error: BaseException, family: _core.Family) -> tuple[int | None, _
     if (status or 0) < 400 and not isinstance(getattr(error, "body", None), dict):
         return status, None
 
+    # An error that has a status, but no headers or body, takes them from a cause that has the same status.
+    cause = error.__cause__
+    is_bare = response is None and not any(getattr(error, name, None) for name in ("headers", "body", "details"))
+    if is_bare and cause is not None and status == (_status_in(cause) or _status_in(getattr(cause, "response", None))):
+        error, response = cause, getattr(cause, "response", None)
+
     holders = ((error, "litellm_response_headers"), (response, "headers"), (error, "headers"))
     headers = next(filter(None, (getattr(holder, field, None) for holder, field in holders)), None)
     reply = read_head(status if status and status >= 400 else 0, headers if hasattr(headers, "items") else ())
