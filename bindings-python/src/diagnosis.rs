@@ -179,6 +179,10 @@ impl Diagnosis {
         self.0.lock().add_replaced(replaced.0);
     }
 
+    fn add_method(&self, method: &str) {
+        self.0.lock().add_method(method);
+    }
+
     fn add_doubt(&self) {
         self.0.lock().add_doubt();
     }

@@ -270,6 +270,14 @@ export function testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI, cre
     }
   });
 
+  test("an agent that is not idempotent does not start again when a poll of it is refused", async () => {
+    const script = await faults.replies({ json: { id: "a", status: "in_progress" } }, { status: 429 });
+    const agent = createGoogleGenerativeAI({ apiKey: "none", baseURL: script.url }).interactions({ agent: "research" });
+    const error = await rejection(WAYS.whole(retryModel(agent, { ...QUICK, idempotent: false })));
+    const methods = (await script.requests()).map(({ method }) => method);
+    assert.deepEqual([reportOf(error).reason, methods], ["unsafe", ["POST", "GET"]]);
+  });
+
   test("Stop closes the upstream request and frees its place, before content and after it", async () => {
     for (const pieces of [0, 1]) {
       const script = await faults.replies({ stream: "chat", fail: "stall", after: pieces });

@@ -87,6 +87,8 @@ pub struct Finding {
     pub blameless: bool,
     /// The service said that it is unavailable, as with a 503, so the request is not what failed.
     pub unavailable: bool,
+    /// The request that failed only reads, as a poll does. Any effect of the attempt was another request's.
+    pub only_reads: bool,
     /// Set if the error is no failure at all.
     pub interruption: Option<Interruption>,
     /// Set if a receiver has answered for the request's key.
@@ -241,6 +243,9 @@ impl Finding {
 
     /// `None` if the error ends the run as cancelled.
     pub(crate) fn judge<'a>(&self, choice: Choice<'a>, idempotent: bool) -> Option<Facts<'a>> {
+        if self.only_reads && !idempotent {
+            return Self { doubt: true, only_reads: false, ..*self }.judge(choice, idempotent);
+        }
         let insists = matches!(choice, Choice::Retry | Choice::Described { .. });
         if self.interruption.is_some() && !(insists && self.wants_choice()) {
             return None;

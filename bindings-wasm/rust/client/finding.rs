@@ -27,6 +27,7 @@ pub fn export(finding: Finding) -> JsValue {
         failover,
         blameless,
         unavailable,
+        only_reads,
         interruption,
         key_state,
         code,
@@ -42,6 +43,7 @@ pub fn export(finding: Finding) -> JsValue {
         unavailable,
         key_state == Some(KeyState::Unsettled),
         key_state == Some(KeyState::Settled),
+        only_reads,
     ];
     let bits = flags.into_iter().rev().fold(0, |bits, flag| bits << 1 | u32::from(flag));
     list(&[
@@ -65,6 +67,7 @@ pub fn import(found: &JsValue) -> Finding {
         failover: flag(5),
         blameless: flag(6),
         unavailable: flag(7),
+        only_reads: flag(10),
         key_state: flag(8).then_some(KeyState::Unsettled).or(flag(9).then_some(KeyState::Settled)),
         code: item(found, 3).as_string().and_then(|code| Code::of(code.as_bytes())),
     }

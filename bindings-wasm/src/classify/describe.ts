@@ -89,6 +89,13 @@ function bodyOf(error: Anything): string | undefined {
   return bodies.map(textOf).find((body) => body !== undefined);
 }
 
+/** The method of the request that failed. The AI SDK shows a GET only by the values of its body, which are none. */
+function methodOf({ request, config, error, requestBodyValues }: Anything): string | undefined {
+  if (requestBodyValues?.constructor === Object && Object.keys(requestBodyValues).length === 0) return "GET";
+  // In turn: axios, ky, and Google's Interactions.
+  return text(config?.method ?? request?.method ?? error?.httpMeta?.request?.method);
+}
+
 function textOf(body: unknown): string | undefined {
   if (typeof body !== "object" || body === null) return text(body);
   if (ArrayBuffer.isView(body)) return text(new TextDecoder().decode(body as BufferSource));
@@ -140,6 +147,7 @@ export function describe(error: Anything): Description {
       trace: /^(Abort|Mongo)/.test(name) ? text(error.stack) : undefined,
       hadTimeout: timedAborts.has(error),
       retryAfter: number(error.retryAfter) ?? (isOwn(error) ? reportOf(error)?.retryAfter : undefined),
+      method: tryTo(() => methodOf(error)),
       status: [...statuses, error.$metadata?.httpStatusCode].find(httpStatus),
       headers: headers && headerPairs(headers),
       body: tryTo(() => bodyOf(error)),

@@ -6,7 +6,7 @@
 
 use crate::facts::{Code, Finding, KeyState};
 use crate::outcome::{Failure, Kind};
-use crate::text::contains;
+use crate::text::{contains, listed};
 use crate::time::Micros;
 
 /// How many errors of a chain a binding looks at.
@@ -51,6 +51,7 @@ pub struct Diagnosis {
     doubt: bool,
     /// A library may have tried before, under an idempotency key of its own.
     has_keyed_try: bool,
+    only_reads: bool,
     key_state: Option<KeyState>,
     code: Option<Code>,
 }
@@ -125,6 +126,11 @@ impl Diagnosis {
         self.has_keyed_try = true;
     }
 
+    /// Adds the method of the request that a cause was raised for.
+    pub fn add_method(&mut self, method: &str) {
+        self.only_reads |= listed("GET HEAD", method.as_bytes());
+    }
+
     /// Says that a cause is one of Ritenta's own errors for work that has begun, and whose outcome is not known.
     pub const fn add_unsettled(&mut self) {
         self.key_state = Some(KeyState::Unsettled);
@@ -154,6 +160,7 @@ impl Diagnosis {
             failure,
             doubt: found.doubt || self.doubt || (self.has_keyed_try && !is_final),
             key_state: self.key_state.or(found.key_state),
+            only_reads: found.only_reads || self.only_reads,
             code: found.code.or(self.code),
             ..found
         }

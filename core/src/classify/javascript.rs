@@ -4,7 +4,7 @@
 //! `class`, `own`, `message`, `code`, `kind`, `number` (a code that is one), `errno`, `sqlState`, `errcode`, `labels`,
 //! `isClose`, `isGroup`, `smtp`, `grpc`, `digest`, `syscall`, `trace`, `hadTimeout`,
 //! `retryAfter` (in milliseconds), `resent`
-//! (after a redirect, or a try of the library's own), `status`, `headers` (pairs) and `body`.
+//! (after a redirect, or a try of the library's own), `method`, `status`, `headers` (pairs) and `body`.
 
 use alloc::format;
 use alloc::vec::Vec;
@@ -135,6 +135,7 @@ pub fn diagnose(chain: &Node, members: &[Finding], unix_now: Micros) -> Finding 
                 diagnosis.add_code(error.get("code").text());
             }
         }
+        diagnosis.add_method(error.get("method").text());
         if is_listed(UNSETTLED, error, &["own"]) {
             diagnosis.add_unsettled();
         }

@@ -7,6 +7,7 @@ import json
 import opcode
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from types import TracebackType
 from typing import Any, TypeVar
@@ -75,6 +76,7 @@ def describe(error: Any, family: _core.Family, diagnosis: _core.Diagnosis) -> tu
             status, reply = _reply_in(error, family)
         if reply is not None:
             diagnosis.add_reply(reply)
+            diagnosis.add_method(_method_in(error))
         else:
             code = message = ""
             if (protocol := family.protocol) is not None:
@@ -175,6 +177,13 @@ def _reply_in(error: BaseException, family: _core.Family) -> tuple[int | None, _
         if body is getattr(error, "message", None):
             reply.kept_by_sdk()
     return status, reply.finding()
+
+
+def _method_in(error: BaseException) -> str:
+    """The method of the request that was answered. aiohttp keeps only `request_info`."""
+    with suppress(AttributeError, RuntimeError):  # httpx raises for a response that has no request.
+        return str((getattr(error, "request_info", None) or error.response.request).method)  # type: ignore[attr-defined]
+    return ""
 
 
 def _status_in(holder: object) -> int | None:
