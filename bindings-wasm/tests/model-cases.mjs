@@ -311,6 +311,25 @@ export function testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI, cre
     assert.equal(await retryModel(models).maxEmbeddingsPerCall, await models[0].maxEmbeddingsPerCall);
   });
 
+  test("image, speech and transcription models are retried, and fail over", async () => {
+    const audio = Buffer.from("RIFF");
+    const uses = {
+      image: async (model) => (await ai.generateImage({ model, prompt: "Hi" })).image.base64,
+      speech: async (model) => (await ai.experimental_generateSpeech({ model, text: "Hi" })).audio.base64,
+      transcription: async (model) => (await ai.experimental_transcribe({ model, audio })).text,
+    };
+    for (const [kind, reply] of [
+      ["image", { json: { data: [{ b64_json: "UklGRg==" }] } }],
+      ["speech", { body: "RIFF" }],
+      ["transcription", { json: { text: "UklGRg==" } }],
+    ]) {
+      const scripts = [await faults.replies({ openai: "no-credit" }), await faults.replies({ status: 503 }, reply)];
+      const models = scripts.map((script) => openai(script)[kind]("a"));
+      assert.equal(await uses[kind](retryModel(models, QUICK)), "UklGRg==", kind);
+      assert.deepEqual(await countsOf(...scripts), [1, 2], kind);
+    }
+  });
+
   test("a URL is left to the provider only if every model takes it, or if it is the first one's own", async () => {
     const takes = async (models, url) =>
       Object.values(await retryModel(models).supportedUrls).some((all) => all.some((pattern) => pattern.test(url)));
@@ -341,8 +360,9 @@ export function testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI, cre
     const provider = openai({ url: faults.dead });
     const model = provider.chat("a");
     for (const [given, message] of [
-      [["openai/gpt-5"], /must be a language or embedding model/],
-      [[new Targets(["a"])], /must be a language or embedding model/],
+      [["openai/gpt-5"], /must be a language, embedding/],
+      [[new Targets(["a"])], /must be a language, embedding/],
+      [[createGoogleGenerativeAI({ apiKey: "none" }).video("a")], /must be a language, embedding/],
       [[[]], /at least one/],
       [[[model, provider.embedding("a")]], /of one kind/],
       [[[provider.embedding("a"), provider.embedding("b")]], /cannot be compared/],

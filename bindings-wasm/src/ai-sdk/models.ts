@@ -3,12 +3,18 @@ import { Targets } from "ritenta";
 import { badOption, PolicyError } from "../errors.js";
 import type { Target } from "../limits/targets.js";
 
-/** A language model or an embedding model of the AI SDK. */
-export interface Model {
+interface Named {
   readonly specificationVersion: string;
   readonly provider: string;
   readonly modelId: string;
+  /** A video is a job that is started and then polled, so its model cannot be retried as one call. */
+  readonly maxVideosPerCall?: never;
 }
+
+type Method = (call: never) => unknown;
+
+/** A language, embedding, image, speech or transcription model of the AI SDK. */
+export type Model = Named & ({ readonly doGenerate: Method } | { readonly doEmbed: Method });
 
 /** An entry of the `Targets` that `retryModel` takes. */
 export interface ModelTarget<Wrapped extends Model = Model> extends Target {
@@ -45,18 +51,23 @@ export interface Answer {
 export type Streamed = Answer & { readonly stream: ReadableStream<Part>; readonly request?: object };
 
 /** @internal The methods that give a whole answer. */
-export type WholeMethod = "doGenerate" | "doEmbed";
+export type WholeMethod = "doGenerate" | "doGenerateFromUrl" | "doEmbed";
 
+type Count = number | undefined;
 type UrlPatterns = Record<string, RegExp[]>;
 
-/** @internal Each model has either the first three fields or the last three. */
-export interface AnyModel extends Model {
+/** @internal Each kind of model has only some of these fields. */
+export interface AnyModel extends Named {
   doGenerate(call: Call): PromiseLike<Answer>;
   doStream(call: Call): PromiseLike<Streamed>;
   readonly supportedUrls: UrlPatterns | PromiseLike<UrlPatterns>;
   doEmbed(call: Call): PromiseLike<Answer>;
   readonly maxEmbeddingsPerCall: number | undefined | PromiseLike<number | undefined>;
   readonly supportsParallelCalls: boolean | PromiseLike<boolean>;
+  readonly maxImagesPerCall: Count | ((model: { modelId: string }) => Count | PromiseLike<Count>);
+  readonly supportsFileInputs: unknown;
+  readonly supportsMaskInputs: unknown;
+  doGenerateFromUrl(call: Call): PromiseLike<Answer>;
 }
 
 /** @internal */
@@ -67,15 +78,22 @@ export interface Lineup {
 }
 
 /** @internal */
-export const embeds = (model: AnyModel): boolean => typeof model.doEmbed === "function";
+export function kindOf(model: AnyModel | undefined): "language" | "embedding" | "image" | "audio" | undefined {
+  if (typeof model?.doEmbed === "function") return "embedding";
+  if (typeof model?.doGenerate !== "function" || "maxVideosPerCall" in model) return undefined;
+  if ("maxImagesPerCall" in model) return "image";
+  return "supportedUrls" in model ? "language" : "audio";
+}
 
 function checkModels(models: readonly (AnyModel | undefined)[]): asserts models is Lineup["all"] {
   const [first] = models;
   if (models.length === 0) throw new PolicyError("retryModel needs at least one model", "model");
   for (const model of models) {
-    if (!model || !(embeds(model) || typeof model.doStream === "function"))
-      throw badOption("model", 'must be a language or embedding model, such as gateway("openai/gpt-5")', model);
-    if (first && (embeds(model) !== embeds(first) || model.specificationVersion !== first.specificationVersion))
+    if (!model || kindOf(model) === undefined) {
+      const kinds = "a language, embedding, image, speech or transcription model";
+      throw badOption("model", `must be ${kinds}, such as gateway("openai/gpt-5")`, model);
+    }
+    if (first && (kindOf(model) !== kindOf(first) || model.specificationVersion !== first.specificationVersion))
       throw new PolicyError("the models must be of one kind, and their providers for one version of the SDK", "model");
   }
 }
@@ -89,7 +107,7 @@ export function lineupOf(given: unknown): Lineup {
   if (all.length === 1) return { all, targets: undefined };
 
   const ids = all.map(({ modelId }) => modelId);
-  if (embeds(all[0]) && new Set(ids).size > 1) {
+  if (kindOf(all[0]) === "embedding" && new Set(ids).size > 1) {
     const advice = "if these names are one model, give them as Targets";
     throw new PolicyError(`the vectors of different embedding models cannot be compared; ${advice}`, "model");
   }
@@ -123,4 +141,13 @@ export function embeddingLimits(models: Lineup["all"]): object {
       all.every(Boolean),
     ),
   };
+}
+
+/** @internal A request for images must fit whichever model gets it. The SDK takes a model with no limit for one of 1. */
+export function imageLimits(models: Lineup["all"]): object {
+  const limitOf = async ({ maxImagesPerCall: limit, modelId }: AnyModel): Promise<number> =>
+    (typeof limit === "function" ? await limit({ modelId }) : limit) ?? 1;
+  const { supportsFileInputs, supportsMaskInputs } = models[0];
+  const maxImagesPerCall = async (): Promise<number> => Math.min(...(await Promise.all(models.map(limitOf))));
+  return { supportsFileInputs, supportsMaskInputs, maxImagesPerCall };
 }

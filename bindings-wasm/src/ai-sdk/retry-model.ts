@@ -4,7 +4,17 @@ import type { Durations, RunOptions } from "../call/options.js";
 import { badOption, PolicyError } from "../errors.js";
 import type { Targets } from "../limits/targets.js";
 import { CHECK_OPTIONS } from "../stream/symbols.js";
-import { type Call, embeddingLimits, embeds, lineupOf, type Model, type ModelTarget, supportedUrls } from "./models.js";
+import {
+  type Call,
+  embeddingLimits,
+  imageLimits,
+  kindOf,
+  lineupOf,
+  type Model,
+  type ModelTarget,
+  supportedUrls,
+  type WholeMethod,
+} from "./models.js";
 import { type StepOptions, Steps } from "./steps.js";
 
 type MethodOf<Wrapped> = Extract<Wrapped[keyof Wrapped & ("doGenerate" | "doEmbed")], (call: never) => unknown>;
@@ -57,15 +67,28 @@ export function retryModel(models: unknown, options: unknown = {}): object {
   const steps = new Steps(lineup, { ...(options as StepOptions) });
   const { specificationVersion, provider, modelId } = lineup.all[0];
   const names = { specificationVersion, provider, modelId };
-  if (embeds(lineup.all[0]))
-    return { ...names, ...embeddingLimits(lineup.all), doEmbed: (call: Call) => steps.whole("doEmbed", call) };
-
-  return {
-    ...names,
-    get supportedUrls() {
-      return supportedUrls(lineup.all);
-    },
-    doGenerate: (call: Call) => steps.whole("doGenerate", call),
-    doStream: (call: Call) => steps.stream(call),
-  };
+  const whole = (method: WholeMethod) => ({ [method]: (call: Call) => steps.whole(method, call) });
+  switch (kindOf(lineup.all[0])) {
+    case "embedding":
+      return { ...names, ...embeddingLimits(lineup.all), ...whole("doEmbed") };
+    case "image":
+      return { ...names, ...imageLimits(lineup.all), ...whole("doGenerate") };
+    case "audio":
+      return {
+        ...names,
+        ...whole("doGenerate"),
+        ...(lineup.all.every((model) => "doGenerateFromUrl" in model) && whole("doGenerateFromUrl")),
+        // Live audio can be sent only once, so it goes to the first model as it is.
+        doStream: lineup.all[0].doStream?.bind(lineup.all[0]),
+      };
+    default:
+      return {
+        ...names,
+        get supportedUrls() {
+          return supportedUrls(lineup.all);
+        },
+        ...whole("doGenerate"),
+        doStream: (call: Call) => steps.stream(call),
+      };
+  }
 }

@@ -40,13 +40,16 @@ const CASES = {
     retry(({ target }) => target.size?.toFixed(), { targets: new Targets(["small", { name: "large", size: 2 }]) });`,
   "retryModel gives a model of the type that it was given": `
     import { createOpenAI } from "@ai-sdk/openai";
-    import { embed, streamText } from "ai";
+    import { embed, gateway, generateImage, streamText } from "ai";
     import { retryModel } from "ritenta/ai-sdk";
     const openai = createOpenAI();
     const targets = new Targets([{ name: "a", model: openai("a") }, { name: "b", model: openai.chat("b") }]);
     streamText({ model: retryModel(targets, { until: ({ finishReason }) => finishReason.unified === "stop" }), prompt: "" });
     streamText({ model: retryModel([openai("a")], { cost: ({ prompt }) => ({ tokens: prompt.length }) }), prompt: "" });
     embed({ model: retryModel(openai.embedding("a"), { cost: ({ values }) => ({ texts: values.length }) }), value: "" });
+    generateImage({ model: retryModel(openai.image("a")), prompt: "" });
+    // @ts-expect-error
+    retryModel(gateway.videoModel("a"));
     // @ts-expect-error
     embed({ model: retryModel(openai("a")), value: "" });
     // @ts-expect-error
