@@ -10,7 +10,7 @@ export type { Classification, Failure, Reply } from "./classify/classify.js";
 export { classifyCode, classifyError, classifyReply, transient } from "./classify/classify.js";
 export { PolicyError, RetryError, StreamError } from "./errors.js";
 export { createFetch, type FetchOptions } from "./http/fetch.js";
-export { toResponse } from "./http/to-response.js";
+export { toMessage, toResponse } from "./http/to-response.js";
 export { Breaker, type BreakerOptions, type BreakerSnapshot } from "./limits/breaker.js";
 export { Budget, type BudgetOptions, type BudgetSnapshot } from "./limits/budget.js";
 export { Hedger, type HedgerOptions } from "./limits/hedger.js";

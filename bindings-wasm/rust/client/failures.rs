@@ -1,7 +1,7 @@
 //! Judging errors, replies and codes.
 
 use js_sys::{Array, Object, Reflect};
-use ritenta::call::route;
+use ritenta::call::{advice, route};
 use ritenta::classify::diagnosis::MAX_CAUSES;
 use ritenta::classify::javascript;
 use ritenta::classify::sdk;
@@ -42,6 +42,11 @@ pub fn diagnose(chain: &str, members: Vec<JsValue>, unix_now: f64) -> Result<JsV
 pub fn answer_for(stop: &JsValue, found: &JsValue) -> Result<JsValue, JsValue> {
     let (status, title, seconds) = route::answer(&node(stop)?, &import(found));
     Ok(list(&[status.into(), title.into(), seconds.map(|seconds| seconds as f64).into()]))
+}
+
+#[wasm_bindgen]
+pub fn advice_for(stop: &JsValue, found: &JsValue) -> Result<String, JsValue> {
+    Ok(advice::for_user(&node(stop)?, &import(found)))
 }
 
 #[wasm_bindgen]

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { createServer } from "node:http";
 import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
-import { createFetch, Hedger, Pacer, reportOf, toResponse } from "ritenta";
+import { createFetch, Hedger, Pacer, reportOf, toMessage, toResponse } from "ritenta";
 import { eventually, rejection } from "../operations.mjs";
 import { listen, startFaults } from "../services.mjs";
 
@@ -104,6 +104,23 @@ test("toResponse gives a status and a wait, and nothing of the upstream's body",
     assert.deepEqual([answer.status, answer.headers.get("retry-after")], [status, retryAfter], JSON.stringify(reply));
     assert.deepEqual(Object.keys(await answer.json()), ["status", "title"]);
   }
+});
+
+test("toMessage tells a user what happened and when to come back, and nothing of the upstream's body", async () => {
+  const waitOf = (seconds) => ({ headers: { "retry-after": `${seconds}` }, body: "secret" });
+  for (const [reply, message, method = "GET"] of [
+    [{ status: 429, ...waitOf(90) }, "The rate limit has been reached. Try again in 90 seconds."],
+    [{ status: 503, ...waitOf(601) }, "The service is unavailable. Try again in 11 minutes."],
+    [{ status: 402, ...waitOf(9000) }, "The service's quota is spent. Try again in 3 hours."],
+    [{ status: 500 }, "The service is unavailable. Try again later."],
+    [{ status: 500 }, "The request may have gone through. Check before you try again.", "POST"],
+    [{ status: 401 }, "The service refused this app's access. Trying again will not help."],
+    [{ status: 400 }, "The service cannot take this request. Try a shorter or a different one."],
+  ]) {
+    const response = await createFetch({ maxAttempts: 1 })((await faults.replies(reply)).url, { method });
+    assert.equal(toMessage(response), message);
+  }
+  assert.equal(toMessage(new TypeError("secret")), "Something went wrong in this app.");
 });
 
 test("a 200 that is only an error is retried, and the last one is returned with its report", async () => {

@@ -68,9 +68,9 @@ test("on a phone, the newest answer and the input stay on the screen, and the in
 test("a stop is explained in plain words, and gives the question back", async (t) => {
   const blocked = `data: ${JSON.stringify({ promptFeedback: { blockReason: "SAFETY" } })}\n\n`;
   for (const [reply, expected] of [
-    [{ gemini: "bad-key" }, /refused the app's key/],
-    [{ gemini: "minute", waitMs: 90_000 }, /rate limit has been reached\. Try again in \d+ s/],
-    [{ gemini: "daily" }, /quota of every model is spent\. Try again in/],
+    [{ gemini: "bad-key" }, /refused this app's access/],
+    [{ gemini: "minute", waitMs: 90_000 }, /rate limit has been reached\. Try again in \d+ seconds/],
+    [{ gemini: "daily" }, /quota is spent\. Try again in/],
     [{ headers: { "content-type": "text/event-stream" }, body: blocked }, /filter blocked/],
     [{ stream: "gemini", fail: "cut", after: 1, gapMs: 200 }, /broke off/],
   ]) {

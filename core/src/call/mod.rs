@@ -15,6 +15,8 @@
 //! }
 //! ```
 
+#[cfg(feature = "host")]
+pub mod advice;
 mod doubt;
 mod limited;
 mod lineup;

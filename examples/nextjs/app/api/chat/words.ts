@@ -1,6 +1,6 @@
 // What the page says of each retry, wait and stop. None of it quotes the upstream.
-import { APICallError, type FinishReason, LoadAPIKeyError } from "ai";
-import { classifyError, type RetryEvent, reportOf } from "ritenta";
+import { type FinishReason, LoadAPIKeyError } from "ai";
+import { type RetryEvent, toMessage } from "ritenta";
 
 function span(milliseconds: number): string {
   const seconds = Math.ceil(milliseconds / 1000);
@@ -23,23 +23,7 @@ export const WORDS_FOR_FINISH: Partial<Record<FinishReason, string>> = {
   length: "The answer reached its length limit, so its end is missing.",
 };
 
-function whyRefused(error: unknown): string {
-  if (classifyError(error)?.failover) return "The question is too long for every model. Try a shorter one.";
-  if (LoadAPIKeyError.isInstance(error)) return "The app has no key. Set GEMINI_API_KEY, and start it again.";
-  const isAboutQuestion =
-    APICallError.isInstance(error) && error.statusCode === 400 && !error.responseBody?.includes("API_KEY");
-  if (isAboutQuestion) return "Gemini refused this question. Try asking in other words.";
-  return "Gemini refused the app's key or its models. Asking again will not help until GEMINI_API_KEY is put right.";
-}
-
 export function wordsForStop(error: unknown): string {
-  const report = reportOf(error);
-  if (report === undefined) return "Something went wrong in the app.";
-  const { reason, kind, limit, retryAfter } = report;
-  if (reason === "interrupted") return "The answer broke off before its end. You can ask again now.";
-  if (reason === "permanent") return whyRefused(error);
-  const advice = retryAfter ? `Try again in ${span(retryAfter)}.` : "Try again later.";
-  if (reason === "quota") return `The quota of every model is spent. ${advice}`;
-  if (kind === "throttled" || limit !== undefined) return `The rate limit has been reached. ${advice}`;
-  return `No model could answer in time. ${advice}`;
+  if (LoadAPIKeyError.isInstance(error)) return "The app has no key. Set GEMINI_API_KEY, and start it again.";
+  return toMessage(error);
 }
