@@ -1,6 +1,7 @@
 """A retrier's `stream`, over plain generators. The real SDKs are in real/test_sdk_streams.py."""
 
 import random
+import threading
 
 import anyio
 import pytest
@@ -192,6 +193,27 @@ def test_an_async_consumer_that_leaves_does_so_too(run, leaves_by):
             assert scripts.closed == count
 
     run(main)
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_a_sync_source_that_stalls_under_async_for_is_given_up_and_closed_when_it_wakes(backend):
+    wake, closed = threading.Event(), threading.Event()
+
+    def source(_attempt):
+        try:
+            yield "Hello"
+            wake.wait()
+            yield "late"
+        finally:
+            closed.set()
+
+    async def main():
+        return [item async for item in retry(on=OSError, idle_timeout=0.05).stream(source)]
+
+    with pytest.raises(StreamError, match="silent"):
+        anyio.run(main, backend=backend)
+    wake.set()
+    assert closed.wait(60)
 
 
 @each_form

@@ -16,6 +16,7 @@ import requests
 from celery.contrib.testing.worker import start_worker
 from databases import Database
 from fastapi import FastAPI
+from fastapi.testclient import TestClient
 from scripted import Flaky
 from servers import answering
 
@@ -82,6 +83,15 @@ def block_with(text):
 def test_the_failover_recipe_passes_both_of_geminis_models_and_gives_one_answer(prelude, capsys):
     exec(block_with("flash-lite-latest"), prelude)
     assert capsys.readouterr().out == "Hello world"
+
+
+def test_the_fastapi_recipe_streams_one_answer_and_gives_a_status_when_none_begins(prelude, faults):
+    limited = {"status": 429, "headers": {"retry-after": "600"}}
+    script = faults.script({"stream": "chat", "fail": "error"}, {"stream": "chat"}, limited)
+    exec(block_with("StreamingResponse("), names := prelude | {"openai_stream_url": script.url})
+    with TestClient(names["app"]) as client:
+        answer, refusal = (client.get("/chat?question=Hi") for _ in range(2))
+    assert (answer.text, refusal.status_code, refusal.headers["retry-after"]) == ("Hello world", 429, "600")
 
 
 def test_the_celery_recipe_retries_through_the_queue_with_one_key_even_after_a_deploy(prelude, faults, caplog):
