@@ -135,7 +135,7 @@ class _HttpxExchange(Exchange):
         if self.positions is None:
             return None
         request = self.request
-        is_file = self.positions and not hasattr(request.stream, "fields")
+        is_file = self.positions and not httpx_internals.is_form(request.stream)
         body = pieces_of(self.positions[0][0]) if is_file else request.stream
         digest = digest_of(request.method, request.url, request.headers.raw, body)
         self.rewind()
@@ -157,10 +157,14 @@ class _HttpxExchange(Exchange):
     def rewind(self) -> None:
         for file, position in self.positions or ():
             file.seek(position)
+        if self.positions and not httpx_internals.is_form(self.request.stream):
+            # httpx may refuse to read a file twice through one stream, so each attempt gets a new one.
+            self.request = _copy(self.request)
+            self.request.stream = self.library.Request("PUT", "/", content=self.positions[0][0]).stream
 
     def note_error(self, flight: Flight, error: Exception) -> None:
         # A copy of ours shares the request's headers, and a redirect does not.
-        failed = httpx_internals.request_of(error)
+        failed = _request_of(error) if isinstance(error, self.library.HTTPError) else None
         flight.doubt |= failed is not None and failed.headers is not self.request.headers
         if failed is not None and flight.doubt:
             self.follow(failed)
@@ -295,6 +299,13 @@ async def _close_async(flight: Flight, response: Any) -> None:
     if flight.outlives_release:
         await response.aread()
     await response.aclose()
+
+
+def _request_of(error: Any) -> Any:
+    try:
+        return error.request
+    except RuntimeError:  # httpx raises where none was set.
+        return None
 
 
 def _copy(request: Any) -> Any:

@@ -13,12 +13,11 @@ from ritenta._http import aiohttp_internals, httpx_internals, urllib3_internals
 
 
 @pytest.mark.parametrize("library", [httpx, httpx2])
-def test_httpx_keeps_a_bodys_files_and_an_errors_request_where_httpx_internals_looks(library):
+def test_httpx_keeps_a_bodys_files_where_httpx_internals_looks(library):
     file = io.BytesIO(b"upload")
     for body in ({"content": file}, {"files": {"upload": file}}):
         request = library.Request("POST", "http://shop.invalid", **body)
         assert httpx_internals.sources_of(request.stream) == [file]
-    assert httpx_internals.request_of(library.ConnectError("refused", request=request)) is request
 
 
 def test_urllib3_keeps_the_socket_and_the_original_response_where_urllib3_internals_looks(faults):
