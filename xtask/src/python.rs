@@ -20,7 +20,7 @@ pub const TESTS: &[crate::tools::Part] = &[
     ("python-mixed", mixed),
     ("schedules", schedules),
 ];
-pub const SLOW: &[crate::tools::Part] = &[("python-install", installs::test)];
+pub const SLOW: &[crate::tools::Part] = &[("python-install", installs::test), ("python-newest", newest)];
 
 /// Writes the wheel and the sdist to `dist/`, and gives the wheel.
 pub fn dist(sh: &Shell) -> Result<PathBuf> {
@@ -94,6 +94,18 @@ fn test(sh: &Shell) -> Result<()> {
     tools::debian(sh, &["postgresql", "pgbouncer", "nginx-light", "redis-server"])?;
     let python = installed(sh)?;
     Ok(cmd!(sh, "{python} -m pytest --quiet bindings-python/tests").run()?)
+}
+
+/// The adapters lean on how their clients work inside, which even a patch release may change.
+fn newest(sh: &Shell) -> Result<()> {
+    const CLIENTS: [&str; 6] = ["aiohttp", "httpx", "httpx2", "openai", "requests", "urllib3"];
+    const TOOLS: [&str; 7] = ["anyio", "brotli", "pytest", "pytest-timeout", "trio", "trustme", "uvicorn"];
+    let python = Environment::tools(sh)?.python();
+    let environment = Environment::create(sh, &python, root().join("target/python/newest"))?;
+    environment.pip(sh).args(CLIENTS).args(TOOLS).run()?;
+    environment.install_wheel(sh, &dist(sh)?)?;
+    let python = environment.python();
+    Ok(cmd!(sh, "{python} -m pytest --quiet bindings-python/tests/adapters").run()?)
 }
 
 fn mixed(sh: &Shell) -> Result<()> {
