@@ -166,6 +166,11 @@ FORMATS["chat-with-no-reason"] = {
   ...FORMATS.chat,
   ending: [data({ ...JSON.parse(chunk({}).slice(5)), choices: [], usage: counts }), "data: [DONE]\n\n"],
 };
+FORMATS.openrouter = {
+  ...FORMATS.chat,
+  failure: () =>
+    data({ ...JSON.parse(chunk({ content: "" }, "error").slice(5)), error: { code: 502, message: "No provider." } }),
+};
 FORMATS["responses-with-type-last"] = {
   ...FORMATS.responses,
   ending: [

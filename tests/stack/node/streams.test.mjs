@@ -26,7 +26,7 @@ const CLIENTS = {
     textOf: (chunk) => chunk.content,
   },
   OpenRouter: {
-    formats: ["chat", "chat-with-no-reason"],
+    formats: ["openrouter", "chat-with-no-reason"],
     open: (serverURL, fetcher, signal) =>
       new OpenRouter({ apiKey: "none", serverURL, httpClient: new HTTPClient({ fetcher }) }).chat.send(
         { chatRequest: { model, messages, stream: true } },
