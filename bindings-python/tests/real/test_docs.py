@@ -81,7 +81,7 @@ def block_with(text):
 
 @pytest.mark.usefixtures("virtual_clock")
 def test_the_failover_recipe_passes_both_of_geminis_models_and_gives_one_answer(prelude, capsys):
-    exec(block_with("flash-lite-latest"), prelude)
+    exec(block_with('flash-lite-latest", "gpt-5"'), prelude)
     assert capsys.readouterr().out == "Hello world"
 
 

@@ -177,9 +177,9 @@ impl Batch {
         };
         if held().all(|(_, item)| is_at_fault(item)) {
             self.end_all(Verdict::GiveUp);
-        } else {
+        } else if let Some(&first) = self.held.front() {
             self.begin_pause(self.evidence.latest, now);
-            self.prolong_pause(self.held[0], false, now);
+            self.prolong_pause(first, false, now);
             self.judge_without_evidence(now);
         }
     }
