@@ -236,10 +236,18 @@ impl Batch {
         if now < self.not_before { Some(self.not_before) } else { soonest }
     }
 
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "an item stays until its result is taken, and has no event after that"
+    )]
     pub(super) fn item(&self, id: u64) -> &Item {
         &self.items[(id - self.first) as usize]
     }
 
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "an item stays until its result is taken, and has no event after that"
+    )]
     pub(super) fn item_mut(&mut self, id: u64) -> &mut Item {
         &mut self.items[(id - self.first) as usize]
     }
