@@ -5,6 +5,8 @@ import { cloneOf, close, peek, showAsFetched } from "../base/peek.js";
 import type { Adapter, HttpAdapter } from "../call/adapter.js";
 import { LazyAttempt } from "../call/attempt.js";
 import { Delivery, type Patience, patienceFor } from "../call/delivery.js";
+import { noteEffect } from "../call/nesting.js";
+import { live } from "../call/scopes.js";
 import { type Examination, examineReply } from "../classify/classify.js";
 import type { Rules } from "../policy/rules.js";
 import { FailedStreams } from "../stream/failed.js";
@@ -31,6 +33,7 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   readonly #fetch: typeof fetch;
   readonly #request: Outgoing;
   readonly #redirects: "harmless" | "watched" | "unseen";
+  readonly #isRepeatable: boolean;
   #hasSent = false;
   /** The GET to which the request was redirected. The request itself is then never sent again. */
   #followUp: [string, RequestInit] | undefined;
@@ -54,8 +57,8 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
     this.#request = request;
     this.streams = options.waitFor === "content";
     this.isIdempotentByMethod = request.isIdempotentByMethod;
-    const isRepeatable = options.idempotent ?? (this.isIdempotentByMethod || request.hasKey);
-    if (isRepeatable || !request.followsRedirects) this.#redirects = "harmless";
+    this.#isRepeatable = options.idempotent ?? (this.isIdempotentByMethod || request.hasKey);
+    if (this.#isRepeatable || !request.followsRedirects) this.#redirects = "harmless";
     else this.#redirects = canSeeRedirects(request) ? "watched" : "unseen";
     if (this.#redirects === "watched") request.stopAtRedirects();
   }
@@ -145,10 +148,16 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
     const { handover } = incoming;
     const patience = patienceFor(this.#rules, handover, performance.now() - this.#began);
     const isFollowed = awaitsContent ? handover !== "body" : handover === "stream" && !isFailure && pacer && !until;
-    if (!awaitsContent && !isFollowed && (patience[0] ?? patience[1]) === undefined) return response;
+    // A body that breaks is a lost reply, which the runs around this request must hear of.
+    const outer = this.#isRepeatable || isFailure || handover === "stream" ? undefined : live(this.scope);
+    if (!awaitsContent && !isFollowed && !outer && (patience[0] ?? patience[1]) === undefined) return response;
 
     // Until the call hands a stream over, or for good if it is no stream, the body has only its own limits.
-    incoming.delivery = new Delivery(() => incoming.close()).limit(patience, false);
+    incoming.delivery = new Delivery(
+      () => incoming.close(),
+      undefined,
+      async (ending) => ending && outer && noteEffect(outer),
+    ).limit(patience, false);
     if (incoming.reported && incoming.hasFailed) {
       this.#failed.keep(incoming.reported, incoming);
       throw incoming.reported;

@@ -15,13 +15,14 @@ const caught = (promise) =>
     (error) => error,
   );
 
-/** `answer` gives a status, "drop" or "hang" for each request in turn. */
+/** `answer` gives a status, "drop", "cut" or "hang" for each request in turn. */
 async function provider(t, answer) {
   const requests = [];
   const server = createServer(async (request, response) => {
     requests.push({ key: request.headers["idempotency-key"], body: await text(request) });
     const status = answer(requests.length);
     if (status === "drop") request.socket.destroy();
+    else if (status === "cut") response.writeHead(200).write("{", () => request.socket.destroy());
     else if (status !== "hang") response.writeHead(status).end("{}");
   });
   const url = `http://127.0.0.1:${await listen(t, server)}`;
@@ -127,4 +128,16 @@ test("toResponse invites a repeat only if the call was idempotent or had no effe
   assert.equal(await statusFor(["drop", 429], { idempotencyKey: true }), 502);
   assert.equal(await statusFor(["drop", 429], {}, { headers: { "idempotency-key": "order-7" } }), 429);
   assert.equal(toResponse(new Response(null, { status: 503 })).status, 502);
+});
+
+test("a POST whose reply breaks in its body is not repeated by an outer run, unless it has a key", async (t) => {
+  for (const [idempotencyKey, outcome, count] of [
+    [false, "unsafe", 1],
+    [true, {}, 2],
+  ]) {
+    const { requests, post } = await provider(t, (number) => (number === 1 ? "cut" : 200));
+    const send = createFetch({ idempotencyKey });
+    const ending = await retry(async () => (await post(send)).json(), quick).catch((error) => reportOf(error).reason);
+    assert.deepEqual([ending, requests.length], [outcome, count]);
+  }
 });
