@@ -35,7 +35,7 @@ pub fn reported_failure(event: &[u8], unix_now: Micros) -> Finding {
         return Finding::slip();
     }
     if names_unparsed(&&part) {
-        return Finding { blameless: true, ..Failure::new(Kind::Permanent).into() };
+        return Failure::new(Kind::Permanent).into();
     }
     let mut reply = Reply::new(0);
     reply.body(event);
