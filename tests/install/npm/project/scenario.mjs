@@ -1,6 +1,6 @@
 // What every runtime does with the installed package. `url` answers 429 and then 200.
 export async function scenario({ createFetch, Policy, reportOf, retry, retryModel, idempotent, sqliteStore }, url) {
-  const loaderOf = () => globalThis[Symbol.for("ritenta.registry.2")].loader;
+  const loaderOf = () => globalThis[Symbol.for("ritenta.registry.3")].loader;
   const three = { maxAttempts: 3, initialDelay: 0, attemptTimeout: "1m" };
 
   const fetched = await (await createFetch(three)(url, { method: "POST", body: "hello" })).text();

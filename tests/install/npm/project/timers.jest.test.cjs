@@ -12,7 +12,7 @@ test("Jest's fake timers drive attempt timeouts and waits up to a deadline", asy
   const report = result.catch(reportOf);
   await jest.runAllTimersAsync();
   expect(await report).toMatchObject({ reason: "deadline", attempts: 3, elapsed: 3_600_000 });
-  expect(globalThis[Symbol.for("ritenta.registry.2")].loader).toBe("inline");
+  expect(globalThis[Symbol.for("ritenta.registry.3")].loader).toBe("inline");
   jest.useRealTimers();
 });
 

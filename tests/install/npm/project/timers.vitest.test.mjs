@@ -13,7 +13,7 @@ test("Vitest's fake timers drive a wait", async () => {
   expect(operation).toHaveBeenCalledTimes(1);
   await vi.advanceTimersByTimeAsync(1);
   expect(await result).toBe("ok");
-  expect(globalThis[Symbol.for("ritenta.registry.2")].loader).toBe("inline");
+  expect(globalThis[Symbol.for("ritenta.registry.3")].loader).toBe("inline");
 });
 
 test("the virtual clock runs while timers are fake", () =>
