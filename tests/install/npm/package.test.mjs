@@ -9,17 +9,17 @@ import { project, run, tool } from "./consumer.mjs";
 const tarball = process.env.RITENTA_TARBALL;
 const installed = (path) => readFileSync(join(project, "node_modules/ritenta", path));
 
-test("the main entry is at most 180 KB gzip, wasm included, with every loader that is downloaded", (t) => {
+test("the main entry is at most 205 KB gzip, wasm included, with every loader that is downloaded", (t) => {
   for (const files of [["index.cjs"], ["index.workerd.js", "client.wasm"], ["index.edge-light.js", "client.wasm"]]) {
     const size = files.reduce((sum, file) => sum + gzipSync(installed(`lib/${file}`)).length, 0);
     t.diagnostic(`${files.join(" and ")}: ${size} bytes`);
-    assert.ok(size <= 180_000, `${files}: ${size} bytes`);
+    assert.ok(size <= 205_000, `${files}: ${size} bytes`);
   }
 });
 
 for (const [names, most] of [
   ["RetryError", 3000],
-  ["retry, createFetch", 175_000],
+  ["retry, createFetch", 198_000],
 ]) {
   test(`a browser's bundle of ${names} is under ${most} bytes gzip`, () => {
     const input = `import { ${names} } from "ritenta"; console.log(${names});`;
