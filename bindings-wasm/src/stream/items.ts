@@ -32,6 +32,7 @@ function iteratorOf<Item>(source: Source<Item>): AsyncIterator<Item> {
   throw badOption("the function's result", "must be an async iterable or a ReadableStream", source);
 }
 
+/** @internal */
 export class Items<Item> implements AsyncIterableIterator<Item> {
   delivery: Delivery | undefined;
   /** The item that closed the stream, if it came before any content. */

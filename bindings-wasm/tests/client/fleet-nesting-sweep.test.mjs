@@ -207,7 +207,10 @@ test("no nesting repeats or loses an effect, exceeds concurrency, hangs, leaks o
   const outcomes = await inParallel(all.length, 40, (index) => {
     const nesting = new Nesting(all[index]);
     const story = () => `${nesting.keys} keys, resumes: ${nesting.resumes}, sent: ${nesting.service.log.join(", ")}`;
-    return nesting.check().catch((error) => `seed ${all[index]}: ${error.message.split("\n")[0]} (${story()})`);
+    const hang = sleep(60_000, undefined, { ref: false }).then(() => assert.fail("it hangs"));
+    return Promise.race([nesting.check(), hang]).catch(
+      (error) => `seed ${all[index]}: ${error.message.split("\n")[0]} (${story()})`,
+    );
   });
   const wrong = outcomes.filter((outcome) => outcome !== "done" && outcome !== "stopped");
   assert.equal(wrong.length, 0, `${wrong.length} seeds failed:\n${wrong.slice(0, 20).join("\n")}`);

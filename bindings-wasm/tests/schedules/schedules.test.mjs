@@ -10,7 +10,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { createFetch } from "ritenta";
+import { createFetch, reportOf } from "ritenta";
 import { once as runOnce } from "ritenta/idempotency";
 import { startDatabase } from "../receiver/stores.mjs";
 import { listen } from "../services.mjs";
@@ -117,8 +117,17 @@ class Lane {
   }
 
   async #post(send, signal) {
-    const { key, path } = this.trial;
-    const response = await send(this.origin + path, { method: "POST", headers: { "idempotency-key": key }, signal });
+    const { trial } = this;
+    const { key, path, effects } = trial;
+    // A later call cannot know what an earlier one did, unless the receiver tells it.
+    const isFirst = trial.calls++ === 0;
+    const noteFailure = (failure) => {
+      trial.hidesEffect ||= isFirst && effects.length > 0 && !reportOf(failure).mayHaveTakenEffect;
+      return failure;
+    };
+    const request = { method: "POST", headers: { "idempotency-key": key }, signal };
+    const response = await send(this.origin + path, request).catch((error) => Promise.reject(noteFailure(error)));
+    if (!response.ok) noteFailure(response);
     return `${response.status} ${await response.text()}`;
   }
 
@@ -138,6 +147,8 @@ class Lane {
       key: `k${seed}`,
       path,
       faults: [...faults],
+      calls: 0,
+      hidesEffect: false,
       claims: 0,
       struck: [],
       runs: new Map(),
@@ -170,11 +181,13 @@ class Lane {
 }
 
 /** Holds a trial to what docs/idempotency.md promises. */
-function judge(schedule, { answer, effects, inside, isDone, struck }) {
+function judge(schedule, { answer, effects, inside, isDone, struck, hidesEffect }) {
   const story = JSON.stringify({ schedule, answer, struck, inside, effects: effects.map(({ worker, ...run }) => run) });
   const isPaid = answer === "201 paid";
   assert.ok(inside <= 1 && (!isPaid || inside === Number(schedule.transaction)), `in the database: ${story}`);
   assert.ok(effects.length >= Number(isPaid), `paid with no charge: ${story}`);
+  // The work's own answer, even a failure, says what became of it.
+  assert.ok(!hidesEffect || answer.endsWith("relayed"), `the report hides an effect: ${story}`);
   if (schedule.isRepeatable) {
     assert.ok(isPaid && isDone, `not done: ${story}`);
     const later = effects.toSorted((one, other) => one.order - other.order).slice(1);

@@ -71,10 +71,10 @@ impl Lineup {
         self.all.max(1) & !self.excluded & !self.passed_over
     }
 
-    /// Backups that have all failed do not use up the last attempt, if the wait that the most preferred target asked
+    /// Backups that have all failed do not use up the last attempt, if any wait that the most preferred target asked
     /// for is over before `latest`.
     pub(super) fn keep_last_attempt(&mut self, latest: Micros) {
-        let is_due = |failure: &TargetFailure| failure.back_at.is_some_and(|at| at < latest);
+        let is_due = |failure: &TargetFailure| failure.back_at.is_none_or(|at| at < latest);
         let preferred =
             self.preferred.filter(is_due).map_or(0, |failure| self.usable() & 1 << failure.target);
         if preferred != 0 && self.usable() & !self.failed == 0 {
