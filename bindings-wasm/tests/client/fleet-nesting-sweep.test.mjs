@@ -16,7 +16,8 @@ after(async () => {
   await server.stop();
 });
 
-const QUICK = { initialDelay: 2, maxDelay: 4 };
+/** No call waits in real time for a benched target. */
+const QUICK = { initialDelay: 2, maxDelay: 4, maxRetryAfter: 50 };
 const MOST_FAULTS = 3;
 
 class Service {
@@ -185,7 +186,9 @@ class Nesting {
     assert.ok(failure || !counts.includes(0), "an effect was lost");
     assert.deepEqual(this.wrongAnswers, [], "an answer belongs to another request");
     assert.ok(service.mostOpen <= this.concurrency, "too many were in flight");
-    assert.ok(!failure || this.mayStop || signal, `the work was not done: ${failure?.reason}`);
+    // A branch's first request may come while another's is in doubt, and nothing proves that it is not that one.
+    const lacksProof = this.keys === "generated" && this.overlaps && failure?.reason === "unsafe";
+    assert.ok(!failure || this.mayStop || lacksProof || signal, `the work was not done: ${failure?.reason}`);
     if (failure && hadEffect) assert.equal(failure.mayHaveTakenEffect, true, "the report hides an effect");
     if (failure && service.hasOnlyRefused && !this.overlaps && !signal && service.mostOpen > 0 && !this.hasStream) {
       assert.equal(failure.mayHaveTakenEffect, false, "the report doubts a refusal");

@@ -164,6 +164,11 @@ impl LimitedCall {
                 if action == Action::Hold { self.pending_action().unwrap_or(action) } else { action }
             }
             Action::Start { .. } | Action::Abort { .. } | Action::Notify { .. } => action,
+            Action::Await { .. } => {
+                // A hedge may have been ruled out while its fleet was asked, and its place would then stay taken.
+                self.admission.interrupt(objects, self.call.now);
+                self.pending_action().unwrap_or(action)
+            }
             _ => self.pending_action().unwrap_or(action),
         }
     }
