@@ -1,4 +1,5 @@
 // The errors of database drivers, from real servers.
+import assert from "node:assert/strict";
 import { once } from "node:events";
 import { after, test } from "node:test";
 import { PrismaPg } from "@prisma/adapter-pg";
@@ -8,6 +9,8 @@ import { MongoClient } from "mongodb";
 import mysql from "mysql2/promise";
 import postgres from "postgres";
 import { createClient } from "redis";
+import { reportOf, retry } from "ritenta";
+import { rejection } from "../../../bindings-wasm/tests/operations.mjs";
 import { fails, startFaults, startService } from "./verdicts.mjs";
 
 const faults = await startFaults();
@@ -104,7 +107,9 @@ for (const [name, connect] of Object.entries(REDIS)) {
       await fails(() => send("EVAL", `return redis.error_reply('${word} not now')`, "0"), "unknown");
     }
     await send("SET", "text", "a");
-    await fails(() => send("LPUSH", "text", "1"), "permanent");
+    // The error is permanent, but for the same reasons a call that is not idempotent may have taken effect.
+    const { reason, kind } = reportOf(await rejection(retry(() => send("LPUSH", "text", "1"), { idempotent: false })));
+    assert.deepEqual([reason, kind], ["permanent", "unknown"]);
     await send("REPLICAOF", "127.0.0.1", new URL(faults.dead).port);
     await fails(() => send("INCR", "n"), "unknown");
     await fails(
