@@ -14,7 +14,8 @@ from seeded import seeds
 
 import ritenta
 
-QUICK = {"initial_delay": 0.002, "max_delay": 0.004, "on": Exception}
+# No call waits in real time for a benched target.
+QUICK = {"initial_delay": 0.002, "max_delay": 0.004, "max_retry_after": 0.05, "on": Exception}
 MOST_FAULTS = 3
 ENDINGS = ContextVar("endings", default=())
 """For each run around a branch, an event that is set when the run is over."""
@@ -219,7 +220,9 @@ class Nesting:
         assert has_failed or 0 not in counts, "an effect was lost"
         assert not self.wrong_answers, "an answer belongs to another request"
         assert service.most_open <= self.concurrency, "too many were in flight"
-        assert failure is None or self.may_stop or patience, f"the work was not done: {failure}"
+        # A branch's first request may come while another's is in doubt, and nothing proves that it is not that one.
+        lacks_proof = self.keys == "generated" and self.overlaps and failure is not None and failure.reason == "unsafe"
+        assert failure is None or self.may_stop or lacks_proof or patience, f"the work was not done: {failure}"
         if failure and self.had_effect:
             assert failure.may_have_taken_effect, "the report hides an effect"
         if failure and service.has_only_refused and not (self.overlaps or self.has_stream):
