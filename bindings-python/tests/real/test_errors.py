@@ -46,7 +46,7 @@ def failure_of(call, *arguments):
         ({"status": 429, "headers": {"Retry-After": "7"}}, Failure("throttled", retry_after=7)),
         ({"status": 503}, Failure("unknown")),
         ({"status": 503, "headers": {"Retry-After": "7"}}, Failure("refused", retry_after=7)),
-        ({"status": 404}, Failure("permanent")),
+        ({"status": 404}, Failure("permanent", failover=True)),
     ],
     ids=str,
 )
