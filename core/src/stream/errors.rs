@@ -59,7 +59,11 @@ pub fn message_of(event: &[u8]) -> String {
 /// such a chunk again.
 pub fn unreadable(thrown: &Finding) -> Option<Finding> {
     let is_unusable = thrown.blameless && thrown.failure.is_none();
-    is_unusable.then_some(Finding { failure: Some(Failure::new(Kind::Permanent)), blameless: false, ..*thrown })
+    is_unusable.then_some(Finding {
+        failure: Some(Failure::new(Kind::Permanent)),
+        blameless: false,
+        ..*thrown
+    })
 }
 
 /// The slip in a whole answer of the AI SDK's. `has_bad_json` says that JSON was asked for, and that its text is none.
