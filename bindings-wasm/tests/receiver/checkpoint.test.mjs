@@ -88,6 +88,18 @@ for (const kind of KINDS) {
     );
   });
 
+  test(`${kind}: a response is kept with its status and its body`, async () => {
+    const work = counted((row) => (row ? new Response(null, { status: 204 }) : Response.json("é", { status: 201 })));
+    const shown = async ({ value }) => [value.status, value.headers.get("content-type"), await value.text()];
+    for (const _ of ["first run", "later run"]) {
+      assert.deepEqual(await Promise.all((await run("responses", rows(2), work)).map(shown)), [
+        [201, "application/json", '"é"'],
+        [204, null, ""],
+      ]);
+    }
+    assert.equal(work.calls, 2);
+  });
+
   test(`${kind}: a result that cannot be kept is still given, and stops the batch`, async () => {
     for (const value of [1n, "x".repeat(2 ** 20)]) {
       const [work, results] = [counted(() => value), []];
