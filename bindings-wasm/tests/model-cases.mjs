@@ -12,6 +12,7 @@ import {
   retry,
   retryStream,
   Targets,
+  toMessage,
   toResponse,
 } from "ritenta";
 import { retryModel } from "ritenta/ai-sdk";
@@ -70,6 +71,14 @@ export function testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI, cre
         assert.deepEqual([tool.calls, ...(await countsOf(first, second))], [1, 2, 1]);
       });
     }
+
+    test(`${way}: a backup whose reply cannot be read is left out, and the first model answers`, async () => {
+      const first = await faults.replies({ status: 503 }, sunny);
+      const backup = await faults.replies({ body: "<html>", headers: { "content-type": "text/html" } });
+      const model = retryModel([chat(first), chat(backup, "second")], QUICK);
+      assert.equal((await ask(model)).text, "It is sunny.");
+      assert.deepEqual(await countsOf(first, backup), [2, 1]);
+    });
 
     test(`${way}: a tool that is slower than every time limit causes no retry`, async () => {
       const [script, tool] = [await faults.replies(toolCall, sunny), counted(() => sleep(2500, "sun"))];
@@ -239,6 +248,12 @@ export function testRetryModel({ ai, createOpenAI, createGoogleGenerativeAI, cre
       const script = await faults.replies(slip);
       assert.deepEqual([(await ask(retryModel(gemini(script), QUICK))).text, await countOf(script)], ["", 2]);
     }
+  });
+
+  test("the words for a chunk that does not parse blame the service, and not the app", async () => {
+    const script = await faults.replies({ body: "data: {oops\n\n", headers: { "content-type": "text/event-stream" } });
+    const error = await rejection(WAYS.streamed(retryModel(chat(script), QUICK)));
+    assert.deepEqual([error.name, toMessage(error)], ["AI_JSONParseError", "The service failed. Try again later."]);
   });
 
   test("JSON output that does not parse is asked for again once, and otherwise delivered as it came", async () => {

@@ -142,6 +142,9 @@ export class Items<Item> implements AsyncIterableIterator<Item> {
     if (signal === ERROR) {
       this.reported = errorIn(item);
       this.#said = (item as { error?: object }).error;
+    } else if ((item as { error?: unknown } | null | undefined)?.error instanceof Error) {
+      // The AI SDK puts such an error in place of a chunk that it cannot read, which is no bug of the caller's.
+      noteIfUnreadable((item as { error: Error }).error);
     }
     return signal;
   }

@@ -112,9 +112,10 @@ test("toMessage tells a user what happened and when to come back, and nothing of
     [{ status: 429, ...waitOf(90) }, "The rate limit has been reached. Try again in 90 seconds."],
     [{ status: 503, ...waitOf(601) }, "The service is unavailable. Try again in 11 minutes."],
     [{ status: 402, ...waitOf(9000) }, "The service's quota is spent. Try again in 3 hours."],
-    [{ status: 500 }, "The service is unavailable. Try again later."],
+    [{ status: 500 }, "The service failed. Try again later."],
     [{ status: 500 }, "The request may have gone through. Check before you try again.", "POST"],
     [{ status: 401 }, "The service refused this app's access. Trying again will not help."],
+    [{ status: 403 }, "The service refused this request. Trying again will not help."],
     [{ status: 400 }, "The service cannot take this request. Try a shorter or a different one."],
   ]) {
     const response = await createFetch({ maxAttempts: 1 })((await faults.replies(reply)).url, { method });

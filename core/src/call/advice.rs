@@ -25,7 +25,8 @@ pub fn for_user(stop: &Node, finding: &Finding) -> String {
         (Some(Reason::Quota), _) => "The service's quota is spent.",
         (_, 429) => "The rate limit has been reached.",
         (_, 504) => "The service did not answer in time.",
-        _ => "The service is unavailable.",
+        (_, 503) => "The service is unavailable.",
+        _ => "The service failed.",
     };
     match seconds.filter(|seconds| *seconds > 0) {
         Some(seconds) => format!("{cause} Try again in {}.", in_words(seconds)),
@@ -37,12 +38,11 @@ fn why_refused(stop: &Node, finding: &Finding) -> &'static str {
     // With no reply of its own, the call met targets that other calls had found to be rejected.
     let met_rejection =
         finding.rejected || stop.get("attempts").whole() == Some(0) && stop.get("limit").text().is_empty();
-    if met_rejection {
-        "The service refused this app's access. Trying again will not help."
-    } else if stop.get("upstream").whole().is_some_and(|status| status < 300) {
-        "The service's answer could not be read."
-    } else {
-        "The service cannot take this request. Try a shorter or a different one."
+    match stop.get("upstream").whole() {
+        _ if met_rejection => "The service refused this app's access. Trying again will not help.",
+        Some(..300) => "The service's answer could not be read.",
+        Some(403 | 404) => "The service refused this request. Trying again will not help.",
+        _ => "The service cannot take this request. Try a shorter or a different one.",
     }
 }
 
