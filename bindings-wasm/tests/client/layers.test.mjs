@@ -14,7 +14,9 @@ const PACKAGES = [
   {
     folder: "bindings-wasm/src",
     layers: "base wasm telemetry classify limits policy call stream http idempotency batch",
-    imports: (text, file) => [...text.matchAll(/from "(\.[^"]+)"/g)].map(([, path]) => join(dirname(file), path)),
+    // A call's options name the types of the shared objects above it. Such an import carries no code.
+    imports: (text, file) =>
+      [...text.matchAll(/^(?!import type).* from "(\.[^"]+)"/gm)].map(([, path]) => join(dirname(file), path)),
   },
   {
     folder: "bindings-python/python/ritenta",
