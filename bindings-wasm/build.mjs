@@ -9,14 +9,14 @@ import { build } from "esbuild";
 const here = (path) => join(import.meta.dirname, path);
 const lib = (path) => here(`../lib/${path}`);
 
-/** Each entry, and the wasm module that it holds. */
+/** Each entry, and the wasm modules that it holds. */
 const ENTRIES = {
-  index: "client",
-  idempotency: "receiver",
-  "ai-sdk": undefined,
-  opentelemetry: undefined,
-  redis: undefined,
-  testing: undefined,
+  index: ["base", "batch", "http", "limits", "plans", "streams"],
+  idempotency: ["receiver"],
+  "ai-sdk": [],
+  opentelemetry: [],
+  redis: [],
+  testing: [],
 };
 /** The ending of a bundle's name, its format and its loader. */
 const PLAIN = [
@@ -40,21 +40,32 @@ function optimised(name) {
   return readFileSync(output);
 }
 
-function inlined(bytes, loader) {
-  if (loader === "node") return `"use strict";const WASM="${bytes.toString("base64")}";`;
-  if (loader !== "inline") return "";
-  const text = deflateRawSync(bytes, { level: 9 }).toString("base64");
-  return `"use strict";/*! Includes fflate, by Arjun Barrett, under the MIT licence. */const WASM="${text}";`;
+/** The module as the text that a loader compiles. */
+function textOf(name, loader) {
+  return (loader === "node" ? optimised(name) : deflateRawSync(optimised(name), { level: 9 })).toString("base64");
 }
 
-function resolver(wasm, loader) {
-  const targets = {
-    "#client": { path: here("target/client.js") },
-    "#receiver": { path: here("target/receiver.js") },
-    "#loader": { path: here(`src/wasm/loaders/${loader}.ts`) },
-    "#wasm-module": { path: `./${wasm}.wasm${loader === "edge-light" ? "?module" : ""}`, external: true },
+/** Node prints the line that an uncaught error came from, so each module has a line of its own before the code. */
+function banner(modules, loader) {
+  if (modules.length === 0 || loader === "workerd" || loader === "edge-light") return "";
+  return ['"use strict";', ...modules.map((name) => `const WASM_${name}="${textOf(name, loader)}";`)].join("\n");
+}
+
+/** `#wasm/NAME` is what the loader needs of that module. `isApart` puts its text there, and not in the banner. */
+function resolver(loader, isApart) {
+  const setup = (bundler) => {
+    const last = (path) => path.split("/").at(-1);
+    bundler.onResolve({ filter: /^#loader$/ }, () => ({ path: here(`src/wasm/loaders/${loader}.ts`) }));
+    bundler.onResolve({ filter: /^#glue\// }, ({ path }) => ({ path: here(`target/${last(path)}.js`) }));
+    bundler.onResolve({ filter: /^#wasm\// }, ({ path }) => {
+      if (loader === "inline" || loader === "node") return { path: last(path), namespace: "wasm" };
+      return { path: `./${last(path)}.wasm${loader === "edge-light" ? "?module" : ""}`, external: true };
+    });
+    bundler.onLoad({ filter: /./, namespace: "wasm" }, ({ path }) => ({
+      contents: `export default ${isApart ? `"${textOf(path, loader)}"` : `WASM_${path}`}`,
+    }));
   };
-  return { name: "ritenta", setup: (bundler) => bundler.onResolve({ filter: /^#/ }, ({ path }) => targets[path]) };
+  return { name: "ritenta", setup };
 }
 
 /** Copies a declaration file and those that it imports, so that nothing internal ships. */
@@ -79,47 +90,45 @@ const constants = {
 };
 const copied = new Set();
 
-const bundle = (wasm, format, loader, options) =>
+const bundle = (format, loader, options) =>
   build({
     bundle: true,
     format,
     platform: format === "cjs" ? "node" : "neutral",
     target: "es2022",
     minify: true,
+    legalComments: "inline",
     // Its build for Node imports worker_threads, which inflating does not need.
     alias: { fflate: "fflate/browser" },
     // An entry that imports the main one by its name shares its wasm, under whichever loader the runtime picks.
     external: ["@opentelemetry/api", "ritenta"],
     define: Object.fromEntries(Object.entries(constants).map(([name, value]) => [name, JSON.stringify(value)])),
-    plugins: [resolver(wasm, loader)],
+    plugins: [resolver(loader, options.splitting)],
     ...options,
   });
 
 /** For browsers, each module that the main entry exports has its own file, so that a bundler can leave it out. */
-async function bundleApart(bytes) {
-  const [index, text] = [here("src/index.ts"), here("target/client.inline.js")];
+async function bundleApart() {
+  const index = here("src/index.ts");
   const modules = [...readFileSync(index, "utf8").matchAll(/^export \{.* from "(.*)\.js"/gm)];
-  writeFileSync(text, `${inlined(bytes, "inline")}export { WASM };`);
   const entryPoints = modules.map(([, path]) => here(`src/${path}.ts`));
-  await bundle("client", "esm", "inline", { entryPoints, outdir: lib("browser"), splitting: true, inject: [text] });
+  await bundle("esm", "inline", { entryPoints, outdir: lib("browser"), splitting: true });
   await build({ entryPoints: [index], outdir: lib("browser") });
 }
 
-for (const [entry, wasm] of Object.entries(ENTRIES)) {
-  const bytes = wasm && optimised(wasm);
-  for (const [ending, format, loader] of wasm ? [...PLAIN, ...BY_RUNTIME] : PLAIN) {
-    if (entry === "index" && ending === "js") await bundleApart(bytes);
+for (const [entry, modules] of Object.entries(ENTRIES)) {
+  for (const [ending, format, loader] of modules.length > 0 ? [...PLAIN, ...BY_RUNTIME] : PLAIN) {
+    if (entry === "index" && ending === "js") await bundleApart();
     else {
-      await bundle(wasm, format, loader, {
+      await bundle(format, loader, {
         entryPoints: [here(`src/${entry}.ts`)],
         outfile: lib(`${entry}.${ending}`),
-        // Node prints the line that an uncaught error came from, so lines are short and the wasm has its own.
         lineLimit: 300,
-        banner: { js: wasm ? inlined(bytes, loader) : "" },
+        banner: { js: banner(modules, loader) },
       });
     }
   }
-  if (wasm) writeFileSync(lib(`${wasm}.wasm`), bytes);
+  for (const name of modules) writeFileSync(lib(`${name}.wasm`), optimised(name));
   // One set of declarations serves both module systems, so a Policy has one type however it was imported.
   copyTypes(`${entry}.d.ts`, copied);
   writeFileSync(lib(`${entry}.d.ts`), `export * from "./types/${entry}.js";\n`);

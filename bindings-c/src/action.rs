@@ -1,6 +1,6 @@
 //! What a call asks its driver to do.
 
-use ritenta::call::{Action, Call, Conclusion};
+use ritenta::call::{Action, Conclusion};
 
 use crate::crossing::{RITENTA_NONE, or_none};
 use crate::run::{RITENTA_ACTION_ATTEMPT, RITENTA_ACTION_DONE, RITENTA_ACTION_STOP, RITENTA_ACTION_WAIT};
@@ -42,11 +42,11 @@ pub struct ritenta_action {
 
 impl ritenta_action {
     /// `None` for the questions to a fleet, which no object of this library belongs to.
-    pub(crate) fn of(action: Action, call: &Call) -> Option<Self> {
+    pub(crate) fn of(action: Action, last_target: Option<usize>) -> Option<Self> {
         let blank = |action| Self {
             action,
             attempt: 0,
-            target: call.target().unwrap_or(0) as u32,
+            target: last_target.unwrap_or(0) as u32,
             moment: 0,
             source: 0,
             in_line: 0,
@@ -72,7 +72,7 @@ impl ritenta_action {
                 delay,
                 source: source as u32,
                 in_line: queue.is_some().into(),
-                target: queue.or(call.target()).unwrap_or(0) as u32,
+                target: queue.or(last_target).unwrap_or(0) as u32,
                 ..blank(RITENTA_ACTION_WAIT)
             },
             Action::Await { timer } => Self { delay: or_none(timer), ..blank(RITENTA_ACTION_AWAIT) },

@@ -2,9 +2,11 @@
 
 use core::mem::MaybeUninit;
 
-use ritenta::call::{Idempotence, LimitedCall};
+use ritenta::call::Idempotence;
+use ritenta::limits::LimitedCall;
 
 use crate::action::ritenta_action;
+use crate::admitter::take_step;
 use crate::context::ritenta_context;
 use crate::crossing::{Opaque, given, init, open, open_mut};
 use crate::event::ritenta_event;
@@ -37,7 +39,7 @@ pub extern "C" fn ritenta_call_init(call: Option<&mut ritenta_call>, seed: u64, 
 /// Replaces the seed. It is first read when an attempt fails, so finding one can wait until then.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_call_set_seed(call: Option<&mut ritenta_call>, seed: u64) -> ritenta_status {
-    status(|| open_mut(call).map(|call| call.set_seed(seed)))
+    status(|| open_mut(call).map(|machine| machine.call.set_seed(seed)))
 }
 
 /// Says with one of RITENTA_IDEMPOTENCE_* whether an attempt that may have taken effect can be made again.
@@ -47,7 +49,9 @@ pub extern "C" fn ritenta_call_set_idempotence(
     idempotence: u32,
 ) -> ritenta_status {
     status(|| {
-        open_mut(call)?.set_idempotence(Idempotence::from_number(idempotence).ok_or(RITENTA_ERROR_NUMBER)?);
+        open_mut(call)?
+            .call
+            .set_idempotence(Idempotence::from_number(idempotence).ok_or(RITENTA_ERROR_NUMBER)?);
         Ok(())
     })
 }
@@ -61,7 +65,7 @@ pub unsafe extern "C" fn ritenta_call_set_cost(
     error: Option<&mut MaybeUninit<ritenta_error>>,
 ) -> ritenta_status {
     explained(error, || {
-        open_mut(call)?.set_cost(unsafe { read_cost(parts, count) }?);
+        open_mut(call)?.admission.cost = unsafe { read_cost(parts, count) }?;
         Ok(())
     })
 }
@@ -74,13 +78,15 @@ pub unsafe extern "C" fn ritenta_call_poll(
     action: Option<&mut MaybeUninit<ritenta_action>>,
 ) -> ritenta_status {
     status(|| {
-        let (call, action) = (open_mut(call)?, given(action)?);
+        let (machine, action) = (open_mut(call)?, given(action)?);
         let (policy, mut objects) = unsafe { ritenta_context::open(context) }?;
-        // A driver that has let time pass since its last event says so with RITENTA_EVENT_SLEPT.
-        let now = call.last_reading();
-        action.write(
-            ritenta_action::of(call.poll(policy, &mut objects, now), call).ok_or(RITENTA_ERROR_NUMBER)?,
-        );
+        let mut next = None;
+        take_step(machine, &mut objects, None, &mut |call, admitter| {
+            // A driver that has let time pass since its last event says so with RITENTA_EVENT_SLEPT.
+            let polled = call.poll(policy, admitter, call.last_reading());
+            next = ritenta_action::of(polled, call.status().target);
+        })?;
+        action.write(next.ok_or(RITENTA_ERROR_NUMBER)?);
         Ok(())
     })
 }
@@ -94,12 +100,13 @@ pub unsafe extern "C" fn ritenta_call_handle(
     now: u64,
 ) -> ritenta_status {
     status(|| {
-        let (call, event) = (open_mut(call)?, given(event)?);
+        let (machine, event) = (open_mut(call)?, given(event)?);
         let (policy, mut objects) = unsafe { ritenta_context::open(context) }?;
         let read = unsafe { event.read() }?;
-        event.reported().inspect(|headers| call.report_limits(&mut objects, event.attempt, *headers, now));
-        call.handle(policy, &mut objects, read, now);
-        Ok(())
+        let reported = event.reported().map(|headers| (event.attempt, headers, now));
+        take_step(machine, &mut objects, reported, &mut |call, admitter| {
+            call.handle(policy, admitter, read, now)
+        })
     })
 }
 
@@ -128,7 +135,7 @@ pub extern "C" fn ritenta_call_report(
     report: Option<&mut MaybeUninit<ritenta_report>>,
 ) -> ritenta_status {
     status(|| {
-        given(report)?.write(open(call)?.report().into());
+        given(report)?.write(open(call)?.call.report().into());
         Ok(())
     })
 }

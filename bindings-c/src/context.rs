@@ -1,6 +1,7 @@
 //! The policy and the shared objects of a call, checked and lent to the call machine.
 
 use ritenta::Policy;
+use ritenta::limits::fleet::FleetLimiter;
 use ritenta::limits::{Limiter, Objects};
 
 use crate::crossing::{Opaque, given, items, open, open_mut};
@@ -77,14 +78,26 @@ impl Objects for Checked<'_> {
         self.targets.len()
     }
 
-    fn lend(&mut self, index: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
+    fn lend<T>(&mut self, index: usize, visit: impl FnOnce(&mut FleetLimiter<'_>) -> T) -> T {
+        visit(&mut self.limiter(index).into())
+    }
+}
+
+impl Checked<'_> {
+    /// Whether it has any shared object or target. Limits come only with a pacer, and targets only with a bench.
+    pub(crate) const fn has_objects(&self) -> bool {
+        let ritenta_context { budget, breaker, pacer, hedger, bench, .. } = self.context;
+        !(budget.is_null() && breaker.is_null() && pacer.is_null() && hedger.is_null() && bench.is_null())
+    }
+
+    fn limiter(&mut self, index: usize) -> Limiter<'_> {
         let (context, target) = (self.context, self.targets.get(index));
         let own_breaker = target.map(|target| target.breaker).filter(|breaker| !breaker.is_null());
         let own_pacer =
             target.map(|target| (target.pacer, target.limits)).filter(|(pacer, _)| !pacer.is_null());
         let (pacer, limits) = own_pacer.unwrap_or((context.pacer, context.limits));
         // SAFETY: `open` checked the pointers. One object of each type is lent at a time, so none is lent twice.
-        let mut limiter = unsafe {
+        unsafe {
             Limiter {
                 budget: open_mut(context.budget.as_mut()).ok(),
                 breaker: open_mut(own_breaker.unwrap_or(context.breaker).as_mut()).ok(),
@@ -94,9 +107,8 @@ impl Objects for Checked<'_> {
                 hedger: open_mut(context.hedger.as_mut()).ok(),
                 own_breaker: own_breaker.is_some(),
                 shares_pacer: target.is_some() && own_pacer.is_none(),
-                ..Limiter::default()
+                position: None,
             }
-        };
-        visit(&mut limiter)
+        }
     }
 }

@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 
 use ritenta::limits::Hedger;
 
+use crate::admitter::link_limiter;
 use crate::crossing::{Opaque, given, init, open, open_mut, or_none, text};
 use crate::shared::RITENTA_SETTING_RATIO;
 use crate::status::{RITENTA_ERROR_NUMBER, explained, ritenta_error, ritenta_status, status};
@@ -33,6 +34,7 @@ pub struct ritenta_hedger_state {
 /// Prepares a hedger with the default settings.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_hedger_init(hedger: Option<&mut ritenta_hedger>) -> ritenta_status {
+    link_limiter();
     status(|| init(hedger, Hedger::default()))
 }
 

@@ -19,6 +19,7 @@ mod status;
 
 // The header lists things in the order of these modules, so all that only a `ritenta_call` needs comes last.
 mod action;
+mod admitter;
 mod call;
 mod context;
 mod event;

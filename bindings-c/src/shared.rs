@@ -4,6 +4,7 @@ use core::mem::MaybeUninit;
 
 use ritenta::{Breaker, Budget, Pacer, Shared};
 
+use crate::admitter::link_limiter;
 use crate::crossing::{Opaque, given, init, open, open_mut, or_none};
 use crate::status::{RITENTA_ERROR_NUMBER, explained, ritenta_error, ritenta_status, status};
 
@@ -113,6 +114,7 @@ pub struct ritenta_pacer_state {
 /// Prepares a full budget with the default settings.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_budget_init(budget: Option<&mut ritenta_budget>) -> ritenta_status {
+    link_limiter();
     status(|| init(budget, Budget::default()))
 }
 
@@ -154,6 +156,7 @@ pub extern "C" fn ritenta_budget_read(
 /// Prepares a closed breaker with the default settings.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_breaker_init(breaker: Option<&mut ritenta_breaker>) -> ritenta_status {
+    link_limiter();
     status(|| init(breaker, Breaker::default()))
 }
 
@@ -198,6 +201,7 @@ pub extern "C" fn ritenta_breaker_read(
 /// Prepares an idle pacer with the default settings.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_pacer_init(pacer: Option<&mut ritenta_pacer>) -> ritenta_status {
+    link_limiter();
     status(|| init(pacer, Pacer::default()))
 }
 

@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 
 use ritenta::limits::Bench;
 
+use crate::admitter::link_limiter;
 use crate::crossing::{Opaque, given, init, items, open, or_none, text};
 use crate::limits::ritenta_limits;
 use crate::shared::{ritenta_breaker, ritenta_pacer};
@@ -55,6 +56,7 @@ pub unsafe extern "C" fn ritenta_bench_init(
     count: usize,
     error: Option<&mut MaybeUninit<ritenta_error>>,
 ) -> ritenta_status {
+    link_limiter();
     explained(error, || {
         // With room for one name too many, the core refuses a long list in its own words.
         let mut names = [""; Bench::MOST + 1];

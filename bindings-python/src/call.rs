@@ -8,15 +8,12 @@ use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit, intern};
 use ritenta::Micros;
 use ritenta::batch::Setback;
-use ritenta::call::{
-    Action, Choice, Conclusion, Event, Explanation, Idempotence, Inside, LimitedCall, Verdict,
-};
+use ritenta::call::{Action, Choice, Conclusion, Event, Idempotence, Inside, Role, Verdict};
 use ritenta::host::settings;
-use ritenta::limits::QueueKey;
-use ritenta::limits::fleet::Role;
+use ritenta::limits::{LimitedCall, QueueKey};
 
 use crate::batch::Batch;
-use crate::convert::{ReportFields, micros, report_fields, seconds, unix_now};
+use crate::convert::{micros, seconds, unix_now};
 use crate::diagnosis::{Finding, Reply, kind_named};
 use crate::fleet::FleetReply;
 use crate::guarded::Guarded;
@@ -24,12 +21,13 @@ use crate::objects::{Lender, Objects};
 use crate::policy::Policy;
 use crate::seed::random_seed;
 use crate::shared::Cost;
+use crate::status::Status;
 
 /// It numbers the calls, so that those of one priority take turns in the order that they began.
 static CALLS: AtomicU64 = AtomicU64::new(0);
 
 struct State {
-    call: LimitedCall,
+    machine: LimitedCall,
     queue_key: QueueKey,
     /// The target in whose pacer's queue the call is.
     queue: Option<usize>,
@@ -45,7 +43,7 @@ pub struct Call {
 
 impl Call {
     pub fn setback(&self) -> Setback {
-        Setback::of(&self.state.lock().call)
+        Setback::of(&self.state.lock().machine.call)
     }
 
     fn step<T>(
@@ -55,14 +53,14 @@ impl Call {
     ) -> PyResult<T> {
         let mut state = self.state.lock();
         let mut lender = Lender::new(self.objects.as_ref(), Some(state.queue_key));
-        let answer = step(&mut state.call, &self.policy.get().0, &mut lender);
+        let answer = step(&mut state.machine, &self.policy.get().0, &mut lender);
         drop(state);
         lender.announce(py).map(|()| answer)
     }
 
     fn handle(&self, py: Python<'_>, event: Event<'_>, now: f64) -> PyResult<()> {
         let now = micros("now", now)?;
-        self.step(py, |call, policy, objects| call.handle(policy, objects, event, now))
+        self.step(py, |machine, policy, objects| machine.handle(policy, objects, event, now))
     }
 
     /// Takes the call out of this target's queue, and gives what it had there to be woken by.
@@ -117,7 +115,7 @@ impl Call {
         if !self.state.lock().seeded {
             let seed = random_seed()?;
             let mut state = self.state.lock();
-            state.call.set_seed(seed);
+            state.machine.call.set_seed(seed);
             state.seeded = true;
         }
         self.handle(py, event, now)
@@ -127,7 +125,7 @@ impl Call {
 #[pymethods]
 impl Call {
     #[classattr]
-    const SEND_A_KEY: &'static str = Explanation::SEND_A_KEY;
+    const SEND_A_KEY: &'static str = ritenta::call::Status::SEND_A_KEY;
 
     #[new]
     fn new(
@@ -139,14 +137,14 @@ impl Call {
         priority: i32,
         now: f64,
     ) -> PyResult<Self> {
-        let mut call = LimitedCall::new(seed.unwrap_or(0), micros("now", now)?);
-        call.set_priority(priority);
-        call.set_idempotence(Idempotence::of_function(declared, false));
+        let mut machine = LimitedCall::new(seed.unwrap_or(0), micros("now", now)?);
+        machine.call.set_idempotence(Idempotence::of_function(declared, false));
+        machine.admission.priority = priority;
         if let Some(cost) = cost {
-            call.set_cost(cost.0);
+            machine.admission.cost = cost.0;
         }
         let queue_key = QueueKey::new(priority, CALLS.fetch_add(1, Ordering::Relaxed));
-        let state = State { call, queue_key, queue: None, seeded: seed.is_some() };
+        let state = State { machine, queue_key, queue: None, seeded: seed.is_some() };
         Ok(Self { policy, objects, state: Guarded::new(state) })
     }
 
@@ -154,23 +152,24 @@ impl Call {
     fn inherit(&self, outer: &Self, is_first: bool, has_own_priority: bool) {
         let (outer_key, outer_cost) = {
             let outer = outer.state.lock();
-            (outer.queue_key, outer.call.cost())
+            (outer.queue_key, outer.machine.admission.cost)
         };
-        let State { call, queue_key, .. } = &mut *self.state.lock();
+        let State { machine, queue_key, .. } = &mut *self.state.lock();
         *queue_key = queue_key.inside(outer_key, has_own_priority);
-        call.set_priority(queue_key.priority.0);
-        let cost = call.cost().inside(&outer_cost, is_first);
-        call.set_cost(cost);
+        machine.admission.priority = queue_key.priority.0;
+        machine.admission.cost = machine.admission.cost.inside(&outer_cost, is_first);
     }
 
     /// Says whether the attempt held anything of the object with this role.
     fn hand_back(&self, py: Python<'_>, attempt: u32, role: u32, now: f64) -> PyResult<bool> {
         let (role, now) = (Role::from_number(role), micros("now", now)?);
-        self.step(py, |call, _, objects| role.is_some_and(|role| call.hand_back(objects, attempt, role, now)))
+        self.step(py, |machine, _, objects| {
+            role.is_some_and(|role| machine.hand_back(objects, attempt, role, now))
+        })
     }
 
     fn join_batch(&self, batch: &Batch) {
-        self.state.lock().call.join_batch(batch.max_pause());
+        self.state.lock().machine.call.join_batch(batch.max_pause());
     }
 
     fn released(&self, py: Python<'_>, verdict: u32, now: f64) -> PyResult<()> {
@@ -179,7 +178,7 @@ impl Call {
 
     /// Gives the refusal of a cost that leaves out a limit.
     fn unpriced(&self, py: Python<'_>) -> PyResult<Option<String>> {
-        self.step(py, |call, _, objects| call.unpriced(objects).map(settings::unpriced))
+        self.step(py, |machine, _, objects| machine.unpriced(objects).map(settings::unpriced))
     }
 
     /// Says whether the call is new to the queue and first in it. The queue may then have moved since the call was
@@ -190,16 +189,16 @@ impl Call {
         let (Some(pacer), key) = (pacer, state.queue_key) else { return false };
         state.queue = Some(target);
         let queue = &mut pacer.0.lock().queue;
-        queue.join(key, || waiter.take().expect("a call joins once")) && queue.standing(key).ahead == 0
+        queue.join(key, || waiter.take().expect("a call joins once")) && queue.position(key).ahead == 0
     }
 
     fn use_key(&self, declared: Option<bool>) {
-        self.state.lock().call.set_idempotence(Idempotence::of_function(declared, true));
+        self.state.lock().machine.call.set_idempotence(Idempotence::of_function(declared, true));
     }
 
     fn set_request(&self, declared: Option<bool>, method: &str, has_key: bool) {
         let by_method = ritenta::is_idempotent(method, false);
-        self.state.lock().call.set_idempotence(Idempotence::of_request(declared, by_method, has_key));
+        self.state.lock().machine.call.set_idempotence(Idempotence::of_request(declared, by_method, has_key));
     }
 
     fn set_inside(
@@ -209,42 +208,42 @@ impl Call {
         has_doubtful_key: bool,
         declared: Option<bool>,
     ) {
-        self.state.lock().call.set_inside(Inside { has_effect, forbids_repeat, has_doubtful_key }, declared);
+        self.state
+            .lock()
+            .machine
+            .call
+            .set_inside(Inside { has_effect, forbids_repeat, has_doubtful_key }, declared);
     }
 
     fn inherit_doubt(&self) {
-        self.state.lock().call.inherit_doubt();
+        self.state.lock().machine.call.inherit_doubt();
     }
 
     fn note_accepted(&self) {
-        self.state.lock().call.note_accepted();
+        self.state.lock().machine.call.note_accepted();
     }
 
     fn withhold(&self, py: Python<'_>, now: f64) -> PyResult<()> {
         self.handle(py, Event::Withheld, now)
     }
 
-    fn forbids_repeat(&self, key_outlives_call: bool) -> bool {
-        self.state.lock().call.forbids_repeat(key_outlives_call)
-    }
-
     fn set_nested(&self) {
-        self.state.lock().call.set_nested(true);
+        self.state.lock().machine.call.set_nested(true);
     }
 
     /// Without a time, none has passed since the last event.
     #[pyo3(signature = (now=None))]
     fn poll<'py>(&self, py: Python<'py>, now: Option<f64>) -> PyResult<Bound<'py, PyTuple>> {
         let now = now.map(|now| micros("now", now)).transpose()?;
-        let action = self.step(py, |call, policy, objects| {
-            let now = now.unwrap_or(call.last_reading());
-            call.poll(policy, objects, now)
+        let action = self.step(py, |machine, policy, objects| {
+            let now = now.unwrap_or(machine.call.last_reading());
+            machine.poll(policy, objects, now)
         })?;
         self.export(py, action)
     }
 
     fn pending_action<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
-        let action = self.state.lock().call.pending_action();
+        let action = self.state.lock().machine.admission.next_action();
         action.map(|action| self.export(py, action)).transpose()
     }
 
@@ -295,51 +294,30 @@ impl Call {
 
     fn settled(&self, py: Python<'_>, attempt: u32, cost: &Cost, now: f64) -> PyResult<()> {
         let now = micros("now", now)?;
-        self.step(py, |call, _, objects| call.settle(objects, attempt, &cost.0, now))
+        self.step(py, |machine, _, objects| machine.settle(objects, attempt, &cost.0, now))
     }
 
     fn reported(&self, py: Python<'_>, attempt: u32, reply: &Reply, now: f64) -> PyResult<()> {
-        let (headers, now) = (reply.0.lock().allowance(unix_now()), micros("now", now)?);
-        self.step(py, |call, _, objects| {
-            _ = headers.inspect(|headers| call.report_limits(objects, attempt, *headers, now))
-        })
+        let Some(headers) = reply.0.lock().allowance(unix_now()) else { return Ok(()) };
+        let now = micros("now", now)?;
+        self.step(py, |machine, _, objects| machine.report_limits(objects, attempt, headers, now))
     }
 
     fn question(&self, py: Python<'_>) -> PyResult<String> {
-        self.step(py, |call, policy, objects| call.question(policy, objects).unwrap_or_default())
+        self.step(py, |machine, _, objects| machine.question(objects).unwrap_or_default())
     }
 
     fn replied(&self, py: Python<'_>, reply: Option<&FleetReply>, now: f64) -> PyResult<()> {
         let now = micros("now", now)?;
-        self.step(py, |call, policy, objects| call.replied(policy, objects, reply.map(|reply| &reply.0), now))
+        self.step(py, |machine, _, objects| machine.replied(objects, reply.map(|reply| &reply.0), now))
     }
 
     fn cancelled(&self, py: Python<'_>, timed_out: bool, now: f64) -> PyResult<()> {
         self.handle(py, Event::Cancelled { timed_out }, now)
     }
 
-    fn report(&self) -> ReportFields {
-        report_fields(self.state.lock().call.report())
-    }
-
-    fn target(&self) -> Option<usize> {
-        self.state.lock().call.target()
-    }
-
-    fn limit(&self) -> Option<String> {
-        self.state.lock().call.limit().map(String::from)
-    }
-
-    fn span(&self) -> Option<f64> {
-        self.state.lock().call.span().map(seconds)
-    }
-
-    fn explanation(&self) -> String {
-        self.state.lock().call.explanation().to_string()
-    }
-
-    fn gave_up_retrying(&self) -> bool {
-        self.state.lock().call.gave_up_retrying()
+    fn status(&self) -> Status {
+        Status(self.state.lock().machine.call.status())
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -352,11 +330,13 @@ impl Drop for Call {
     fn drop(&mut self) {
         if self.objects.is_some() {
             let queue = self.state.lock().queue;
-            queue.and_then(|target| self.leave(target));
-            let State { call, queue_key, .. } = &mut *self.state.lock();
+            if let Some(target) = queue {
+                self.leave(target);
+            }
+            let State { machine, queue_key, .. } = &mut *self.state.lock();
             let (mut objects, now) =
-                (Lender::new(self.objects.as_ref(), Some(*queue_key)), call.last_reading());
-            call.handle(&self.policy.get().0, &mut objects, Event::Cancelled { timed_out: false }, now);
+                (Lender::new(self.objects.as_ref(), Some(*queue_key)), machine.call.last_reading());
+            machine.handle(&self.policy.get().0, &mut objects, Event::Cancelled { timed_out: false }, now);
         }
     }
 }

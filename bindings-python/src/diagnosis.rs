@@ -114,10 +114,6 @@ impl Finding {
         self.0.judge_returned(method, is_in_batch)
     }
 
-    fn code(&self) -> Option<&str> {
-        self.0.code.as_ref().map(call::Code::text)
-    }
-
     /// The status, the title and the seconds of `Retry-After` that a route answers with, after this failure.
     fn answer(&self, stop: &Bound<'_, PyAny>) -> PyResult<(u16, &'static str, Option<u64>)> {
         Ok(call::route::answer(&node(stop)?, &self.0))

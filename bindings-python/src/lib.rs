@@ -15,6 +15,7 @@ mod requests;
 mod run;
 mod seed;
 mod shared;
+mod status;
 mod stream;
 
 use pyo3::prelude::*;
@@ -45,6 +46,8 @@ mod _core {
     use crate::run::Run;
     #[pymodule_export]
     use crate::shared::{Cost, Shared, priority};
+    #[pymodule_export]
+    use crate::status::Status;
     #[pymodule_export]
     use crate::stream::{Progress, Scanner};
 

@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 use ritenta::BreakerState;
+use ritenta::limits::fleet::FleetLimiter;
 use ritenta::limits::{self, Limiter, QueueKey};
 
 use crate::shared::Shared;
@@ -70,9 +71,9 @@ impl limits::Objects for Lender<'_> {
         self.objects.map_or(0, |objects| objects.lanes.iter().filter(|lane| lane.bench.is_some()).count())
     }
 
-    fn lend(&mut self, target: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
+    fn lend<T>(&mut self, target: usize, visit: impl FnOnce(&mut FleetLimiter<'_>) -> T) -> T {
         let Some((objects, lane)) = self.objects.and_then(|all| Some((all, all.lanes.get(target)?))) else {
-            return visit(&mut Limiter::default());
+            return visit(&mut FleetLimiter::default());
         };
         let all = [
             lane.pacer.as_ref(),
@@ -82,20 +83,24 @@ impl limits::Objects for Lender<'_> {
             objects.hedger.as_ref(),
         ];
         let mut locked = all.map(|shared| shared.map(|shared| shared.get().0.lock()));
-        let mut limiter = Limiter {
+        let mut limiter = FleetLimiter::from(Limiter {
             own_breaker: lane.own_breaker,
             shares_pacer: lane.shares_pacer,
-            standing: locked[0].as_ref().zip(self.queue_key).map(|(pacer, key)| pacer.queue.standing(key)),
+            position: locked[0].as_ref().zip(self.queue_key).map(|(pacer, key)| pacer.queue.position(key)),
             ..Limiter::default()
-        };
-        locked.iter_mut().flatten().for_each(|state| state.lend_to(&mut limiter));
-        let state_of = |limiter: &Limiter<'_>| limiter.breaker.as_ref().map(|breaker| breaker.state());
+        });
+        for state in locked.iter_mut().flatten() {
+            state.lend_to(&mut limiter);
+        }
+        let state_of =
+            |limiter: &FleetLimiter<'_>| limiter.local.breaker.as_ref().map(|breaker| breaker.state());
         let before = state_of(&limiter);
-        visit(&mut limiter);
+        let answer = visit(&mut limiter);
         if let (Some(hook), Some(state), Some(before)) = (&lane.on_change, state_of(&limiter), before)
             && state != before
         {
             self.changes.push((hook, state, before));
         }
+        answer
     }
 }

@@ -30,10 +30,11 @@ impl Run {
         py: Python<'_>,
         step: impl Fn(&mut ritenta::Run, &ritenta::Policy, &mut Limiter<'_>) -> Result<Step, OutOfOrder>,
     ) -> PyResult<StepFields> {
-        let (mut lender, mut given) = (Lender::new(self.objects.as_ref(), None), None);
-        lender.lend(0, &mut |limiter| given = step(&mut self.run.lock(), &self.policy.get().0, limiter).ok());
+        let mut lender = Lender::new(self.objects.as_ref(), None);
+        let given =
+            lender.lend(0, |limiter| step(&mut self.run.lock(), &self.policy.get().0, &mut limiter.local));
         lender.announce(py)?;
-        Ok(match given.ok_or_else(|| PyRuntimeError::new_err(OutOfOrder::MESSAGE))? {
+        Ok(match given.map_err(|_| PyRuntimeError::new_err(OutOfOrder::MESSAGE))? {
             Step::Attempt { number, timeout, .. } => ("attempt", number, timeout.map(seconds), None),
             Step::Wait { delay, source, .. } => ("wait", 0, Some(seconds(delay)), Some(source.name())),
             Step::Stop { reason, retry_after, .. } => {
@@ -116,11 +117,11 @@ impl Run {
 /// A run that is dropped half way gives back its token, its probe and its place.
 impl Drop for Run {
     fn drop(&mut self) {
-        Lender::new(self.objects.as_ref(), None).lend(0, &mut |limiter| {
+        Lender::new(self.objects.as_ref(), None).lend(0, |limiter| {
             // Nothing can read the run's clock here, and a cancellation is never out of order.
             let run = &mut self.run.lock();
             let now = host::last_reading(run);
-            let _ = run.record_limited(&self.policy.get().0, limiter, Outcome::Cancelled, now);
+            let _ = run.record_limited(&self.policy.get().0, &mut limiter.local, Outcome::Cancelled, now);
         });
     }
 }

@@ -3,8 +3,9 @@
 
 use pyo3::prelude::*;
 use ritenta::host::{self, Dialect, settings};
+use ritenta::limits::fleet::FleetLimiter;
 use ritenta::limits::fleet::Replica;
-use ritenta::limits::{self, Bench, Hedger, Limiter, Limits, WaitQueue, Window};
+use ritenta::limits::{self, Bench, Hedger, Limits, WaitQueue, Window};
 use ritenta::{Breaker, Budget, Micros, Pacer};
 
 use crate::convert::{micros, node, option_error, policy_error, seconds, value_error};
@@ -29,16 +30,26 @@ pub struct State {
 }
 
 impl State {
-    pub fn lend_to<'a>(&'a mut self, limiter: &mut Limiter<'a>) {
-        let (replica, replicas) = (self.replica.as_deref_mut(), &mut limiter.replicas);
+    pub fn lend_to<'a>(&'a mut self, FleetLimiter { local, replicas }: &mut FleetLimiter<'a>) {
+        let replica = self.replica.as_deref_mut();
         match &mut self.object {
-            Object::Budget(budget) => (limiter.budget, replicas.budget) = (Some(&mut **budget), replica),
-            Object::Breaker(breaker) => (limiter.breaker, replicas.breaker) = (Some(&mut **breaker), replica),
-            Object::Bench(bench) => (limiter.bench, replicas.bench) = (Some(&mut **bench), replica),
-            Object::Hedger(hedger) => limiter.hedger = Some(hedger),
+            Object::Budget(budget) => {
+                local.budget = Some(budget);
+                replicas.budget = replica;
+            }
+            Object::Breaker(breaker) => {
+                local.breaker = Some(breaker);
+                replicas.breaker = replica;
+            }
+            Object::Bench(bench) => {
+                local.bench = Some(bench);
+                replicas.bench = replica;
+            }
+            Object::Hedger(hedger) => local.hedger = Some(hedger),
             Object::Pacer(pacer, limits) => {
-                (limiter.pacer, limiter.limits, replicas.pacer) =
-                    (Some(&mut **pacer), Some(&mut **limits), replica);
+                local.pacer = Some(pacer);
+                local.limits = Some(limits);
+                replicas.pacer = replica;
             }
         }
     }
@@ -52,9 +63,9 @@ impl Shared {
         Self(Guarded::new(State { object, replica: None, queue: WaitQueue::default() }))
     }
 
-    fn with<T>(&self, now: f64, visit: impl FnOnce(&mut Limiter<'_>, Micros) -> T) -> PyResult<T> {
+    fn with<T>(&self, now: f64, visit: impl FnOnce(&mut FleetLimiter<'_>, Micros) -> T) -> PyResult<T> {
         let (now, mut state) = (micros("now", now)?, self.0.lock());
-        let mut limiter = Limiter::default();
+        let mut limiter = FleetLimiter::default();
         state.lend_to(&mut limiter);
         Ok(visit(&mut limiter, now))
     }
@@ -134,8 +145,8 @@ impl Shared {
     /// A pacer's interval, or a hedger's delay.
     fn interval(&self, now: f64) -> PyResult<Option<f64>> {
         self.with(now, |limiter, now| {
-            let delay = limiter.hedger.as_ref().and_then(|hedger| hedger.delay());
-            delay.or(limiter.pacer.as_ref().and_then(|pacer| pacer.interval(now))).map(seconds)
+            let delay = limiter.local.hedger.as_ref().and_then(|hedger| hedger.delay());
+            delay.or(limiter.local.pacer.as_ref().and_then(|pacer| pacer.interval(now))).map(seconds)
         })
     }
 

@@ -4,7 +4,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyList, PyString};
 use ritenta::host::Dialect;
-use ritenta::stream::{self, Handover, Head, Patience, Signal, View};
+use ritenta::stream::{self, Handover, Head, ReadLimits, Signal, View};
 
 use crate::convert::{micros, seconds, unix_now, variant};
 use crate::diagnosis::Finding;
@@ -110,10 +110,10 @@ impl Scanner {
 
     /// The seconds that one read may take, that all may take together, and that a stream may lie unread.
     #[staticmethod]
-    fn patience(policy: &Policy, handover: &str, elapsed: f64) -> PyResult<(f64, f64, f64)> {
+    fn read_limits(policy: &Policy, handover: &str, elapsed: f64) -> PyResult<(f64, f64, f64)> {
         let handover = variant("handover", handover, Handover::ALL, Handover::name)?;
-        let Patience { silence, total, unread } =
-            Patience::of(&policy.0, handover, micros("elapsed", elapsed)?);
+        let ReadLimits { silence, total, unread } =
+            ReadLimits::of(&policy.0, handover, micros("elapsed", elapsed)?);
         Ok((silence.map_or(f64::INFINITY, seconds), total.map_or(f64::INFINITY, seconds), seconds(unread)))
     }
 

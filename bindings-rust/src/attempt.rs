@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ritenta::Micros;
+use ritenta::call::Role;
 use ritenta::limits::LimitHeaders;
-use ritenta::limits::fleet::Role;
 
 use crate::limits::{Cost, Objects, lock};
 

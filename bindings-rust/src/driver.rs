@@ -2,7 +2,8 @@
 
 use std::future::pending;
 
-use ritenta::call::{Action, Choice, Code, Conclusion, Event, Inside, LimitedCall, Moment};
+use ritenta::call::{Action, Choice, Conclusion, Event, Inside, Moment, Repeat, Unlimited};
+use ritenta::limits::LimitedCall;
 use ritenta::{Micros, Policy, WaitSource};
 use tokio::time::{Instant, sleep_until};
 
@@ -19,16 +20,15 @@ use crate::{clock, event};
 pub(crate) struct Driver<'a, T, E, Fut> {
     policy: &'a Policy,
     options: Options<'a, T, E>,
-    call: LimitedCall,
+    machine: LimitedCall,
     /// When the machine last heard of an event. Its waits count from then, so a slow hook does not add to them.
     heard_at: Instant,
     flights: Flights<'a, Fut>,
     waiter: Option<Waiter>,
     last_error: Option<E>,
-    last_code: Option<Code>,
     /// The target of that error, and the errors that other targets gave before it.
     last_target: Option<usize>,
-    earlier_errors: Vec<(Option<usize>, E, Option<Code>)>,
+    earlier_errors: Vec<(Option<usize>, E)>,
     timed_out: bool,
     is_over: bool,
 }
@@ -93,7 +93,7 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
             (Conclusion::Succeeded(_), Some(result)) => Ok(result),
             _ => Err(Error::new(
                 self.report(),
-                self.call.explanation().to_string(),
+                self.machine.call.status().to_string(),
                 self.last_error.take(),
                 self.timed_out,
             )),
@@ -103,11 +103,12 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
     /// What a call around this one must know of it. This driver never sees a key, so it has no proof that another
     /// outer attempt would send the same one.
     fn shown_outside(&self, action: Action) -> Inside {
+        let status = self.machine.call.status();
         let had_no_effect =
-            action == Action::Finish(Conclusion::GaveUp) && !self.call.report().may_have_taken_effect;
+            action == Action::Finish(Conclusion::GaveUp) && !status.report.may_have_taken_effect;
         Inside {
             has_effect: !self.options.only_reads && !had_no_effect,
-            forbids_repeat: self.call.forbids_repeat(false),
+            forbids_repeat: status.repeat != Repeat::Safe,
             has_doubtful_key: false,
         }
     }
@@ -116,7 +117,6 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
     fn judge(&mut self, ended: &Attempt, ending: Ending<Result<T, E>>) -> Option<T> {
         let attempt = ended.number();
         self.pass_on_notes(ended);
-        let earlier_code = self.last_code.take();
         self.timed_out = matches!(ending, Ending::TimedOut);
         match ending {
             Ending::TimedOut => self.fail(Event::TimedOut { attempt }),
@@ -131,30 +131,34 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
             Ending::Returned(Err(error)) => {
                 let verdict = self.options.on.as_mut().map_or_else(Verdict::default, |on| on(&error));
                 let finding = verdict.finding(&error);
-                self.last_code = finding.code;
                 self.fail(Event::Failed { attempt, finding, choice: verdict.choice() });
-                let earlier_target = std::mem::replace(&mut self.last_target, self.call.target());
-                let earlier = self.last_error.replace(error).filter(|_| earlier_target != self.last_target);
-                self.earlier_errors.retain(|(target, ..)| *target != self.last_target);
-                self.earlier_errors.extend(earlier.map(|error| (earlier_target, error, earlier_code)));
+                self.keep_error(error);
             }
         }
         None
     }
 
+    fn keep_error(&mut self, error: E) {
+        let target = self.machine.call.status().target;
+        self.earlier_errors.retain(|(other, _)| *other != target);
+        if let Some(earlier) = self.last_error.replace(error).filter(|_| self.last_target != target) {
+            self.earlier_errors.push((self.last_target, earlier));
+        }
+        self.last_target = target;
+    }
+
     /// A call that a backup could not serve ends with the error of a more preferred target.
     fn recall_error(&mut self) {
-        if let Some(index) = self.earlier_errors.iter().position(|(target, ..)| *target == self.call.target())
-        {
-            let (_, error, code) = self.earlier_errors.swap_remove(index);
-            (self.last_error, self.last_code) = (Some(error), code);
+        let target = self.machine.call.status().target;
+        if let Some(index) = self.earlier_errors.iter().position(|(other, _)| *other == target) {
+            self.last_error = Some(self.earlier_errors.swap_remove(index).1);
         }
     }
 
     /// Only a failure makes it worth a system call to find a seed.
     fn fail(&mut self, event: Event<'_>) {
         let seed = self.options.seed.get_or_insert_with(|| getrandom::u64().unwrap_or_else(|_| clock::now()));
-        self.call.set_seed(*seed);
+        self.machine.call.set_seed(*seed);
         self.handle(event);
     }
 
@@ -186,8 +190,8 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
     }
 
     fn report(&self) -> Report {
-        let target = self.call.target().and_then(|target| self.options.objects.name_of(target));
-        Report::new(&self.call, target, self.last_code)
+        let status = self.machine.call.status();
+        Report::new(&status, status.target.and_then(|target| self.options.objects.name_of(target)))
     }
 }
 
@@ -204,20 +208,19 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
                 options.objects.queue_key.inside(queue_key, options.priority.is_some());
             options.cost.0 = options.cost.0.inside(&cost.0, is_first);
         }
-        let mut call = LimitedCall::new(0, clock::reading(heard_at));
-        call.set_idempotence(options.idempotence);
-        call.set_priority(options.objects.queue_key.priority.0);
-        call.set_cost(options.cost.0);
+        let mut machine = LimitedCall::new(0, clock::reading(heard_at));
+        machine.call.set_idempotence(options.idempotence);
+        machine.admission.priority = options.objects.queue_key.priority.0;
+        machine.admission.cost = options.cost.0;
         let flights = Flights::new();
         Self {
             policy,
             options,
-            call,
+            machine,
             heard_at,
             flights,
             waiter: None,
             last_error: None,
-            last_code: None,
             last_target: None,
             earlier_errors: Vec::new(),
             timed_out: false,
@@ -226,24 +229,34 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
     }
 
     fn poll(&mut self) -> Action {
-        self.call.poll(self.policy, &mut self.options.objects, clock::reading(self.heard_at))
+        let (objects, now) = (&mut self.options.objects, clock::reading(self.heard_at));
+        if objects.is_empty() {
+            self.machine.call.poll(self.policy, &mut Unlimited, now)
+        } else {
+            self.machine.poll(self.policy, objects, now)
+        }
     }
 
     fn handle(&mut self, event: Event<'_>) {
         self.heard_at = Instant::now();
         if self.options.is_accepted.is_some_and(|is_accepted| is_accepted()) {
-            self.call.note_accepted();
+            self.machine.call.note_accepted();
         }
-        self.call.set_inside(self.options.doubts.inside(), None);
-        self.call.handle(self.policy, &mut self.options.objects, event, clock::reading(self.heard_at));
+        self.machine.call.set_inside(self.options.doubts.inside(), None);
+        let (objects, now) = (&mut self.options.objects, clock::reading(self.heard_at));
+        if objects.is_empty() {
+            self.machine.call.handle(self.policy, &mut Unlimited, event, now);
+        } else {
+            self.machine.handle(self.policy, objects, event, now);
+        }
     }
 
     fn pass_on_notes(&mut self, attempt: &Attempt) {
         let (number, objects) = (attempt.number(), &mut self.options.objects);
         attempt.take_notes().for_each(|note| match note {
-            Note::Settled(cost) => self.call.settle(objects, number, &cost.0, clock::now()),
-            Note::Reported(headers) => self.call.report_limits(objects, number, headers, clock::now()),
-            Note::HandBack(role) => _ = self.call.hand_back(objects, number, role, clock::now()),
+            Note::Settled(cost) => self.machine.settle(objects, number, &cost.0, clock::now()),
+            Note::Reported(headers) => self.machine.report_limits(objects, number, headers, clock::now()),
+            Note::HandBack(role) => _ = self.machine.hand_back(objects, number, role, clock::now()),
         });
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use ritenta::call::{Call, Code};
+use ritenta::call::Status;
 use ritenta::{Kind, Reason};
 
 use crate::verdict::as_error;
@@ -36,19 +36,19 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(call: &Call, target: Option<Arc<str>>, code: Option<Code>) -> Self {
-        let report = call.report();
+    pub(crate) fn new(status: &Status, target: Option<Arc<str>>) -> Self {
+        let report = status.report;
         Self {
             reason: report.reason,
             kind: report.kind,
             may_have_taken_effect: report.may_have_taken_effect,
-            code: code.map(|code| code.text().into()),
+            code: status.code.map(|code| code.text().into()),
             attempts: report.attempts,
             elapsed: Duration::from_micros(report.elapsed),
             retry_after: report.retry_after.map(Duration::from_micros),
             target,
-            limit: call.limit().map(Arc::from),
-            span: call.span().map(Duration::from_micros),
+            limit: status.limit.text().map(Arc::from),
+            span: status.limit.span().map(Duration::from_micros),
         }
     }
 }

@@ -5,8 +5,8 @@ use std::iter::successors;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use ritenta::call::Role;
 use ritenta::limits::QueueKey;
-use ritenta::limits::fleet::Role;
 
 use crate::attempt::{Attempt, Note};
 use crate::limits::{Breaker, Cost, Objects, Pacer, Targets};

@@ -412,7 +412,7 @@ function Pacer.admit(pacer, sender, terms)
   local ask, pause, number = terms.ask, pacer.pause, tostring(terms.number)
   if sender.grants[number] or not sender.asking[number] then return sender.grants[number] end
   -- A spent quota, or a wait that is too long to obey, is tested by one probe at a time.
-  local is_doubted = pause.spent == 1 or pause.till - time > ask.patience
+  local is_doubted = pause.spent == 1 or pause.till - time > ask.max_retry_after
   if is_doubted and pause.probe_at > time then return end
   local kept = sender.ticket and sender.ticket.till > time and sender.ticket.since
   local ticket = { priority = ask.priority, cost = ask.cost, since = kept or time }

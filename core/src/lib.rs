@@ -63,6 +63,7 @@ mod json;
 #[doc(hidden)]
 pub mod limits;
 mod outcome;
+mod permit;
 mod policy;
 #[cfg(feature = "host")]
 #[doc(hidden)]

@@ -15,8 +15,8 @@
 
 use crate::error::OutOfOrder;
 use crate::facts::{Facts, RetryIntent};
-use crate::limits::{Grants, Ticket};
 use crate::outcome::{Failure, Kind, Outcome};
+use crate::permit::{Caller, Permit};
 use crate::policy::{Dice, Policy, TRACKS, Track, longest_spread};
 use crate::step::{Reason, Report, Step, WaitSource};
 use crate::time::{FOREVER, Micros};
@@ -55,9 +55,9 @@ pub struct Run {
     wake_at: Micros,
     /// Time slept while the clock stood still, as under a mocked sleep. Shared objects see the clock plus this.
     unseen: Micros,
-    /// What it holds of shared objects, which only `call/own_loop.rs` reads.
-    pub(crate) ticket: Ticket,
-    pub(crate) grants: Grants,
+    /// What it holds of shared objects, which only `limits/own_loop.rs` reads.
+    pub(crate) caller: Caller,
+    pub(crate) permit: Permit,
 }
 
 impl Run {
@@ -80,8 +80,8 @@ impl Run {
             last_reading: 0,
             wake_at: 0,
             unseen: 0,
-            ticket: Ticket::NEW,
-            grants: Grants::NONE,
+            caller: Caller::NEW,
+            permit: Permit::NONE,
         }
     }
 
@@ -198,7 +198,9 @@ impl Run {
     }
 
     pub(crate) const fn restart_clock(&mut self) {
-        (self.elapsed, self.ready_at, self.wake_at) = (0, 0, 0);
+        self.elapsed = 0;
+        self.ready_at = 0;
+        self.wake_at = 0;
     }
 
     pub(crate) fn time_left(&self, policy: &Policy) -> Micros {

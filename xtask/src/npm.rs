@@ -2,6 +2,7 @@
 
 mod example;
 mod package;
+mod split;
 
 use std::path::{Path, PathBuf};
 
@@ -94,8 +95,11 @@ fn installs(sh: &Shell) -> Result<()> {
     let deno = tools::conda(sh, "deno=2.8")?.map(|bin| bin.join("deno"));
     let bun = tools::conda(sh, "bun=1.3")?.map(|bin| bin.join("bun"));
     let chromium = sh.var_os("CHROMIUM").map_or_else(|| which::which("chromium"), |path| Ok(path.into()))?;
-    let test =
-        node_test(sh, "node").args(files).env("RITENTA_PROJECT", project).env("RITENTA_TARBALL", tarball);
+    let test = node_test(sh, "node")
+        .args(files)
+        .env("RITENTA_PROJECT", project)
+        .env("RITENTA_TARBALL", tarball)
+        .env("RITENTA_CEILINGS", tools::root().join(crate::ceilings::PATH));
     let test = test
         .env("RITENTA_NODE_24", node_24(sh)?.unwrap_or_default())
         .env("RITENTA_BUN", bun.unwrap_or_default());

@@ -1,31 +1,22 @@
-"""`retry`: the decorator, `call`, `run`, `stream` and `each`.
-
-A first attempt that succeeds is what most callers pay for. Where no option has a say before it, the decorator and
-`call` make it with nothing but a scope and a reading of the clock, and the call machine is told of it only if it fails.
-"""
+"""`retry`: the decorator, `call`, `run`, `stream` and `each`."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial, update_wrapper
-from types import AsyncGeneratorType, CodeType, GeneratorType
+from types import CodeType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, overload
 from weakref import WeakSet
 
 from ritenta import _event_loop
-from ritenta._call import scopes
+from ritenta._call import first_attempt, scopes
 from ritenta._call.attempt import Attempt
 from ritenta._call.driver import Driver
-from ritenta._call.flight import Flight
-from ritenta._call.futures import is_future
-from ritenta._call.loops import Work, beginning_with, loop, loop_async, next_attempt
+from ritenta._call.loops import Work, loop, loop_async, work_of
 from ritenta._call.operations import is_async, likely_async_code, refuse_uncallable
 from ritenta._call.plan import Plan, checked_function
-from ritenta._call.scopes import Run
 from ritenta._call.verdicts import is_coroutine
-from ritenta._classify.responses import has_failed_status, is_response
 from ritenta._errors import PolicyError
 from ritenta._policy.checks import checked_key
 from ritenta._policy_options import Duration
@@ -96,13 +87,11 @@ class Retrier:
     """What `retry` returns. It holds no state of a run, so threads and tasks can share it."""
 
     __module__ = "ritenta"  # For pickles.
-    __slots__ = ("_is_plain", "_plain_type", "_plan")
+    __slots__ = ("_is_plain", "_plan")
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._is_plain = plan.objects is None and plan.until is None and plan.on_success is None
-        # The type of the last result that could not be a failure. A result of the same type needs no check.
-        self._plain_type: type = type(None)
 
     def __reduce__(self) -> tuple[type[Retrier], tuple[Plan]]:
         return type(self), (self._plan,)
@@ -119,34 +108,10 @@ class Retrier:
 
     def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Calls a function with retries. If the function returns a coroutine, await the result."""
-        result: Any
-        if not self._is_plain or scopes.current.get() is not None:
-            self._plan.refuse_targets("a function that is given to call")
-            return self._drive(function, lambda _: _work(function, args, kwargs), None)  # type: ignore[no-any-return]
-        start, scope = self._plan.clock.now(), Run()
-        token = scopes.current.set(scope)
-        try:
-            result = function(*args, **kwargs)
-        except Exception as error:
-            refuse_uncallable(function)
-            driver, first = self._after_failure(function, start, scope, error)
-        else:
-            if type(result) is not self._plain_type:
-                if is_coroutine(result):
-                    return self._go_on_async(function, beginning_with(result, _work(function, args, kwargs)))  # type: ignore[return-value]
-                if _needs_driver(result):
-                    return self._go_on(function, start, scope, beginning_with(result, _work(function, args, kwargs)))  # type: ignore[no-any-return]
-                if isinstance(result, GeneratorType | AsyncGeneratorType):
-                    is_async(function)
-                elif not is_response(type(result)):
-                    self._plain_type = type(result)
-            scope.is_over = True
-            if self._plan.name is not None:
-                self._log_success(function, start)
-            return result  # type: ignore[no-any-return]
-        finally:
-            scopes.current.reset(token)
-        return loop(driver, _work(function, args, kwargs), first)  # type: ignore[no-any-return]
+        if self._is_plain and scopes.current.get() is None:
+            return first_attempt.call(self._plan, function, args, kwargs)  # type: ignore[no-any-return]
+        self._plan.refuse_targets("a function that is given to call")
+        return self._drive(function, lambda _: work_of(function, args, kwargs), None)  # type: ignore[no-any-return]
 
     def run(self, function: Callable[[Attempt], R], /, *, idempotency_key: str | None = None) -> R:
         """As `call`, for a function that takes the attempt: its number, timeout, target and idempotency key."""
@@ -156,7 +121,7 @@ class Retrier:
         """As `call`, for a function that returns an awaitable and is not declared async, such as a lambda."""
         refuse_uncallable(function)
         self._plan.refuse_targets("a function that is given to call_async")
-        return await self._drive_async(function, lambda _: _work(function, args, kwargs), None)  # type: ignore[no-any-return]
+        return await self._drive_async(function, lambda _: work_of(function, args, kwargs), None)  # type: ignore[no-any-return]
 
     async def run_async(
         self, function: Callable[[Attempt], Awaitable[R]], /, *, idempotency_key: str | None = None
@@ -245,12 +210,12 @@ class Retrier:
         driver.give_key(key)
         return driver
 
-    def _drive(self, function: object, work_of: Callable[[Driver], Work], key: str | None) -> Any:
+    def _drive(self, function: object, work_for: Callable[[Driver], Work], key: str | None) -> Any:
         if is_async(function) or self._is_taken_for_async(function):
-            return self._drive_async(function, work_of, key)
+            return self._drive_async(function, work_for, key)
         self._plan.refuse_hedger("give it an async function")
         driver = self._driver(function, key)
-        result = loop(driver, work_of(driver))
+        result = loop(driver, work_for(driver))
         if is_coroutine(result) and (code := likely_async_code(function)) is not None:
             _seen_async.add(code)
         return result
@@ -262,109 +227,30 @@ class Retrier:
             return False
         return objects.needs_async or code in _seen_async
 
-    async def _drive_async(self, function: object, work_of: Callable[[Driver], Work], key: str | None) -> Any:
+    async def _drive_async(self, function: object, work_for: Callable[[Driver], Work], key: str | None) -> Any:
         """A coroutine does nothing until it is awaited, so its call starts then."""
         driver = self._driver(function, key)
-        return await loop_async(driver, work_of(driver))
-
-    def _go_on(self, function: object, start: float, scope: Run, work: Work) -> Any:
-        return loop(Driver(self._plan, function, start, first=scope), work)
-
-    async def _go_on_async(self, function: object, work: Work) -> Any:
-        return await loop_async(Driver(self._plan, function), work)
+        return await loop_async(driver, work_for(driver))
 
     def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        plan, clock, is_named = self._plan, self._plan.clock, self._plan.name is not None
-        plain_type: type = type(None)
+        plan, is_plain = self._plan, self._is_plain
 
-        def driven(*args: Any, **kwargs: Any) -> Any:
-            return loop(Driver(plan, function), _work(function, args, kwargs))
+        def retried(*args: Any, **kwargs: Any) -> Any:
+            if is_plain and scopes.current.get() is None:
+                return first_attempt.call(plan, function, args, kwargs)
+            return loop(Driver(plan, function), work_of(function, args, kwargs))
 
-        def plain(*args: Any, **kwargs: Any) -> Any:
-            nonlocal plain_type
-            if scopes.current.get() is not None:
-                return driven(*args, **kwargs)
-            now = clock.now  # CPython cannot cache the lookup in `clock.now()`, since `now` is a field.
-            start, scope = now(), Run()
-            token = scopes.current.set(scope)
-            try:
-                result = function(*args, **kwargs) if kwargs else function(*args)
-            except Exception as error:
-                driver, first = self._after_failure(function, start, scope, error)
-            else:
-                if type(result) is not plain_type:
-                    if is_coroutine(result):
-                        return self._go_on_async(function, beginning_with(result, _work(function, args, kwargs)))
-                    if _needs_driver(result):
-                        return self._go_on(
-                            function, start, scope, beginning_with(result, _work(function, args, kwargs))
-                        )
-                    if not is_response(type(result)):
-                        plain_type = type(result)
-                scope.is_over = True
-                if is_named:
-                    self._log_success(function, start)
-                return result
-            finally:
-                scopes.current.reset(token)
-            return loop(driver, _work(function, args, kwargs), first)
-
-        return plain if self._is_plain else driven
+        return retried
 
     def _wrap_async(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        plan, clock, is_named = self._plan, self._plan.clock, self._plan.name is not None
-        plain_type: type = type(None)
+        plan, is_plain = self._plan, self._is_plain and self._plan.policy.first_timeout() is None
 
-        async def driven(*args: Any, **kwargs: Any) -> Any:
-            return await loop_async(Driver(plan, function), _work(function, args, kwargs))
+        async def retried(*args: Any, **kwargs: Any) -> Any:
+            if is_plain and scopes.current.get() is None:
+                return await first_attempt.call_async(plan, function, args, kwargs)
+            return await loop_async(Driver(plan, function), work_of(function, args, kwargs))
 
-        async def plain(*args: Any, **kwargs: Any) -> Any:
-            nonlocal plain_type
-            if scopes.current.get() is not None:
-                return await driven(*args, **kwargs)
-            now = clock.now
-            start, scope = now(), Run()
-            token = scopes.current.set(scope)
-            try:
-                result = await (function(*args, **kwargs) if kwargs else function(*args))
-            except Exception as error:
-                driver, first = self._after_failure(function, start, scope, error)
-            else:
-                if type(result) is not plain_type and not is_response(type(result)):
-                    plain_type = type(result)
-                if type(result) is plain_type or not has_failed_status(result):
-                    scope.is_over = True
-                    if is_named:
-                        self._log_success(function, start)
-                    return result
-                driver, first = self._begun_at(function, start, scope)
-                first.result = result
-            finally:
-                try:  # noqa: SIM105 - `suppress` would cost more than the rest of the call.
-                    scopes.current.reset(token)
-                except ValueError:
-                    pass  # An abandoned coroutine is closed in another context, which has nothing to undo.
-            return await loop_async(driver, _work(function, args, kwargs), first)
-
-        return plain if self._is_plain and plan.policy.first_timeout() is None else driven
-
-    def _begun_at(self, function: object, start: float, scope: Run) -> tuple[Driver, Flight]:
-        driver = Driver(self._plan, function, start, first=scope)
-        first = next_attempt(driver)
-        assert first is not None, "with no shared objects, nothing can refuse a first attempt"
-        return driver, first
-
-    def _after_failure(self, function: object, start: float, scope: Run, error: Exception) -> tuple[Driver, Flight]:
-        driver, first = self._begun_at(function, start, scope)
-        first.error = error
-        return driver, first
-
-    def _log_success(self, function: object, start: float) -> None:
-        """A named operation logs even a first success, which skipped the call machine."""
-        if self._plan.logger.isEnabledFor(logging.INFO):
-            driver, first = self._begun_at(function, start, Run())
-            driver.record(first, True)
-            driver.advance()
+        return retried
 
 
 class FallbackRetrier(Retrier, Generic[F]):
@@ -417,15 +303,6 @@ class FallbackRetrier(Retrier, Generic[F]):
         @overload
         def run(self, function: Callable[[Attempt], R], /, *, idempotency_key: str | None = None) -> R | F: ...
         def run(self, function: Any, /, *, idempotency_key: str | None = None) -> Any: ...
-
-
-def _needs_driver(result: object) -> bool:
-    """Whether a first result may yet turn out to be a failure."""
-    return is_future(type(result)) or has_failed_status(result)
-
-
-def _work(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
-    return lambda _: function(*args, **kwargs)
 
 
 def _attempt_work(function: Callable[[Attempt], Any], driver: Driver) -> Work:

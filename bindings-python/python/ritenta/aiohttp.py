@@ -134,7 +134,7 @@ class _AiohttpExchange(Exchange):
 
     def _follow(self, flight: Flight, response: aiohttp.ClientResponse, handover: str) -> None:
         """aiohttp reads the body by itself, so it is given the limit on silence, and tells us of the end."""
-        silence, _, unread = _core.Scanner.patience(self.plan.policy, handover, 0)
+        silence, _, unread = _core.Scanner.read_limits(self.plan.policy, handover, 0)
         if silence != math.inf:
             aiohttp_internals.limit_silence(response, silence)
         if self.follows(handover):

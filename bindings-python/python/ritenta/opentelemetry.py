@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from opentelemetry import metrics, trace
 
-from ritenta import __version__
+from ritenta import _core
 from ritenta._call.options import Hook, RetryOptions
 from ritenta._records import RetryEvent
 
@@ -45,7 +45,7 @@ def _before(ours: Callable[[RetryEvent], None], theirs: Hook | None) -> Hook:
 
 class _Instruments:
     def __init__(self, provider: metrics.MeterProvider) -> None:
-        meter = provider.get_meter("ritenta", __version__)
+        meter = provider.get_meter("ritenta", _core.VERSION)
         self.attempts = meter.create_counter("ritenta.attempts", "{attempt}", "Calls made")
         self.waits = meter.create_counter("ritenta.waits", "{wait}", "Waits before an attempt")
         self.duration = meter.create_histogram(

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ritenta::OptionError;
+use ritenta::limits::fleet::FleetLimiter;
 use ritenta::limits::{Limiter, QueueKey};
 
 pub use breaker::{Breaker, BreakerSnapshot};
@@ -109,27 +110,26 @@ impl ritenta::limits::Objects for Objects<'_> {
     }
 
     /// Every call takes at most one lock of each type, in this order, so none can deadlock.
-    fn lend(&mut self, index: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
+    fn lend<T>(&mut self, index: usize, visit: impl FnOnce(&mut FleetLimiter<'_>) -> T) -> T {
         let target = self.target(index);
         let mut budget = self.budget.map(|budget| lock(&budget.0));
         let mut breaker = self.breaker_of(index).map(|breaker| lock(&breaker.0));
         let mut paced = self.pacer_of(index).map(|pacer| lock(&pacer.0));
         let mut bench = target.map(|target| lock(&target.bench));
         let mut hedger = self.hedger.map(|hedger| lock(&hedger.0));
-        let standing = paced.as_ref().map(|paced| paced.queue.standing(self.queue_key));
+        let position = paced.as_ref().map(|paced| paced.queue.position(self.queue_key));
         let (pacer, limits) =
             paced.as_deref_mut().map(|paced| (&mut paced.pacer, &mut paced.limits as _)).unzip();
-        visit(&mut Limiter {
+        visit(&mut FleetLimiter::from(Limiter {
             budget: budget.as_deref_mut(),
             breaker: breaker.as_deref_mut(),
             pacer,
             limits,
             bench: bench.as_deref_mut(),
             hedger: hedger.as_deref_mut(),
-            standing,
+            position,
             own_breaker: target.is_some_and(|target| target.breaker.is_some()),
             shares_pacer: target.is_some_and(|target| target.pacer.is_none()),
-            ..Limiter::default()
-        })
+        }))
     }
 }

@@ -116,7 +116,7 @@ impl Pacer {
             interval: pacer.interval(now).map(Duration::from_micros),
             waiting,
             retry_after: pacer.retry_after(now).map(Duration::from_micros),
-            in_flight: limiter.in_flight(now),
+            in_flight: limiter.in_flight(),
             limits: limits.collect(),
         }
     }
@@ -136,7 +136,7 @@ impl Pacer {
         let (queue, bell) = (&mut lock(&self.0).queue, Arc::new(Notify::new()));
         queue.join(key, || Arc::clone(&bell));
         // The queue may have moved since the call was told to wait, while there was nobody in it to wake.
-        if queue.standing(key).ahead == 0 {
+        if queue.position(key).ahead == 0 {
             bell.notify_one();
         }
         Waiter { pacer: self.clone(), key, bell }

@@ -52,7 +52,7 @@ impl Batch {
 
     /// The item's call is in the register.
     pub fn hold(&mut self, id: f64, now: f64) {
-        self.0.hold(id as u64, Setback::of(&registers().call), micros(now));
+        self.0.hold(id as u64, Setback::of(&registers().call.call), micros(now));
     }
 
     pub fn finish(&mut self, id: f64, outcome: &str) {

@@ -1,30 +1,25 @@
-//! Driving the call register. `uses` and `lend` are those of a [`Lender`]. The numbers of events and actions are
-//! those of src/call/machine.ts.
+//! Driving the call register. The numbers of events and actions are those of src/call/machine.ts.
 
-use js_sys::Function;
 use ritenta::call::{
-    Action, Choice, Conclusion, Event, Explanation, Idempotence, Inside, LimitedCall, Verdict,
+    Action, Call, Choice, Conclusion, Event, Idempotence, Inside, Status, Unlimited, Verdict,
 };
-use ritenta::classify::javascript;
 use ritenta::host::{Dialect, settings};
 use ritenta::limits::Cost;
-use ritenta::limits::fleet::{Reply, Role};
 use ritenta::{Micros, WaitSource};
 use wasm_bindgen::prelude::*;
 
-use crate::finding::{self, description, item, kind_named};
+use crate::finding::{item, kind_named};
 use crate::micros;
-use crate::registers::{Lender, Registers, bytes_of, registers};
-use crate::run::report_fields;
-use crate::values::{list, millis, node, refusal, refuse, text};
+use crate::registers::{Output, Registers, registers};
+use crate::values::{node, refuse, text};
 
-fn cost(option: &str, amounts: &JsValue) -> Result<Cost, JsValue> {
-    settings::cost(option, &node(amounts)?, Dialect::JavaScript).map_err(refuse)
+/// In the output, a negative number stands for one that is absent.
+fn millis(time: Option<Micros>) -> f64 {
+    time.map_or(-1.0, |time| time as f64 / 1e3)
 }
 
-fn handle(uses: u32, lend: Option<Function>, event: Event<'_>, now: f64) {
-    let Registers { call, policy, .. } = &mut *registers();
-    call.handle(policy, &mut Lender { uses, lend }, event, micros(now));
+pub fn cost(option: &str, amounts: &JsValue) -> Result<Cost, JsValue> {
+    settings::cost(option, &node(amounts)?, Dialect::JavaScript).map_err(refuse)
 }
 
 #[wasm_bindgen]
@@ -32,48 +27,19 @@ pub fn check_cost(amounts: &JsValue) -> Result<(), JsValue> {
     cost("cost", amounts).map(drop)
 }
 
-/// The cost must be plain data, since a getter could put another call in the register. `is_first_inside` is given if
-/// an attempt around this call uses the same pacer, and that attempt's cost is then in its register.
 #[wasm_bindgen]
-pub fn call_new(
-    now: f64,
-    amounts: Option<js_sys::Object>,
-    is_first_inside: Option<bool>,
-    priority: i32,
-    max_pause: Option<f64>,
-) -> Result<(), JsValue> {
-    let mut call = LimitedCall::new(0, micros(now));
-    let own = amounts.map_or(Ok(Cost::default()), |amounts| cost("cost", &amounts))?;
-    call.set_cost(is_first_inside.map_or(own, |is_first| own.inside(&registers().outer_cost, is_first)));
-    call.set_priority(priority);
+pub fn random() -> Result<u64, JsValue> {
+    getrandom::u64().map_err(|_| js_sys::Error::new("ritenta needs crypto.getRandomValues").into())
+}
+
+/// `max_pause` is given for the item of a batch.
+#[wasm_bindgen]
+pub fn call_new(now: f64, max_pause: Option<f64>) {
+    let call = &mut registers().call.call;
+    *call = Call::new(0, micros(now));
     if let Some(max_pause) = max_pause {
         call.join_batch(micros(max_pause));
     }
-    registers().call = call;
-    Ok(())
-}
-
-#[wasm_bindgen]
-pub fn call_check_cost(uses: u32, lend: Option<Function>) -> Result<(), JsValue> {
-    let unpriced = registers().call.unpriced(&mut Lender { uses, lend });
-    unpriced.map_or(Ok(()), |name| Err(refusal(&settings::unpriced(name), Some("cost"))))
-}
-
-#[wasm_bindgen]
-pub fn call_cost() -> JsValue {
-    bytes_of(registers().call.cost())
-}
-
-#[wasm_bindgen]
-pub fn call_hand_back(uses: u32, lend: Option<Function>, attempt: u32, role: u32, now: f64) -> bool {
-    let objects = &mut Lender { uses, lend };
-    Role::from_number(role)
-        .is_some_and(|role| registers().call.hand_back(objects, attempt, role, micros(now)))
-}
-
-#[wasm_bindgen]
-pub fn call_released(uses: u32, lend: Option<Function>, verdict: u32, now: f64) {
-    handle(uses, lend, Event::Released(Verdict::from_number(verdict).unwrap_or(Verdict::GiveUp)), now);
 }
 
 /// `by_method` is absent for a function, and given for an HTTP request.
@@ -86,7 +52,7 @@ pub fn call_prepare(
     is_accepted: bool,
     seed: Option<u64>,
 ) {
-    let call = &mut registers().call;
+    let call = &mut registers().call.call;
     call.set_idempotence(match by_method {
         Some(by_method) => Idempotence::of_request(declared, by_method, has_key),
         None => Idempotence::of_function(declared, has_key),
@@ -95,7 +61,9 @@ pub fn call_prepare(
     if is_accepted {
         call.note_accepted();
     }
-    seed.into_iter().for_each(|seed| call.set_seed(seed));
+    if let Some(seed) = seed {
+        call.set_seed(seed);
+    }
 }
 
 #[wasm_bindgen]
@@ -105,29 +73,22 @@ pub fn call_set_inside(
     has_doubtful_key: bool,
     declared: Option<bool>,
 ) {
-    registers().call.set_inside(Inside { has_effect, forbids_repeat, has_doubtful_key }, declared);
+    registers().call.call.set_inside(Inside { has_effect, forbids_repeat, has_doubtful_key }, declared);
 }
 
 #[wasm_bindgen]
 pub fn call_inherit_doubt() {
-    registers().call.inherit_doubt();
+    registers().call.call.inherit_doubt();
 }
 
 /// Gives the action's number, and writes its subject, its detail and its time to the output.
 #[wasm_bindgen]
-pub fn call_poll(uses: u32, lend: Option<Function>, now: f64) -> u8 {
+pub fn call_poll(now: f64) -> u8 {
     let Registers { call, policy, output, .. } = &mut *registers();
-    export(call.poll(policy, &mut Lender { uses, lend }, micros(now)), output)
+    export(call.call.poll(policy, &mut Unlimited, micros(now)), output)
 }
 
-/// The same for what a settled cost or a permit that was handed back leaves to do, if anything.
-#[wasm_bindgen]
-pub fn call_pending() -> Option<u8> {
-    let Registers { call, output, .. } = &mut *registers();
-    call.pending_action().map(|action| export(action, output))
-}
-
-fn export(action: Action, output: &mut [f64; 3]) -> u8 {
+pub fn export(action: Action, output: &mut Output) -> u8 {
     let source = |source: WaitSource| source as usize;
     let (number, subject, detail, time): (u8, f64, usize, Option<Micros>) = match action {
         Action::Start { attempt, target, timeout, is_new_work } => {
@@ -153,135 +114,108 @@ fn export(action: Action, output: &mut [f64; 3]) -> u8 {
         Action::Finish(Conclusion::GaveUp) => (10, 0.0, 0, None),
         Action::Finish(Conclusion::Raise) => (11, 0.0, 0, None),
     };
-    *output = [subject, detail as f64, time.map_or(-1.0, |time| time as f64 / 1e3)];
+    output[..3].copy_from_slice(&[subject, detail as f64, millis(time)]);
     number
 }
 
-/// For the events that carry no more than an attempt's number.
-#[wasm_bindgen]
-pub fn call_handle(uses: u32, lend: Option<Function>, event: u8, attempt: u32, now: f64) {
-    let event = match event {
-        0 => Event::Slept,
-        1 => Event::Woken,
-        2 => Event::Succeeded { attempt },
-        3 => Event::Content { attempt },
-        4 => Event::Withheld,
-        5 => Event::TimedOut { attempt },
-        _ => Event::Cancelled { timed_out: event == 7 },
-    };
-    handle(uses, lend, event, now);
+fn handle(event: Event<'_>, now: f64) {
+    let Registers { call, policy, .. } = &mut *registers();
+    call.call.handle(policy, &mut Unlimited, event, micros(now));
 }
 
-/// `choice` is a name, or the `[kind, retryAfter, class]` that the caller described. `found` is absent
-/// for a result that `until` turned down.
+/// For the events that carry no more than one number, which is an attempt's or a batch's verdict.
 #[wasm_bindgen]
-pub fn call_failed(
-    uses: u32,
-    lend: Option<Function>,
+pub fn call_handle(event: u8, subject: u32, now: f64) {
+    handle(event_of(event, subject), now);
+}
+
+pub fn event_of(event: u8, subject: u32) -> Event<'static> {
+    match event {
+        0 => Event::Slept,
+        1 => Event::Woken,
+        2 => Event::Succeeded { attempt: subject },
+        3 => Event::Content { attempt: subject },
+        4 => Event::Withheld,
+        5 => Event::TimedOut { attempt: subject },
+        8 => Event::Released(Verdict::from_number(subject).unwrap_or(Verdict::GiveUp)),
+        _ => Event::Cancelled { timed_out: event == 7 },
+    }
+}
+
+/// The finding of an error is in its register. `is_error` is false for a result that `until` turned down. `choice` is
+/// a name, or the `[kind, retryAfter, class, failover]` that the caller described.
+#[wasm_bindgen]
+pub fn call_failed(attempt: u32, is_error: bool, choice: &JsValue, now: f64) -> Result<(), JsValue> {
+    with_failure(attempt, is_error, choice, |event| handle(event, now))
+}
+
+/// Lends the event, which borrows the name of its class.
+pub fn with_failure(
     attempt: u32,
-    found: &JsValue,
+    is_error: bool,
     choice: &JsValue,
-    now: f64,
+    handle: impl FnOnce(Event<'_>),
 ) -> Result<(), JsValue> {
-    let class;
-    let choice = match choice.as_string().as_deref() {
+    let mut class = None;
+    let choice = read_choice(choice, &mut class)?;
+    let finding = registers().finding;
+    handle(if is_error {
+        Event::Failed { attempt, finding, choice }
+    } else {
+        Event::NotYet { attempt, choice }
+    });
+    Ok(())
+}
+
+fn read_choice<'a>(choice: &JsValue, class: &'a mut Option<String>) -> Result<Choice<'a>, JsValue> {
+    Ok(match choice.as_string().as_deref() {
         Some("absent") => Choice::Absent,
         Some("transient") => Choice::Transient,
         Some("retry") => Choice::Retry,
         Some(_) => Choice::Stop,
         None => {
-            class = item(choice, 2).as_string();
+            *class = item(choice, 2).as_string();
             let kind = Some(item(choice, 0)).filter(|kind| !kind.is_null_or_undefined());
-            let (kind, retry_after) =
-                (kind.as_ref().map(kind_named).transpose()?, item(choice, 1).as_f64().map(micros));
             Choice::Described {
-                kind,
-                retry_after,
+                kind: kind.as_ref().map(kind_named).transpose()?,
+                retry_after: item(choice, 1).as_f64().map(micros),
                 class: class.as_deref(),
                 failover: item(choice, 3).as_bool(),
             }
         }
-    };
-    let event = if found.is_undefined() {
-        Event::NotYet { attempt, choice }
-    } else {
-        Event::Failed { attempt, finding: finding::import(found), choice }
-    };
-    handle(uses, lend, event, now);
-    Ok(())
+    })
 }
 
-/// `amounts` must be plain data.
+/// Writes the numbers of the call's status to the output, in the order that `Machine.status` reads them. Gives the
+/// error's code and the limit's name with a space between them, if it has either.
 #[wasm_bindgen]
-pub fn call_settled(
-    uses: u32,
-    lend: Option<Function>,
-    attempt: u32,
-    amounts: &JsValue,
-    now: f64,
-) -> Result<(), JsValue> {
-    let real = cost("settle", amounts)?;
-    registers().call.settle(&mut Lender { uses, lend }, attempt, &real, micros(now));
-    Ok(())
+pub fn call_status() -> JsValue {
+    let Registers { call, output, .. } = &mut *registers();
+    let status = call.call.status();
+    let report = status.report;
+    *output = [
+        report.reason.map_or(0, |reason| reason as u8).into(),
+        report.kind.map_or(0, |kind| kind as u8).into(),
+        report.attempts.into(),
+        millis(Some(report.elapsed)),
+        millis(report.retry_after),
+        u8::from(report.may_have_taken_effect).into(),
+        status.target.map_or(-1.0, |target| target as f64),
+        millis(status.limit.span()),
+        (status.repeat as u8).into(),
+        u8::from(status.gave_up_retrying).into(),
+    ];
+    let names = [status.code.as_ref().map_or("", |code| code.text()), status.limit.text().unwrap_or("")];
+    text((names != ["", ""]).then(|| names.join(" ")).as_deref())
 }
 
-#[wasm_bindgen]
-pub fn call_reported(
-    uses: u32,
-    lend: Option<Function>,
-    attempt: u32,
-    reply: &str,
-    now: f64,
-    unix_now: f64,
-) -> Result<(), JsValue> {
-    if let Some(allowance) = javascript::read_reply(&description(reply)?).allowance(micros(unix_now)) {
-        registers().call.report_limits(&mut Lender { uses, lend }, attempt, allowance, micros(now));
-    }
-    Ok(())
-}
-
-#[wasm_bindgen]
-pub fn call_question(uses: u32, lend: Option<Function>) -> String {
-    let Registers { call, policy, .. } = &mut *registers();
-    call.question(policy, &mut Lender { uses, lend }).unwrap_or_default()
-}
-
-#[wasm_bindgen]
-pub fn call_replied(uses: u32, lend: Option<Function>, reply: Option<String>, now: f64) {
-    let Registers { call, policy, .. } = &mut *registers();
-    call.replied(
-        policy,
-        &mut Lender { uses, lend },
-        reply.as_deref().and_then(Reply::parse).as_ref(),
-        micros(now),
-    );
-}
-
-/// Gives the fields of the report, and then the index of its target and the name and span of its limit.
-#[wasm_bindgen]
-pub fn call_report() -> JsValue {
-    let call = &registers().call;
-    let mut fields = report_fields(call.report()).to_vec();
-    fields.extend([call.target().into(), text(call.limit()), millis(call.span())]);
-    list(&fields)
-}
-
-#[wasm_bindgen]
-pub fn call_gave_up_retrying() -> bool {
-    registers().call.gave_up_retrying()
-}
-
-#[wasm_bindgen]
-pub fn call_forbids_repeat(key_outlives_call: bool) -> bool {
-    registers().call.forbids_repeat(key_outlives_call)
-}
-
+/// Why the call stopped, in words.
 #[wasm_bindgen]
 pub fn call_explanation() -> String {
-    registers().call.explanation().to_string()
+    registers().call.call.status().to_string()
 }
 
 #[wasm_bindgen]
 pub fn advice_on_keys() -> String {
-    Explanation::SEND_A_KEY.into()
+    Status::SEND_A_KEY.into()
 }

@@ -1,57 +1,70 @@
 //! Judging errors, replies and codes.
 
+use std::cell::RefCell;
+
 use js_sys::{Array, Object, Reflect};
-use ritenta::call::{advice, route};
+use ritenta::call::{Finding, Repeat};
 use ritenta::classify::diagnosis::MAX_CAUSES;
 use ritenta::classify::javascript;
 use ritenta::classify::sdk;
-use ritenta::{Domain, Kind, Reply, WaitSource};
+use ritenta::{Domain, Kind, Reason, Reply, WaitSource};
 use wasm_bindgen::prelude::*;
 
-use crate::finding::{description, export, import, not_among};
+use crate::finding::{description, give, not_among};
 use crate::micros;
-use crate::values::{list, millis, node, text};
+use crate::registers::registers;
+use crate::values::{millis, text};
+
+thread_local! {
+    /// The findings of the members of a group, for the next diagnosis.
+    static MEMBERS: RefCell<Vec<Finding>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A list that has each name at its number.
+fn by_number(names: &mut dyn Iterator<Item = (u32, &str)>) -> JsValue {
+    let list = Array::new();
+    for (number, name) in names {
+        list.set(number, name.into());
+    }
+    list.into()
+}
 
 /// Gives the `Constants` of src/wasm/instance.ts.
 #[wasm_bindgen]
 pub fn constants() -> Result<Object, JsValue> {
-    let sources: Array = (0..=WaitSource::ALL.len() as u32)
-        .map(|number| text(WaitSource::from_number(number).map(WaitSource::name)))
-        .collect();
     let constants = Object::new();
     for (name, value) in [
         ("maxCauses", MAX_CAUSES.into()),
         ("bodyLimit", Reply::BODY_LIMIT.into()),
         ("bodyTimeout", millis(Some(Reply::BODY_TIMEOUT))),
         ("sdkMemory", millis(Some(sdk::MEMORY))),
-        ("sources", sources.into()),
+        ("sources", by_number(&mut WaitSource::ALL.iter().map(|each| (*each as u32, each.name())))),
+        ("reasons", by_number(&mut Reason::ALL.iter().map(|each| (*each as u32, each.name())))),
+        ("kinds", by_number(&mut Kind::ALL.iter().map(|each| (*each as u32, each.name())))),
+        ("repeats", by_number(&mut Repeat::ALL.iter().map(|each| (*each as u32, each.name())))),
     ] {
         Reflect::set(&constants, &name.into(), &value)?;
     }
     Ok(constants)
 }
 
+/// Takes the finding in the register as that of a member of the error that is diagnosed next.
 #[wasm_bindgen]
-pub fn diagnose(chain: &str, members: Vec<JsValue>, unix_now: f64) -> Result<JsValue, JsValue> {
-    let members: Vec<_> = members.iter().map(import).collect();
-    Ok(export(javascript::diagnose(&description(chain)?, &members, micros(unix_now))))
-}
-
-/// Gives the status, the title and the seconds of `Retry-After` that a route answers with.
-#[wasm_bindgen]
-pub fn answer_for(stop: &JsValue, found: &JsValue) -> Result<JsValue, JsValue> {
-    let (status, title, seconds) = route::answer(&node(stop)?, &import(found));
-    Ok(list(&[status.into(), title.into(), seconds.map(|seconds| seconds as f64).into()]))
+pub fn add_member() {
+    MEMBERS.with_borrow_mut(|members| members.push(registers().finding));
 }
 
 #[wasm_bindgen]
-pub fn advice_for(stop: &JsValue, found: &JsValue) -> Result<String, JsValue> {
-    Ok(advice::for_user(&node(stop)?, &import(found)))
+pub fn diagnose(chain: &str, unix_now: f64) -> Result<(), JsValue> {
+    let members = MEMBERS.take();
+    registers().finding = javascript::diagnose(&description(chain)?, &members, micros(unix_now));
+    Ok(())
 }
 
+/// Says whether the reply is a failure.
 #[wasm_bindgen]
-pub fn classify_reply(reply: &str, unix_now: f64) -> Result<JsValue, JsValue> {
-    Ok(javascript::reply(&description(reply)?, micros(unix_now)).map_or(JsValue::UNDEFINED, export))
+pub fn classify_reply(reply: &str, unix_now: f64) -> Result<bool, JsValue> {
+    Ok(give(javascript::reply(&description(reply)?, micros(unix_now))))
 }
 
 #[wasm_bindgen]

@@ -1,16 +1,18 @@
 //! The core, as functions that the TypeScript of the main entry calls. Times cross as milliseconds.
+//!
+//! The build cuts the module into a base and parts that share its memory. A function whose name starts with
+//! `batch`, `http`, `limits`, `plans` or `streams` goes into that part, with all the code that only the parts need.
 
 mod batch;
 mod call;
 mod failures;
 mod finding;
-mod fleet;
+mod http;
+mod limits;
+mod plans;
 mod policy;
 mod registers;
-mod requests;
-mod run;
-mod shared;
-mod stream;
+mod streams;
 #[path = "../values.rs"]
 mod values;
 

@@ -1,15 +1,17 @@
-//! Making policies, and asking about the one in the register.
+//! Making policies from options.
 
-use js_sys::Array;
 use ritenta::host::{self, Dialect, Node, settings};
+use ritenta::idempotency::check_key;
+use ritenta::stream::{Handover, ReadLimits};
 use ritenta::{DocumentError, Policy};
 use wasm_bindgen::prelude::*;
 
+use crate::micros;
 use crate::registers::{bytes_of, registers};
 use crate::values::{list, millis, names, node, refusal, refuse};
 
 /// Gives `[bytes, fingerprint, first timeout]`.
-fn export(policy: Result<Policy, DocumentError>) -> Result<JsValue, JsValue> {
+pub fn export(policy: Result<Policy, DocumentError>) -> Result<JsValue, JsValue> {
     let policy = policy.map_err(refuse)?;
     Ok(list(&[
         bytes_of(policy),
@@ -25,26 +27,9 @@ pub fn policy_from_options(options: &JsValue, others: &str) -> Result<JsValue, J
 }
 
 #[wasm_bindgen]
-pub fn policy_from_json(text: &str) -> Result<JsValue, JsValue> {
-    export(Policy::from_json(text))
-}
-
-#[wasm_bindgen]
-pub fn policy_covering(outage: &JsValue, options: &JsValue) -> Result<JsValue, JsValue> {
-    export(settings::covering(&node(outage)?, &node(options)?, Dialect::JavaScript))
-}
-
-#[wasm_bindgen]
 pub fn policy_with_one_attempt() -> Result<JsValue, JsValue> {
     let policy = host::one_attempt(&registers().policy);
     export(Ok(policy))
-}
-
-/// The policy comes as its document, since a getter among the options could put another in the register.
-#[wasm_bindgen]
-pub fn policy_replace(document: &str, options: &JsValue) -> Result<JsValue, JsValue> {
-    let policy = Policy::from_json(document).map_err(refuse)?;
-    export(settings::replace(&policy, &node(options)?, Dialect::JavaScript, &[]))
 }
 
 #[wasm_bindgen]
@@ -56,30 +41,20 @@ pub fn policy_capped(max_attempts: Option<u32>, max_wait: &JsValue) -> Result<Js
 }
 
 #[wasm_bindgen]
-pub fn policy_to_json() -> String {
-    registers().policy.to_json()
-}
-
-#[wasm_bindgen]
-pub fn policy_schedule(seed: u64, limit: Option<usize>) -> Result<Array, JsValue> {
-    let waits = host::schedule(&registers().policy, seed, limit);
-    let waits = waits.map_err(|error| refusal(&error.to_string(), Some(error.option)))?;
-    Ok(waits.into_iter().map(|wait| millis(Some(wait))).collect())
-}
-
-/// Gives `[attempts, minWait, maxWait, maxElapsed]`.
-#[wasm_bindgen]
-pub fn policy_bounds() -> JsValue {
-    let bounds = registers().policy.bounds();
-    list(&[
-        bounds.attempts.into(),
-        millis(bounds.min_wait),
-        millis(bounds.max_wait),
-        millis(bounds.max_elapsed),
-    ])
-}
-
-#[wasm_bindgen]
 pub fn duration(name: &str, value: &JsValue) -> Result<JsValue, JsValue> {
     Ok(millis(Some(settings::duration(name, &node(value)?, Dialect::JavaScript).map_err(refuse)?)))
+}
+
+#[wasm_bindgen]
+pub fn validate_key(key: &str) -> Result<(), JsValue> {
+    check_key(key.as_bytes()).map_err(|error| refusal(&error.to_string(), Some("idempotencyKey")))
+}
+
+/// Gives `[silence, total, unread]` under the policy in the register.
+#[wasm_bindgen]
+pub fn read_limits(handover: &str, elapsed: f64) -> JsValue {
+    let handover = Handover::from_name(handover).unwrap_or(Handover::Content);
+    let ReadLimits { silence, total, unread } =
+        ReadLimits::of(&registers().policy, handover, micros(elapsed));
+    list(&[millis(silence), millis(total), millis(Some(unread))])
 }

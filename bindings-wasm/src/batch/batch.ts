@@ -1,11 +1,12 @@
 // The driver of the core's batch machine. It reads the source, starts the items' calls and passes on their verdicts.
-import type { Batch as CoreBatch } from "#client";
+import type { Batch as CoreBatch } from "#glue/batch";
 import { onAbort, throwIfAborted } from "../base/abort.js";
 import { systemClock } from "../base/timers.js";
 import { TIMER_ERROR } from "../call/loop.js";
 import type { Machine } from "../call/machine.js";
 import type { BatchVerdict } from "../call/options.js";
 import { checked } from "../errors.js";
+import { batchPart } from "../wasm/batch.js";
 import { core } from "../wasm/instance.js";
 import { BatchItem, type Job, type Listener } from "./item.js";
 import type { EachOptions, ItemResult } from "./options.js";
@@ -20,7 +21,7 @@ type Action =
 export function newMachine(options: Pick<EachOptions<never>, "concurrency" | "maxPause" | "maxFailures">): CoreBatch {
   const { concurrency, maxPause, maxFailures } = options;
   return checked(
-    () => new (core().wasm.Batch)(concurrency, maxPause, maxFailures && Math.min(maxFailures, 2 ** 32 - 1)),
+    () => new (batchPart().Batch)(concurrency, maxPause, maxFailures && Math.min(maxFailures, 2 ** 32 - 1)),
   );
 }
 
@@ -106,7 +107,7 @@ export class Batch<Item> implements Listener {
 
   hold(id: number, call: Machine): void {
     const now = this.#job.clock.now();
-    call.show();
+    core().call.load(call.cell);
     this.#machine.hold(id, now);
     this.#poll();
   }

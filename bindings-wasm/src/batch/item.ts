@@ -10,7 +10,7 @@ import { isFailedResponse } from "../classify/responses.js";
 import { badOption, RetryError } from "../errors.js";
 import type { Target } from "../limits/targets.js";
 import type { Rules } from "../policy/rules.js";
-import { core } from "../wasm/instance.js";
+import { batchPart } from "../wasm/batch.js";
 import type { EachOptions, ItemResult } from "./options.js";
 
 /** What the items of one batch share. */
@@ -122,7 +122,7 @@ export class BatchItem<Item> implements BatchMember {
       value: operation.name,
     });
     const cost = typeof options.cost === "function" ? options.cost(this.#item) : options.cost;
-    const priority = options.priority ?? core().wasm.Batch.priority();
+    const priority = options.priority ?? batchPart().Batch.priority();
     const own = { cost, priority, signal, clock, fallback: undefined, batch: this };
     this.#loop = new Loop(call, { ...options, ...own }, rules);
     return this.#loop.run();

@@ -1,8 +1,7 @@
 import { defaultClock } from "../base/timers.js";
 import type { Attempt } from "../call/attempt.js";
-import { Machine } from "../call/machine.js";
+import { limitsOf } from "../call/limits.js";
 import type { Durations } from "../call/options.js";
-import { Objects } from "../limits/objects.js";
 import type { Target, TargetOf } from "../limits/targets.js";
 import { type Check, type Checks, isFunction, RETRY_CHECKS, readOptions } from "../policy/checks.js";
 import { Batch, newMachine } from "./batch.js";
@@ -64,8 +63,7 @@ function checkTogether<Item>({ options, rules, clock }: Job<Item>): void {
   newMachine(options).free();
   checkpoint?.store.checkpoints.check(checkpoint.name);
   if (typeof cost === "function") return;
-  const terms = { cost: cost ? { ...cost } : undefined, inherited: undefined, priority: 0, maxPause: undefined };
-  new Machine(rules, new Objects(options, clock), clock, clock.now(), terms).close();
+  limitsOf(options)?.newCall({ rules, clock, start: clock.now() }, { ...options, cost });
 }
 
 async function* results<Item>(

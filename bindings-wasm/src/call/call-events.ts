@@ -6,7 +6,7 @@ import { announce, isHeard, type Listeners } from "../telemetry/events.js";
 import { endingOf, noteEnding } from "../telemetry/report.js";
 import { typeNameOf } from "../telemetry/type-name.js";
 import { core } from "../wasm/instance.js";
-import type { Machine } from "./machine.js";
+import type { Machine, Status } from "./machine.js";
 import { layersOf } from "./nesting.js";
 
 /** What the last attempt to end threw or returned. */
@@ -14,7 +14,6 @@ export interface Last {
   readonly value: unknown;
   readonly threw: boolean;
   readonly status?: number | undefined;
-  readonly code?: string | undefined;
   /** The error and its causes, or the result. Inner runs that gave up have left their layers on them. */
   readonly chain?: readonly unknown[];
 }
@@ -32,9 +31,6 @@ export interface Subject {
 }
 
 type Notice = Pick<Machine, "moment" | "time" | "source">;
-
-const codeOf = (failure: Pick<Last, "code"> | undefined): Pick<Last, "code"> | undefined =>
-  failure?.code === undefined ? undefined : { code: failure.code };
 
 /** Calls that share a signal all end with its reason, so that tells of the one that caused it, and of any effect. */
 function joined(earlier: Ending, later: Ending): Ending {
@@ -62,7 +58,7 @@ export class CallEvents {
     const failed = moment !== "success" && moment !== "recovery";
     if (!isHeard(this.#options, moment)) return undefined;
 
-    const { attempts, kind, mayHaveTakenEffect: _, ...report } = machine.report();
+    const { attempts, kind, mayHaveTakenEffect: _, ...report } = machine.status().report;
     const { index } = this.#subject;
     this.#id ??= core().wasm.random().toString(16).padStart(16, "0");
     return announce(this.#options, moment, {
@@ -73,7 +69,6 @@ export class CallEvents {
       kind: failed ? kind : undefined,
       errorType: last?.threw ? typeNameOf(last.value) : undefined,
       status: last?.status,
-      ...codeOf(last),
       error: last?.threw || (failed && this.#subject.isRequest) ? last?.value : undefined,
       wait,
       waitSource: source,
@@ -85,11 +80,11 @@ export class CallEvents {
   noteFailure(machine: Machine, last: Last | undefined): void {
     const { targets } = this.#subject;
     if (targets.length === 0 || last === undefined) return;
-    const { target, kind } = machine.report();
+    const { target, kind, code } = machine.status().report;
     const entry = targets.find(({ name }) => name === target);
     if (entry === undefined) return;
     const errorType = last.threw ? typeNameOf(last.value) : undefined;
-    const failure = { target: entry.name, kind, status: last.status, errorType, ...codeOf(last) };
+    const failure = { target: entry.name, kind, status: last.status, errorType, ...(code && { code }) };
     this.#failures ??= new Map();
     this.#failures.set(entry.name, failure);
     entry.bench.failure = failure;
@@ -98,19 +93,16 @@ export class CallEvents {
   }
 
   /** What a run that has stopped ends with. If a backup could not serve it, that is the error of a more preferred target. */
-  endsWith(machine: Machine, last: Last | undefined): Last | undefined {
-    const error = this.#errors?.get(machine.report().target);
+  endsWith({ report }: Status, last: Last | undefined): Last | undefined {
+    const error = this.#errors?.get(report.target);
     return error?.threw ? error : last;
   }
 
-  report(machine: Machine, last: Last | undefined): Report {
-    const report = machine.report();
+  report({ report }: Status): Report {
     const failures = report.attempts === 0 ? this.#benchedBy() : [...(this.#failures?.values() ?? [])];
-    return {
-      ...report,
-      ...codeOf(report.attempts === 0 ? failures[0] : last),
-      ...(failures.length > 0 && { failures }),
-    };
+    if (failures.length === 0) return report;
+    const code = report.attempts === 0 ? failures[0]?.code : undefined;
+    return { ...report, ...(code && { code }), failures };
   }
 
   /** The failures, of other calls, for which the targets are benched. */
@@ -120,13 +112,12 @@ export class CallEvents {
     );
   }
 
-  /** Leaves the report on what the call ends with, and gives it. */
-  attachReport(machine: Machine, last: Last, ...others: unknown[]): Report {
-    const report = this.report(machine, last);
-    const layers = [...(layersOf(last.chain ?? []) ?? []), ...(machine.gaveUpRetrying() ? [this.#subject.layer] : [])];
+  /** Leaves the report on what the call ends with. */
+  attachReport(status: Status, last: Last, ...others: unknown[]): void {
+    const report = this.report(status);
+    const layers = [...(layersOf(last.chain ?? []) ?? []), ...(status.gaveUpRetrying ? [this.#subject.layer] : [])];
     const ending = { report, layers, ...this.#subject.doubt() };
     const earlier = report.reason === "cancelled" ? endingOf(last.value) : undefined;
     for (const value of [last.value, ...others]) noteEnding(value, earlier ? joined(earlier, ending) : ending);
-    return report;
   }
 }

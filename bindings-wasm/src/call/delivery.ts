@@ -7,12 +7,12 @@ import { timeoutError } from "./flight.js";
 
 type Ending = { error: unknown; stalled: boolean } | undefined;
 
-/** The core's `Patience`, in milliseconds. */
-export type Patience = readonly [silence: number | undefined, total: number | undefined, unread: number];
+/** The core's `ReadLimits`, in milliseconds. */
+export type ReadLimits = readonly [silence: number | undefined, total: number | undefined, unread: number];
 
 /** `handover` is the name of one of the core's `Handover`s. */
-export const patienceFor = (rules: Rules, handover: string, elapsed = 0): Patience =>
-  withRules(rules).patience(handover, elapsed);
+export const readLimitsFor = (rules: Rules, handover: string, elapsed = 0): ReadLimits =>
+  withRules(rules).read_limits(handover, elapsed);
 
 /** How many times a stream is looked at in the time for which it may lie unread. */
 const LOOKS = 4;
@@ -38,7 +38,7 @@ export class Delivery {
   }
 
   /** Sets the limits. A stream that `holdsPlace` leaves its call when nobody reads it, and stays readable. */
-  limit([silence, total, unread]: Patience, holdsPlace: boolean): this {
+  limit([silence, total, unread]: ReadLimits, holdsPlace: boolean): this {
     this.#silence = silence;
     this.total = total;
     if (holdsPlace && !this.#ended) this.#lookAfter(Math.min(unread / LOOKS, 1e9));

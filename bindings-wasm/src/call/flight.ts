@@ -2,8 +2,8 @@
 
 import { startTimer } from "../base/timers.js";
 import { foundAs } from "../classify/classify.js";
+import { unanswered } from "../classify/finding.js";
 import type { Scope } from "../registry.js";
-import { core } from "../wasm/instance.js";
 import { type Control, type Cost, LazyAttempt, MOVED_ON } from "./attempt.js";
 import { enter } from "./scopes.js";
 
@@ -21,7 +21,7 @@ export function timeoutError(message: string, cause?: unknown): DOMException {
   const error = new DOMException(message, "TimeoutError");
   if (cause !== undefined) Object.defineProperty(error, "cause", { value: cause, writable: true, configurable: true });
   // The cause is an earlier attempt's, and proves nothing about this one.
-  return foundAs(error, core().wasm.unanswered());
+  return foundAs(error, unanswered());
 }
 
 export class Flight<Result> implements Control {

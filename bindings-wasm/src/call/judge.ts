@@ -3,7 +3,8 @@
 import { orAbort, throwIfAborted } from "../base/abort.js";
 import { choose, describedFailure } from "../classify/choose.js";
 import { type Examination, examineWithBody } from "../classify/classify.js";
-import { headerPairs, isUnread, responseOf } from "../classify/describe.js";
+import { isUnread, responseOf } from "../classify/describe.js";
+import { withDoubt, withFinding } from "../classify/finding.js";
 import { examineResponse, isFailedResponse, type Returned } from "../classify/responses.js";
 import { RetryError } from "../errors.js";
 import { endingOf, reportOf } from "../telemetry/report.js";
@@ -47,10 +48,10 @@ export class Judge<Result> {
 
   /** Gives a promise only if there is something to wait for, since a success should cost little. */
   result(flight: Flight<Result>, result: Result, hasRival: boolean): Promise<void> | undefined {
-    const [http, { until, pacer }, number] = [this.#adapter?.http, this.#options, flight.attempt.attempt];
+    const [http, { until }, number] = [this.#adapter?.http, this.#options, flight.attempt.attempt];
     this.#keep({ value: result, threw: false });
     LazyAttempt.keepSignalWith(flight.attempt, result);
-    if (http && pacer) this.#machine.reported(number, headerPairs(http.headers(result)));
+    if (http) flight.observe(http.headers(result));
     if (http?.isFailure(result)) return this.#reply(flight, http, result, hasRival);
     const isStream = this.#adapter?.isStream(result);
     if (until && !isStream) return this.#poll(number, result, until);
@@ -76,9 +77,10 @@ export class Judge<Result> {
   /** Puts the report on the last error or reply of a call that gives up. A call that has neither gets an error of its own. */
   attachReport(): void {
     const http = this.#adapter?.http;
-    const preferred = this.#events.endsWith(this.#machine, this.last);
+    const status = this.#machine.status();
+    const preferred = this.#events.endsWith(status, this.last);
     if (preferred && preferred !== this.last) this.#keep(preferred);
-    const { reason = "cancelled" } = this.#machine.report();
+    const { reason = "cancelled" } = status.report;
     if (this.last === undefined || !(this.last.threw || http || this.#returned)) {
       const message = `${this.last ? "until turned down the last result, and " : ""}${this.#machine.explanation()}`;
       this.last = {
@@ -91,7 +93,7 @@ export class Judge<Result> {
       this.last = { ...this.last, value };
     }
     // An SDK that turns a reply into an error of its own usually keeps the headers.
-    this.#events.attachReport(this.#machine, this.last, this.last.threw || http?.headers(this.last.value as Result));
+    this.#events.attachReport(status, this.last, this.last.threw || http?.headers(this.last.value as Result));
   }
 
   /** Whether only a key of the caller's own would have let the run go on, and its last error does not say so. */
@@ -157,13 +159,14 @@ export class Judge<Result> {
     { found, status, chain }: Examination,
     ask: Parameters<typeof choose>[2],
   ): Promise<void> {
-    const [{ on }, { wasm }] = [this.#options, core()];
-    this.last = this.last && { ...this.last, status, code: found[3], chain };
+    const { on } = this.#options;
+    this.last = this.last && { ...this.last, status, chain };
     this.#nesting.readEndings(chain);
-    const choice = on && wasm.wants_choice(found) ? await orAbort(choose(on, found, ask), this.#signal) : "absent";
+    const choice =
+      on && withFinding(found).wants_choice() ? await orAbort(choose(on, found, ask), this.#signal) : "absent";
     this.#prepare();
     const redirected = this.#adapter?.http?.wasRedirected(flight.attempt);
-    this.#machine.failed(flight.attempt.attempt, redirected ? wasm.with_doubt(found) : found, choice);
+    this.#machine.failed(flight.attempt.attempt, redirected ? withDoubt(found) : found, choice);
     this.#events.noteFailure(this.#machine, this.last);
   }
 }

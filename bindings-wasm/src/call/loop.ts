@@ -7,13 +7,11 @@ import type { Clock } from "../base/clock.js";
 import type { Ending, Hazard, Report } from "../base/ending.js";
 import { defaultClock, systemClock } from "../base/timers.js";
 import { examine } from "../classify/classify.js";
-import { headerPairs } from "../classify/describe.js";
-import { type Member, ROLES } from "../limits/member.js";
-import { Objects } from "../limits/objects.js";
 import type { TargetEntry } from "../limits/targets.js";
 import { seedOf } from "../policy/checks.js";
 import { compileRules, type Rules, withRules } from "../policy/rules.js";
-import { type Inheritance, registry, type Scope } from "../registry.js";
+import { registry, type Scope } from "../registry.js";
+import type { Repeat } from "../wasm/instance.js";
 import type { Adapter } from "./adapter.js";
 import { type Cost, LazyAttempt } from "./attempt.js";
 import { CallEvents, type Last, type Subject } from "./call-events.js";
@@ -21,11 +19,12 @@ import { Delivery } from "./delivery.js";
 import { Flight, type Owner } from "./flight.js";
 import { Judge } from "./judge.js";
 import type { KeyedRequest } from "./ledger.js";
+import { type LimitedCall, limitsOf } from "./limits.js";
 import { Action, Event, Machine } from "./machine.js";
 import { type NestedCall, Nesting } from "./nesting.js";
 import type { BatchMember, LoopOptions } from "./options.js";
 import { live, newRun, newScope, ownScope } from "./scopes.js";
-import { firstToEnd, QueuedCall, sleepUnless } from "./waiting.js";
+import { firstToEnd } from "./waiting.js";
 
 /** Node's timers count whole milliseconds and can fire up to one early, which a server's wait must not. */
 export const TIMER_ERROR = 1;
@@ -52,8 +51,9 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
   readonly #rules: Rules;
   readonly #adapter: Adapter<Result> | undefined;
   readonly #clock: Clock;
-  readonly #objects: Objects;
   readonly #machine: Machine;
+  /** The same machine, if the call has shared objects. */
+  readonly #limited: LimitedCall | undefined;
   readonly #events: CallEvents;
   readonly #judge: Judge<Result>;
   readonly #nesting: Nesting;
@@ -64,7 +64,6 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
   #flights: Flight<Result>[] = [];
   /** The attempt that ended last, until the run has moved on from it. */
   #ended: Flight<Result> | undefined;
-  readonly #waiter: QueuedCall;
   /** Hooks, and responses that are being freed, which run beside the next wait. */
   #background: unknown[] = [];
   /** What the caller's signal or the caller's own code threw. */
@@ -83,15 +82,16 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
     this.#rules = rules;
     this.#adapter = adapter;
     this.#clock = options.clock ?? defaultClock();
-    this.#objects = new Objects(options, this.#clock);
     const run = begun?.scope.run ?? newRun(adapter?.http ? adapter.http.scope : ownScope(), options.idempotent);
     this.#nesting = new Nesting(run, options.nested != null, this, begun?.unseenDoubts ?? registry.unseenDoubts);
-    const inherited = run.outer && this.#nesting.takeOver((object) => this.#objects.uses(object as Member));
-    this.#waiter = new QueuedCall(options.priority ?? undefined, inherited);
-    this.#objects.waiter = this.#waiter;
-    const cost = options.cost ? { ...options.cost } : undefined;
-    const terms = { cost, inherited, priority: this.#waiter.priority, maxPause: options.batch?.maxPause };
-    this.#machine = new Machine(underCaps(rules), this.#objects, this.#clock, begun?.start ?? this.#clock.now(), terms);
+    const [start, maxPause] = [begun?.start ?? this.#clock.now(), options.batch?.maxPause];
+    const setup = { rules: underCaps(rules), clock: this.#clock, start, maxPause };
+    this.#limited = limitsOf(options)?.newCall(
+      setup,
+      options,
+      run.outer && ((isUsed) => this.#nesting.takeOver(isUsed)),
+    );
+    this.#machine = this.#limited ?? new Machine(setup);
     this.#events = new CallEvents(options, this);
     this.#judge = new Judge(this.#machine, this.#events, options, adapter, this.#nesting, () => this.#prepare());
     if (run.outer) this.#joinOuterRuns();
@@ -101,25 +101,11 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
   #joinOuterRuns(): void {
     const isWithheld = this.#adapter?.http?.entry === "withheld";
     if (isWithheld || this.request?.isInDoubt) this.#machine.inheritDoubt();
-    if (isWithheld || (this.#nesting.isSuperseded && this.#forbidsRepeat(true))) {
+    if (isWithheld || (this.#nesting.isSuperseded && this.#repeat() === "unsafe")) {
       this.#describe(undefined);
       this.#machine.handle(Event.Withheld);
     }
     this.#nesting.open();
-  }
-
-  /** A call inside this attempt would otherwise wait for its own caller. */
-  #handBack(number: number, target: number, isUsed: (object: object) => boolean): Inheritance | undefined {
-    let inheritance: Inheritance | undefined;
-    for (const role of ROLES.keys()) {
-      const member = this.#objects.member(target, role);
-      if (member === undefined || !isUsed(member)) continue;
-      const isFirst = this.#machine.handBack(number, role);
-      const { priority, arrival } = this.#waiter;
-      if (member.role === "pacer") inheritance = { priority, arrival, cost: this.#machine.cost, isFirst };
-    }
-    this.#passOnPending();
-    return inheritance;
   }
 
   get name(): string | undefined {
@@ -150,7 +136,7 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
   }
 
   get targets(): readonly TargetEntry[] {
-    return this.#objects.entries;
+    return this.#limited?.targets ?? [];
   }
 
   get lastError(): unknown {
@@ -172,13 +158,14 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
     if (entry === "withheld") return "key";
     const keepsKey =
       key === "generated" ? isKeyRecorded : key === "own" || typeof this.#options.idempotencyKey === "string";
-    if (!this.#forbidsRepeat(keepsKey)) return undefined;
-    return key === "generated" && !this.#forbidsRepeat(true) ? "key" : (this.#nesting.inside(false).hazard ?? "doubt");
+    const repeat = this.#repeat();
+    if (repeat === "safe" || (repeat === "needs-key" && keepsKey)) return undefined;
+    return repeat === "needs-key" && key === "generated" ? "key" : (this.#nesting.inside(false).hazard ?? "doubt");
   }
 
-  #forbidsRepeat(keepsKey: boolean): boolean {
+  #repeat(): Repeat {
     this.#describe(undefined);
-    return this.#machine.forbidsRepeat(keepsKey);
+    return this.#machine.status().repeat;
   }
 
   /** Gives the core the facts that it needs only after a failure or for a hedge, such as the seed. */
@@ -226,7 +213,7 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
         if (action === Action.Raise) throw this.#raised();
         try {
           if (action === Action.Sleep) await this.#sleep();
-          else if (action === Action.Ask) await this.#ask();
+          else if (action === Action.Ask) await this.#limited?.ask(this.#options.logger ?? undefined, signal);
           else if (action === Action.Hold) await this.#hold();
           else if (action === Action.Notify) await orAbort(Promise.all(this.#background.splice(0)), signal);
           else {
@@ -234,7 +221,7 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
             const flight = alone ? this.#flights[0] : await firstToEnd(this.#flights, this.#clock, machine.time);
             if (flight === undefined) {
               this.#prepare();
-              if (this.#options.batch) machine.release(this.#options.batch.hedge());
+              if (this.#options.batch) machine.handle(Event.Released, this.#options.batch.hedge());
               else machine.handle(Event.Slept);
               continue;
             }
@@ -261,7 +248,7 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
     } finally {
       unlisten?.();
       if (!this.#hasSucceeded && !judge.holdsResult) this.#ended?.leave();
-      this.#nesting.close(this.#hasSucceeded, !this.#hasSucceeded && machine.report().mayHaveTakenEffect);
+      this.#nesting.close(this.#hasSucceeded, !this.#hasSucceeded && machine.status().report.mayHaveTakenEffect);
     }
   }
 
@@ -274,15 +261,9 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
       if (action === Action.Start || action === Action.StartNewWork)
         this.#start(machine.subject, machine.detail, machine.time);
       else if (action === Action.Abort) this.#abort(machine.subject);
-      else if (action === Action.Tell || action === Action.Wake) this.#passOn(action);
+      else if (action === Action.Tell || action === Action.Wake) this.#limited?.passOn(action);
       else if (action !== Action.Notify || this.#notify()) return action;
     }
-  }
-
-  #passOn(action: number): void {
-    const target = this.#machine.detail;
-    if (action === Action.Tell) this.#objects.tell(target);
-    else this.#objects.pacerOf(target)?.queue?.moveUp(this.#waiter);
   }
 
   #start(number: number, target: number, timeout: number | undefined): void {
@@ -296,13 +277,13 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
       this,
       newScope(run),
       (control) => new LazyAttempt(number, key, control),
-      this.#objects.entries[target]?.target,
+      this.#limited?.targets[target]?.target,
       isAbortable,
     );
     this.#first ??= flight.attempt;
     flight.previous = this.#judge.last;
-    if (!this.isRequest && this.#objects.grantPermits) {
-      flight.scope.handBack = (isUsed) => this.#handBack(number, target, isUsed);
+    if (!this.isRequest && this.#limited?.grantsPermits) {
+      flight.scope.handBack = (isUsed) => this.#limited?.handBack(number, target, isUsed);
     }
     this.#flights.push(flight);
     flight.start(this.#operation, timeout);
@@ -341,34 +322,19 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
     if (!this.#judge.holdsResult) this.#ended?.leave();
   }
 
-  /** The reply takes real time whatever the call's clock is. If the call stops waiting, the core takes its question back. */
-  async #ask(): Promise<void> {
-    const machine = this.#machine;
-    const { time, detail: target, subject: role } = machine;
-    const fleet = this.#objects.member(target, role)?.fleet;
-    const sending = fleet?.send(() => machine.question(), this.#options.logger ?? undefined);
-    const replied = sending?.then((reply) => ({ reply }));
-    const came = replied
-      ? await sleepUnless(systemClock, time, Promise.resolve(orAbort(replied, this.signal)))
-      : { reply: undefined };
-    throwIfAborted(this.signal);
-    if (came) machine.replied(came.reply);
-    else machine.handle(Event.Slept);
-  }
-
   async #sleep(): Promise<void> {
     const [machine, clock, signal] = [this.#machine, this.#clock, this.signal];
     const delay = (machine.time ?? 0) + (clock === systemClock && machine.source === "server" ? TIMER_ERROR : 0);
-    const pacer = machine.subject < 0 ? undefined : this.#objects.pacerOf(machine.subject);
     throwIfAborted(this.signal);
-    const sleep = pacer ? this.#waiter.sleep(pacer, clock, delay, signal) : clock.sleep(delay, signal);
+    const inQueue = machine.subject < 0 ? undefined : this.#limited?.sleepInQueue(clock, delay, signal);
+    const sleep = inQueue ?? clock.sleep(delay, signal);
     const background = this.#background.splice(0);
     const woken = await orAbort<unknown>(
       background.length > 0 ? Promise.all([sleep, ...background]).then(([first]) => first) : sleep,
       signal,
     );
     throwIfAborted(this.signal);
-    machine.handle(pacer && woken === true ? Event.Woken : Event.Slept);
+    machine.handle(inQueue && woken === true ? Event.Woken : Event.Slept);
   }
 
   async #hold(): Promise<void> {
@@ -376,7 +342,7 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
     const [verdict] = await orAbort(Promise.all([held, ...this.#background.splice(0)]), this.signal);
     throwIfAborted(this.signal);
     this.#moveOn();
-    this.#machine.release(verdict);
+    this.#machine.handle(Event.Released, verdict);
   }
 
   /** Tells the hooks that this call's failure pauses its batch. */
@@ -386,23 +352,19 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
 
   /** How a call in a batch has ended. */
   get ending(): { hasSucceeded: boolean; report: Report } {
-    return { hasSucceeded: this.#hasSucceeded, report: this.#events.report(this.#machine, this.#judge.last) };
+    return { hasSucceeded: this.#hasSucceeded, report: this.#events.report(this.#machine.status()) };
   }
 
   settle(attempt: number, cost: Cost): void {
-    if (!this.#flights.some((flight) => flight.attempt.attempt === attempt)) return;
-    this.#machine.settled(attempt, cost);
-    this.#passOnPending();
-  }
-
-  #passOnPending(): void {
-    for (let action = this.#machine.pendingAction(); action; action = this.#machine.pendingAction())
-      this.#passOn(action);
+    if (this.#isFlying(attempt)) this.#limited?.settle(attempt, cost);
   }
 
   observe(attempt: number, headers: object): void {
-    if (this.#objects.hasPacer && this.#flights.some((flight) => flight.attempt.attempt === attempt))
-      this.#machine.reported(attempt, headerPairs(headers));
+    if (this.#isFlying(attempt)) this.#limited?.observe(attempt, headers);
+  }
+
+  #isFlying(attempt: number): boolean {
+    return this.#flights.some((flight) => flight.attempt.attempt === attempt);
   }
 
   /** Ends the call after an abort, or after the caller's own predicate threw. */
@@ -420,13 +382,13 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
     // A predicate's error is not the call's, and gets no report.
     if (cancellation?.threw) return cancellation.value;
     const last = cancellation ?? this.#judge.last ?? { value: undefined, threw: true };
-    this.#events.attachReport(this.#machine, last);
+    this.#events.attachReport(this.#machine.status(), last);
     return last.value;
   }
 
   async #giveUp(): Promise<Result | Fallback> {
     const [{ fallback }, last] = [this.#options, this.#judge.last];
-    const report = this.#events.report(this.#machine, last);
+    const report = this.#events.report(this.#machine.status());
     try {
       if (this.#background.length > 0) await orAbort(Promise.all(this.#background), this.signal);
     } catch (reason) {
@@ -465,11 +427,7 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
     if (ending === undefined) machine.handle(Event.Succeeded, number);
     else if (this.signal?.aborted) this.#cancel(ending.error);
     else if (ending.stalled) machine.handle(Event.TimedOut, number);
-    else {
-      const { found } = examine(ending.error);
-      this.#judge.last = { value: ending.error, threw: true, code: found[3] };
-      machine.failed(number, found, "absent");
-    }
+    else machine.failed(number, examine(ending.error).found, "absent");
     if (ending && !this.signal?.aborted) this.#events.noteFailure(machine, this.#judge.last);
     if (this.#advance() === Action.Raise) this.#raised();
     await Promise.all(this.#background.splice(0));

@@ -5,7 +5,7 @@ import type { Failure } from "../classify/classify.js";
 import type { Hedger } from "../limits/hedger.js";
 import type { SharedOptions } from "../limits/objects.js";
 import type { Target, Targets } from "../limits/targets.js";
-import type { Policy } from "../policy/policy.js";
+import type { Policy } from "../plans/policy.js";
 import type { Hooks, Logger } from "../telemetry/events.js";
 import type { Cost } from "./attempt.js";
 import type { Machine } from "./machine.js";

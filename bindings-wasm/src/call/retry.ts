@@ -4,6 +4,7 @@ import { RETRY_CHECKS, readOptions } from "../policy/checks.js";
 import type { Rules } from "../policy/rules.js";
 import { registry } from "../registry.js";
 import { type Attempt, LazyAttempt } from "./attempt.js";
+import { limitsOf } from "./limits.js";
 import { Loop } from "./loop.js";
 import type { Durations, LoopOptions, RetryOptions } from "./options.js";
 import { endRun, enter, live, newRun, newScope, ownScope } from "./scopes.js";
@@ -15,7 +16,7 @@ function isPlain(options: LoopOptions<never, unknown>, rules: Rules): boolean {
   return (
     rules.firstTimeout === undefined &&
     (options.signal ?? options.until ?? options.onSuccess ?? options.clock) == null &&
-    (options.budget ?? options.breaker ?? options.pacer ?? options.hedger ?? options.targets) == null &&
+    limitsOf(options) === undefined &&
     (options.logger == null || options.name == null) &&
     options.idempotent !== false &&
     live(ownScope()) === undefined &&

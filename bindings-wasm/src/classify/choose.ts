@@ -1,6 +1,7 @@
 // Asking the caller's `on`, and putting its answer as the core takes it.
 import { isObject } from "../telemetry/report.js";
-import { type Failure, type Found, readFailure, TRANSIENT } from "./classify.js";
+import { type Failure, readFailure, TRANSIENT } from "./classify.js";
+import { type Finding, withFinding } from "./finding.js";
 
 /** The core's `Choice`. A list is a failure that the caller described. */
 export type Choice =
@@ -13,10 +14,14 @@ export type Choice =
 type Rule = (failure: unknown) => unknown;
 
 /** Asks each rule in turn until one answers. `transient` answers only for what Ritenta recognises. */
-export async function choose(on: Rule | readonly Rule[], found: Found, ask: (rule: Rule) => unknown): Promise<Choice> {
+export async function choose(
+  on: Rule | readonly Rule[],
+  found: Finding,
+  ask: (rule: Rule) => unknown,
+): Promise<Choice> {
   for (const rule of [on].flat()) {
     if (TRANSIENT in rule) {
-      if (found[0] !== undefined) return "transient";
+      if (withFinding(found).is_recognised()) return "transient";
       continue;
     }
     const verdict = await ask(rule);

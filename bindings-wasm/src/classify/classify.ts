@@ -2,8 +2,9 @@ import type { Domain, Duration, Kind } from "../base/option-types.js";
 import { peek } from "../base/peek.js";
 import { badOption, checked } from "../errors.js";
 import { reportOf } from "../telemetry/report.js";
-import { core } from "../wasm/instance.js";
+import { constants, core } from "../wasm/instance.js";
 import { causesOf, describe, headerPairs, isUnread, membersOf, responseOf, toJson } from "./describe.js";
+import { type Finding, takeFinding, withDoubt, withFinding } from "./finding.js";
 
 /** A failed attempt, as you describe it. */
 export interface Failure {
@@ -30,26 +31,18 @@ export interface Reply {
   body?: unknown;
 }
 
-/** @internal The core's `Finding`. Only the core reads its flags. */
-export type Found = readonly [
-  kind: Kind | undefined,
-  retryAfter: number | undefined,
-  flags: number,
-  code: string | undefined,
-];
-
 /** @internal What an error or a failed reply shows. */
 export interface Examination {
-  readonly found: Found;
+  readonly found: Finding;
   readonly status?: number | undefined;
   /** The error and its causes, or the response. */
   readonly chain: readonly unknown[];
 }
 
-const findings = new WeakMap<object, Found>();
+const findings = new WeakMap<object, Finding>();
 
 /** @internal For an error that Ritenta makes itself and has judged already. Its causes then count for nothing. */
-export function foundAs<Made extends object>(error: Made, found: Found): Made {
+export function foundAs<Made extends object>(error: Made, found: Finding): Made {
   findings.set(error, found);
   return error;
 }
@@ -57,10 +50,16 @@ export function foundAs<Made extends object>(error: Made, found: Found): Made {
 /** The most members of groups that are looked at for one error. A larger group shows nothing. */
 const MAX_MEMBERS = 1000;
 
+function diagnose(chain: string, members: Finding[]): Finding {
+  const now = Date.now();
+  for (const member of members) withFinding(member).add_member();
+  core().wasm.diagnose(chain, now);
+  return takeFinding();
+}
+
 /** @internal `body` is that of the response which the error carries, if it had to be read. */
 export function examine(error: unknown, body?: string, room = { members: MAX_MEMBERS }): Examination {
-  const { wasm, maxCauses } = core();
-  const chain = causesOf(error, maxCauses);
+  const chain = causesOf(error, constants().maxCauses);
   const fields = chain.map(describe);
   const reply = fields.find((each) => each.status !== undefined);
   if (reply && body) reply.body = body;
@@ -68,30 +67,31 @@ export function examine(error: unknown, body?: string, room = { members: MAX_MEM
   room.members -= group.length;
   const members = room.members < 0 ? [] : group.map((member) => examine(member, undefined, room).found);
   const known = chain.map((each) => findings.get(each)).find((found) => found !== undefined);
-  const found: Found = known ?? wasm.diagnose(toJson(fields), members, Date.now());
+  const found = known ?? diagnose(toJson(fields), members);
   // An inner run that stopped as unsafe may know of a redirect that the error does not show.
   const isUnsafe = chain.map(reportOf).some((report) => report?.reason === "unsafe" && report.mayHaveTakenEffect);
-  return { found: isUnsafe ? wasm.with_doubt(found) : found, status: reply?.status, chain };
+  return { found: isUnsafe ? withDoubt(found) : found, status: reply?.status, chain };
 }
 
 /** @internal `examine`, which first reads a copy of the body of a response that was thrown unread, as ky does. */
 export function examineWithBody(error: unknown): Examination | Promise<Examination> {
-  const [{ wasm, bodyLimit, bodyTimeout }, examined] = [core(), examine(error)];
+  const examined = examine(error);
   const { status, chain } = examined;
-  if (status === undefined || status < 400 || !wasm.wants_body(status)) return examined;
+  if (status === undefined || status < 400 || !core().wasm.wants_body(status)) return examined;
   const response = chain.flatMap((each) => [each, responseOf(each)]).find(isUnread);
   if (response === undefined) return examined;
   const withBody = (body: Uint8Array | undefined) => examine(error, new TextDecoder().decode(body));
-  return peek(response, bodyLimit, bodyTimeout).then(withBody, () => examined);
+  return peek(response, constants().bodyLimit, constants().bodyTimeout).then(withBody, () => examined);
 }
 
 /** @internal */
-export function examineReply(status: number, headers: unknown, body: unknown): Found | undefined {
-  const { wasm, bodyLimit } = core();
+export function examineReply(status: number, headers: unknown, body: unknown): Finding | undefined {
+  const { bodyLimit } = constants();
   const bytes = body instanceof ArrayBuffer || ArrayBuffer.isView(body);
   const text = bytes && body.byteLength <= bodyLimit ? new TextDecoder().decode(body as BufferSource) : body;
   const usable = typeof text === "string" && text.length <= bodyLimit ? text : undefined;
-  return wasm.classify_reply(toJson({ status, headers: headerPairs(headers), body: usable }), Date.now());
+  const reply = toJson({ status, headers: headerPairs(headers), body: usable });
+  return core().wasm.classify_reply(reply, Date.now()) ? takeFinding() : undefined;
 }
 
 /** @internal Checks the fields of a caller's failure. The core checks its kind. */
@@ -111,8 +111,8 @@ export function readFailure(
   return [checked(() => core().wasm.duration("retryAfter", wait)), name, failover];
 }
 
-function classification(found: Found | undefined): Classification | undefined {
-  const [kind, retryAfter, failover] = found ? core().wasm.classification(found) : [];
+function classification(found: Finding | undefined): Classification | undefined {
+  const [kind, retryAfter, failover] = found ? withFinding(found).classification() : [];
   return kind && { kind, retryAfter, ...(failover && { failover }) };
 }
 
@@ -137,7 +137,7 @@ export function classifyCode(domain: Domain, code: string | number): Kind | unde
 
 /** Whether Ritenta knows that this error is temporary. As `on`, it retries such errors and no others. */
 export function transient(error: unknown): boolean {
-  return core().wasm.is_transient(examine(error).found);
+  return withFinding(examine(error).found).is_transient();
 }
 
 /** @internal By this mark a run knows `transient`, from any copy of the package, and leaves the choice to the core. */

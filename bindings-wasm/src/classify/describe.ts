@@ -4,7 +4,7 @@
 import { isOwn } from "../errors.js";
 import { timedAborts } from "../platform.js";
 import { isObject, reportOf } from "../telemetry/report.js";
-import { core } from "../wasm/instance.js";
+import { constants } from "../wasm/instance.js";
 
 /** More than any server sends, and few enough for a whole chain to cross into wasm. */
 const MAX_HEADERS = 256;
@@ -29,7 +29,7 @@ export const toJson = (description: object): string =>
   JSON.stringify(description).replace(/\\ud[89a-f][0-9a-f]{2}/g, "\\ufffd");
 
 const text = (value: unknown): string | undefined =>
-  typeof value === "string" ? value.slice(0, core().bodyLimit + 1) : undefined;
+  typeof value === "string" ? value.slice(0, constants().bodyLimit + 1) : undefined;
 
 const httpStatus = (value: unknown): value is number => typeof value === "number" && value >= 100 && value < 1000;
 

@@ -1,7 +1,7 @@
 // A response that a function returns. It may be a failure, though nothing was thrown.
 import { isObject } from "../telemetry/report.js";
-import { core } from "../wasm/instance.js";
 import { type Examination, examineWithBody } from "./classify.js";
+import { withFinding } from "./finding.js";
 
 /** The fields of a response of fetch, of axios or of got. */
 export interface Returned {
@@ -35,6 +35,7 @@ export async function examineResponse(
   isInBatch: boolean,
 ): Promise<[Examination, isUnsafe: boolean] | undefined> {
   const examined = await examineWithBody({ response, request: response.request });
-  const isUnsafe = core().wasm.judge_returned(examined.found, `${methodOf(response) ?? ""}`, isInBatch);
+  const method = `${methodOf(response) ?? ""}`;
+  const isUnsafe = withFinding(examined.found).judge_returned(method, isInBatch);
   return isUnsafe === undefined ? undefined : [examined, isUnsafe];
 }

@@ -4,14 +4,17 @@ import { keepWith } from "../base/abort.js";
 import { cloneOf, close, peek, showAsFetched } from "../base/peek.js";
 import type { Adapter, HttpAdapter } from "../call/adapter.js";
 import { LazyAttempt } from "../call/attempt.js";
-import { Delivery, type Patience, patienceFor } from "../call/delivery.js";
+import { Delivery, type ReadLimits, readLimitsFor } from "../call/delivery.js";
 import { noteEffect } from "../call/nesting.js";
 import { live } from "../call/scopes.js";
 import { type Examination, examineReply } from "../classify/classify.js";
+import { unanswered } from "../classify/finding.js";
 import type { Rules } from "../policy/rules.js";
+import { reportedFailure } from "../stream/errors.js";
 import { FailedStreams } from "../stream/failed.js";
 import { holdsPlace } from "../stream/retry-stream.js";
-import { core } from "../wasm/instance.js";
+import { httpPart } from "../wasm/http.js";
+import { constants, core } from "../wasm/instance.js";
 import { Incoming } from "./incoming.js";
 import type { Outgoing } from "./outgoing.js";
 import { canSeeRedirects, isRedirect, redirectOf } from "./redirect.js";
@@ -42,7 +45,7 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   /** The bodies of failed responses that have been looked for. */
   readonly #bodies = new WeakMap<Response, Promise<Uint8Array | undefined>>();
   /** The streams whose call lasts until they end. */
-  readonly #followed = new Map<Response, [Incoming, Patience]>();
+  readonly #followed = new Map<Response, [Incoming, ReadLimits]>();
   /** The bodies that hold nothing but an error, under a good status. */
   readonly #onlyErrors = new Map<Response, string>();
   readonly #failed = new FailedStreams<Incoming>();
@@ -64,7 +67,7 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   }
 
   get onlyReads(): boolean {
-    return core().wasm.only_reads(this.#request.method);
+    return httpPart().only_reads(this.#request.method);
   }
 
   get key(): "own" | "generated" | undefined {
@@ -142,28 +145,28 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   async #receive(response: Response): Promise<Response> {
     const { waitFor, checkEnd, pacer, until } = this.#options;
     const isFailure = this.isFailure(response);
-    const awaitsContent = waitFor === "content" && core().wasm.has_answer(response.status);
+    const awaitsContent = waitFor === "content" && httpPart().has_answer(response.status);
     const incoming = new Incoming(response, awaitsContent ? this.#request.header("user-agent") : "");
     if (awaitsContent) await incoming.awaitContent(checkEnd !== false);
     const { handover } = incoming;
-    const patience = patienceFor(this.#rules, handover, performance.now() - this.#began);
+    const limits = readLimitsFor(this.#rules, handover, performance.now() - this.#began);
     const isFollowed = awaitsContent ? handover !== "body" : handover === "stream" && !isFailure && pacer && !until;
     // A body that breaks is a lost reply, which the runs around this request must hear of.
     const outer = this.#isRepeatable || isFailure || handover === "stream" ? undefined : live(this.scope);
-    if (!awaitsContent && !isFollowed && !outer && (patience[0] ?? patience[1]) === undefined) return response;
+    if (!awaitsContent && !isFollowed && !outer && (limits[0] ?? limits[1]) === undefined) return response;
 
     // Until the call hands a stream over, or for good if it is no stream, the body has only its own limits.
     incoming.delivery = new Delivery(
       () => incoming.close(),
       undefined,
       async (ending) => ending && outer && noteEffect(outer),
-    ).limit(patience, false);
+    ).limit(limits, false);
     if (incoming.reported && incoming.hasFailed) {
       this.#failed.keep(incoming.reported, incoming);
       throw incoming.reported;
     }
     const shown = incoming.shown();
-    if (isFollowed) this.#followed.set(shown, [incoming, patience]);
+    if (isFollowed) this.#followed.set(shown, [incoming, limits]);
     if (incoming.onlyError !== undefined) this.#onlyErrors.set(shown, incoming.onlyError);
     return shown;
   }
@@ -177,8 +180,8 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
   }
 
   deliver(response: Response, delivery: Delivery): void {
-    const [incoming, patience] = this.#followed.get(response) as [Incoming, Patience];
-    incoming.delivery = delivery.limit(patience, holdsPlace(this.#options));
+    const [incoming, limits] = this.#followed.get(response) as [Incoming, ReadLimits];
+    incoming.delivery = delivery.limit(limits, holdsPlace(this.#options));
   }
 
   discard(response: Response): void {
@@ -197,9 +200,9 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
 
   async examine(response: Response): Promise<Examination> {
     const [{ status, headers }, onlyError] = [response, this.#onlyErrors.get(response)];
-    if (onlyError) return { found: core().wasm.reported_failure(onlyError, Date.now()), status, chain: [response] };
+    if (onlyError) return { found: reportedFailure(onlyError), status, chain: [response] };
     const body = core().wasm.wants_body(status) ? await this.#peek(response) : undefined;
-    return { found: examineReply(status, headers, body) ?? core().wasm.unanswered(), status, chain: [response] };
+    return { found: examineReply(status, headers, body) ?? unanswered(), status, chain: [response] };
   }
 
   async lend<T>(response: Response, look: (copy: Response) => T | PromiseLike<T>): Promise<T> {
@@ -218,7 +221,8 @@ export class Exchange implements Adapter<Response>, HttpAdapter<Response> {
 
   #peek(response: Response): Promise<Uint8Array | undefined> {
     const body =
-      this.#bodies.get(response) ?? peek(response, core().bodyLimit, core().bodyTimeout).catch(() => undefined);
+      this.#bodies.get(response) ??
+      peek(response, constants().bodyLimit, constants().bodyTimeout).catch(() => undefined);
     this.#bodies.set(response, body);
     return body;
   }

@@ -4,8 +4,9 @@ import { close, joined, withBody } from "../base/peek.js";
 import type { Delivery } from "../call/delivery.js";
 import { endedEarly, reportedError } from "../stream/errors.js";
 import { shareEnding } from "../telemetry/report.js";
-import { type Core, core } from "../wasm/instance.js";
+import { httpPart } from "../wasm/http.js";
 import { Cell } from "../wasm/register.js";
+import { streamsPart } from "../wasm/streams.js";
 
 export class Incoming {
   /** It is set before the caller gets the response. */
@@ -37,7 +38,7 @@ export class Incoming {
   get handover(): string {
     if (this.#scanner) return this.#loaded().scanner_handover();
     const { headers } = this.#response;
-    return core().wasm.handover_at_headers(headers.get("content-type") ?? "", headers.has("content-length"));
+    return httpPart().handover_at_headers(headers.get("content-type") ?? "", headers.has("content-length"));
   }
 
   /** Waits for a stream's first content or error, or for the whole of any other body. */
@@ -121,8 +122,8 @@ export class Incoming {
     }
   }
 
-  #loaded(): Core["wasm"] {
-    core().scanner.load(this.#scanner as Cell);
-    return core().wasm;
+  #loaded(): ReturnType<typeof streamsPart>["wasm"] {
+    streamsPart().scanner.load(this.#scanner as Cell);
+    return streamsPart().wasm;
   }
 }

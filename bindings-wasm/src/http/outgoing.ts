@@ -2,7 +2,7 @@
 import { KeyedRequest, record } from "../call/ledger.js";
 import { ownScope } from "../call/scopes.js";
 import type { Scope } from "../registry.js";
-import { core } from "../wasm/instance.js";
+import { httpPart } from "../wasm/http.js";
 
 const KEY_HEADER = "idempotency-key";
 /** How much of a body crosses into wasm at once. */
@@ -58,11 +58,7 @@ function takeBody(request: Request): Request | undefined {
 }
 
 function digestOf(method: string, url: string, headers: Iterable<[string, string]>, body: Uint8Array): string {
-  const digest = new (core().wasm.RequestDigest)(
-    method,
-    url,
-    [...headers].map((header) => header.join(":")).join("\n"),
-  );
+  const digest = new (httpPart().HttpDigest)(method, url, [...headers].map((header) => header.join(":")).join("\n"));
   for (let start = 0; start < body.length; start += PIECE) digest.add(body.subarray(start, start + PIECE));
   return digest.finish();
 }
@@ -111,7 +107,7 @@ export class Outgoing {
   }
 
   get isIdempotentByMethod(): boolean {
-    return core().wasm.is_idempotent(String(this.method), false);
+    return httpPart().is_idempotent(String(this.method), false);
   }
 
   get followsRedirects(): boolean {

@@ -4,7 +4,8 @@ import type { Ending } from "../base/ending.js";
 import { withBody } from "../base/peek.js";
 import { RetryError } from "../errors.js";
 import { endingOf, noteEnding } from "../telemetry/report.js";
-import { core } from "../wasm/instance.js";
+import { httpPart } from "../wasm/http.js";
+import { constants } from "../wasm/instance.js";
 import type { Outgoing } from "./outgoing.js";
 
 /** The numbers of the core's `Sender`. */
@@ -26,7 +27,7 @@ export class SdkTries {
 
   /** Makes the call, and tells it whether the request is a later try of an SDK. */
   async send(request: Outgoing, isOneOff: boolean, call: (isAgain: boolean) => Promise<Response>): Promise<Response> {
-    const { wasm } = core();
+    const wasm = httpPart();
     const [count, agent] = [request.header("x-stainless-retry-count"), request.header("user-agent")];
     const sender = count || agent ? wasm.sender_of(count, agent, request.url) : PLAIN;
     if (sender === PLAIN) return call(false);
@@ -39,7 +40,12 @@ export class SdkTries {
       const laterTries = wasm.later_tries(`${ending.report.reason}`, isGuarded);
       if (laterTries === undefined || (earlier && !isGuarded)) return false;
       this.#stopped.delete(request.summary());
-      this.#stopped.set(request.summary(), { until: performance.now() + core().sdkMemory, laterTries, ending, error });
+      this.#stopped.set(request.summary(), {
+        until: performance.now() + constants().sdkMemory,
+        laterTries,
+        ending,
+        error,
+      });
       return wasm.stops_try(laterTries, AGAIN);
     };
 

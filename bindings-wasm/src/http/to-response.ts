@@ -1,9 +1,10 @@
-import { examine, type Found } from "../classify/classify.js";
+import { examine } from "../classify/classify.js";
+import { withFinding } from "../classify/finding.js";
 import { findEnding } from "../telemetry/report.js";
-import { core } from "../wasm/instance.js";
+import { httpPart } from "../wasm/http.js";
 
-/** What the core needs to know of a stopped run, and what its last error shows. */
-function stopOf(errorOrResponse: unknown): [stop: object, found: Found] {
+/** What the core needs to know of a stopped run. What its last error shows is left in the register. */
+function stopOf(errorOrResponse: unknown): object {
   const [ending, { found, status: upstream, chain }] = [findEnding(errorOrResponse), examine(errorOrResponse)];
   const report = ending?.report;
   const timedOut = chain.some((error) =>
@@ -20,7 +21,8 @@ function stopOf(errorOrResponse: unknown): [stop: object, found: Found] {
     timedOut,
     forbidsRepeat: ending && ending.hazard !== undefined,
   };
-  return [stop, found];
+  withFinding(found);
+  return stop;
 }
 
 /**
@@ -29,7 +31,7 @@ function stopOf(errorOrResponse: unknown): [stop: object, found: Found] {
  * Nothing of the upstream's body or of the error's message is in it.
  */
 export function toResponse(errorOrResponse: unknown): Response {
-  const [status, title, seconds] = core().wasm.answer_for(...stopOf(errorOrResponse));
+  const [status, title, seconds] = httpPart().answer_for(stopOf(errorOrResponse));
   const headers = {
     "content-type": "application/problem+json",
     ...(seconds !== undefined && { "retry-after": `${seconds}` }),
@@ -42,5 +44,5 @@ export function toResponse(errorOrResponse: unknown): Response {
  * of the AI SDK's `toUIMessageStreamResponse`. Nothing of the upstream's body or of the error's message is in it.
  */
 export function toMessage(errorOrResponse: unknown): string {
-  return core().wasm.advice_for(...stopOf(errorOrResponse));
+  return httpPart().advice_for(stopOf(errorOrResponse));
 }

@@ -1,5 +1,5 @@
 // The records of a batch's items.
-import type { Machine } from "#receiver";
+import type { Machine } from "#glue/receiver";
 import { checked } from "../errors.js";
 import { core } from "./core.js";
 import type { Outcome } from "./driver.js";

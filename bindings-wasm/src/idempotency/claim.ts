@@ -1,5 +1,5 @@
 // Taking a key, and holding it until the work ends.
-import type { Claim as CoreClaim } from "#receiver";
+import type { Claim as CoreClaim } from "#glue/receiver";
 import type { Duration } from "../base/option-types.js";
 import { badOption, checked } from "../errors.js";
 import { core } from "./core.js";

@@ -1,5 +1,5 @@
 // The loop that carries out the actions of the core's receiver, and what it needs of a database.
-import type { Claim, Machine, Table } from "#receiver";
+import type { Claim, Machine, Table } from "#glue/receiver";
 import { KeyInProgress, KeyMismatch, LeaseLost, OutcomeUnknown, StoreUnavailable, UNKNOWN_FIX } from "./errors.js";
 
 export type Value = string | number | Uint8Array | null;

@@ -79,11 +79,11 @@ export async function once<Result, Connection>(
   const { payload, scope = "", wait, ...terms } = options;
   if (typeof work !== "function") throw badOption("work", "must be a function", work);
   const request = { scope, key, body: bytesOf(payload) };
-  const patience = wait == null ? 0 : checked(() => core().wasm.duration("wait", wait));
+  const limits = wait == null ? 0 : checked(() => core().wasm.duration("wait", wait));
 
   if (store?.join) {
     const joined = store.join(async (backend, connection): Promise<Answer<Result>> => {
-      const taken = await takeKey(backend, request, terms, patience);
+      const taken = await takeKey(backend, request, terms, limits);
       if (!(taken instanceof ActiveClaim)) return replay(taken);
       try {
         const [stored, answer] = await outcomeOf(() => work({ ...taken.claim, transaction: async () => connection }));
@@ -97,7 +97,7 @@ export async function once<Result, Connection>(
     return (await joined.catch((error) => (error instanceof Released ? error.answer : throwing(error))))();
   }
 
-  const taken = await takeKey(backendOf(store), request, terms, patience);
+  const taken = await takeKey(backendOf(store), request, terms, limits);
   if (!(taken instanceof ActiveClaim)) return replay<Result>(taken)();
   taken.keep();
   const [stored, answer] = await outcomeOf(() => work(taken.claim)).catch(async (error) => {

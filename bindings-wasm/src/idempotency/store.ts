@@ -1,5 +1,5 @@
 // What a store is to its user.
-import type { Machine, Table } from "#receiver";
+import type { Machine, Table } from "#glue/receiver";
 import { badOption, checked } from "../errors.js";
 import { checkpointsOn } from "./checkpoints.js";
 import { checkAddress } from "./claim.js";

@@ -1,8 +1,10 @@
 import type { Duration } from "../base/option-types.js";
+import { LIMITS, type Limits } from "../call/limits.js";
 import { checked } from "../errors.js";
 import { showAs } from "../inspect.js";
-import { core } from "../wasm/instance.js";
+import { limitsPart } from "../wasm/limits.js";
 import { STATE } from "../wasm/register.js";
+import { limits } from "./limits.js";
 import { Member } from "./member.js";
 
 export interface HedgerOptions {
@@ -20,13 +22,18 @@ export class Hedger {
   constructor(options: HedgerOptions = {}) {
     this[STATE] = new Member(
       "hedger",
-      checked(() => core().wasm.hedger_new(options)),
+      checked(() => limitsPart().wasm.hedger_new(options)),
     );
   }
 
   /** Milliseconds after which an attempt is hedged, or `undefined` until enough attempts have been timed. */
   get delay(): number | undefined {
     return this[STATE].view()[0];
+  }
+
+  /** @internal */
+  get [LIMITS](): Limits {
+    return limits;
   }
 }
 

@@ -4,6 +4,7 @@ import { badOption, checked } from "../errors.js";
 import { callHook, type Logger, write } from "../telemetry/events.js";
 import { typeNameOf } from "../telemetry/type-name.js";
 import { core } from "../wasm/instance.js";
+import { limitsPart } from "../wasm/limits.js";
 import { Cell } from "../wasm/register.js";
 import type { Fleet } from "./fleet-type.js";
 
@@ -33,25 +34,28 @@ export class FleetKey {
   readonly #timeout: number;
 
   private constructor(fleet: Fleet, key: string, timeout: number) {
-    const link = links.get(fleet.client) ?? new Link(core().wasm.link_new());
+    const link = links.get(fleet.client) ?? new Link(limitsPart().wasm.link_new());
     links.set(fleet.client, link);
-    [this.#fleet, this.#link, this.#key, this.#timeout] = [fleet, link, key, timeout];
+    this.#fleet = fleet;
+    this.#link = link;
+    this.#key = key;
+    this.#timeout = timeout;
   }
 
   static of(fleet: Fleet | null | undefined): FleetKey | undefined {
     if (fleet == null) return undefined;
     if (typeof fleet.run !== "function")
       throw badOption("fleet", 'must come from redisFleet of "ritenta/redis"', fleet);
-    const [key, timeout] = checked(() => core().wasm.fleet_settings(fleet.name, fleet.timeout));
+    const [key, timeout] = checked(() => limitsPart().wasm.fleet_settings(fleet.name, fleet.timeout));
     return new FleetKey(fleet, key, timeout);
   }
 
   under(key: string): FleetKey {
-    return new FleetKey(this.#fleet, core().wasm.fleet_key_of(this.#key, key), this.#timeout);
+    return new FleetKey(this.#fleet, limitsPart().wasm.fleet_key_of(this.#key, key), this.#timeout);
   }
 
   newReplica(): Uint8Array {
-    return core().wasm.replica_new(this.#link.id, this.#key);
+    return limitsPart().wasm.replica_new(this.#link.id, this.#key);
   }
 
   /**
@@ -60,7 +64,7 @@ export class FleetKey {
    * closed its client, so that is no sign of trouble.
    */
   send(message: () => string, logger: Logger | "background" | undefined): Promise<string | undefined> | undefined {
-    const [{ wasm, link }, sent] = [core(), performance.now()];
+    const [{ wasm, link }, sent] = [limitsPart(), performance.now()];
     link.load(this.#link);
     const timeout: number | undefined = wasm.link_may_send(this.#timeout, sent);
     if (timeout === undefined) return undefined;
@@ -94,7 +98,7 @@ export class FleetKey {
     try {
       const reply = await Promise.race([this.#fleet.run(this.#key, message), late]);
       if (reply === undefined) return [undefined, "timeout"];
-      return core().wasm.is_reply(String(reply)) ? [String(reply)] : [undefined, "unreadable"];
+      return limitsPart().wasm.is_reply(String(reply)) ? [String(reply)] : [undefined, "unreadable"];
     } catch (error) {
       return [undefined, causeOf(error)];
     } finally {

@@ -4,12 +4,12 @@ import { type Clock, VIRTUAL } from "../base/clock.js";
 import type { TargetFailure } from "../base/ending.js";
 import { defaultClock } from "../base/timers.js";
 import { badOption, checked } from "../errors.js";
-import { type Core, core } from "../wasm/instance.js";
+import { type LimitsPart, limitsPart } from "../wasm/limits.js";
 import { Cell, STATE } from "../wasm/register.js";
 import type { Fleet } from "./fleet-type.js";
 import type { Copies, Copyable } from "./keys.js";
 import { FleetKey } from "./link.js";
-import type { WaitQueue } from "./queue.js";
+import { WaitQueue } from "./queue.js";
 
 /** In the order of the bits of `uses` in the wasm module. Five bits above each is that of its replica. */
 export const ROLES = ["bench", "breaker", "budget", "pacer", "hedger"] as const;
@@ -49,7 +49,7 @@ export class Member extends Cell implements Copyable<Member> {
       throw badOption("the options", "must be an object", options);
     }
     const { fleet, ...settings } = options;
-    const blank = checked(() => core().wasm[`${role}_new`](settings));
+    const blank = checked(() => limitsPart().wasm[`${role}_new`](settings));
     return new Member(role, blank, FleetKey.of(fleet));
   }
 
@@ -64,12 +64,18 @@ export class Member extends Cell implements Copyable<Member> {
     return copy;
   }
 
+  /** The queue, for a call that is about to join it. */
+  joinedQueue(): WaitQueue {
+    this.queue ??= new WaitQueue();
+    return this.queue;
+  }
+
   now(): number {
     return (this.clock ?? defaultClock()).now();
   }
 
   /** Puts it in the registers of the caller's copy of the package, and gives their bits. */
-  load(registers: Core): number {
+  load(registers: LimitsPart): number {
     registers[this.role].load(this);
     if (this.#replica === undefined) return this.#bit;
     registers[`${this.role as Exclude<Role, "hedger">}Replica`].load(this.#replica);
@@ -78,24 +84,21 @@ export class Member extends Cell implements Copyable<Member> {
 
   useClock(clock: Pick<Clock, "now"> | undefined): void {
     if (clock === this.clock) return;
-    if (this.clock && VIRTUAL in this.clock) core().wasm.object_reset(this.load(core()));
+    if (this.clock && VIRTUAL in this.clock) limitsPart().wasm.object_reset(this.load(limitsPart()));
     this.clock = clock;
   }
 
   view<Last>(): [retryAfter: number | undefined, count: number, last: Last] {
     const now = this.now();
-    this.load(core());
-    return core().wasm[`${this.role}_view`](now);
+    this.load(limitsPart());
+    return limitsPart().wasm[`${this.role}_view`](now);
   }
 
   isIdle(): boolean {
     const now = this.now();
-    return !this.queue?.size && core().wasm.object_is_idle(this.load(core()), now);
+    return !this.queue?.size && limitsPart().wasm.object_is_idle(this.load(limitsPart()), now);
   }
 }
 
-/** The state of a public object, if it is one of this role. */
-export function stateOf(object: unknown, role: string): Member | undefined {
-  const state = (object as { [STATE]?: Member } | null | undefined)?.[STATE];
-  return state?.role === role ? state : undefined;
-}
+export const memberOf = (object: { readonly [STATE]: unknown } | undefined): Member | undefined =>
+  object?.[STATE] as Member | undefined;

@@ -1,15 +1,14 @@
 // The shared objects of one call, and lending them to the core.
 import type { Clock } from "../base/clock.js";
-import { core } from "../wasm/instance.js";
+import { limitsPart } from "../wasm/limits.js";
 import { STATE } from "../wasm/register.js";
 import type { Breaker } from "./breaker.js";
 import type { Budget } from "./budget.js";
 import type { Hedger } from "./hedger.js";
-import { type Member, ROLES } from "./member.js";
+import { type Member, memberOf, ROLES } from "./member.js";
 import { tell } from "./news.js";
 import type { Pacer } from "./pacer.js";
 import type { Waiter } from "./queue.js";
-import { memberOf } from "./shared.js";
 import type { Target, TargetEntry, TargetList, Targets } from "./targets.js";
 
 /** The shared objects that a run uses. All the runs of one object must read the same clock. */
@@ -26,15 +25,12 @@ export type ObjectOptions = SharedOptions & {
 };
 
 /** The bits of `uses` in the wasm module that follow those of the objects and their replicas. */
-const [OWN_BREAKER, SHARES_PACER, HAS_STANDING] = [1 << 9, 1 << 10, 1 << 11];
-const NOTHING_LENT: readonly Lent[] = [{ members: [], flags: 0 }];
+const [OWN_BREAKER, SHARES_PACER, HAS_POSITION] = [1 << 9, 1 << 10, 1 << 11];
 const NO_ENTRIES: readonly TargetEntry[] = [];
 
 /** @internal */
 export class Objects {
   clock: Pick<Clock, "now"> | undefined;
-  /** The call as its pacers' queues know it. A loop of the caller's own has none, and the pacer keeps a queue for it. */
-  waiter: Waiter | undefined;
   readonly #options: ObjectOptions;
 
   constructor({ budget, breaker, pacer, hedger, targets }: ObjectOptions, clock: Pick<Clock, "now"> | undefined) {
@@ -85,8 +81,7 @@ export class Objects {
 
   /** Looks up every object before a step, since a copy that is made anew needs the wasm module. */
   resolve(): readonly Lent[] {
-    const { budget, breaker, pacer, hedger, targets } = this.#options;
-    if ((budget ?? breaker ?? pacer ?? hedger ?? targets) == null) return NOTHING_LENT;
+    const { budget, hedger } = this.#options;
     const lent: Lent[] = [];
     for (let target = 0; target === 0 || target < this.entries.length; target++) {
       const entry = this.entries[target];
@@ -98,16 +93,22 @@ export class Objects {
     return lent;
   }
 
-  /** Puts the objects of an attempt on one target in their registers, and says which there are. */
-  lend({ members, flags }: Lent): number {
+  /**
+   * Puts the objects of an attempt on one target in their registers, and says which there are. A loop of the caller's
+   * own is no `waiter`, and the pacer keeps a queue for it.
+   */
+  lend({ members, flags }: Lent, waiter: Waiter | undefined): number {
+    const registers = limitsPart();
     let uses = flags;
-    for (const member of members) if (member) uses |= member.load(core());
-    const [pacer, waiter] = [members[3], this.waiter];
+    for (const member of members) if (member) uses |= member.load(registers);
+    const pacer = members[3];
     if (pacer === undefined || waiter === undefined) return uses;
     const { queue } = pacer;
     const ahead = queue?.ahead(waiter) ?? 0;
-    core().setStanding(ahead, queue ? queue.size - Number(queue.has(waiter, ahead)) : 0);
-    return uses | HAS_STANDING;
+    const position = registers.position.numbers();
+    position[0] = ahead;
+    position[1] = queue ? queue.size - Number(queue.has(waiter, ahead)) : 0;
+    return uses | HAS_POSITION;
   }
 
   /** Lets the objects of this target tell their fleets any news. */

@@ -1,6 +1,6 @@
 import type { Duration } from "../base/option-types.js";
 import { showAs } from "../inspect.js";
-import { core } from "../wasm/instance.js";
+import { limitsPart } from "../wasm/limits.js";
 import type { Fleet } from "./fleet-type.js";
 import { Member } from "./member.js";
 import { Shared } from "./shared.js";
@@ -61,8 +61,8 @@ export class Pacer extends Shared<PacerSnapshot> {
   protected view(): PacerSnapshot {
     const [member, { interval, waiting, retryAfter }] = [this.source() as Member, this];
     const now = member.now();
-    const [inFlight, ...stated]: [number, ...[string, number, number, number][]] = core().wasm.pacer_usage(
-      member.load(core()),
+    const [inFlight, ...stated]: [number, ...[string, number, number, number][]] = limitsPart().wasm.pacer_usage(
+      member.load(limitsPart()),
       now,
     );
     const limits = stated.map(([name, limit, span, used]) => ({ name, limit, span, used }));

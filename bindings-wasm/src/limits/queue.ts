@@ -1,5 +1,10 @@
 // The calls that wait for one pacer: those of higher priority first, and then in the order that they began.
 
+import { orAbort } from "../base/abort.js";
+import type { Clock } from "../base/clock.js";
+import { sleepUnless } from "../call/waiting.js";
+import { registry } from "../registry.js";
+
 export interface Position {
   readonly priority: number;
   /** The call's number, or that of the outer call whose position it has taken. */
@@ -45,5 +50,34 @@ export class WaitQueue {
   moveUp(leaving: Waiter | undefined): void {
     if (leaving && this.has(leaving)) this.#waiters.splice(this.ahead(leaving), 1);
     this.#waiters[0]?.wake();
+  }
+}
+
+/** A call as the queues of its pacers know it. */
+export class QueuedCall implements Waiter {
+  readonly priority: number;
+  readonly number = registry.calls++;
+  readonly arrival: number;
+  #wake: ((woken: true) => void) | undefined;
+
+  /** `outer` is the position of a call around this one at the same pacer. */
+  constructor(priority: number | undefined, outer: Position | undefined) {
+    this.priority = priority ?? outer?.priority ?? 0;
+    this.arrival = outer?.arrival ?? this.number;
+  }
+
+  /** Sleeps in a pacer's queue, and says whether the call was woken as the first in it. */
+  async sleep(queue: WaitQueue, clock: Clock, delay: number, signal: AbortSignal | undefined): Promise<boolean> {
+    queue.join(this);
+    const woken = new Promise<true>((resolve) => {
+      this.#wake = resolve;
+    });
+    return (
+      (await sleepUnless(clock, delay, Promise.resolve(orAbort(woken, signal))).finally(() => this.wake())) === true
+    );
+  }
+
+  wake(): void {
+    this.#wake?.(true);
   }
 }

@@ -1,7 +1,9 @@
+import { LIMITS, type Limits } from "../call/limits.js";
 import { badOption } from "../errors.js";
-import { core } from "../wasm/instance.js";
+import { limitsPart } from "../wasm/limits.js";
 import { STATE } from "../wasm/register.js";
 import { Copies } from "./keys.js";
+import { limits } from "./limits.js";
 import type { Member } from "./member.js";
 import { exchange } from "./news.js";
 
@@ -35,7 +37,7 @@ export abstract class Shared<View> {
   /** Clears all that it has counted or learned, also in its fleet. Attempts in flight keep their places. */
   async reset(): Promise<void> {
     const state = this.source() as Member;
-    for (const member of state.members) core().wasm.object_reset(member.load(core()));
+    for (const member of state.members) limitsPart().wasm.object_reset(member.load(limitsPart()));
     const isCleared = await exchangeAll(state, "reset");
     for (const member of state.members) {
       member.changed?.();
@@ -48,6 +50,11 @@ export abstract class Shared<View> {
   get [STATE](): unknown {
     return this.source();
   }
+
+  /** @internal */
+  get [LIMITS](): Limits {
+    return limits;
+  }
 }
 
 /** Gives nothing for an object with no fleet. */
@@ -56,7 +63,3 @@ async function exchangeAll({ members }: Member, purpose: "read" | "reset"): Prom
   const answers = await Promise.all(shared.map((member) => exchange(member, purpose)));
   return shared.length > 0 ? answers.every(Boolean) : undefined;
 }
-
-/** @internal */
-export const memberOf = (object: { readonly [STATE]: unknown } | undefined): Member | undefined =>
-  object?.[STATE] as Member | undefined;

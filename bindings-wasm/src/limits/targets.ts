@@ -1,11 +1,12 @@
 import { badOption, checked, PolicyError } from "../errors.js";
 import { showAs } from "../inspect.js";
-import { core } from "../wasm/instance.js";
+import { limitsPart } from "../wasm/limits.js";
+import { stateOf } from "../wasm/register.js";
 import type { Breaker } from "./breaker.js";
 import type { Fleet } from "./fleet-type.js";
 import type { Copies, Copyable } from "./keys.js";
 import { FleetKey } from "./link.js";
-import { Member, stateOf } from "./member.js";
+import { Member } from "./member.js";
 import type { Pacer } from "./pacer.js";
 import { Shared } from "./shared.js";
 
@@ -83,7 +84,7 @@ export class Targets<const Entry extends string | Target = Target> extends Share
     const { fleet, ...unknown } = options;
     for (const name in unknown) throw new PolicyError(`${name} is not an option; the only one here is fleet`, name);
     const all = targets.map((entry): Target => (typeof entry === "string" ? { name: entry } : entry));
-    const benches: Uint8Array[] = checked(() => core().wasm.benches_new(all.map((target) => target?.name)));
+    const benches: Uint8Array[] = checked(() => limitsPart().wasm.benches_new(all.map((target) => target?.name)));
     const key = FleetKey.of(fleet);
     const entries = all.map((target, index) => ({
       name: target.name,

@@ -1,9 +1,8 @@
 // Checking the binding's own options, and finding the policy among the rest. This runs on every call of `retry`.
 import { badOption, checked, PolicyError } from "../errors.js";
-import { stateOf } from "../limits/member.js";
 import { core } from "../wasm/instance.js";
-import { STATE } from "../wasm/register.js";
-import { type Branch, cacheRoot, changeRules, compileRules, type Rules } from "./rules.js";
+import { STATE, stateOf } from "../wasm/register.js";
+import { type Branch, cacheRoot, compileRules, type KeptRules, type Rules } from "./rules.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: a check is given whatever the caller wrote.
 export type Check = readonly [passes: (value: any) => boolean, fix: string];
@@ -109,13 +108,13 @@ export function readOptions(options: unknown, checks: Checks): Rules {
   if (typeof options !== "object" || options === null) checkIsObject(options);
   const given = options as Record<string, unknown>;
   let branch: Branch | undefined;
-  let kept: Rules | undefined;
+  let kept: KeptRules | undefined;
   let isEmpty = true;
   for (const name in given) {
     const value = given[name];
     isEmpty = false;
     if (name === "policy" && value != null) {
-      kept = (value as { [STATE]?: Rules })[STATE];
+      kept = (value as { [STATE]?: KeptRules })[STATE];
       if (kept?.fingerprint !== undefined) continue;
     }
     const check = checks.get(name);
@@ -134,10 +133,10 @@ export function readOptions(options: unknown, checks: Checks): Rules {
 }
 
 /** Beside a kept policy, an option that is `undefined` or `null` changes nothing. */
-function compileInline(options: Record<string, unknown>, checks: Checks, kept: Rules | undefined): Rules {
+function compileInline(options: Record<string, unknown>, checks: Checks, kept: KeptRules | undefined): Rules {
   const [inline, others] = [Object.create(null), [...checks.keys()].join(" ")];
   for (const name in options) if (!checks.has(name)) inline[name] = options[name];
   const alone = compileRules((wasm) => wasm.policy_from_options(inline, others));
   const changes = Object.entries(inline).filter(([, value]) => value != null);
-  return kept === undefined ? alone : changeRules(kept, Object.fromEntries(changes));
+  return kept === undefined ? alone : kept.with(Object.fromEntries(changes));
 }

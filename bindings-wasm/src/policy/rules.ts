@@ -21,10 +21,9 @@ export function withRules(rules: Rules): Core["wasm"] {
   return core().wasm;
 }
 
-/** A copy with options changed. */
-export function changeRules(rules: Rules, options: object): Rules {
-  const document = withRules(rules).policy_to_json();
-  return compileRules((wasm) => wasm.policy_replace(document, options));
+/** Those of a `Policy`, which options beside it may change. */
+export interface KeptRules extends Rules {
+  with(options: object): KeptRules;
 }
 
 /** The cache starts afresh past this many branches, so options that never repeat cannot fill the heap. */

@@ -4,8 +4,8 @@ import { onAbort } from "../base/abort.js";
 import type { Delivery } from "../call/delivery.js";
 import { badOption } from "../errors.js";
 import { shareEnding } from "../telemetry/report.js";
-import { core } from "../wasm/instance.js";
 import { Cell } from "../wasm/register.js";
+import { streamsPart } from "../wasm/streams.js";
 import { endedEarly, errorIn, noteIfUnreadable } from "./errors.js";
 
 export type Source<Item> = AsyncIterable<Item> | ReadableStream<Item>;
@@ -50,7 +50,7 @@ export class Items<Item> implements AsyncIterableIterator<Item> {
   #turn: Promise<unknown> = Promise.resolve();
 
   constructor(source: Source<Item>, { isContent, checkEnd }: Options<Item>) {
-    this.#progress = new Cell(core().wasm.progress_new(checkEnd !== false));
+    this.#progress = new Cell(streamsPart().wasm.progress_new(checkEnd !== false));
     this.#source = source;
     this.#iterator = iteratorOf(source);
     this.#isContent = isContent;
@@ -149,8 +149,8 @@ export class Items<Item> implements AsyncIterableIterator<Item> {
     return signal;
   }
 
-  #loaded(): ReturnType<typeof core>["wasm"] {
-    core().progress.load(this.#progress);
-    return core().wasm;
+  #loaded(): ReturnType<typeof streamsPart>["wasm"] {
+    streamsPart().progress.load(this.#progress);
+    return streamsPart().wasm;
   }
 }

@@ -2,7 +2,7 @@
 
 import type { Adapter } from "../call/adapter.js";
 import type { Attempt } from "../call/attempt.js";
-import { Delivery, patienceFor } from "../call/delivery.js";
+import { Delivery, readLimitsFor } from "../call/delivery.js";
 import { Loop } from "../call/loop.js";
 import type { Durations, LoopOptions, RetryOptions } from "../call/options.js";
 import type { Target, TargetOf } from "../limits/targets.js";
@@ -57,7 +57,7 @@ export async function retryStream<Item, Entry extends string | Target = never, T
     isStream: (items) => untilEmpty === undefined || items.emptyEnd === undefined,
     isKeptOpen: (error) => failed.isOpen(error),
     deliver(items, delivery) {
-      items.delivery = delivery.limit(patienceFor(rules, "content"), holdsPlace(options));
+      items.delivery = delivery.limit(readLimitsFor(rules, "content"), holdsPlace(options));
     },
   };
   const operation = async (attempt: Attempt): Promise<Items<Item>> => {
@@ -74,7 +74,7 @@ export async function retryStream<Item, Entry extends string | Target = never, T
     const items = failed.take(error);
     if (items === undefined) throw error;
     const delivery = new Delivery(() => items.close(), options.signal ?? undefined);
-    items.delivery = delivery.limit(patienceFor(rules, "content"), false);
+    items.delivery = delivery.limit(readLimitsFor(rules, "content"), false);
     items.shareReport();
     return items;
   } finally {

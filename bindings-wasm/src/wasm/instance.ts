@@ -1,10 +1,15 @@
-// The wasm module, instantiated on first use.
-import * as wasm from "#client";
+// The base of the wasm module, and the way to add a part to it. Each is instantiated on first use.
+import * as baseGlue from "#glue/base";
+import * as imports from "#glue/imports";
 import { compile, loader } from "#loader";
-import type { WaitSource } from "../base/option-types.js";
+import base from "#wasm/base";
+import type { Kind, Reason, WaitSource } from "../base/option-types.js";
 import { watchTimedAborts } from "../platform.js";
 import { registry } from "../registry.js";
-import { Register } from "./register.js";
+import { registersAt } from "./register.js";
+
+/** Whether a whole call can be made again without repeating an effect. */
+export type Repeat = "safe" | "needs-key" | "unsafe";
 
 interface Constants {
   readonly maxCauses: number;
@@ -13,60 +18,47 @@ interface Constants {
   readonly bodyTimeout: number;
   /** How long a request that was given up on is remembered, in case an SDK sends it again. */
   readonly sdkMemory: number;
-  /** The sources of waits, by their numbers. */
+  /** The names of the core's enums, by their numbers. */
   readonly sources: readonly WaitSource[];
+  readonly reasons: readonly Reason[];
+  readonly kinds: readonly Kind[];
+  readonly repeats: readonly Repeat[];
 }
 
-type Name =
-  | `${"bench" | "breaker" | "budget" | "pacer"}Replica`
-  | "policy"
-  | "run"
-  | "call"
-  | "outerCost"
-  | "budget"
-  | "breaker"
-  | "pacer"
-  | "bench"
-  | "hedger"
-  | "link"
-  | "progress"
-  | "scanner";
-
-function instantiate() {
-  wasm.initSync({ module: compile() });
-  registry.loader = loader;
-  if (loader === "inline") watchTimedAborts();
-  const [memory, outputAddress, standingAddress, places]: [
-    WebAssembly.Memory,
-    number,
-    number,
-    [Name, number, number][],
-  ] = wasm.layout();
-  const entries = places.map(([name, address, size]) => [name, new Register(memory, address, size)]);
-  // A view is emptied when the memory grows.
-  let [numbers, standing] = [new Float64Array(0), new Float64Array(0)];
-  return {
-    wasm,
-    ...(Object.fromEntries(entries) as Record<Name, Register>),
-    ...(wasm.constants() as Constants),
-    /** One of the numbers that the call machine wrote beside its last action. A negative one is absent. */
-    output(index: 0 | 1 | 2): number {
-      if (numbers.length === 0) numbers = new Float64Array(memory.buffer, outputAddress, 3);
-      return numbers[index] as number;
-    },
-    /** Says where the call stands in the queue of the pacer that is being lent. */
-    setStanding(ahead: number, others: number): void {
-      if (standing.length === 0) standing = new Float64Array(memory.buffer, standingAddress, 2);
-      standing[0] = ahead;
-      standing[1] = others;
-    },
+/** Gives a function that makes something when it is first called, and then keeps it. */
+export function lazy<T>(make: () => T): () => T {
+  let made: T | undefined;
+  return () => {
+    made ??= make();
+    return made;
   };
 }
 
-export type Core = ReturnType<typeof instantiate>;
-let instance: Core | undefined;
+/** The exports of the base, and of the parts that have been added. */
+let exported: WebAssembly.Exports = {};
 
-export function core(): Core {
-  instance ??= instantiate();
-  return instance;
+function instantiate(module: unknown): void {
+  const instance = new WebAssembly.Instance(compile(module), { "./client_bg.js": imports, base: exported });
+  exported = { ...exported, ...instance.exports };
+  imports.__wbg_set_wasm(exported);
+}
+
+export const core = lazy(() => {
+  instantiate(base);
+  (exported.__wbindgen_start as () => void)();
+  registry.loader = loader;
+  if (loader === "inline") watchTimedAborts();
+  const [wasm, memory] = [{ ...baseGlue }, exported.memory as WebAssembly.Memory];
+  return { wasm, memory, ...registersAt<"policy" | "run" | "call" | "finding" | "output">(memory, wasm.layout()) };
+});
+
+export type Core = ReturnType<typeof core>;
+
+export const constants = lazy(() => core().wasm.constants() as Constants);
+
+/** Adds a part to the base, whose memory and code it shares. Gives its functions. */
+export function addPart<Glue>(module: unknown, glue: Glue): Glue {
+  core();
+  instantiate(module);
+  return { ...glue };
 }

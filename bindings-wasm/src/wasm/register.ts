@@ -5,14 +5,23 @@
 /** The key under which a public object keeps its state. */
 export const STATE: unique symbol = Symbol.for(`ritenta.state.${BUILD}`);
 
+/** The state of a public object, if it is one of this role. */
+export function stateOf(object: unknown, role: string): unknown {
+  const state = (object as { [STATE]?: { role?: string } } | null | undefined)?.[STATE];
+  return state?.role === role ? state : undefined;
+}
+
 /** One Rust value. While it is in a register, `bytes` are out of date. */
 export class Cell {
   bytes: Uint8Array | undefined;
   /** It may belong to another copy of this package. */
   register: Register | undefined;
+  /** A value may leave out a tail that it never uses. By default it fills its register. */
+  readonly size: number | undefined;
 
-  constructor(bytes?: Uint8Array) {
+  constructor(bytes?: Uint8Array, size = bytes?.length) {
     this.bytes = bytes;
+    this.size = size;
     this.register = undefined;
   }
 }
@@ -22,6 +31,7 @@ export class Register {
   readonly #address: number;
   readonly #size: number;
   #view = new Uint8Array(0);
+  #numbers = new Float64Array(0);
   #held: Cell | undefined;
 
   constructor(memory: WebAssembly.Memory, address: number, size: number) {
@@ -43,8 +53,7 @@ export class Register {
   evict(): void {
     const held = this.#held;
     if (held === undefined) return;
-    held.bytes ??= new Uint8Array(this.#size);
-    // A value may leave out a tail that it never uses.
+    held.bytes ??= new Uint8Array(held.size ?? this.#size);
     held.bytes.set(held.bytes.length < this.#size ? this.#bytes().subarray(0, held.bytes.length) : this.#bytes());
     this.forget(held);
   }
@@ -56,9 +65,33 @@ export class Register {
     this.#held = undefined;
   }
 
+  /** These two are for a value that never changes, and so needs no cell. */
+  read(): Uint8Array {
+    return this.#bytes().slice();
+  }
+
+  write(bytes: Uint8Array): void {
+    this.#bytes().set(bytes);
+  }
+
+  /** A register that holds only numbers, which both sides read and write in place. */
+  numbers(): Float64Array {
+    if (this.#numbers.length === 0)
+      this.#numbers = new Float64Array(this.#memory.buffer, this.#address, this.#size / 8);
+    return this.#numbers;
+  }
+
   #bytes(): Uint8Array {
     // A view is emptied when the memory grows.
     if (this.#view.length === 0) this.#view = new Uint8Array(this.#memory.buffer, this.#address, this.#size);
     return this.#view;
   }
+}
+
+export function registersAt<Name extends string>(
+  memory: WebAssembly.Memory,
+  places: [name: Name, address: number, size: number][],
+): Record<Name, Register> {
+  const entries = places.map(([name, address, size]) => [name, new Register(memory, address, size)]);
+  return Object.fromEntries(entries);
 }

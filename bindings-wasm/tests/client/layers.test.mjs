@@ -8,12 +8,12 @@ const PACKAGES = [
   {
     folder: "core/src",
     layers:
-      "text digest error time outcome step facts policy json idempotency receiver limits classify stream run documents call batch host",
+      "text digest error time outcome step facts permit policy json idempotency receiver classify stream run documents call limits batch host",
     imports: (text) => [...text.matchAll(/^use crate::(\w+)::/gm)].map(([, name]) => name),
   },
   {
     folder: "bindings-wasm/src",
-    layers: "base wasm telemetry classify limits policy call stream http idempotency batch",
+    layers: "base wasm telemetry classify policy call limits plans stream http idempotency batch",
     // A call's options name the types of the shared objects above it. Such an import carries no code.
     imports: (text, file) =>
       [...text.matchAll(/^(?!import type).* from "(\.[^"]+)"/gm)].map(([, path]) => join(dirname(file), path)),

@@ -23,7 +23,7 @@ const SPARE_UNFINISHED: usize = 64;
 /// How many more items may be kept while probes skip ahead.
 const KEPT_FOR_PROBES: usize = 4096;
 /// How long a held item waits for a slow source to give another item, whose outcome would decide its own.
-const SOURCE_PATIENCE: Micros = 5 * SECOND;
+const LONGEST_SOURCE_WAIT: Micros = 5 * SECOND;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Source {
@@ -230,7 +230,7 @@ impl Batch {
             self.resting.peek().map(|Reverse((at, _))| *at),
             pause.map(|pause| pause.probe_at),
             pause.and_then(|pause| pause.last_call),
-            awaits_source.then_some(self.last_held_at.saturating_add(SOURCE_PATIENCE)),
+            awaits_source.then_some(self.last_held_at.saturating_add(LONGEST_SOURCE_WAIT)),
         ];
         let soonest = timers.into_iter().flatten().filter(|at| *at > now).min();
         if now < self.not_before { Some(self.not_before) } else { soonest }
@@ -272,7 +272,7 @@ impl Batch {
     }
 
     pub(super) fn is_source_slow(&self, now: Micros) -> bool {
-        self.source == Source::Reading && now >= self.last_held_at.saturating_add(SOURCE_PATIENCE)
+        self.source == Source::Reading && now >= self.last_held_at.saturating_add(LONGEST_SOURCE_WAIT)
     }
 
     pub(super) fn has_retries(&self) -> bool {

@@ -1,6 +1,6 @@
 //! What passes between the batch machine and its driver. Items are numbered from zero, in the order of their source.
 
-use crate::call::{Call, ServiceResponse, Verdict};
+use crate::call::{Call, ServiceResponse, Status, Verdict};
 use crate::step::{Reason, WaitSource};
 use crate::time::Micros;
 
@@ -47,11 +47,12 @@ impl Setback {
     /// That of a call which has just been told to [hold](crate::call::Action::Hold).
     pub fn of(call: &Call) -> Self {
         use Reason::{Attempts, Breaker, Budget, Deadline, Nested, Permanent, Quota, RetryAfter};
-        let report = call.report();
-        let cause = match (report.reason, call.standing_failure()) {
+        let Status { report, limit, .. } = call.status();
+        let failure = call.standing_failure().map(|failure| (failure.response, failure.may_be_own_fault));
+        let cause = match (report.reason, failure) {
             (Some(Quota), _) | (Some(Permanent), Some((ServiceResponse::Rejected, _))) => Cause::Denied,
             // With no attempt and no limit to name, every target has rejected its key.
-            (Some(Permanent), None) if call.limit().is_none() => Cause::Denied,
+            (Some(Permanent), None) if limit.text().is_none() => Cause::Denied,
             (_, Some((ServiceResponse::Served | ServiceResponse::Declined, _))) => Cause::Answered,
             (Some(Permanent), _) | (_, Some((ServiceResponse::Nothing, _))) => Cause::Unrelated,
             (Some(Breaker), _) | (_, None | Some((ServiceResponse::Throttled, _))) => Cause::Deferred,

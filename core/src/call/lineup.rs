@@ -1,5 +1,6 @@
 //! Where a call stands with its list of targets.
 
+use super::attempts::PastFailure;
 use crate::facts::{Facts, RetryIntent, ServiceResponse};
 use crate::outcome::Kind;
 use crate::time::Micros;
@@ -9,7 +10,7 @@ use crate::time::Micros;
 pub(super) struct TargetFailure {
     pub(super) target: u8,
     pub(super) kind: Kind,
-    pub(super) response: (ServiceResponse, bool),
+    pub(super) failure: PastFailure,
     /// The end of its server's wait.
     pub(super) back_at: Option<Micros>,
 }
@@ -19,21 +20,27 @@ pub(super) struct TargetFailure {
 pub(super) struct Lineup {
     /// It is empty for a call with no targets.
     pub(super) all: u32,
+    /// The target of the last attempt that began or ended.
+    pub(super) current: Option<u8>,
+    /// How long the call has waited for benched targets.
+    pub(super) benched_for: Micros,
     /// Those tried since the last backoff, and those that this call must not use again.
     pub(super) tried: u32,
     pub(super) excluded: u32,
     /// Those that have failed in this call.
     failed: u32,
     /// Those that the next attempt may not go to, since it is kept for another.
-    pub(super) passed_over: u32,
+    passed_over: u32,
     /// The failure of the most preferred target that has one, and whether a later target's is to give way to it.
     preferred: Option<TargetFailure>,
-    pub(super) was_backup_left_out: bool,
+    was_backup_left_out: bool,
 }
 
 impl Lineup {
     pub(super) const NEW: Self = Self {
         all: 0,
+        current: None,
+        benched_for: 0,
         tried: 0,
         excluded: 0,
         failed: 0,
@@ -42,8 +49,25 @@ impl Lineup {
         was_backup_left_out: false,
     };
 
+    pub(super) fn set_count(&mut self, targets: usize) {
+        self.all = u32::MAX.checked_shr(32 - targets.min(32) as u32).unwrap_or(0);
+    }
+
+    pub(super) const fn begin(&mut self, target: u8) {
+        self.current = Some(target);
+        self.was_backup_left_out = false;
+        self.passed_over = 0;
+    }
+
+    /// Gives every target that is not excluded a new chance.
+    pub(super) const fn start_over(&mut self) {
+        self.tried = 0;
+        self.passed_over = 0;
+        self.benched_for = 0;
+    }
+
     /// A backup that cannot serve the request is left out of the call, so that a list is never worse than its first entry.
-    pub(super) fn note(&mut self, target: u8, facts: &mut Facts<'_>, now: Micros) {
+    pub(super) fn note(&mut self, target: u8, failure: PastFailure, facts: &mut Facts<'_>, now: Micros) {
         if target > 0 && facts.intent == RetryIntent::Stop {
             facts.intent = RetryIntent::Elsewhere;
         }
@@ -54,13 +78,13 @@ impl Lineup {
 
         // A result that `until` turned down is no error, and the caller gets the last of those.
         let is_error = facts.response != ServiceResponse::Served;
-        let is_preferred = self.preferred.is_none_or(|failure| target <= failure.target);
+        let is_preferred = self.preferred.is_none_or(|preferred| target <= preferred.target);
         self.was_backup_left_out = is_left_out && is_error && !is_preferred;
         if is_preferred {
             self.preferred = is_error.then_some(TargetFailure {
                 target,
                 kind: facts.failure.kind,
-                response: (facts.response, facts.may_be_own_fault),
+                failure,
                 back_at: facts.failure.retry_after.map(|wait| now.saturating_add(wait)),
             });
         }
@@ -82,14 +106,15 @@ impl Lineup {
         }
     }
 
-    /// Whether the call has left this target for others that may still serve it.
+    /// Whether the call has left its last target for others that may still serve it.
     #[cfg(feature = "host")]
-    pub(super) const fn has_moved_from(&self, target: u8) -> bool {
-        self.excluded & 1 << target != 0 && self.all & !self.excluded != 0
+    pub(super) fn has_moved_on(&self) -> bool {
+        self.excluded & 1 << self.current.unwrap_or(0) != 0 && self.all & !self.excluded != 0
     }
 
     /// The failure that a call which stops now ends with, if that is not its last.
     pub(super) fn take_preferred(&mut self) -> Option<TargetFailure> {
-        self.preferred.filter(|_| core::mem::take(&mut self.was_backup_left_out))
+        let was_left_out = core::mem::take(&mut self.was_backup_left_out);
+        self.preferred.filter(|_| was_left_out)
     }
 }

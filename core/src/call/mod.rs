@@ -1,8 +1,7 @@
 //! The call machine: everything that is decided around the attempts of one call. It is for drivers, and is outside
 //! the compatibility promise.
 //!
-//! [`Call`] is the machine. It borrows nothing, and asks for each attempt by the protocol of [`limits`](crate::limits).
-//! [`LimitedCall`] answers it from the shared objects, and is what a driver runs:
+//! [`Call`] is the machine. It borrows nothing, and asks an [`Admitter`] for each attempt. A driver runs it so:
 //!
 //! ```text
 //! loop {
@@ -15,21 +14,25 @@
 //! }
 //! ```
 
+pub(crate) mod admitter;
 #[cfg(feature = "host")]
 pub mod advice;
+mod attempts;
 mod doubt;
-mod limited;
+mod driving;
+mod flights;
+mod held;
 mod lineup;
 mod machine;
-mod own_loop;
 mod protocol;
 #[cfg(feature = "host")]
 pub mod route;
-mod words;
+mod status;
 
 pub use crate::facts::{Choice, Code, Finding, Interruption, KeyState, ServiceResponse};
+pub use crate::permit::Role;
+pub use admitter::{Admit, Admitter, Answer, LimitName, Refusal, Release, Retry, Unlimited, Wait};
 pub use doubt::Inside;
-pub use limited::LimitedCall;
-pub use machine::{Call, Output};
+pub use machine::Call;
 pub use protocol::{Action, Conclusion, Event, Idempotence, Moment, Verdict};
-pub use words::Explanation;
+pub use status::{Repeat, Status};

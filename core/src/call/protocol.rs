@@ -1,7 +1,7 @@
 //! What passes between the call machine and its driver.
 
+use super::Role;
 use crate::facts::{Choice, Finding};
-use crate::limits::fleet::Role;
 use crate::step::WaitSource;
 use crate::time::Micros;
 
@@ -138,7 +138,7 @@ pub enum Action {
         target: usize,
     },
     /// The objects of this target may have news for their fleets. See
-    /// [`Limiter::next_message`](crate::limits::Limiter::next_message), and do not wait.
+    /// [`next_message`](crate::limits::fleet::FleetLimiter::next_message), and do not wait.
     Tell {
         /// The index of the target.
         target: usize,

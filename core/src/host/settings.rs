@@ -121,7 +121,7 @@ pub fn priority(value: f64) -> Result<i32, OptionError> {
 }
 
 /// The refusal of a call whose cost leaves out a limit, which would then limit nothing.
-pub fn unpriced(name: crate::limits::LimitName) -> alloc::string::String {
+pub fn unpriced(name: crate::call::LimitName) -> alloc::string::String {
     let name = Node::Text(name.text().unwrap_or_default().into());
     alloc::format!(
         "cost must give an amount of {name}, since the pacer has a limit of that name; a limit on the number of \

@@ -3,11 +3,12 @@
 //! A target is benched for its server's wait, until its quota resets, or while it is down. In each case it comes
 //! back through one probe, which is what a breaker does, so a bench is a breaker that more things can open.
 
-use super::protocol::{AttemptResult, Pass};
 use super::{Breaker, BreakerState};
+use crate::call::admitter::AttemptResult;
 use crate::digest::Digest;
 use crate::error::OptionError;
 use crate::facts::ServiceResponse;
+use crate::permit::BreakerPermit;
 use crate::step::Reason;
 use crate::time::{DAY, HOUR, MINUTE, Micros, SECOND};
 
@@ -54,7 +55,7 @@ impl Bench {
         self.breaker.retry_after(now)
     }
 
-    pub(super) fn hear(&mut self, pass: Pass, result: &AttemptResult, time: Micros) {
+    pub(super) fn hear(&mut self, permit: BreakerPermit, result: &AttemptResult, time: Micros) {
         use ServiceResponse::{Down, Spent, Throttled};
         let is_open = self.breaker.state() == BreakerState::Open;
         let (cause, length) = match (result.response, result.retry_after.filter(|wait| *wait > 0)) {
@@ -66,7 +67,7 @@ impl Bench {
                 (Reason::Quota, self.gap)
             }
             (Throttled | Down, Some(wait)) => (Reason::RetryAfter, wait),
-            (response, _) => return self.count(pass, response, time),
+            (response, _) => return self.count(permit, response, time),
         };
         // One reply cannot bench a target for longer than a day.
         let length = length.min(DAY);
@@ -77,16 +78,18 @@ impl Bench {
     }
 
     /// A target that rejects its key counts as down, but no call waits for it to come back.
-    fn count(&mut self, pass: Pass, response: ServiceResponse, time: Micros) {
+    fn count(&mut self, permit: BreakerPermit, response: ServiceResponse, time: Micros) {
         let (before, is_rejected) = (self.breaker.state(), response == ServiceResponse::Rejected);
-        self.breaker.hear(pass, if is_rejected { ServiceResponse::Down } else { response }, time);
+        self.breaker.hear(permit, if is_rejected { ServiceResponse::Down } else { response }, time);
         if self.breaker.state() != before {
-            (self.cause, self.gap) = (if is_rejected { Reason::Permanent } else { Reason::Breaker }, 0);
+            self.cause = if is_rejected { Reason::Permanent } else { Reason::Breaker };
+            self.gap = 0;
         }
     }
 
     pub(super) const fn reset(&mut self) {
         self.breaker.reset();
-        (self.cause, self.gap) = (Reason::Breaker, 0);
+        self.cause = Reason::Breaker;
+        self.gap = 0;
     }
 }

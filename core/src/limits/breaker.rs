@@ -1,13 +1,14 @@
 //! A circuit breaker.
 //!
-//! Each attempt is admitted with a pass: the number of the period that it began in. Every opening and every
+//! Each attempt is admitted with a permit, which has the number of the period that it began in. Every opening and every
 //! probe starts a new period, so the outcome of a slow attempt from before cannot undo what came after.
 
-use super::protocol::{Obstacle, Pass};
+use super::obstacle::Obstacle;
 use super::streak::Streak;
 use super::timeline::Timeline;
 use crate::error::OptionError;
 use crate::facts::ServiceResponse;
+use crate::permit::BreakerPermit;
 use crate::step::{Reason, WaitSource};
 use crate::time::{HOUR, Micros, SECOND, positive};
 
@@ -111,23 +112,23 @@ impl Breaker {
         self.retry_after(now).map_or(Ok(()), |due| Err(Obstacle::lasting(source, reason, due, is_certain)))
     }
 
-    /// Gives a pass to an attempt that was not refused.
-    pub(super) fn admit(&mut self, time: Micros) -> Pass {
+    /// Gives a permit to an attempt that was not refused.
+    pub(super) fn admit(&mut self, time: Micros) -> BreakerPermit {
         let is_probe = self.state != BreakerState::Closed;
         if is_probe {
             self.shut(BreakerState::HalfOpen, self.probe_timeout, time);
         }
-        Pass { period: self.period, unwatched: None, is_probe }
+        BreakerPermit { period: self.period, unwatched: None, is_probe }
     }
 
-    pub(super) fn hear(&mut self, pass: Pass, response: ServiceResponse, time: Micros) {
-        if pass.period != self.period {
+    pub(super) fn hear(&mut self, permit: BreakerPermit, response: ServiceResponse, time: Micros) {
+        if permit.period != self.period {
             return;
         }
         let probing = self.state == BreakerState::HalfOpen;
         match response {
             ServiceResponse::Down => {
-                self.streak.extend(pass.unwatched);
+                self.streak.extend(permit.unwatched);
                 let outage = match self.threshold {
                     Some(threshold) => self.streak.length >= threshold,
                     None => self.streak.is_unexplained(SHORTEST_OUTAGE),
@@ -138,11 +139,12 @@ impl Breaker {
             }
             // A probe that was cancelled frees its slot.
             ServiceResponse::Nothing if probing => self.refuse_until = 0,
-            // A 404 or a 429 is an answer too, so the service is back. The probe's pass stays good, in case its
+            // A 404 or a 429 is an answer too, so the service is back. The probe's permit stays good, in case its
             // stream fails later.
             _ if probing => {
                 self.streak.forget();
-                (self.state, self.refuse_until) = (BreakerState::Closed, 0);
+                self.state = BreakerState::Closed;
+                self.refuse_until = 0;
             }
             ServiceResponse::Served => self.streak.end(),
             _ => {}
@@ -151,7 +153,8 @@ impl Breaker {
 
     /// Refuses calls for this long, and starts a new period.
     pub(super) const fn shut(&mut self, state: BreakerState, length: Micros, time: Micros) {
-        (self.state, self.refuse_until) = (state, time.saturating_add(length));
+        self.state = state;
+        self.refuse_until = time.saturating_add(length);
         self.period = self.period.wrapping_add(1);
     }
 

@@ -19,6 +19,8 @@ pub struct Budget {
     balance: u64,
     /// The time up to which the refill has been paid.
     paid_until: Micros,
+    /// What has been added and taken since that was last asked for, apart from the refill.
+    earnings: i64,
     pub(super) timeline: Timeline,
 }
 
@@ -32,6 +34,7 @@ impl Default for Budget {
             refill: 2 * MINUTE,
             balance: capacity,
             paid_until: 0,
+            earnings: 0,
             timeline: Timeline::NEW,
         }
     }
@@ -88,27 +91,40 @@ impl Budget {
         self.balance.saturating_add(earned).min(self.capacity)
     }
 
-    /// Takes a token that is there. Like the next two, it gives the change in the balance.
-    pub(super) fn withdraw(&mut self, now: Micros) -> i64 {
+    /// Takes a token. The error is the time until there is one.
+    pub(super) fn withdraw(&mut self, now: Micros) -> Result<(), Micros> {
+        if let Some(due) = self.retry_after(now) {
+            return Err(due);
+        }
         self.adopt(self.balance_at(self.timeline.peek(now)).saturating_sub(TOKEN), now);
-        -(TOKEN as i64)
+        self.earnings = self.earnings.saturating_sub(TOKEN as i64);
+        Ok(())
     }
 
-    pub(super) fn deposit(&mut self) -> i64 {
-        self.add(self.ratio)
+    /// Counts a success, which may also return the token that its retry borrowed.
+    pub(super) fn deposit(&mut self, returns_token: bool, now: Micros) {
+        if self.is_full(now) {
+            return;
+        }
+        self.add(self.ratio + if returns_token { TOKEN } else { 0 });
     }
 
-    pub(super) fn refund(&mut self) -> i64 {
-        self.add(TOKEN)
+    pub(super) fn refund(&mut self) {
+        self.add(TOKEN);
     }
 
-    fn add(&mut self, amount: u64) -> i64 {
+    fn add(&mut self, amount: u64) {
         self.balance = self.balance.saturating_add(amount).min(self.capacity);
-        amount as i64
+        self.earnings = self.earnings.saturating_add(amount as i64);
+    }
+
+    pub(super) fn take_earnings(&mut self) -> i64 {
+        core::mem::take(&mut self.earnings)
     }
 
     pub(super) fn adopt(&mut self, balance: u64, now: Micros) {
-        (self.balance, self.paid_until) = (balance.min(self.capacity), self.timeline.advance(now));
+        self.balance = balance.min(self.capacity);
+        self.paid_until = self.timeline.advance(now);
     }
 
     pub(super) fn is_full(&self, now: Micros) -> bool {

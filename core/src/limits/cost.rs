@@ -54,6 +54,12 @@ impl Cost {
         })
     }
 
+    /// How much more `real` is than this under one name, and how much less.
+    pub(super) fn change_to(&self, real: &Self, name: u64) -> (u64, u64) {
+        let (reserved, real) = (self.of(name), real.of(name));
+        (real.saturating_sub(reserved), reserved.saturating_sub(real))
+    }
+
     /// Whether it is at least as much as the other in every amount.
     pub(super) fn covers(&self, other: &Self) -> bool {
         other.charges().all(|(name, amount)| self.of(name) >= amount)

@@ -1,6 +1,6 @@
 //! When a slow attempt gets a second one beside it, and how often that may happen.
 
-use super::Admit;
+use crate::call::Admit;
 use crate::error::OptionError;
 use crate::text::{after, decimal};
 use crate::time::{Micros, parse_duration, positive};
@@ -129,10 +129,11 @@ impl Hedger {
     /// Counts an attempt that starts, and gives the time after which it is hedged.
     pub(super) fn start(&mut self, admit: &Admit) -> Option<Micros> {
         if admit.beside.is_some() {
-            (self.balance, self.has_hedged) = (self.balance - HEDGE, true);
+            self.balance -= HEDGE;
+            self.has_hedged = true;
             return None;
         }
-        if admit.is_first_attempt {
+        if admit.attempt == 1 {
             self.balance = (self.balance + self.ratio).min(RESERVE);
         }
         self.delay()

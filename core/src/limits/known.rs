@@ -1,11 +1,12 @@
 //! The limits that a pacer knows without being refused: those that it was told, and those that replies report.
 
-use super::LimitName;
+use super::LimitHeaders;
 use super::cost::{Cost, LARGEST, REQUESTS, TOKENS};
-use super::protocol::Receipt;
-use super::reported::{LimitHeaders, ReportedLimit};
+use super::reported::ReportedLimit;
 use super::window::Window;
+use crate::call::LimitName;
 use crate::error::OptionError;
+use crate::permit::PacerPermit;
 use crate::text::{split_once, whole};
 use crate::time::{DAY, MILLISECOND, Micros, duration_or_unit};
 
@@ -158,6 +159,23 @@ impl Limits<[Window]> {
             .unwrap_or(0)
     }
 
+    /// Whether every place is taken.
+    pub(super) const fn is_crowded(&self) -> bool {
+        self.concurrency > 0 && self.flying >= self.concurrency
+    }
+
+    /// Counts an attempt that starts now against the stated limits, and gives it a place.
+    pub(super) fn spend(&mut self, cost: &Cost, time: Micros) {
+        self.flying = self.flying.saturating_add(1);
+        for window in self.windows_mut() {
+            window.spend(cost.of(window.name), time);
+        }
+    }
+
+    pub(super) const fn free_place(&mut self) {
+        self.flying = self.flying.saturating_sub(1);
+    }
+
     /// Counts an attempt that starts now against the limits that replies report, and gives its number.
     pub(super) fn count(&mut self, cost: &Cost, time: Micros) -> u32 {
         self.requests.spend(Some(1), time);
@@ -180,7 +198,7 @@ impl Limits<[Window]> {
         &mut self,
         headers: LimitHeaders,
         tokens: Option<u64>,
-        call: Receipt,
+        call: PacerPermit,
         time: Micros,
     ) {
         let later = self.sent.wrapping_sub(call.number);
@@ -197,7 +215,8 @@ impl Limits<[Window]> {
     /// Forgets all that was spent or reported. The attempts in flight keep their places.
     pub(super) fn reset(&mut self) {
         self.windows_mut().for_each(Window::clear);
-        (self.requests, self.tokens) = Default::default();
+        self.requests = ReportedLimit::default();
+        self.tokens = ReportedLimit::default();
     }
 
     pub(super) fn is_idle(&self, time: Micros) -> bool {

@@ -1,5 +1,5 @@
-//! State that all the calls to one service share, and the one protocol by which it admits an attempt. None of it
-//! locks: the caller does, around each step. What the crate's root does not export is for drivers, and is outside the
+//! State that all the calls to one service share, and the [admitter](crate::call::Admitter) that asks it.
+//! None of it locks: the caller does, around each step. What the crate's root does not export is for drivers, and is outside the
 //! compatibility promise.
 
 #[macro_use]
@@ -9,41 +9,42 @@ mod admission;
 mod bench;
 mod breaker;
 mod budget;
+mod call;
 mod cost;
 pub mod fleet;
 mod hedger;
 mod known;
 mod limiter;
 mod noise;
+mod numbered_queue;
+mod obstacle;
+mod own_loop;
 mod pacer;
 mod pause;
-mod protocol;
 #[cfg(feature = "json")]
 mod queue;
 mod rate;
+mod release;
 mod reported;
 mod streak;
-mod tickets;
 mod timeline;
 mod timing;
 mod tuning;
 mod window;
 
-pub(crate) use admission::{Admission, Pending};
-pub use admission::{Objects, Unlimited};
+pub use crate::classify::http::allowance::{LimitHeaders, LimitReading};
+pub use admission::{Admission, Limited, Objects};
 pub use bench::Bench;
 pub use breaker::{Breaker, BreakerState};
 pub use budget::Budget;
+pub use call::LimitedCall;
 pub use cost::Cost;
 pub use hedger::Hedger;
 pub use known::{Limits, Usage};
-pub use limiter::{Limiter, Standing};
+pub use limiter::{Limiter, QueuePosition};
 pub use pacer::Pacer;
-pub use protocol::{Admit, Answer, AttemptResult, LimitName, Permit, Refusal, Request, Retry, Wait};
-pub(crate) use protocol::{Grants, Ticket};
 #[cfg(feature = "json")]
 pub use queue::{QueueKey, WaitQueue};
-pub use reported::{LimitHeaders, LimitReading};
 pub use window::Window;
 
 /// The shared objects that a run uses, lent for one call. All their runs must read the same clock.

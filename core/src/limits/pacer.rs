@@ -1,14 +1,17 @@
 //! Spacing the calls to a rate-limited service. This file decides whose turn it is; `rate.rs` learns how often.
 
 use super::noise::Learner;
+use super::numbered_queue::NumberedQueue;
+use super::obstacle::Obstacle;
 use super::pause::ServerPause;
-use super::protocol::{Admit, AttemptResult, Obstacle, Receipt, Ticket};
-use super::tickets::Tickets;
 use super::timeline::Timeline;
 use super::timing::Timing;
-use super::{LimitName, Limits, Standing, Window};
+use super::{Cost, Limits, QueuePosition, Window};
+use crate::call::admitter::AttemptResult;
+use crate::call::{Admit, LimitName};
 use crate::error::OptionError;
 use crate::facts::ServiceResponse;
+use crate::permit::{Caller, PacerPermit};
 use crate::step::{Reason, WaitSource};
 use crate::time::{MILLISECOND, MINUTE, Micros, SECOND, positive};
 
@@ -36,7 +39,8 @@ pub(super) struct Turn {
 impl Turn {
     pub(super) const fn consider(&mut self, at: Micros, limit: &LimitName) {
         if at > self.opens {
-            (self.opens, self.limit) = (at, *limit);
+            self.opens = at;
+            self.limit = *limit;
         }
     }
 
@@ -62,7 +66,7 @@ pub struct Pacer {
     /// When the pacer last delayed a call or heard of a throttle.
     pub(super) last_needed: Micros,
     pub(super) last_sent: Micros,
-    pub(super) tickets: Tickets,
+    pub(super) queue: NumberedQueue,
     /// When the front of the queue should next be heard from.
     expected: Micros,
     pub(super) timeline: Timeline,
@@ -79,7 +83,7 @@ impl Default for Pacer {
             timing: Timing::default(),
             last_needed: 0,
             last_sent: 0,
-            tickets: Tickets::default(),
+            queue: NumberedQueue::default(),
             expected: 0,
             timeline: Timeline::NEW,
         }
@@ -110,7 +114,7 @@ impl Pacer {
 
     /// How many runs are waiting for their turn.
     pub const fn waiting(&self) -> u32 {
-        self.tickets.members()
+        self.queue.members()
     }
 
     /// What is left of the server's wait.
@@ -121,12 +125,12 @@ impl Pacer {
     /// Forgets the runs that are waiting, as the child of a fork must.
     #[doc(hidden)]
     pub fn forget_queue(&mut self) {
-        self.tickets.clear();
+        self.queue.clear();
     }
 
     pub(super) fn reset(&mut self) {
-        let Self { max_interval, forget_after, tickets, timeline, .. } = *self;
-        *self = Self { max_interval, forget_after, tickets, timeline, ..Self::default() };
+        let Self { max_interval, forget_after, queue, timeline, .. } = *self;
+        *self = Self { max_interval, forget_after, queue, timeline, ..Self::default() };
     }
 
     pub(super) fn learned(&self) -> Option<Micros> {
@@ -148,12 +152,12 @@ impl Pacer {
     }
 
     /// Until when the server's wait holds this call back, or why the call should not wait for it.
-    pub(super) fn paused_until(&self, patience: Micros, time: Micros) -> Result<Micros, Obstacle> {
+    pub(super) fn paused_until(&self, max_retry_after: Micros, time: Micros) -> Result<Micros, Obstacle> {
         let (pause, left) = (&self.pause, self.pause.till.saturating_sub(time));
         let refuse =
             |reason: Reason, due| Err(Obstacle::outright(reason, LimitName::of(reason.name()), Some(due)));
         match pause.probe_at.saturating_sub(time) {
-            _ if !pause.spent && left <= patience => Ok(pause.till),
+            _ if !pause.spent && left <= max_retry_after => Ok(pause.till),
             0 => Ok(0),
             probe_in if pause.spent => refuse(Reason::Quota, left.max(probe_in)),
             _ => refuse(Reason::RetryAfter, left),
@@ -165,6 +169,7 @@ impl Pacer {
         &mut self,
         limits: Option<&Limits<[Window]>>,
         admit: &Admit,
+        cost: &Cost,
         shares: u32,
         time: Micros,
     ) -> Result<Turn, Obstacle> {
@@ -172,27 +177,30 @@ impl Pacer {
             self.learner = Learner::default();
         }
         let mut turn = Turn::default();
-        if let paused_until @ 1.. = self.paused_until(admit.patience, time)? {
+        if let paused_until @ 1.. = self.paused_until(admit.max_retry_after, time)? {
             turn.consider(paused_until, &LimitName::of("retry-after"));
         }
         if let Some(interval) = self.learned() {
             let spaced = self.last_sent.saturating_add(interval.saturating_mul(shares.into()));
             turn.consider(spaced, &LimitName::of("learned"));
         }
-        limits.inspect(|limits| limits.each_room(&admit.cost, shares, |at, limit| turn.consider(at, limit)));
+        if let Some(limits) = limits {
+            limits.each_room(cost, shares, |at, limit| turn.consider(at, limit));
+        }
         Ok(turn)
     }
 
-    /// Lets a call go if this turn is its own. `standing` is absent if the driver keeps no queue, and wakes nobody.
+    /// Lets a call go if this turn is its own. `position` is absent if the driver keeps no queue, and wakes nobody.
     pub(super) fn wait_for(
         &mut self,
         turn: &Turn,
         limits: Option<&Limits<[Window]>>,
         admit: &Admit,
-        (ticket, standing): (&Ticket, Option<Standing>),
+        caller: &Caller,
+        position: Option<QueuePosition>,
         time: Micros,
     ) -> Result<(), Obstacle> {
-        let Standing { ahead, others } = standing.unwrap_or_else(|| self.tickets.standing(ticket.number));
+        let QueuePosition { ahead, others } = position.unwrap_or_else(|| self.queue.position(caller.number));
         let (ahead, interval) = (u64::from(ahead), self.learned().unwrap_or(0));
         let stated = limits.filter(|limits| limits.are_in_force());
         let behind = ahead.saturating_mul(interval).max(stated.map_or(0, |limits| limits.time_for(ahead)));
@@ -215,7 +223,7 @@ impl Pacer {
         let is_asked_for = turn.ask_at.is_some_and(|at| at <= time) && ahead == 0;
         if is_asked_for || (due == 0 && !turn.is_blocked && !is_behind) {
             // A call that has waited does not start with too little time left.
-            return match ticket.queued_at {
+            return match caller.queued_at {
                 Some(_) if admit.longest_wait <= obstacle.margin => Err(obstacle),
                 Some(_) if others > 0 || turn.has_rivals => self.step_aside(obstacle, admit, time),
                 _ => Ok(()),
@@ -231,7 +239,7 @@ impl Pacer {
             obstacle.due =
                 Some(rounds.saturating_mul(self.timing.usual())).filter(|due| turn.is_blocked && *due > 0);
         }
-        obstacle.nap = match (standing, turn.ask_at) {
+        obstacle.nap = match (position, turn.ask_at) {
             (_, Some(ask_at)) if ahead == 0 => ask_at.saturating_sub(time),
             (Some(_), _) if ahead > 0 || due == 0 => {
                 due.max(LOOK_AGAIN.saturating_mul(ahead).saturating_add(GRACE))
@@ -280,25 +288,29 @@ impl Pacer {
     }
 
     /// Takes back the turn of an attempt that sent nothing. Once a later call has gone, that turn is past.
-    pub(super) fn take_back(&mut self, receipt: &Receipt, time: Micros) {
-        if receipt.is_probe {
+    pub(super) fn take_back(&mut self, permit: &PacerPermit, time: Micros) {
+        if permit.is_probe {
             self.pause.cancel_probe(time);
         }
-        if self.last_sent <= receipt.at {
+        if self.last_sent <= permit.at {
             self.last_sent = self.last_sent.saturating_sub(self.learned().unwrap_or(0));
         }
     }
 
-    /// A receipt with no time stands for a call that left the queue, and wasted no turn.
-    pub(super) fn learn(&mut self, receipt: &Receipt, result: &AttemptResult, time: Micros) {
-        let (at, waited) = (receipt.at, receipt.queued_for > 0);
+    /// Notes how long a caller stayed who left before its call was sent.
+    pub(super) fn caller_left_queue(&mut self, age: Micros, wasted_turn: bool, time: Micros) {
+        self.timing.caller_left(age, wasted_turn, time);
+    }
+
+    pub(super) fn learn(&mut self, permit: &PacerPermit, result: &AttemptResult, time: Micros) {
+        let (at, waited) = (permit.at, permit.queued_for > 0);
         match (result.took, result.response) {
             (Some(took), ServiceResponse::Served | ServiceResponse::Began) => self.timing.succeeded(took),
             (Some(took), _) if result.was_cut_short && waited => self.timing.cut_short(took),
             _ => {}
         }
         if let Some(age) = result.left_at.filter(|_| waited) {
-            self.timing.caller_left(age, at > 0, time);
+            self.timing.caller_left(age, true, time);
         }
         let asked = result.retry_after.unwrap_or(0);
         match result.response {
@@ -306,13 +318,13 @@ impl Pacer {
             ServiceResponse::Throttled => {
                 self.pause.throttled(at, asked, time);
                 // A very long wait is a ban or a mistake, and is no measure of a rate.
-                if asked <= result.patience.max(2 * MINUTE) {
+                if asked <= result.max_retry_after.max(2 * MINUTE) {
                     self.last_needed = self.last_needed.max(time.saturating_add(asked));
                     self.learner.throttled(at, time, asked);
                 }
             }
             ServiceResponse::Spent => {
-                self.pause.spend(result.retry_after, receipt.is_unwatched.then_some(receipt.number), time);
+                self.pause.spend(result.retry_after, permit.is_unwatched.then_some(permit.number), time);
             }
             ServiceResponse::Served => {
                 self.pause.served(if self.learner.acquits(at) { Micros::MAX } else { at });

@@ -3,9 +3,9 @@
 use alloc::collections::VecDeque;
 use core::cmp::Reverse;
 
-use super::Standing;
+use super::QueuePosition;
 
-/// A call's position, which it keeps when it leaves the queue and comes back.
+/// What orders a call in the queue. The call keeps it when it leaves the queue and comes back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct QueueKey {
     /// A higher priority comes first.
@@ -46,10 +46,10 @@ impl<T> WaitQueue<T> {
     }
 
     /// Where a call stands, or would if it joined.
-    pub fn standing(&self, key: QueueKey) -> Standing {
+    pub fn position(&self, key: QueueKey) -> QueuePosition {
         let found = self.find(key);
         let (Ok(ahead) | Err(ahead)) = found;
-        Standing { ahead: ahead as u32, others: self.0.len() as u32 - u32::from(found.is_ok()) }
+        QueuePosition { ahead: ahead as u32, others: self.0.len() as u32 - u32::from(found.is_ok()) }
     }
 
     /// Says whether the call is new to the queue.

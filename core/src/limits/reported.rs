@@ -3,45 +3,14 @@
 //! A reading says how much was left when one request arrived. The calls that were sent after that one are not in
 //! it, so they are taken off. Between readings the limit counts for itself.
 
-use super::protocol::Receipt;
+use super::LimitReading;
 use super::window::share;
+use crate::permit::PacerPermit;
 use crate::time::{MILLISECOND, Micros};
 
 /// Calls that are sent within this time of each other may arrive in any order. So the reading of one of them can raise
 /// the count that another has given, and cannot lower it.
 const TOGETHER: Micros = 250 * MILLISECOND;
-
-/// What one reply says of one limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LimitReading {
-    /// The whole limit, or 0 if the reply does not say.
-    pub limit: u64,
-    /// What is left of it.
-    pub remaining: u64,
-    /// The time until all of it is back.
-    pub reset: Micros,
-    /// Whether it comes back evenly, as in a token bucket, and not all at once.
-    pub refills: bool,
-}
-
-/// What one reply says of the limits on requests and on tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct LimitHeaders {
-    /// The limit on requests.
-    pub requests: Option<LimitReading>,
-    /// The limit on tokens.
-    pub tokens: Option<LimitReading>,
-}
-
-impl LimitHeaders {
-    /// Whether a quarter of a limit is in use, or the reply does not say how large the limit is.
-    pub(crate) fn is_running_low(&self) -> bool {
-        let is_low = |reading: LimitReading| {
-            reading.limit == 0 || reading.remaining <= reading.limit - reading.limit / 4
-        };
-        self.requests.is_some_and(is_low) || self.tokens.is_some_and(is_low)
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct ReportedLimit {
@@ -131,7 +100,7 @@ impl ReportedLimit {
         &mut self,
         reading: LimitReading,
         cost: Option<u64>,
-        call: Receipt,
+        call: PacerPermit,
         (later, counted): (u32, u32),
         time: Micros,
     ) {
@@ -186,7 +155,7 @@ mod tests {
             let used = u64::from(number);
             let reset = (used * 50 * MILLISECOND).next_multiple_of(SECOND);
             let reading = LimitReading { limit: 60, remaining: 60 - used, reset, refills: true };
-            let call = Receipt { number, at: SECOND, ..Receipt::default() };
+            let call = PacerPermit { number, at: SECOND, ..PacerPermit::default() };
             bucket.read(reading, Some(1), call, (60 - number, number), SECOND);
         }
         assert_eq!(bucket.room_at(Some(1)), SECOND + 100 * MILLISECOND + 1);

@@ -4,8 +4,8 @@
 //! It needs a log of what was spent when. The log has a fixed size: when it is full, two entries are folded into one,
 //! which never lets an amount leave the span early. Calls that were evenly spread lose nothing by that.
 
-use super::LimitName;
 use super::cost::name_of;
+use crate::call::LimitName;
 use crate::time::{Micros, SECOND};
 
 const ENTRIES: usize = 24;

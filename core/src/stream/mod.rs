@@ -10,14 +10,14 @@ mod errors;
 mod events;
 mod excerpt;
 mod framing;
-mod patience;
+mod read_limits;
 mod scanner;
 mod view;
 
 pub use errors::{ended_early, message_of, reported_failure, slip_in_answer, unreadable};
 pub use events::Signal;
 pub use framing::{Head, is_event_stream};
-pub use patience::{Handover, Patience};
+pub use read_limits::{Handover, ReadLimits};
 pub use scanner::Scanner;
 pub use view::View;
 

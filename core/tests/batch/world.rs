@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ritenta::batch::{self, Batch, Outcome, Setback};
-use ritenta::call::{Action, Choice, Conclusion, Event, Finding, Idempotence, LimitedCall};
+use ritenta::call::{Action, Choice, Conclusion, Event, Finding, Idempotence};
+use ritenta::limits::LimitedCall;
 use ritenta::{Failure, Micros, Policy, Report, SECOND};
 
 use super::service::Service;
@@ -116,8 +117,8 @@ impl World<'_> {
             }
             batch::Action::Start(id) => {
                 let mut call = LimitedCall::new(id, self.now);
-                call.join_batch(self.batch.max_pause());
-                call.set_idempotence(self.job.idempotence);
+                call.call.join_batch(self.batch.max_pause());
+                call.call.set_idempotence(self.job.idempotence);
                 self.advance(id, call);
             }
             batch::Action::Tell(id, verdict) => self.handle(id, Event::Released(verdict)),
@@ -172,7 +173,7 @@ impl World<'_> {
         loop {
             match call.poll(&self.job.policy, &mut self.objects, self.now) {
                 Action::Start { attempt, .. } => self.send(id, attempt),
-                Action::Hold => break self.batch.hold(id, Setback::of(&call), self.now),
+                Action::Hold => break self.batch.hold(id, Setback::of(&call.call), self.now),
                 Action::Wake { .. } => self.move_queue_up(id),
                 Action::Sleep { delay, queue, .. } => {
                     let at = self.now + delay;
@@ -190,7 +191,7 @@ impl World<'_> {
                         self.succeeded.insert(id);
                         return self.batch.finish(id, Outcome::Succeeded);
                     }
-                    self.ending.reports.insert(id, call.report());
+                    self.ending.reports.insert(id, call.call.report());
                     return self.batch.finish(id, Outcome::Failed);
                 }
                 _ => {}

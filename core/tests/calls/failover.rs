@@ -35,9 +35,7 @@ fn a_spent_quota_costs_one_request_and_no_wait_and_the_target_returns_after_its_
         });
     assert!(none_is_lost(&records));
     assert_eq!(to_first(&records), [0, HOUR + SECOND]);
-    assert!(
-        records.iter().all(|record| record.call.report().elapsed == record.attempts.len() as u64 * REPLY)
-    );
+    assert!(records.iter().all(|record| record.report().elapsed == record.attempts.len() as u64 * REPLY));
 }
 
 #[test]
@@ -74,7 +72,7 @@ fn with_every_target_benched_a_call_waits_for_the_soonest_or_stops_with_that_tim
     let hurried = play(&policy, &mut Service::with_targets(2), orders, server);
     let stops = hurried
         .iter()
-        .map(|record| record.call.report())
+        .map(|record| record.report())
         .map(|stop| (stop.reason, stop.elapsed, stop.retry_after));
     assert!(stops.eq([20, 15].map(|seconds| (Some(Reason::Deadline), 0, Some(seconds * SECOND)))));
 }
@@ -87,7 +85,7 @@ fn an_attempt_that_may_have_taken_effect_is_followed_by_no_other_target_and_no_h
     let records = play(&Policy::default(), &mut service, [payment], |_, _| {
         Answer::after(9 * SECOND, Ending::failed(Kind::Unknown, None))
     });
-    assert_eq!((records[0].attempts.len(), records[0].call.report().reason), (1, Some(Reason::Unsafe)));
+    assert_eq!((records[0].attempts.len(), records[0].report().reason), (1, Some(Reason::Unsafe)));
 }
 
 #[test]
@@ -97,5 +95,5 @@ fn a_call_whose_turn_at_the_first_target_would_come_late_goes_to_the_next() {
     service.targets[0].pacer = Some(0);
     let records = play(&Policy::default(), &mut service, twenty_a_second(100), |_, _| SERVED);
     assert_eq!(to_first(&records).len(), 15);
-    assert!(records.iter().all(|record| record.call.report().elapsed == REPLY));
+    assert!(records.iter().all(|record| record.report().elapsed == REPLY));
 }

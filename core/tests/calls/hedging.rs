@@ -25,7 +25,7 @@ fn measure(
             Answer { streams_for, ..Answer::after(takes, Ending::Success) }
         });
     let mut times: Vec<Micros> =
-        records.iter().map(|record| record.call.report().elapsed - streams_for.unwrap_or(0)).collect();
+        records.iter().map(|record| record.report().elapsed - streams_for.unwrap_or(0)).collect();
     times.sort();
     (times[CALLS * 99 / 100], records.iter().map(|record| record.attempts.len() - 1).sum())
 }

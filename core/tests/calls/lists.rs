@@ -88,8 +88,8 @@ fn a_call_that_no_target_can_serve_ends_with_the_failure_of_the_most_preferred()
     let records = play(&Policy::default(), &mut Service::with_targets(3), [Order::at(0)], |target, _| {
         soon(if target == 0 { reply(429, Some("3600"), BODIES[3]) } else { reply(400, None, "") })
     });
-    let (call, report) = (records[0].call, records[0].call.report());
-    assert_eq!((report.attempts, call.target()), (3, Some(0)));
+    let (call, report) = (records[0].call, records[0].report());
+    assert_eq!((report.attempts, call.call.status().target), (3, Some(0)));
     assert_eq!((report.reason, report.kind), (Some(Reason::Quota), Some(Kind::Quota)));
     assert_eq!(report.retry_after, Some(3_600 * SECOND - 80 * MILLISECOND));
 }

@@ -51,7 +51,7 @@ fn has_one_ending(policy: &Policy, service: &Service, record: &Record) {
         .iter()
         .filter(|attempt| attempt.content_at.is_some() || end_of(attempt).1 == Ending::Success)
         .collect();
-    let reason = record.call.report().reason;
+    let reason = record.report().reason;
     match (conclusion, delivered.as_slice()) {
         (Conclusion::Succeeded(number), [only]) => assert!(only.number == number && reason.is_none()),
         (Conclusion::Raise, [] | [_]) => {
@@ -77,8 +77,8 @@ fn has_one_ending(policy: &Policy, service: &Service, record: &Record) {
     for late in [Event::Slept, Event::Succeeded { attempt: 1 }, Event::Cancelled { timed_out: true }] {
         call.handle(policy, &mut service, late, end + SECOND);
         assert_eq!(
-            (call.poll(policy, &mut service, end + SECOND), call.report()),
-            (Action::Finish(conclusion), record.call.report())
+            (call.poll(policy, &mut service, end + SECOND), call.call.report()),
+            (Action::Finish(conclusion), record.report())
         );
     }
 }
@@ -126,7 +126,7 @@ fn keeps_to_its_policy(terms: &Terms, policy: &Policy, service: &Service, record
         record.attempts
     );
     assert!(took <= deadline, "{terms:?} {:?}", record.attempts);
-    assert!(attempts <= terms.max_attempts && attempts == u64::from(record.call.report().attempts));
+    assert!(attempts <= terms.max_attempts && attempts == u64::from(record.report().attempts));
 
     let bounds = policy.bounds();
     if service.targets.is_empty() && service.hedger.is_none() {

@@ -1,5 +1,6 @@
 //! The objects that the calls of one test share.
 
+use ritenta::limits::fleet::FleetLimiter;
 use ritenta::limits::{Bench, Hedger, Limiter, Limits, Objects};
 use ritenta::{Breaker, Budget, Micros, Pacer};
 
@@ -56,14 +57,14 @@ impl Objects for Service {
         self.targets.len()
     }
 
-    fn lend(&mut self, index: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
+    fn lend<T>(&mut self, index: usize, visit: impl FnOnce(&mut FleetLimiter<'_>) -> T) -> T {
         let paced = self.pacer_of(index).map(|pacer| &mut self.pacers[pacer]);
         let (pacer, limits) = paced.map(|paced| (&mut paced.pacer, &mut paced.limits as _)).unzip();
         let target = self.targets.get_mut(index);
         let shares_pacer = target.as_ref().is_some_and(|target| target.pacer.is_none());
         let (bench, breaker) = target.map(|target| (&mut target.bench, target.breaker.as_mut())).unzip();
         let breaker = breaker.flatten();
-        visit(&mut Limiter {
+        visit(&mut FleetLimiter::from(Limiter {
             own_breaker: breaker.is_some(),
             breaker: breaker.or(self.breaker.as_mut()),
             budget: self.budget.as_mut(),
@@ -73,6 +74,6 @@ impl Objects for Service {
             bench,
             shares_pacer,
             ..Limiter::default()
-        })
+        }))
     }
 }

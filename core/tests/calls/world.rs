@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use ritenta::call::{Action, Choice, Conclusion, Event, Finding, Idempotence, LimitedCall, Moment};
+use ritenta::call::{Action, Choice, Conclusion, Event, Finding, Idempotence, Moment};
 use ritenta::limits::Cost;
+use ritenta::limits::LimitedCall;
 use ritenta::{Failure, Kind, Micros, Policy};
 
 use super::service::Service;
@@ -121,8 +122,8 @@ pub fn play(
     };
     for (index, order) in orders.into_iter().enumerate() {
         let mut call = LimitedCall::new(index as u64, order.at);
-        call.set_idempotence(order.idempotence);
-        call.set_cost(tokens(order.tokens));
+        call.call.set_idempotence(order.idempotence);
+        call.admission.cost = tokens(order.tokens);
         world.records.push(Record {
             order,
             call,
@@ -257,5 +258,11 @@ impl<Server: FnMut(usize, Micros) -> Answer> World<'_, Server> {
             }
         };
         self.set_timer(index, timer.map(|delay| (delay, Event::Slept)));
+    }
+}
+
+impl Record {
+    pub fn report(&self) -> ritenta::Report {
+        self.call.call.report()
     }
 }

@@ -1,6 +1,7 @@
 //! The shared objects of one process, as a driver keeps and lends them.
 
-use ritenta::limits::fleet::{Link, Replica, Replicas, Role};
+use ritenta::call::Role;
+use ritenta::limits::fleet::{FleetLimiter, Link, Replica, Replicas};
 use ritenta::limits::{Bench, Limiter, Limits, Objects, QueueKey, WaitQueue};
 use ritenta::{Breaker, Budget, Pacer};
 
@@ -37,7 +38,7 @@ impl Instance {
     }
 
     /// The objects of an attempt on this target, or only the one with a role.
-    pub fn limiter(&mut self, target: usize, only: Option<Role>) -> Limiter<'_> {
+    pub fn limiter(&mut self, target: usize, only: Option<Role>) -> FleetLimiter<'_> {
         let Process { budget, breaker, pacer, benches, shared } = &mut self.objects;
         let (has, shares_pacer) = (|role| only.is_none_or(|only| only == role), benches.len() > 1);
         let [of_breaker, of_budget, of_pacer, of_benches @ ..] = &mut self.replicas[..] else {
@@ -52,16 +53,16 @@ impl Instance {
         };
         let (pacer, limits) =
             pacer.as_mut().filter(|_| has(Role::Pacer)).map(|(pacer, limits)| (pacer, limits as _)).unzip();
-        Limiter {
+        let local = Limiter {
             budget: budget.as_mut().filter(|_| has(Role::Budget)),
             breaker: breaker.as_mut().filter(|_| has(Role::Breaker)),
             bench: benches.get_mut(target).filter(|_| has(Role::Bench)),
             pacer,
             limits,
             shares_pacer,
-            replicas,
             ..Limiter::default()
-        }
+        };
+        FleetLimiter { local, replicas }
     }
 }
 
@@ -73,8 +74,10 @@ impl Objects for Lender<'_> {
         self.0.objects.benches.len()
     }
 
-    fn lend(&mut self, target: usize, visit: &mut dyn FnMut(&mut Limiter<'_>)) {
-        let standing = Some(self.0.queue.standing(self.1));
-        visit(&mut Limiter { standing, ..self.0.limiter(target, None) });
+    fn lend<T>(&mut self, target: usize, visit: impl FnOnce(&mut FleetLimiter<'_>) -> T) -> T {
+        let position = Some(self.0.queue.position(self.1));
+        let mut limiter = self.0.limiter(target, None);
+        limiter.local.position = position;
+        visit(&mut limiter)
     }
 }

@@ -3,8 +3,10 @@
 use ritenta::limits::QueueKey;
 use std::collections::BTreeMap;
 
-use ritenta::call::{Action, Choice, Event, Finding, LimitedCall};
-use ritenta::limits::fleet::{self, Link, Role};
+use ritenta::call::Role;
+use ritenta::call::{Action, Choice, Event, Finding};
+use ritenta::limits::LimitedCall;
+use ritenta::limits::fleet::{self, Link};
 use ritenta::limits::{Cost, LimitHeaders};
 use ritenta::{BreakerState, Micros, Policy, Reason};
 
@@ -241,9 +243,9 @@ impl<'a> World<'a> {
                 let caller = (self.caller)(index);
                 let mut call = LimitedCall::new(index as u64, now);
                 if let Arrival::At(_, cost) | Arrival::After(_, cost) = arrivals[index] {
-                    call.set_cost(cost);
+                    call.admission.cost = cost;
                 }
-                call.set_priority(caller.priority);
+                call.admission.priority = caller.priority;
                 caller.leaves_after.inspect(|stay| self.plan(now + stay, instance, Happening::Leave(index)));
                 self.running.insert(index, Running { call, caller, instance, wait: 0, flight: None });
                 return Some(index);
@@ -254,7 +256,7 @@ impl<'a> World<'a> {
             }
             Happening::Leave(call) => return self.handle(call, Event::Cancelled { timed_out: true }),
             Happening::AttemptEnds(call, attempt, reply) => {
-                self.running.get(&call).filter(|running| running.call.report().attempts == attempt)?;
+                self.running.get(&call).filter(|running| running.call.call.report().attempts == attempt)?;
                 self.land(call, reply.finding.is_none())?;
                 self.step(call, |call, _, objects, now| {
                     reply.real_cost.inspect(|cost| call.settle(objects, attempt, cost, now));
@@ -309,9 +311,7 @@ impl<'a> World<'a> {
         match from {
             Ok((call, wait)) => {
                 self.running.get(&call).filter(|running| running.wait == wait)?;
-                self.step(call, |call, policy, objects, now| {
-                    call.replied(policy, objects, reply.as_ref(), now)
-                });
+                self.step(call, |call, _, objects, now| call.replied(objects, reply.as_ref(), now));
                 Some(call)
             }
             Err(object) => {
@@ -384,13 +384,10 @@ impl<'a> World<'a> {
                 }
                 Action::Ask { within, .. } => {
                     let Some(timeout) = self.instances[instance].link.may_send(Link::TIMEOUT, now) else {
-                        self.step(call, |call, policy, objects, now| {
-                            call.replied(policy, objects, None, now)
-                        });
+                        self.step(call, |call, _, objects, now| call.replied(objects, None, now));
                         continue;
                     };
-                    let text =
-                        self.step(call, |call, policy, objects, _| call.question(policy, objects)).flatten();
+                    let text = self.step(call, |call, _, objects, _| call.question(objects)).flatten();
                     self.send(instance, text.unwrap(), timeout, Ok((call, wait)));
                     within.inspect(|within| self.plan(now + within, instance, timer(Event::Slept)));
                     return false;
@@ -406,7 +403,8 @@ impl<'a> World<'a> {
                     let breaker = self.instances[instance].objects.breaker;
                     self.history.breaker_opened |=
                         breaker.is_some_and(|breaker| breaker.state() != BreakerState::Closed);
-                    self.history.endings[call] = self.running.remove(&call).unwrap().call.report().reason;
+                    self.history.endings[call] =
+                        self.running.remove(&call).unwrap().call.call.report().reason;
                     self.history.time = now;
                     return true;
                 }

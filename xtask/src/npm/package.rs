@@ -47,15 +47,20 @@ fn build_wasm(sh: &Shell) -> Result<()> {
         if modified(&out.join(format!("{name}_bg.wasm"))) > modified(&compiled) {
             continue;
         }
-        Bindgen::new()
+        let is_split = name == "client";
+        let mut bindgen = Bindgen::new();
+        // A bundler's glue leaves it to us to make the instances.
+        if is_split { bindgen.bundler(true)? } else { bindgen.web(true)? }
             .input_path(&compiled)
             .out_name(name)
-            .web(true)?
             .typescript(true)
             .omit_default_module_path(true)
             .remove_name_section(true)
             .remove_producers_section(true)
             .generate(&out)?;
+        if is_split {
+            super::split::split(sh, &out)?;
+        }
     }
     Ok(())
 }

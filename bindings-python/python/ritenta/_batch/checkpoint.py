@@ -41,7 +41,7 @@ class Checkpoint(Generic[Item]):
     ) -> None:
         from ritenta.idempotency._store import backend_of
 
-        self._threads = backend_of(store).threads
+        self._lanes = backend_of(store).lanes
         if not isinstance(name, str):
             raise refuse("name", "must be text", name)
         _core.Receiver.recall(name, "")
@@ -89,4 +89,4 @@ class Checkpoint(Generic[Item]):
         self._store._operate(_core.Receiver.checkpoint(self._name, key, None, None))
 
     async def _in_thread(self, action: Callable[[], T]) -> T:
-        return await self._threads.run("claiming", action)
+        return await self._lanes.run("claiming", action)

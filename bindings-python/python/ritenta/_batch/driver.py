@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ritenta import _core
+from ritenta._batch.job import Job
 from ritenta._call.driver import Driver
 from ritenta._call.waiting import Waiter
 from ritenta._telemetry import log
 
-if TYPE_CHECKING:
-    from ritenta._batch.schedule import Schedule
+
+class Scheduler(Protocol):
+    """What an item needs of its batch."""
+
+    job: Job
+    machine: _core.Batch
+
+    def event(self) -> AbstractContextManager[_core.Batch]: ...
+
+    def halt(self, error: BaseException) -> None: ...
 
 
 class ItemDriver(Driver):
@@ -24,7 +34,7 @@ class ItemDriver(Driver):
     _verdict: int | None = None
     _is_cancelled = False
 
-    def __init__(self, schedule: Schedule, index: int, cost: _core.Cost | None) -> None:
+    def __init__(self, schedule: Scheduler, index: int, cost: _core.Cost | None) -> None:
         super().__init__(schedule.job.plan, schedule.job.function, cost=cost)
         self.call.join_batch(schedule.machine)
         self._schedule, self.index = schedule, index

@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ritenta._batch.driver import ItemDriver
+from ritenta._batch.driver import ItemDriver, Scheduler
 from ritenta._batch.result import Result
 from ritenta._call.attempt import Attempt
 from ritenta._call.loops import Work, loop, loop_async
 from ritenta._call.verdicts import is_coroutine
 from ritenta._errors import RetryError
 from ritenta._records import Report
-
-if TYPE_CHECKING:
-    from ritenta._batch.schedule import Schedule
 
 _NO_CALL = Report(None, None, 0, 0.0, None)
 
@@ -38,7 +35,7 @@ class BatchItem:
     """What stops the whole batch, once this item has ended."""
     _is_cancelled = False
 
-    def __init__(self, schedule: Schedule, item: object) -> None:
+    def __init__(self, schedule: Scheduler, item: object) -> None:
         self._schedule, self._job, self._item = schedule, schedule.job, item
         self.key = None if self._job.checkpoint is None else self._job.checkpoint._key_of(item)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable
+from contextvars import copy_context
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -11,9 +12,10 @@ from ritenta._batch.item import BatchItem
 from ritenta._batch.job import Job
 from ritenta._batch.result import ItemResult
 from ritenta._batch.schedule import Schedule
-from ritenta._batch.workers import Tasks, Threads
+from ritenta._batch.tasks import Tasks
 from ritenta._call.waiting import Waiter
 from ritenta._clock import sleeps_for_real
+from ritenta._threads import Workers
 
 Item = TypeVar("Item")
 R = TypeVar("R")
@@ -54,8 +56,11 @@ class Batch(Generic[Item, R]):
     def _in_threads(self) -> Generator[ItemResult[Item, R], None, None]:
         """The source is read in the consumer's thread, since a cursor may belong to that."""
         self._begin()
-        source, threads, reads, clock = iter(self._job.items), Threads(), [], self._job.plan.clock
-        schedule = Schedule(self._job, lambda item: threads.start(item.run), lambda: reads.append(True))
+        source, reads, clock = iter(self._job.items), [], self._job.plan.clock
+        threads, context = Workers("ritenta-batch"), copy_context()
+        schedule = Schedule(
+            self._job, lambda item: threads.start(partial(context.copy().run, item.run)), lambda: reads.append(True)
+        )
         try:
             while True:
                 match schedule.step():

@@ -6,9 +6,7 @@ The loops do the rest, which is sleeping and making attempts. What has to be awa
 
 from __future__ import annotations
 
-import copy
 import logging
-import os
 from collections.abc import Callable, Container, Coroutine
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
@@ -16,22 +14,20 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
 from ritenta import _core, _event_loop
 from ritenta._call import nesting, scopes
 from ritenta._call.flight import Flight
-from ritenta._call.operations import identity_of, name_of
 from ritenta._call.plan import Plan
+from ritenta._call.reporting import ReportingCall
 from ritenta._call.verdicts import Pending, is_coroutine, refuse_coroutine
 from ritenta._call.waiting import BlockedEventLoop, LoopCall, Waiter, loop_call_at, would_deadlock
 from ritenta._classify import notes
 from ritenta._classify.errors import examine
 from ritenta._classify.responses import examine_response
-from ritenta._errors import PolicyError, RetryError, advise
+from ritenta._errors import PolicyError
 from ritenta._policy import caps
-from ritenta._policy.checks import new_key
 from ritenta._policy_options import WaitSource
-from ritenta._records import Failure, Report, RetryEvent, TargetFailure
+from ritenta._records import Failure
 from ritenta._telemetry import log
 
 if TYPE_CHECKING:
-    from ritenta._call.ledger import KeyedRequest
     from ritenta._call.options import Until
     from ritenta._limits.fleet import RoundTrip
     from ritenta._limits.member import Member
@@ -55,32 +51,23 @@ class Runner(Protocol):
     def abort(self, number: int) -> None: ...
 
 
-class Driver:
+class Driver(ReportingCall):
     is_async = False
     times_attempts = True
     """Whether an async loop holds the work to its timeout. An HTTP adapter sees to that itself."""
     may_hedge = True
-    may_hold_runs = True
-    """Whether an attempt is the caller's code, which may start runs of its own."""
-    key: str | None = None
-    has_own_key = False
-    """Whether the caller gave the key, so that the same call would have it again."""
-    keyed: KeyedRequest | None = None
-    """Its entry in the ledgers of the runs around it, if it is a keyed request."""
-    is_withheld = False
-    """Whether those ledgers have forbidden it."""
-    only_reads = False
-    """Whether it is a request that changes nothing, such as a GET."""
-    index: int | None = None
-    """Its item's position, if it is in a batch."""
-    run_id: str | None = None
     waiter: Waiter | None = None
     has_blocked = False
     """Whether the call has slept in sync code."""
-    failures: dict[str, TargetFailure] | None = None
-    """The last failure of each target."""
-    _errors: dict[int, Flight] | None = None
-    """A copy of the attempt that each of those came from."""
+    runner: Runner | None = None
+    starting: Flight | None = None
+    """The attempt that began last, or that the loop must make next."""
+    ending: Literal["succeeded", "gave-up", "raise", "deliver"] | None = None
+    loop_call: LoopCall | None = None
+    hook_began: float | None = None
+    hooks: tuple[Coroutine[Any, Any, None], ...] = ()
+    closings: tuple[Callable[[], Any], ...] = ()
+    _follows_hook = False
 
     def __init__(
         self,
@@ -105,19 +92,6 @@ class Driver:
             plan.priority,
             self._began,
         )
-        self.runner: Runner | None = None
-        self.starting: Flight | None = None
-        """The attempt that began last, or that the loop must make next."""
-        self.last: Flight | None = None
-        """The attempt that ended last."""
-        self.earlier: Exception | None = None
-        """The last error that was not a timeout."""
-        self.ending: Literal["succeeded", "gave-up", "raise", "deliver"] | None = None
-        self.loop_call: LoopCall | None = None
-        self.hook_began: float | None = None
-        self.hooks: tuple[Coroutine[Any, Any, None], ...] = ()
-        self.closings: tuple[Callable[[], Any], ...] = ()
-        self._follows_hook = False
 
         origin = None if first else scopes.current.get()
         outer = self.outer_scope = origin and scopes.live(origin)
@@ -136,27 +110,6 @@ class Driver:
     def describe(self) -> None:
         """Tells the core what an adapter knows of the call before its first attempt."""
 
-    def _join(self, outer: scopes.Scope) -> None:
-        """Shows the call to the runs around it, and stops it if it could repeat what another of their attempts does."""
-        if self.is_withheld or (self.keyed is not None and self.keyed.is_in_doubt):
-            self.call.inherit_doubt()
-        if self.keyed is not None:
-            self.keyed.begin_call()
-        if not self.only_reads:
-            nesting.join(outer, self)
-        if self.is_withheld or (nesting.is_superseded(outer) and self.call.forbids_repeat(True)):
-            self.call.withhold(self.plan.clock.now())
-        if self.plan.nests and nesting.has_marks(outer) and nesting.is_marked(outer, self.layer()):
-            self.call.set_nested()
-
-    def _leave(self) -> None:
-        has_succeeded, in_doubt = self.ending in ("succeeded", "deliver"), self.call.report()[5]
-        # The ledger follows a keyed request's doubt, which a later attempt may settle.
-        has_effect = has_succeeded or (in_doubt and self.keyed is None)
-        if self.keyed is not None:
-            self.keyed.end_call(has_succeeded=has_succeeded, may_have_taken_effect=in_doubt)
-        nesting.leave(self.outer_scope, self, nesting.Inside(has_effect, None if has_succeeded else self.hazard()))
-
     def _hand_back(self, number: int, target: int, used: Container[object]) -> scopes.Inheritance | None:
         """A call inside this attempt would otherwise wait for its own caller."""
         assert self.plan.objects is not None
@@ -168,43 +121,6 @@ class Driver:
                     inheritance, self.loop_call = scopes.Inheritance(self.call, was_held), None
         self._pass_on_pending()
         return inheritance
-
-    def hazard(self) -> notes.Hazard | None:
-        """Why the runs around this call must not make it again. They keep the keys of what they can compare."""
-        return self._hazard(is_key_recorded=self.keyed is not None and self.keyed.digest is not None)
-
-    def _hazard(self, *, is_key_recorded: bool) -> notes.Hazard | None:
-        if self.is_withheld:
-            return "key"
-        if not self.call.forbids_repeat(self.has_own_key or is_key_recorded):
-            return None
-        lacks_only_key = not self.may_hold_runs and not self.call.forbids_repeat(True)
-        return "key" if lacks_only_key else nesting.inside(self.run).hazard or "doubt"
-
-    def _look_inside(self) -> bool:
-        """Tells the core what the calls inside have done, and says whether one of them forbids a repeat."""
-        run = self.run
-        if run.under_way is None and not run.has_effect and run.hazard is None:
-            return False
-        has_effect, hazard, has_doubtful_key = nesting.inside(run)
-        self.call.set_inside(has_effect, hazard is not None, has_doubtful_key, self.plan.idempotent)
-        return hazard is not None
-
-    def give_key(self, key: str | None) -> None:
-        if key is not None:
-            self.key, self.has_own_key = key, True
-            self.use_key()
-
-    def name(self) -> str:
-        return name_of(self.operation) if self.plan.name is None else self.plan.name
-
-    def layer(self) -> int:
-        return layer_of(self.plan, self.operation)
-
-    def use_key(self) -> str:
-        self.key = self.key or new_key()
-        self.call.use_key(self.plan.idempotent)
-        return self.key
 
     def advance(self) -> tuple[Any, ...]:
         """Carries out actions until one says to wait, to ask a fleet, to deliver or to finish, and gives that one."""
@@ -300,7 +216,7 @@ class Driver:
 
     def refuse_deadlock(self, target: int) -> None:
         """For a sync call that is about to sleep in a pacer's queue."""
-        pacer, needs_place = self._pacer_of(target), self.call.limit() == "concurrency"
+        pacer, needs_place = self._pacer_of(target), self.call.status().limit == "concurrency"
         if pacer and self.loop_call and would_deadlock(pacer, self.loop_call, needs_place=needs_place):
             raise BlockedEventLoop
 
@@ -395,17 +311,10 @@ class Driver:
         else:
             release()
 
-    def _inner_layers(self) -> set[int]:
-        """The inner runs that gave up on the last failure."""
-        return {layer for note in self.last.notes for layer in note["layers"]} if self.last else set()
-
-    def mark_inner_layers(self) -> None:
-        if self.plan.nests and (layers := self._inner_layers()):
-            nesting.mark(self.run, layers)
-
     def _notify(self, moment: str, wait: float | None, source: WaitSource | None) -> None:
-        if moment == "give-up":
-            self._recall_error()
+        if moment == "give-up" and self.last is not None and (preferred := self._preferred_failure()) is not None:
+            self.drop(self.last)
+            self.last = preferred
         plan, last = self.plan, self.last
         if moment == "retry" and last is not None:
             if last.notes:
@@ -427,87 +336,6 @@ class Driver:
         elif (rest := log.call_hook(plan.logger, option, hook, event)) is not None:
             self.hooks += (rest,)
 
-    def _note_target_failure(self, last: Flight) -> None:
-        assert self.plan.objects is not None
-        event, bench = self._event(False, None, None), self.plan.objects.of_target[last.target].bench
-        if event.target is not None and bench is not None:
-            bench.failure = TargetFailure(event.target, event.kind, event.status, event.error_type, event.code)
-            self.failures = {**(self.failures or {}), event.target: bench.failure}
-        kept = copy.copy(last)
-        kept.result = kept.release = None
-        self._errors = {**(self._errors or {}), last.target: kept}
-
-    def _recall_error(self) -> None:
-        """A call that a backup could not serve ends with the error of a more preferred target."""
-        if self._errors is None or self.last is None or (target := self.call.target()) in (None, self.last.target):
-            return
-        if (kept := self._errors.get(target or 0)) is not None and kept.error is not None:
-            self.drop(self.last)
-            self.last = kept
-
-    def _event(self, succeeded: bool, wait: float | None, source: WaitSource | None) -> RetryEvent:
-        reason, kind, attempts, elapsed, retry_after, _ = self.call.report()
-        self.run_id = self.run_id or os.urandom(8).hex()
-        last = self.last
-        error = last.error if last else None
-        return RetryEvent(
-            name=self.name(),
-            run_id=self.run_id,
-            attempt=attempts,
-            elapsed=elapsed,
-            kind=None if succeeded else kind,
-            error_type=None if error is None else type(error).__name__,
-            status=None if last is None else last.status,
-            error=error,
-            wait=wait,
-            wait_source=source,
-            reason=reason,
-            retry_after=retry_after,
-            target=self._target_name(),
-            limit=self.call.limit(),
-            code=self._code(),
-            span=self.call.span(),
-            index=self.index,
-        )
-
-    def report(self) -> Report:
-        reason, kind, attempts, elapsed, retry_after, may_have_taken_effect = self.call.report()
-        failures = tuple((self.failures or {}).values()) if attempts else self._benched_by()
-        return Report(
-            reason=reason,
-            kind=kind,
-            attempts=attempts,
-            elapsed=elapsed,
-            retry_after=retry_after,
-            target=self._target_name(),
-            limit=self.call.limit(),
-            failures=failures,
-            may_have_taken_effect=may_have_taken_effect,
-            code=failures[0].code if failures and not attempts else self._code(),
-            span=self.call.span(),
-        )
-
-    def _target_name(self) -> str | None:
-        index = self.call.target() if self.plan.targets else None
-        return None if index is None else self.plan.targets[index].name
-
-    def _code(self) -> str | None:
-        return self.last.finding.code() if self.last and self.last.finding else None
-
-    def _benched_by(self) -> tuple[TargetFailure, ...]:
-        """The failures, of other calls, for which the targets are benched."""
-        benches = [members.bench for members in self.plan.objects.of_target] if self.plan.objects else []
-        return tuple(each.failure for each in benches if each and each.failure and each.core.retry_after(each.now()))
-
-    def leave_note(self, holder: object) -> None:
-        """Puts the report on the error or the response that the call ends with."""
-        hazard = self._hazard(is_key_recorded=False) or ("key" if nesting.would_lose_key(self.run) else None)
-        notes.leave(holder, self.report(), self._given_up_layers(), hazard, was_seen=self.outer_scope is not None)
-
-    def _given_up_layers(self) -> tuple[int, ...]:
-        own = (self.layer(),) if self.plan.nests and self.call.gave_up_retrying() else ()
-        return tuple({*self._inner_layers(), *own})
-
     def conclude(self) -> Any:
         """Gives the call's result or its fallback's, or raises its error."""
         if self.last is not None and self.ending in ("succeeded", "deliver"):
@@ -521,31 +349,6 @@ class Driver:
             self.leave_note(self.last.result)
             return self.last.result  # The last response that the function returned.
         return _reraise(self.final_error())
-
-    def final_error(self) -> Exception:
-        """The error of a call that has stopped, with its report left on it."""
-        last = self.last = self.last or Flight(0, 0, None, self.run)
-        reason = self.call.report()[0]
-        if last.error is None:
-            last.error = self.own_error(last.result)
-        elif last.timed_out and self.earlier is not None:
-            # The timeout says only that time ran out. The error before it says why the call needed that long.
-            object.__setattr__(last.error, "__cause__", self.earlier)
-        if reason == "unsafe" and nesting.inside(self.run).hazard == "key":
-            advise(last.error, _core.Call.SEND_A_KEY)
-        self.leave_note(last.error)
-        return last.error
-
-    def own_error(self, result: object) -> RetryError:
-        """The error of a call that has stopped with none of the caller's."""
-        reason, _, _, _, retry_after, _ = self.call.report()
-        is_turned_down = self.last is not None and self.last.number > 0 and self.last.finding is None
-        opening = "until turned down the last result, and " if is_turned_down else ""
-        if self.last is not None and self.last.status is not None and not is_turned_down:
-            opening = f"the last reply had the status {self.last.status}, and "
-        error = RetryError(reason or "cancelled", result, retry_after, opening + self.call.explanation())
-        error.__cause__ = self.earlier
-        return error
 
     def hand_over(self, result: Any) -> Any:
         """The caller takes this result, so the call must not close it. A stream stays the call's until it ends."""
@@ -570,13 +373,14 @@ class Driver:
             self.drop(self.last)
         if self.starting is not None and self.starting is not self.last:
             self.drop(self.starting)
-        self.earlier = self.loop_call = self._errors = None
+        self._forget_errors()
+        self.loop_call = None
         was_over, self.run.hand_back = self.run.is_over, None
         self.run.end()
         if self.starting is not None:
             self.starting.scope.hand_back = None
         if not was_over and (self.outer_scope is not None or self.keyed is not None):
-            self._leave()
+            self._leave(has_succeeded=self.ending in ("succeeded", "deliver"))
 
 
 def _passed(answer: object) -> Failure | bool:
@@ -591,7 +395,3 @@ def _reraise(error: Exception) -> NoReturn:
         # Inside a caller's `except`, raising replaces the error's own context.
         object.__setattr__(error, "__context__", context)
         del error, context
-
-
-def layer_of(plan: Plan, operation: object) -> int:
-    return hash((plan.policy.fingerprint(), plan.name, identity_of(operation)))

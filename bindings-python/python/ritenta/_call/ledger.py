@@ -9,11 +9,11 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Hashable
+from typing import TypeAlias
 
-from ritenta._call.scopes import Scope, answerable, around
 from ritenta._policy.checks import new_key
 
-_lock = threading.RLock()
+lock = threading.RLock()
 """The threads of one attempt share its ledgers."""
 
 
@@ -45,14 +45,18 @@ class KeyedRequest:
         return self.is_generated or (self.digest is not None and self.digest == earlier.digest)
 
     def begin_call(self) -> None:
-        with _lock:
+        with lock:
             self.calls += 1
 
     def end_call(self, *, has_succeeded: bool, may_have_taken_effect: bool) -> None:
-        with _lock:
+        with lock:
             self.has_succeeded |= has_succeeded
             self.may_have_taken_effect = may_have_taken_effect
             self.calls -= 1
+
+
+Sent: TypeAlias = dict[Hashable, list[KeyedRequest]]
+"""The keyed requests that one attempt has sent, by their identity."""
 
 
 class Ledger:
@@ -61,25 +65,25 @@ class Ledger:
         """Equal requests are listed in the order that they were first sent."""
         self._unfinished: list[KeyedRequest] = []
 
-    def find(self, request: KeyedRequest, scope: Scope) -> KeyedRequest | None:
+    def find(self, request: KeyedRequest, sent: Sent) -> KeyedRequest | None:
         """The earlier request that this one repeats. Two equal requests of one attempt are two, or share a key."""
         equals = self._by_identity.get(request.identity, [])
-        index = len(_sent_in(scope, request)) if request.is_generated else 0
+        index = len(sent.get(request.identity, [])) if request.is_generated else 0
         return equals[index] if index < len(equals) else None
 
     def add(self, request: KeyedRequest) -> None:
         self._by_identity.setdefault(request.identity, []).append(request)
         self._unfinished.append(request)
 
-    def could_repeat(self, request: KeyedRequest, scope: Scope) -> bool:
+    def could_repeat(self, request: KeyedRequest, sent: Sent) -> bool:
         """Whether this request could be one that another attempt left in doubt, and that this one has not sent."""
-        return any(request.could_be(each) and each not in _sent_in(scope, each) for each in self.in_doubt())
+        return any(request.could_be(each) and each not in sent.get(each.identity, []) for each in self.in_doubt())
 
     def in_doubt(self) -> list[KeyedRequest]:
         return [request for request in self._unsuccessful() if request.is_in_doubt]
 
     def has_used_generated_key(self) -> bool:
-        with _lock:
+        with lock:
             requests = [request for equals in self._by_identity.values() for request in equals]
         return any(each.is_generated and (each.has_succeeded or each.is_in_doubt) for each in requests)
 
@@ -91,47 +95,11 @@ class Ledger:
         )
 
     def _unsuccessful(self) -> list[KeyedRequest]:
-        with _lock:
+        with lock:
             self._unfinished = [request for request in self._unfinished if not request.has_succeeded]
             return self._unfinished.copy()
 
 
-def record(innermost: Scope, request: KeyedRequest) -> KeyedRequest | None:
-    """Enters a request in the ledgers of the runs around it.
-
-    Gives the earlier request that it repeats, or else itself, or `None` if it must not be sent. A run that is over
-    still counts, since its attempts may have left work running.
-    """
-    with _lock:
-        scopes = [scope for scope in around(innermost) if not scope.run.is_over or scope.run.attempts > 1]
-        unaware: list[Scope] = []
-        for scope in scopes:
-            if scope.run.ledger is not None and (earlier := scope.run.ledger.find(request, scope)) is not None:
-                request = earlier
-                _note_sent(scope, request)
-                break
-            unaware.append(scope)
-        else:
-            ledgers = ((scope.run.ledger, scope) for scope in answerable(scopes))
-            if any(ledger is not None and ledger.could_repeat(request, scope) for ledger, scope in ledgers):
-                return None
-        for scope in unaware:
-            scope.run.ledger = scope.run.ledger or Ledger()
-            scope.run.ledger.add(request)
-            _note_sent(scope, request)
-        return request
-
-
-def _sent_in(scope: Scope, request: KeyedRequest) -> list[KeyedRequest]:
-    return (scope.sent or {}).get(request.identity, [])
-
-
-def _note_sent(scope: Scope, request: KeyedRequest) -> None:
-    scope.sent = scope.sent or {}
-    if request.is_generated or request.identity not in scope.sent:
-        scope.sent.setdefault(request.identity, []).append(request)
-
-
 if hasattr(os, "register_at_fork"):
     # No other thread may hold it at a fork, since that thread does not live on in the child.
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)

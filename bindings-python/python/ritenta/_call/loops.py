@@ -34,16 +34,16 @@ def loop(driver: Driver, work: Work, ended: Flight | None = None) -> Any:
     """
     goes_on = False
     try:
-        if ended is not None:
-            driver.record(ended, driver.ask(ended, sys.exc_info()[1]))
-        while (flight := next_attempt(driver)) is not None:
-            token = current_scope.set(flight.scope)
-            try:
-                flight.result = work(flight)
-            except Exception as error:
-                flight.error = error
-            finally:
-                current_scope.reset(token)
+        while (flight := ended or next_attempt(driver)) is not None:
+            if ended is None:
+                token = current_scope.set(flight.scope)
+                try:
+                    flight.result = work(flight)
+                except Exception as error:
+                    flight.error = error
+                finally:
+                    current_scope.reset(token)
+            ended = None
             if is_coroutine(flight.result):
                 if driver.has_blocked and _event_loop.running():
                     log.blocked_event_loop(driver.name())
@@ -182,6 +182,10 @@ async def catch_up(driver: Driver) -> None:
     finally:
         for hook in hooks:
             hook.close()
+
+
+def work_of(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
+    return lambda _: function(*args, **kwargs)
 
 
 def beginning_with(coroutine: Any, work: Work) -> Work:

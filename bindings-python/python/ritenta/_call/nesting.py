@@ -18,7 +18,8 @@ import time
 from collections.abc import Container, Iterable, Set
 from typing import NamedTuple
 
-from ritenta._call.scopes import Inheritance, InnerCall, Run, Scope, answerable, enclosing
+from ritenta._call import ledger
+from ritenta._call.scopes import Inheritance, InnerCall, Run, Scope, answerable, around, enclosing
 from ritenta._classify.notes import Hazard, Note
 
 _unseen_effects: dict[Hazard, float] = {}
@@ -59,6 +60,39 @@ def leave(outer: Scope | None, call: InnerCall, left: Inside) -> None:
             del run.under_way[call]
 
 
+def record(innermost: Scope, request: ledger.KeyedRequest) -> ledger.KeyedRequest | None:
+    """Enters a request in the ledgers of the runs around it.
+
+    Gives the earlier request that it repeats, or else itself, or `None` if it must not be sent. A run that is over
+    still counts, since its attempts may have left work running.
+    """
+    with ledger.lock:
+        scopes = [scope for scope in around(innermost) if not scope.run.is_over or scope.run.attempts > 1]
+        unaware: list[Scope] = []
+        for scope in scopes:
+            earlier = None if scope.run.ledger is None else scope.run.ledger.find(request, scope.sent or {})
+            if earlier is not None:
+                request = earlier
+                _note_sent(scope, request)
+                break
+            unaware.append(scope)
+        else:
+            ledgers = ((scope.run.ledger, scope.sent or {}) for scope in answerable(scopes))
+            if any(each is not None and each.could_repeat(request, sent) for each, sent in ledgers):
+                return None
+        for scope in unaware:
+            scope.run.ledger = scope.run.ledger or ledger.Ledger()
+            scope.run.ledger.add(request)
+            _note_sent(scope, request)
+        return request
+
+
+def _note_sent(scope: Scope, request: ledger.KeyedRequest) -> None:
+    scope.sent = scope.sent or {}
+    if request.is_generated or request.identity not in scope.sent:
+        scope.sent.setdefault(request.identity, []).append(request)
+
+
 def read_notes(run: Run, notes: Iterable[Note], age: float) -> None:
     """A call that ran where this run could not see it, as in a thread pool, shows what it did only in its note.
 
@@ -91,10 +125,10 @@ def _keep(run: Run, left: Inside) -> None:
 
 
 def inside(run: Run) -> Inside:
-    calls, ledger = dict(run.under_way or {}), run.ledger
+    calls, keyed = dict(run.under_way or {}), run.ledger
     hazards = [call.hazard() for call, can_stop in calls.items() if can_stop]
-    hazard = run.hazard or next(filter(None, hazards), None) or ("key" if ledger and ledger.is_ambiguous() else None)
-    has_doubtful_key = bool(ledger and ledger.in_doubt())
+    hazard = run.hazard or next(filter(None, hazards), None) or ("key" if keyed and keyed.is_ambiguous() else None)
+    has_doubtful_key = bool(keyed and keyed.in_doubt())
     return Inside(bool(calls) or has_doubtful_key or run.has_effect, hazard, has_doubtful_key)
 
 

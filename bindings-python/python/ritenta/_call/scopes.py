@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextvars import ContextVar, Token
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from ritenta import _core
 
 if TYPE_CHECKING:
-    from ritenta._call.ledger import KeyedRequest, Ledger
+    from ritenta._call.ledger import Ledger, Sent
     from ritenta._classify.notes import Hazard
 
 
@@ -34,8 +34,7 @@ class Scope:
     token: Token[Scope | None] | None = None
     hand_back: Callable[[Container[object]], Inheritance | None] | None = None
     """Gives back what the attempt holds of these shared objects. It is absent if the attempt holds nothing."""
-    sent: dict[Hashable, list[KeyedRequest]] | None = None
-    """The keyed requests that it has sent, by their identity in the ledger."""
+    sent: Sent | None = None
     _run: Run
 
     @property

@@ -31,10 +31,6 @@ def is_response(kind: type) -> bool:
     return any((str(each.__module__).partition(".")[0], each.__name__) in _CLASSES for each in kind.__mro__)
 
 
-def has_failed_status(result: Any) -> bool:
-    return is_response(type(result)) and status_of(result) >= 400
-
-
 def examine_response(result: Any, *, is_in_batch: bool) -> FailedResponse | None:
     """`None` for any other result, and for a response that is an answer, such as a 404."""
     if not is_response(type(result)) or (status := status_of(result)) < 400:

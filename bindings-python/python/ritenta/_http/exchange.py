@@ -81,7 +81,7 @@ class HttpPlan(Plan):
         self.sends_key = idempotency_key
         self.waits_for_content = wait_for == "content"
         self.check_end = checked_check_end(check_end)
-        self.has_time_limit = math.inf > min(_core.Scanner.patience(self.policy, "body", 0)[:2])
+        self.has_time_limit = math.inf > min(_core.Scanner.read_limits(self.policy, "body", 0)[:2])
         self.stopped: dict[int, Stopped] = {}
         self.has_pacer = options.get("pacer") is not None
 
@@ -110,7 +110,7 @@ class HttpPlan(Plan):
             needs_key = self.sends_key and not _core.is_idempotent(method, own_key is not None)
             return Keying(own_key, new_key() if needs_key else None)
         request = ledger.KeyedRequest(own_key, digest())
-        entry = ledger.record(scope, request)
+        entry = nesting.record(scope, request)
         return Keying(own_key, (entry or request).key if own_key is None else None, entry, is_withheld=entry is None)
 
 
@@ -197,7 +197,7 @@ class Exchange(Driver):
         # A reply that failed or is read whole is part of its attempt, whatever its type.
         if handover == "stream" and (flight.reply is not None or not asks_for_stream):
             handover = "doubtful"
-        is_timed = math.inf > min(_core.Scanner.patience(plan.policy, handover, 0)[:2])
+        is_timed = math.inf > min(_core.Scanner.read_limits(plan.policy, handover, 0)[:2])
         return OpenGate(handover) if is_timed or self.follows(handover) else None
 
     def follows(self, handover: str) -> bool:
@@ -216,8 +216,9 @@ class Exchange(Driver):
     def _tell_sdk(self, sdk_try: SdkTry) -> None:
         last = self.last
         has_asked = self.plan.idempotent is False or self._keying.generated is not None
-        is_guarded = has_asked and self.call.forbids_repeat(False)
-        headers = sdk_try.note(self.call.report()[0], self._error_for_later_try, is_guarded=is_guarded)
+        status = self.call.status()
+        is_guarded = has_asked and status.repeat != "safe"
+        headers = sdk_try.note(status.reason, self._error_for_later_try, is_guarded=is_guarded)
         if headers and last is not None and last.result is not None:
             self.add_headers(last.result, headers)
 

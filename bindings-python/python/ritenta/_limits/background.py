@@ -7,74 +7,53 @@ program from ending. `ThreadPoolExecutor` would wait for it without limit.
 from __future__ import annotations
 
 import atexit
-import os
-import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
-from functools import cache
-from queue import Empty, SimpleQueue
+from functools import cache, partial
 from typing import Any
 from weakref import WeakSet
 
 from ritenta import _event_loop
+from ritenta._threads import Workers, start_with_each_fork
 
 _MOST_THREADS = 16
-_IDLE_SECONDS = 30
 
-_pools: WeakSet[Threads] = WeakSet()
+_senders: WeakSet[Sender] = WeakSet()
 _tasks: set[object] = set()
 """An event loop holds its tasks only weakly."""
 
 
-class Threads:
-    """Daemon threads that start when they are needed. A job that has not begun within its timeout is dropped."""
+class Sender:
+    """Sends the messages of a sync client on threads. One that has not begun within its timeout is dropped."""
 
     def __init__(self) -> None:
-        self.reset()
-        _pools.add(self)
+        self._workers = Workers("ritenta-fleet", _MOST_THREADS)
+        start_with_each_fork(self)
+        _senders.add(self)
 
-    def reset(self) -> None:
-        self._queue: SimpleQueue[tuple[Future[Any], Callable[[], object], float]] = SimpleQueue()
+    def start_over(self) -> None:
         self._open: dict[Future[Any], float] = {}
-        self._threads = 0
-        self._lock = threading.RLock()
 
     def start(self, send: Callable[[], object], timeout: float) -> Future[Any]:
         future: Future[Any] = Future()
-        with self._lock:
-            due = self._open[future] = time.monotonic() + timeout
-            self._queue.put((future, send, due))
-            if self._threads < min(len(self._open), _MOST_THREADS):
-                threading.Thread(target=self._work, name="ritenta-fleet", daemon=True).start()
-                self._threads += 1
+        self._open[future] = time.monotonic() + timeout
+        self._workers.start(partial(self._carry_out, future, send))
         return future
 
     def finish(self) -> None:
-        with self._lock:
-            dues = dict(self._open)
+        dues = self._open.copy()
         wait(dues, max(dues.values(), default=0) - time.monotonic())
 
-    def _work(self) -> None:
-        while True:
-            try:
-                self._carry_out(*self._queue.get(timeout=_IDLE_SECONDS))
-            except Empty:
-                with self._lock:
-                    if self._queue.empty():
-                        self._threads -= 1
-                        return
-
-    def _carry_out(self, future: Future[Any], send: Callable[[], object], due: float) -> None:
-        if time.monotonic() > due:
+    def _carry_out(self, future: Future[Any], send: Callable[[], object]) -> None:
+        if time.monotonic() > self._open[future]:
             future.cancel()
         if future.set_running_or_notify_cancel():
             try:
                 future.set_result(send())
             except Exception as error:
                 future.set_exception(error)
-        with self._lock:
-            self._open.pop(future, None)
+        self._open.pop(future, None)
 
 
 def start_task(send: Callable[[], Awaitable[object]], timeout: float) -> Future[Any]:
@@ -119,14 +98,5 @@ def _steadfast_task(task_type: type) -> Any:
 
 @atexit.register
 def _finish_all() -> None:
-    for pool in list(_pools):
-        pool.finish()
-
-
-def _reset_all() -> None:
-    for pool in _pools:
-        pool.reset()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_all)
+    for sender in list(_senders):
+        sender.finish()

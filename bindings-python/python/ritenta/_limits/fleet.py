@@ -13,10 +13,10 @@ from weakref import WeakKeyDictionary
 
 from ritenta import _core, _event_loop
 from ritenta._errors import refuse
-from ritenta._limits import timers
-from ritenta._limits.background import Threads, start_task
+from ritenta._limits.background import Sender, start_task
 from ritenta._policy_options import Duration
 from ritenta._telemetry import log
+from ritenta._threads import timers
 
 
 class Link:
@@ -25,7 +25,7 @@ class Link:
     def __init__(self) -> None:
         self.id = int.from_bytes(os.urandom(8), "little")
         self.core = _core.Link()
-        self.threads = Threads()
+        self.sender = Sender()
         self.has_script = False
         self.event_loop: Any = None
         """Where an asyncio client was last used."""
@@ -80,7 +80,7 @@ class Fleet:
             link.event_loop = _event_loop.library().get_running_loop()
             future = start_task(partial(self._run_async, key, message()), timeout)
         else:
-            future = link.threads.start(partial(self._run, key, message()), timeout)
+            future = link.sender.start(partial(self._run, key, message()), timeout)
         return RoundTrip(self, future, sent, timeout)
 
 
@@ -93,20 +93,20 @@ class RoundTrip:
         self._fleet, self._future, self._sent, self._timeout = fleet, future, sent, timeout
 
     def wait(self, within: float | None = None) -> bool:
-        patience = self._timeout if within is None else min(within, self._timeout)
+        longest = self._timeout if within is None else min(within, self._timeout)
         for _ in range(_event_loop.SLICES):
-            if wait([self._future], patience / _event_loop.SLICES).done:
+            if wait([self._future], longest / _event_loop.SLICES).done:
                 break
-        return self._stop_waiting(patience)
+        return self._stop_waiting(longest)
 
     async def wait_async(self, within: float | None = None) -> bool:
-        patience = self._timeout if within is None else min(within, self._timeout)
+        longest = self._timeout if within is None else min(within, self._timeout)
         try:
-            await _event_loop.wait_until_done(self._future, patience)
+            await _event_loop.wait_until_done(self._future, longest)
         except BaseException:
             self._stop_waiting(0)
             raise
-        return self._stop_waiting(patience)
+        return self._stop_waiting(longest)
 
     def in_background(self, take: Callable[[_core.FleetReply], object]) -> None:
         """It may fail only because the program has closed its client, so that is no sign of trouble."""

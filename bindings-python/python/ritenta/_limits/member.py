@@ -10,10 +10,10 @@ from weakref import WeakSet
 
 from ritenta import _core
 from ritenta._clock import ambient
-from ritenta._limits import timers
 from ritenta._limits.fleet import Fleet, RoundTrip
 from ritenta._policy_options import BreakerState
 from ritenta._records import TargetFailure
+from ritenta._threads import timers
 
 _members: WeakSet[Member] = WeakSet()
 

@@ -60,8 +60,8 @@ class _Source:
             finally:
                 gate.failure = None
         handover = gate.handover()
-        elapsed = driver.call.report()[3] if handover != "content" else 0
-        self._silence, self._total, unread = _core.Scanner.patience(driver.plan.policy, handover, elapsed)
+        elapsed = driver.call.status().elapsed if handover != "content" else 0
+        self._silence, self._total, unread = _core.Scanner.read_limits(driver.plan.policy, handover, elapsed)
         # A stream that has all arrived is a plain result, which the call need not follow any further.
         is_open = not self._has_ended or (gate.failure or gate.reported) is not None
         flight.is_streaming = is_open and gate.is_committed() and driver.follows(handover)

@@ -14,9 +14,9 @@ from ritenta.idempotency._addresses import checked_address
 from ritenta.idempotency._detached import HasLeft, outlasting
 from ritenta.idempotency._driver import Backend, Driver, Outcome, Task
 from ritenta.idempotency._errors import LeaseLost, StoreUnavailable
+from ritenta.idempotency._lanes import Lane, result_of
 from ritenta.idempotency._results import Stored
 from ritenta.idempotency._store import PooledBackend
-from ritenta.idempotency._threads import Lane, result_of
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ class ActiveClaim(Claim):
 
     def __init__(self, backend: PooledBackend, lease: _core.Lease) -> None:
         super().__init__(lease)
-        self._threads, self._driver = backend.threads, Driver(backend)
+        self._lanes, self._timers, self._driver = backend.lanes, backend.timers, Driver(backend)
         self._store_failed = False
         # Async code may be cancelled while a thread is still at work. The lock puts the settling after that.
         self._lock = threading.RLock()
@@ -113,8 +113,8 @@ class ActiveClaim(Claim):
                 return function(self.transaction())
 
         if not self.has_transaction:
-            await self._threads.run("waiting", self.transaction)
-        return await self._threads.run("holding", call)
+            await self._lanes.run("waiting", self.transaction)
+        return await self._lanes.run("holding", call)
 
     def _finish(self, stored: Stored, status: int | None = None, *, work_has_ended: bool = True) -> None:
         """Settles the key of work that gave a result, or a reply with this status. `LeaseLost` replaces either."""
@@ -136,10 +136,10 @@ class ActiveClaim(Claim):
         def abandon() -> None:
             """Settling waits for a connection, which the thread that renews every lease must not do."""
             with suppress(RuntimeError):  # The process is ending.
-                self._threads.start(self._lane(), lambda: self._fail(GeneratorExit()))
+                self._lanes.start(self._lane(), lambda: self._fail(GeneratorExit()))
 
         if not self._is_over:
-            self._threads.later(0, abandon)
+            self._timers.call_later(0, abandon)
 
     def _end(self, stored: Stored | None, status: int | None = None, *, interrupted: bool = False) -> None:
         with self._lock:
@@ -163,7 +163,7 @@ class ActiveClaim(Claim):
             finally:
                 # The result may have to wait for a connection, and the key is this worker's until then.
                 self._renewal.stop()
-                self._threads.cancel(self._renewal.go_on)
+                self._timers.cancel(self._renewal.go_on)
 
     def _lane(self) -> Lane:
         return "holding" if self.has_transaction else "waiting"
@@ -172,7 +172,7 @@ class ActiveClaim(Claim):
         return await outlasting(work, lambda: self._lease.time_left(time.monotonic()))
 
     async def _in_thread(self, action: Callable[[], T]) -> T:
-        return await self._threads.run(self._lane(), action)
+        return await self._lanes.run(self._lane(), action)
 
     async def _fail_async(self, error: BaseException, has_left: HasLeft) -> None:
         if isinstance(error, Exception):
@@ -180,7 +180,7 @@ class ActiveClaim(Claim):
             return
         # A task that is being cancelled or closed cannot wait. Work that cancels itself has raised its own error.
         is_own = not has_left() and not isinstance(error, GeneratorExit | SystemExit)
-        self._threads.start(self._lane(), lambda: self._fail(error, is_own=is_own))
+        self._lanes.start(self._lane(), lambda: self._fail(error, is_own=is_own))
 
 
 def take(backend: PooledBackend, request: Request) -> ActiveClaim | Stored:
@@ -205,10 +205,10 @@ async def take_async(backend: PooledBackend, request: Request) -> ActiveClaim | 
         if done.exception() is None and isinstance(claim := done.result(), ActiveClaim):
             claim.release()
             with suppress(RuntimeError):  # The process is ending.
-                backend.threads.start("waiting", lambda: claim._end(None))
+                backend.lanes.start("waiting", lambda: claim._end(None))
 
     while True:
-        future = backend.threads.start("claiming", partial(advance, time.monotonic()))
+        future = backend.lanes.start("claiming", partial(advance, time.monotonic()))
         try:
             given = await result_of(future)
         except BaseException:

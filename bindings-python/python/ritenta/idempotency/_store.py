@@ -9,11 +9,12 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 from ritenta import _core
 from ritenta._errors import refuse
 from ritenta._policy_options import Duration
+from ritenta._threads import Timers
 from ritenta.idempotency._addresses import checked_address
 from ritenta.idempotency._driver import Driver, Outcome, Rows, Task, Transaction, Unreachable
+from ritenta.idempotency._lanes import Lanes
 from ritenta.idempotency._pool import Pool
 from ritenta.idempotency._results import Reply, stored_reply, stored_result
-from ritenta.idempotency._threads import Threads
 
 T = TypeVar("T")
 
@@ -82,7 +83,8 @@ class PooledBackend:
         self.pool = Pool(self.open, max_connections, self.timeout)
         # A renewal cannot wait for the transactions of long work to give their connections back.
         self.spare = Pool(self.open, 1, self.timeout)
-        self.threads = Threads(max_connections)
+        self.lanes = Lanes(max_connections)
+        self.timers = Timers()
         self.is_failing = False
         self._table = os.getpid(), _core.Table(self.DATABASE, False)
 
@@ -117,7 +119,7 @@ class PooledBackend:
         return self._with_connection(self.pool, self.transaction_on)[1]
 
     def later(self, delay: float, action: Callable[[], object]) -> None:
-        self.threads.later(delay, action)
+        self.timers.call_later(delay, action)
 
     def _with_connection(self, pool: Pool, action: Callable[[Any], T]) -> tuple[Any, T]:
         """Runs an action on a connection that the caller then holds."""

@@ -4,9 +4,10 @@ import { inflateSync } from "fflate";
 
 export const loader: string = "inline";
 
-export function compile(): WebAssembly.Module {
-  const text = atob(WASM);
+export function compile(module: unknown): WebAssembly.Module {
+  const text = atob(module as string);
   const bytes = new Uint8Array(text.length);
   for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+  /*! Includes fflate, by Arjun Barrett, under the MIT licence. */
   return new WebAssembly.Module(inflateSync(bytes));
 }

@@ -1,9 +1,8 @@
 // What build.mjs supplies.
 
-declare const WASM: string;
-
-declare module "#wasm-module" {
-  const module: WebAssembly.Module;
+/** A wasm module, in the form that the loader takes. */
+declare module "#wasm/*" {
+  const module: unknown;
   export default module;
 }
 

@@ -3,4 +3,5 @@ declare const Buffer: { from(text: string, encoding: "base64"): Uint8Array<Array
 
 export const loader: string = "inline";
 
-export const compile = (): WebAssembly.Module => new WebAssembly.Module(Buffer.from(WASM, "base64"));
+export const compile = (module: unknown): WebAssembly.Module =>
+  new WebAssembly.Module(Buffer.from(module as string, "base64"));

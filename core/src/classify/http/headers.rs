@@ -2,9 +2,9 @@
 
 use core::ops::Range;
 
+use super::allowance::{LimitHeaders, LimitReading};
 use super::date::Date;
 use crate::classify::codes;
-use crate::limits::{LimitHeaders, LimitReading};
 use crate::outcome::Kind;
 use crate::text::{decimal, is, listed, split_once, whole};
 use crate::time::{DAY, MILLISECOND, Micros, SECOND, parse_duration};

@@ -1,5 +1,6 @@
 //! What an HTTP reply says about calling again.
 
+pub(crate) mod allowance;
 #[cfg(feature = "json")]
 mod body;
 mod curl;
@@ -8,9 +9,10 @@ mod headers;
 #[cfg(feature = "json")]
 mod signs;
 
+use allowance::LimitHeaders;
+
 use crate::classify::codes;
 use crate::facts::{Code, Finding, KeyState};
-use crate::limits::LimitHeaders;
 use crate::outcome::{Failure, Kind};
 use crate::text::{after, listed, split_once, take_while, whole};
 use crate::time::{FOREVER, MINUTE, Micros, SECOND};

@@ -8,11 +8,12 @@ use alloc::string::{String, ToString};
 use core::fmt::{Display, Write};
 
 use super::replica::View;
-use super::{Draft, Replica, Role};
+use super::{FleetLimiter, Purpose, Question, Replica};
+use crate::call::{Admit, Role};
 use crate::limits::cost::{REQUESTS, TOKENS};
-use crate::limits::protocol::{Ticket, Token};
 use crate::limits::stored::{Stored, Visit};
-use crate::limits::{Admit, Breaker, Limiter, Limits, Pacer, Window};
+use crate::limits::{Breaker, Limits, Pacer, Window};
+use crate::permit::{Caller, Payment};
 use crate::step::Reason;
 use crate::time::{DAY, Micros};
 
@@ -48,7 +49,9 @@ impl Object {
     /// Lua looks a number up by its name.
     fn numbers(&mut self, name: &str, numbers: &mut dyn Iterator<Item = u32>) -> &mut Self {
         let mut set = Self::new();
-        numbers.for_each(|number| _ = set.set(&number.to_string(), &true));
+        for number in numbers {
+            set.set(&number.to_string(), &true);
+        }
         self.set(name, &set)
     }
 
@@ -78,7 +81,7 @@ impl View {
         object
     }
 
-    fn swap(self, is_calm: bool, walk: &mut dyn FnMut(Visit<'_>)) -> Object {
+    fn swap(self, is_calm: bool, walk: impl FnOnce(Visit<'_>)) -> Object {
         let mut learned = LAYOUT.to_string();
         walk(&mut |_, number, is_time| {
             let _ = write!(learned, " {}", if is_time { self.to_store(number) } else { number });
@@ -139,7 +142,7 @@ impl Replica {
         let (mut part, view) = self.begin(time);
         part.text("name", name).number("probeTimeout", breaker.probe_timeout.min(LONGEST));
         if let Some(view) = view {
-            let mut swap = view.swap(breaker.is_calm(), &mut |visit| walk_gate(breaker, &mut gap, visit));
+            let mut swap = view.swap(breaker.is_calm(), |visit| walk_gate(breaker, &mut gap, visit));
             swap.text("state", &breaker.state.name())
                 .text("cause", &cause.name())
                 .set("period", &breaker.period);
@@ -182,7 +185,7 @@ impl Replica {
         part.set("batch", &self.corrections.number).set("corrections", &corrections);
 
         if let Some(view) = view {
-            let mut swap = view.swap(pacer.is_calm(), &mut |visit| walk_pacer(pacer, limits, visit));
+            let mut swap = view.swap(pacer.is_calm(), |visit| walk_pacer(pacer, limits, visit));
             swap.number("interval", pacer.learned().unwrap_or(0).min(LONGEST)).set("count", &limits.sent);
             swap.number("needed", view.to_store(pacer.last_needed.min(time + LONGEST)))
                 .set("pause", &view.named(pacer.pause));
@@ -195,57 +198,59 @@ impl Replica {
     }
 }
 
-impl Limiter<'_> {
-    /// The objects that the next question is about: those in the fleet of the first that has yet to be asked or told.
-    pub(super) fn roles_to_ask(&mut self, draft: &Draft, is_admit: bool) -> u8 {
-        let first = if is_admit { self.next_to_ask(draft) } else { self.next_to_tell(draft) };
+impl FleetLimiter<'_> {
+    /// The objects that the next message is about: those in the fleet of the first that has yet to be asked.
+    pub(super) fn roles_to_ask(&mut self, question: &Question) -> u8 {
+        let first = self.next_to_ask(question);
         let fleet =
             self.replicas.each().find(|(role, _)| Some(*role) == first).map(|(_, replica)| replica.fleet);
         let together = self
             .replicas
             .each()
-            .filter(|(role, replica)| draft.is_open(*role) && Some(replica.fleet) == fleet);
+            .filter(|(role, replica)| question.is_open(*role) && Some(replica.fleet) == fleet);
         together.fold(0, |roles, (role, _)| roles | role.bit())
     }
 
-    pub(in crate::limits) fn question(
-        &mut self,
-        draft: &mut Draft,
-        admit: Option<&Admit>,
-        ticket: &Ticket,
-        now: Micros,
-    ) -> String {
-        let roles = self.roles_to_ask(draft, admit.is_some());
-        let charges = if admit.is_some() { ticket.token == Token::Owed } else { draft.charges };
-        let ask = admit.map(|admit| self.ask(draft, admit, now));
-        let mut message = self.parts(roles, charges, ask.as_ref(), now);
-        for (role, replica) in
-            self.replicas.each().filter(|(role, _)| roles & role.bit() != 0 && *role != Role::Budget)
-        {
-            draft
-                .questions
-                .get_mut(role as usize)
-                .filter(|_| admit.is_some())
-                .into_iter()
-                .for_each(|own| *own = replica.number);
+    /// The next message of a question.
+    pub(in crate::limits) fn ask(&mut self, question: &mut Question, caller: &Caller, now: Micros) -> String {
+        let roles = self.roles_to_ask(question);
+        question.asking = Some(roles);
+        question.asked_at = now;
+        let admit = match question.purpose {
+            Purpose::Attempt(admit) => admit,
+            Purpose::Retry { charges } => {
+                return self.parts(roles, charges, None, now).set("admit", &false).to_string();
+            }
+        };
+        let turn = self.ask_for_turn(question, &admit, now);
+        let mut message = self.parts(roles, caller.payment == Payment::Owed, Some(&turn), now);
+        // A budget grants nothing that would have to be given back.
+        let granting = roles & !Role::Budget.bit();
+        for (role, replica) in self.replicas.each().filter(|(role, _)| granting & role.bit() != 0) {
+            if let Some(number) = question.numbers.get_mut(role as usize) {
+                *number = replica.number;
+            }
         }
-        (draft.asking, draft.asked_at) = (Some(roles), now);
-        message.set("admit", &admit.is_some()).to_string()
+        message.set("admit", &true).to_string()
     }
 
-    fn ask(&self, draft: &mut Draft, admit: &Admit, now: Micros) -> Object {
+    fn ask_for_turn(&self, question: &mut Question, admit: &Admit, now: Micros) -> Object {
         let margin = self.margin();
         let slack = self.replicas.pacer.as_ref().map_or(0, |replica| replica.turns.slack).max(margin);
-        draft.usable_until = now.saturating_add(slack);
-        let needed = self.pacer.as_ref().map_or(0, |pacer| pacer.timing.needed());
-        let longest = if draft.may_queue { admit.longest_wait.saturating_sub(needed) } else { 0 };
-        let (mut ask, mut cost) = (Object::new(), Object::new());
-        draft.cost.amounts().for_each(|(name, amount)| _ = cost.number(&name.to_string(), amount));
+        question.usable_until = now.saturating_add(slack);
+        let needed = self.local.pacer.as_ref().map_or(0, |pacer| pacer.timing.needed());
+        let longest = if question.may_queue { admit.longest_wait.saturating_sub(needed) } else { 0 };
+        let mut cost = Object::new();
+        for (name, amount) in question.cost.amounts() {
+            cost.number(&name.to_string(), amount);
+        }
+        let mut ask = Object::new();
         ask.set("cost", &cost)
-            .set("priority", &admit.priority)
+            .set("priority", &question.priority)
             .number("longest", longest)
-            .number("patience", admit.patience);
-        ask.number("late", slack - margin).set("has_more", &self.has_waiters());
+            .number("max_retry_after", admit.max_retry_after)
+            .number("late", slack - margin)
+            .set("has_more", &self.local.has_waiters());
         ask
     }
 
@@ -258,30 +263,37 @@ impl Limiter<'_> {
         let (mut message, time) = (Object::new(), self.times(now));
         for (role, replica) in self.replicas.each().filter(|(role, _)| roles & role.bit() != 0) {
             let time = time(role);
-            let part = match role {
-                Role::Bench => self
-                    .bench
-                    .as_mut()
-                    .map(|bench| replica.gate(&bench.name, &mut bench.breaker, bench.cause, bench.gap, time)),
-                Role::Breaker => self
-                    .breaker
-                    .as_mut()
-                    .map(|breaker| replica.gate(&"breaker", breaker, Reason::Breaker, 0, time)),
-                Role::Budget => self.budget.as_ref().map(|budget| {
-                    let (mut part, _) = replica.begin(time);
-                    part.number("capacity", budget.capacity).number("refill", budget.refill.min(LONGEST));
-                    part.set("earned", &replica.earned)
-                        .set("counted", &replica.counted)
-                        .set("charges", &charges);
-                    part
-                }),
-                Role::Pacer => self.pacer.as_mut().zip(self.limits.as_mut()).map(|(pacer, limits)| {
-                    let mut part = replica.pacer(pacer, limits, ask.is_some(), time);
-                    ask.inspect(|ask| _ = part.set("ask", ask));
-                    part
-                }),
-            };
-            part.inspect(|part| _ = message.set(role.name(), part));
+            let part =
+                match role {
+                    Role::Bench => self.local.bench.as_mut().map(|bench| {
+                        replica.gate(&bench.name, &mut bench.breaker, bench.cause, bench.gap, time)
+                    }),
+                    Role::Breaker => self
+                        .local
+                        .breaker
+                        .as_mut()
+                        .map(|breaker| replica.gate(&"breaker", breaker, Reason::Breaker, 0, time)),
+                    Role::Budget => self.local.budget.as_ref().map(|budget| {
+                        let (mut part, _) = replica.begin(time);
+                        part.number("capacity", budget.capacity).number("refill", budget.refill.min(LONGEST));
+                        part.set("earned", &replica.earned)
+                            .set("counted", &replica.counted)
+                            .set("charges", &charges);
+                        part
+                    }),
+                    Role::Pacer => {
+                        self.local.pacer.as_mut().zip(self.local.limits.as_mut()).map(|(pacer, limits)| {
+                            let mut part = replica.pacer(pacer, limits, ask.is_some(), time);
+                            if let Some(ask) = ask {
+                                part.set("ask", ask);
+                            }
+                            part
+                        })
+                    }
+                };
+            if let Some(part) = part {
+                message.set(role.name(), &part);
+            }
         }
         message
     }

@@ -10,19 +10,20 @@
 #![cfg_attr(not(feature = "json"), allow(dead_code))]
 
 mod corrections;
-mod draft;
+mod limiter;
 mod link;
 #[cfg(feature = "json")]
 mod message;
+mod question;
 mod replica;
 #[cfg(feature = "json")]
 mod reply;
 mod turns;
 
-pub(super) use draft::Draft;
+pub use limiter::FleetLimiter;
 pub use link::{Link, LinkChange};
-pub(super) use replica::Observation;
-pub use replica::{Replica, Replicas, Role};
+pub(super) use question::{Purpose, Question};
+pub use replica::{Replica, Replicas};
 #[cfg(feature = "json")]
 pub use reply::Reply;
 

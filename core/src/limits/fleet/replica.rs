@@ -4,9 +4,11 @@ use super::LEASE;
 use super::corrections::Corrections;
 use super::link::TRY_AGAIN;
 use super::turns::Turns;
+use crate::call::Role;
+use crate::call::admitter::AttemptResult;
 use crate::facts::ServiceResponse;
-use crate::limits::protocol::{Pass, Receipt};
-use crate::limits::{AttemptResult, LimitHeaders, Pacer};
+use crate::limits::{LimitHeaders, Pacer};
+use crate::permit::{BreakerPermit, PacerPermit};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// News that nobody waits for is gathered for this long, and often rides on a question meanwhile.
@@ -15,20 +17,6 @@ const GATHER: Micros = 250 * MILLISECOND;
 const FRESH: Micros = SECOND;
 /// The most questions of one pacer that are on their way at once.
 pub(super) const MOST_ASKS: usize = 16;
-
-named_enum! {
-    /// An object that can belong to a fleet. They are asked in this order.
-    Role {
-        /// A target's bench.
-        Bench = 0 "bench",
-        /// A breaker.
-        Breaker = 1 "breaker",
-        /// A budget.
-        Budget = 2 "budget",
-        /// A pacer.
-        Pacer = 3 "pacer",
-    }
-}
 
 /// The replicas of one target's objects. An object of this process alone has none.
 #[derive(Debug, Default)]
@@ -48,26 +36,44 @@ impl Replicas<'_> {
     }
 }
 
-/// An attempt's result that the fleet's state does not include yet.
+/// Something that an object has learned from.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::limits) struct Observation {
-    pub(super) pass: Pass,
-    pub(super) receipt: Receipt,
-    pub(in crate::limits) result: AttemptResult,
-    pub(in crate::limits) time: Micros,
-    /// The number of the first message whose swap included it, or zero.
-    pub(super) sent_in: u32,
+pub(super) enum Lesson {
+    /// An attempt's result, for a breaker or a bench.
+    Gate(BreakerPermit, AttemptResult),
+    /// The same for a pacer.
+    Attempt(PacerPermit, AttemptResult),
+    /// The caller of a call of this age left while it waited at a pacer.
+    LeftQueue { age: Micros, wasted_turn: bool },
 }
 
-impl Observation {
-    pub(in crate::limits) fn of_gate(pass: Pass, result: AttemptResult, time: Micros) -> Self {
-        Self { pass, receipt: Receipt::default(), result, time, sent_in: 0 }
-    }
-
+impl Lesson {
     const fn is_failure(&self) -> bool {
         use ServiceResponse::{Down, Rejected, Spent, Throttled};
-        matches!(self.result.response, Down | Rejected | Spent | Throttled)
+        match self {
+            Self::Gate(_, result) | Self::Attempt(_, result) => {
+                matches!(result.response, Down | Rejected | Spent | Throttled)
+            }
+            Self::LeftQueue { .. } => false,
+        }
     }
+
+    pub(super) fn teach(&self, pacer: &mut Pacer, time: Micros) {
+        match *self {
+            Self::Attempt(permit, result) => pacer.learn(&permit, &result, time),
+            Self::LeftQueue { age, wasted_turn } => pacer.caller_left_queue(age, wasted_turn, time),
+            Self::Gate(..) => {}
+        }
+    }
+}
+
+/// A lesson that the fleet's state does not include yet.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Observation {
+    pub(super) lesson: Lesson,
+    pub(super) time: Micros,
+    /// The number of the first message whose swap included it, or zero.
+    pub(super) sent_in: u32,
 }
 
 /// The same for the latest reply whose headers reported limits.
@@ -75,7 +81,7 @@ impl Observation {
 pub(super) struct Reading {
     pub(super) headers: LimitHeaders,
     pub(super) tokens: Option<u64>,
-    pub(super) receipt: Receipt,
+    pub(super) permit: PacerPermit,
     pub(super) time: Micros,
     pub(super) sent_in: u32,
 }
@@ -108,9 +114,9 @@ pub struct Replica {
     /// The questions whose grants, if they had any, were not used.
     pub(super) voided: [u32; MOST_ASKS],
     /// The pacer's number for the last attempt that handed its turn back.
-    pub(in crate::limits) handed_back: u32,
-    /// Whether calls of this process wait for the pacer, so that it needs its ticket.
-    pub(in crate::limits) is_queued: bool,
+    pub(super) handed_back: u32,
+    /// Whether calls of this process wait for the pacer, so that it needs its entry in the fleet's queue.
+    pub(super) is_queued: bool,
     /// The fleet is out of date until it has had a message of this number.
     pub(super) changed_before: u32,
     /// When to send a message if no question goes first, and when to stop repeating one that gets no reply.
@@ -157,7 +163,7 @@ impl Replica {
         Self::new(self.fleet, sender)
     }
 
-    pub(in crate::limits) fn is_fresh(&self, time: Micros) -> bool {
+    pub(super) fn is_fresh(&self, time: Micros) -> bool {
         self.view.is_some_and(|view| time < view.heard_at.saturating_add(FRESH))
     }
 
@@ -168,7 +174,8 @@ impl Replica {
 
     /// When a message must go: to bring news, or to renew what is held in time for one renewal to be lost.
     pub(super) fn next_message(&self) -> Option<Micros> {
-        self.due.into_iter().chain((self.held > 0).then_some(self.sent_at.saturating_add(LEASE / 3))).min()
+        let renewal = (self.held > 0).then_some(self.sent_at.saturating_add(LEASE / 3));
+        [self.due, renewal].into_iter().flatten().min()
     }
 
     pub(super) fn has_learned(&self) -> bool {
@@ -183,7 +190,8 @@ impl Replica {
     /// Has a message sent after this long at the latest.
     pub(super) fn tell_within(&mut self, delay: Micros, time: Micros) {
         let due = time.saturating_add(delay);
-        (self.due, self.repeat_until) = (Some(self.due.map_or(due, |earlier| earlier.min(due))), due + LEASE);
+        self.due = Some(self.due.map_or(due, |earlier| earlier.min(due)));
+        self.repeat_until = due + LEASE;
     }
 
     pub(super) fn change(&mut self, delay: Micros, time: Micros) {
@@ -199,13 +207,14 @@ impl Replica {
 
     /// A reply has come, so what is left to tell need not wait for a repeat.
     pub(super) fn resume(&mut self, time: Micros) {
-        let is_urgent = self.observations.iter().flatten().any(|seen| seen.is_failure() || !self.is_queued);
+        let is_urgent =
+            self.observations.iter().flatten().any(|seen| seen.lesson.is_failure() || !self.is_queued);
         let delay =
             if is_urgent || self.reading.is_some() || !self.corrections.is_empty() { 0 } else { GATHER };
         self.due = self.due.filter(|_| self.has_news()).map(|due| due.min(time.saturating_add(delay)));
     }
 
-    pub(in crate::limits) const fn hold(&mut self, time: Micros) {
+    pub(super) const fn hold(&mut self, time: Micros) {
         self.held = self.held.saturating_add(1);
         if self.sent_at == 0 {
             self.sent_at = time;
@@ -220,31 +229,28 @@ impl Replica {
     }
 
     /// Where calls wait, the next one's question brings the news.
-    pub(in crate::limits) fn free_place(&mut self, has_waiters: bool, time: Micros) {
+    pub(super) fn free_place(&mut self, has_waiters: bool, time: Micros) {
         self.held = self.held.saturating_sub(1);
         self.turns.look_again();
         self.change(if has_waiters { GATHER } else { 0 }, time);
     }
 
-    pub(in crate::limits) fn drop_ticket(&mut self, time: Micros) {
+    pub(super) fn leave_queue(&mut self, time: Micros) {
         if core::mem::take(&mut self.is_queued) {
             self.turns.look_again();
             self.change(0, time);
         }
     }
 
-    pub(in crate::limits) fn earn(&mut self, amount: i64, time: Micros) {
+    pub(super) fn earn(&mut self, amount: i64, time: Micros) {
+        if amount == 0 {
+            return;
+        }
         self.tell_within(if self.earned == self.counted { 0 } else { GATHER }, time);
         self.earned = self.earned.saturating_add(amount);
     }
 
-    pub(in crate::limits) fn correct(
-        &mut self,
-        name: u64,
-        change: (u64, u64),
-        logged_at: Micros,
-        time: Micros,
-    ) {
+    pub(super) fn correct(&mut self, name: u64, change: (u64, u64), logged_at: Micros, time: Micros) {
         if change != (0, 0) {
             self.corrections.add(name, change, logged_at, time);
             self.turns.look_again();
@@ -253,61 +259,84 @@ impl Replica {
     }
 
     /// When there is no room, a failure takes the place of the oldest result, and anything else is dropped.
-    fn observe(&mut self, seen: Observation) {
-        if seen.is_failure() && self.observations.iter().all(Option::is_some) {
+    fn observe(&mut self, lesson: Lesson, time: Micros) {
+        if lesson.is_failure() && self.observations.iter().all(Option::is_some) {
             self.observations.rotate_left(1);
             self.observations[23] = None;
         }
-        self.observations
-            .iter_mut()
-            .find(|slot| slot.is_none())
-            .into_iter()
-            .for_each(|slot| *slot = Some(seen));
-    }
-
-    pub(in crate::limits) fn note_gate(&mut self, seen: Observation, is_calm: bool) {
-        use ServiceResponse::{Began, Served};
-        let has_ended = seen.result.response != Began;
-        self.held = self.held.saturating_sub((seen.pass.is_probe && has_ended).into());
-        let is_watched = seen.pass.unwatched.is_none() || !is_calm;
-        if seen.pass.is_probe || seen.is_failure() || (is_watched && seen.result.response == Served) {
-            self.observe(seen);
-            self.tell_within(0, seen.time);
+        if let Some(free) = self.observations.iter_mut().find(|slot| slot.is_none()) {
+            *free = Some(Observation { lesson, time, sent_in: 0 });
         }
     }
 
-    pub(in crate::limits) fn note_attempt(
+    pub(super) fn note_gate(
         &mut self,
-        receipt: Receipt,
+        permit: BreakerPermit,
+        result: AttemptResult,
+        is_calm: bool,
+        time: Micros,
+    ) {
+        if permit.is_probe && result.response != ServiceResponse::Began {
+            self.held = self.held.saturating_sub(1);
+        }
+        let lesson = Lesson::Gate(permit, result);
+        let is_watched = permit.unwatched.is_none() || !is_calm;
+        if permit.is_probe
+            || lesson.is_failure()
+            || (is_watched && result.response == ServiceResponse::Served)
+        {
+            self.observe(lesson, time);
+            self.tell_within(0, time);
+        }
+    }
+
+    pub(super) fn note_attempt(
+        &mut self,
+        permit: PacerPermit,
         result: AttemptResult,
         pacer: &Pacer,
         time: Micros,
     ) {
-        let seen = Observation { pass: Pass::default(), receipt, result, time, sent_in: 0 };
-        let is_watched = !receipt.is_unwatched || !pacer.is_calm();
+        let lesson = Lesson::Attempt(permit, result);
+        let is_watched = !permit.is_unwatched || !pacer.is_calm();
         match result.response {
             ServiceResponse::Throttled | ServiceResponse::Spent => self.tell_within(0, time),
             ServiceResponse::Served if is_watched => {
                 self.tell_within(if self.is_queued { GATHER } else { 0 }, time)
             }
-            _ if receipt.queued_for > 0 && !self.is_queued => self.tell_within(0, time),
-            // How long attempts take matters only under overload, so it can wait for the next question.
-            _ if receipt.queued_for > 0 => {}
+            _ if permit.queued_for > 0 => return self.note_after_wait(lesson, time),
             ServiceResponse::Served | ServiceResponse::Began if pacer.timing.usual() == 0 => {}
             _ => return,
         }
-        self.observe(seen);
+        self.observe(lesson, time);
     }
 
-    pub(in crate::limits) fn note_reading(
+    /// How long attempts take and callers stay matters only under overload, so it rides on the next question if one
+    /// is coming.
+    pub(super) fn note_after_wait(&mut self, lesson: Lesson, time: Micros) {
+        if !self.is_queued {
+            self.tell_within(0, time);
+        }
+        self.observe(lesson, time);
+    }
+
+    /// The results that a breaker or a bench has heard and the fleet's state does not include, with their times.
+    pub(super) fn unconfirmed_results(&self) -> impl Iterator<Item = (BreakerPermit, AttemptResult, Micros)> {
+        self.observations.iter().flatten().filter_map(|seen| match seen.lesson {
+            Lesson::Gate(permit, result) => Some((permit, result, seen.time)),
+            _ => None,
+        })
+    }
+
+    pub(super) fn note_reading(
         &mut self,
         headers: LimitHeaders,
         tokens: Option<u64>,
-        receipt: Receipt,
+        permit: PacerPermit,
         time: Micros,
     ) {
-        if self.reading.is_none_or(|newest| newest.receipt.number <= receipt.number) {
-            self.reading = Some(Reading { headers, tokens, receipt, time, sent_in: 0 });
+        if self.reading.is_none_or(|newest| newest.permit.number <= permit.number) {
+            self.reading = Some(Reading { headers, tokens, permit, time, sent_in: 0 });
             self.tell_within(0, time);
         }
     }
@@ -318,12 +347,16 @@ impl Replica {
             |sent_in: u32, seen_at: Micros| !(1..=number).contains(&sent_in) && time < seen_at + LEASE;
         let all = core::mem::take(&mut self.observations);
         let pending = all.into_iter().flatten().filter(|seen| is_pending(seen.sent_in, seen.time));
-        self.observations.iter_mut().zip(pending).for_each(|(slot, seen)| *slot = Some(seen));
+        for (slot, seen) in self.observations.iter_mut().zip(pending) {
+            *slot = Some(seen);
+        }
         self.reading = self.reading.filter(|reading| is_pending(reading.sent_in, reading.time));
     }
 
-    pub(in crate::limits) fn reset(&mut self) {
-        (self.observations, self.reading, self.corrections) = ([None; 24], None, Corrections::default());
+    pub(super) fn reset(&mut self) {
+        self.observations = [None; 24];
+        self.reading = None;
+        self.corrections = Corrections::default();
         self.turns.look_again();
     }
 }

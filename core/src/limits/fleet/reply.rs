@@ -3,13 +3,14 @@
 use super::message::{LAYOUT, walk_gate, walk_pacer};
 use super::replica::{MOST_ASKS, View};
 use super::turns::NamedTurn;
-use super::{Draft, Replica, Role};
+use super::{FleetLimiter, Purpose, Question, Replica};
+use crate::call::{LimitName, Role};
 use crate::json::Node;
 use crate::limits::pacer::Turn;
-use crate::limits::protocol::{Pass, Receipt, Ticket, Token};
 use crate::limits::stored::{Stored, Visit};
 use crate::limits::window::share;
-use crate::limits::{Breaker, BreakerState, Cost, LimitName, Limiter, Limits, Pacer, Window};
+use crate::limits::{Breaker, BreakerState, Limiter, Limits, Pacer, Window};
+use crate::permit::{BreakerPermit, Caller, PacerPermit, Payment};
 use crate::step::Reason;
 use crate::time::Micros;
 
@@ -46,7 +47,7 @@ impl View {
     }
 
     /// Numbers in another layout, or none, read as zeros, which stand for nothing learned.
-    fn read_learned(self, part: &Node, walk: &mut dyn FnMut(Visit<'_>)) {
+    fn read_learned(self, part: &Node, walk: impl FnOnce(Visit<'_>)) {
         let mut numbers = part.get("learned").text().split(' ').map(|number| number.parse().unwrap_or(0));
         let is_known = numbers.next() == Some(LAYOUT);
         walk(&mut |_, _, is_time| {
@@ -78,12 +79,12 @@ impl Replica {
     }
 
     fn adopt_pacer(&mut self, view: View, part: &Node, pacer: &mut Pacer, limits: &mut Limits<[Window]>) {
-        view.read_learned(part, &mut |visit| walk_pacer(pacer, limits, visit));
+        view.read_learned(part, |visit| walk_pacer(pacer, limits, visit));
         view.read_named(&mut pacer.pause, part.get("pause"));
         view.read_named(&mut limits.requests, part.get("requests"));
         view.read_named(&mut limits.tokens, part.get("tokens"));
-        (pacer.last_needed, limits.sent) =
-            (view.to_local(number(part, "needed")), number(part, "count") as u32);
+        pacer.last_needed = view.to_local(number(part, "needed"));
+        limits.sent = number(part, "count") as u32;
 
         let starts = part.get("starts");
         let (count, last) = (number(starts, "count"), view.to_local(number(starts, "last")));
@@ -96,14 +97,15 @@ impl Replica {
         }
         pacer.last_sent = pacer.last_sent.max(last);
         for seen in self.observations.iter().flatten() {
-            pacer.learn(&seen.receipt, &seen.result, seen.time.max(last));
+            seen.lesson.teach(pacer, seen.time.max(last));
         }
         if let Some(reading) = self.reading {
-            limits.observe(reading.headers, reading.tokens, reading.receipt, reading.time);
+            limits.observe(reading.headers, reading.tokens, reading.permit, reading.time);
         }
 
         let turns = &mut self.turns;
-        (turns.members, turns.places) = (number(part, "members") as u32, number(part, "held") as u32);
+        turns.members = number(part, "members") as u32;
+        turns.places = number(part, "held") as u32;
         turns.has_rivals = part.get("rivals").is(true);
         turns.own_places = self.held + u32::from(part.get("grant").is_object());
         let shown = limits.windows().iter().zip(part.get("used").items());
@@ -116,7 +118,7 @@ impl Replica {
     }
 
     /// Takes the turn that the reply to a question names, for the call that asked or for the one after it.
-    fn adopt_turn(&mut self, part: &Node, limits: &Limits<[Window]>, (cost, priority): (Cost, i32)) {
+    fn adopt_turn(&mut self, part: &Node, limits: &Limits<[Window]>, question: &Question) {
         let (Some(view), named) = (self.view, part.get("turn")) else { return };
         let is_clear =
             number(named, "ask_at") == 0 || view.to_local(number(named, "ask_at")) <= view.heard_at;
@@ -137,7 +139,7 @@ impl Replica {
             if named.get("crowded").is(true) {
                 turn.crowd(view.heard_at);
             }
-            NamedTurn { turn, cost, priority }
+            NamedTurn { turn, cost: question.cost, priority: question.priority }
         });
         // A place may have been freed while the question was on its way.
         if (number(part, "number") as u32) < self.changed_before {
@@ -147,122 +149,138 @@ impl Replica {
 }
 
 fn adopt_gate(view: View, part: &Node, breaker: &mut Breaker, gap: &mut Micros) {
-    view.read_learned(part, &mut |visit| walk_gate(breaker, gap, visit));
+    view.read_learned(part, |visit| walk_gate(breaker, gap, visit));
     breaker.state = BreakerState::from_name(part.get("state").text()).unwrap_or(BreakerState::Closed);
-    (breaker.refuse_until, breaker.period) =
-        (view.to_local(number(part, "till")), number(part, "period") as u32);
+    breaker.refuse_until = view.to_local(number(part, "till"));
+    breaker.period = number(part, "period") as u32;
 }
 
-fn pass(part: &Node) -> Option<Pass> {
+fn breaker_permit(part: &Node) -> Option<BreakerPermit> {
     let grant = Some(part.get("grant")).filter(|grant| grant.is_object())?;
     let is_probe = grant.get("probe").is(true);
     let unwatched = (part.get("calm").is(true) && !is_probe).then(|| number(grant, "number") as u32);
-    Some(Pass { period: number(part, "period") as u32, unwatched, is_probe })
+    Some(BreakerPermit { period: number(part, "period") as u32, unwatched, is_probe })
 }
 
-impl Limiter<'_> {
+fn pacer_permit(part: &Node) -> PacerPermit {
+    let grant = part.get("grant");
+    PacerPermit {
+        logged_at: number(grant, "at"),
+        number: number(grant, "number") as u32,
+        is_probe: grant.get("probe").is(true),
+        is_unwatched: part.get("calm").is(true),
+        ..PacerPermit::default()
+    }
+}
+
+fn adopt(local: &mut Limiter<'_>, role: Role, replica: &mut Replica, view: View, part: &Node, now: Micros) {
+    match (role, local) {
+        (Role::Bench, Limiter { bench: Some(bench), .. }) => {
+            adopt_gate(view, part, &mut bench.breaker, &mut bench.gap);
+            bench.cause = Reason::from_name(part.get("cause").text()).unwrap_or(Reason::Breaker);
+            for (permit, result, time) in replica.unconfirmed_results() {
+                bench.hear(permit, &result, time);
+            }
+        }
+        (Role::Breaker, Limiter { breaker: Some(breaker), .. }) => {
+            adopt_gate(view, part, breaker, &mut 0);
+            for (permit, result, time) in replica.unconfirmed_results() {
+                breaker.hear(permit, result.response, time);
+            }
+        }
+        (Role::Budget, Limiter { budget: Some(budget), .. }) => {
+            replica.counted = part.get("earned").text().parse().unwrap_or(replica.earned);
+            budget
+                .adopt(number(part, "balance").saturating_add_signed(replica.earned - replica.counted), now);
+        }
+        (Role::Pacer, Limiter { pacer: Some(pacer), limits: Some(limits), .. }) => {
+            replica.adopt_pacer(view, part, pacer, limits);
+        }
+        _ => {}
+    }
+}
+
+impl FleetLimiter<'_> {
     /// Lets the objects show the fleet's state, with the results that it does not include yet. `took` is the time
     /// since the message was written.
     pub fn absorb(&mut self, Reply(reply): &Reply, took: Micros, now: Micros) {
         let time = self.times(now);
         for (role, replica) in self.replicas.each() {
-            let (part, time) = (reply.get(role.name()), time(role));
-            let view = if part.is_object() { replica.confirm(reply, part, took, time) } else { continue };
-            match (role, view) {
-                (_, None) => {}
-                (Role::Bench, Some(view)) => self.bench.iter_mut().for_each(|bench| {
-                    adopt_gate(view, part, &mut bench.breaker, &mut bench.gap);
-                    bench.cause = Reason::from_name(part.get("cause").text()).unwrap_or(Reason::Breaker);
-                    replica
-                        .observations
-                        .iter()
-                        .flatten()
-                        .for_each(|seen| bench.hear(seen.pass, &seen.result, seen.time));
-                }),
-                (Role::Breaker, Some(view)) => self.breaker.iter_mut().for_each(|breaker| {
-                    adopt_gate(view, part, breaker, &mut 0);
-                    let observations = replica.observations.iter().flatten();
-                    observations.for_each(|seen| breaker.hear(seen.pass, seen.result.response, seen.time));
-                }),
-                (Role::Budget, Some(_)) => self.budget.iter_mut().for_each(|budget| {
-                    replica.counted = part.get("earned").text().parse().unwrap_or(replica.earned);
-                    budget.adopt(
-                        number(part, "balance").saturating_add_signed(replica.earned - replica.counted),
-                        now,
-                    );
-                }),
-                (Role::Pacer, Some(view)) => {
-                    if let (Some(pacer), Some(limits)) = (&mut self.pacer, &mut self.limits) {
-                        replica.adopt_pacer(view, part, pacer, limits);
-                    }
-                }
+            let part = reply.get(role.name());
+            if !part.is_object() {
+                continue;
             }
-            replica.resume(time);
+            if let Some(view) = replica.confirm(reply, part, took, time(role)) {
+                adopt(&mut self.local, role, replica, view, part, now);
+            }
+            replica.resume(time(role));
         }
     }
 
     /// Without a reply, the objects that were asked decide by themselves. After a refusal they show why.
     pub(in crate::limits) fn take_reply(
         &mut self,
-        draft: &mut Draft,
+        question: &mut Question,
         reply: Option<&Reply>,
-        priority: Option<i32>,
-        ticket: &mut Ticket,
+        caller: &mut Caller,
         now: Micros,
     ) {
-        let roles = draft.asking.take().unwrap_or_else(|| self.roles_to_ask(draft, priority.is_some()));
+        let roles = question.asking.take().unwrap_or_else(|| self.roles_to_ask(question));
         let Some(whole @ Reply(reply)) = reply else {
-            draft.offline |= roles;
-            return self.void_roles(draft, roles, now);
+            question.offline |= roles;
+            return self.void_roles(question, roles, now);
         };
-        self.absorb(whole, now.saturating_sub(draft.asked_at), now);
+        self.absorb(whole, now.saturating_sub(question.asked_at), now);
+        let is_for_attempt = matches!(question.purpose, Purpose::Attempt(_));
         if reply.get("budget").get("paid").is(true) {
-            ticket.token = if priority.is_some() { Token::Borrowed } else { Token::Paid };
+            caller.payment = if is_for_attempt { Payment::Borrowed } else { Payment::Paid };
         }
-        draft.answered |= roles;
-        let Some(priority) = priority else { return };
-        let (part, time) = (reply.get("pacer"), self.time_of(Role::Pacer, now));
-        let (grant, asks_pacer) = (part.get("grant"), part.is_object());
-        if let (true, Some(replica), Some(limits)) = (asks_pacer, &mut self.replicas.pacer, &self.limits)
-            && (grant.is_object() || part.get("turn").is_object())
-        {
-            replica.adopt_turn(part, limits, (draft.cost, priority));
-            replica.is_queued |= part.get("ticket").is(true);
-        }
-        if !reply.get("granted").is(true) {
-            for (role, replica) in self.replicas.each().filter(|(role, _)| roles & role.bit() != 0) {
-                draft
-                    .questions
-                    .get_mut(role as usize)
-                    .into_iter()
-                    .for_each(|own| replica.turns.end_ask(core::mem::take(own)));
-            }
-            // The budget's copy now shows that it cannot pay, and for how long.
-            if reply.get("budget").get("paid").is(false) {
-                draft.offline |= Role::Budget.bit();
-            }
-            return self.void(draft, now);
-        }
-        let grants = &mut draft.grants;
-        (grants.bench, grants.breaker) =
-            (grants.bench.or(pass(reply.get("bench"))), grants.breaker.or(pass(reply.get("breaker"))));
-        if !asks_pacer {
+        question.answered |= roles;
+        if !is_for_attempt {
             return;
         }
-        let (logged_at, is_unwatched) = (number(grant, "at"), part.get("calm").is(true));
-        grants.pacer = Some(Receipt {
-            logged_at,
-            number: number(grant, "number") as u32,
-            is_probe: grant.get("probe").is(true),
-            is_unwatched,
-            ..Receipt::default()
-        });
-        // A server's wait that this process has heard of may not have reached the fleet yet.
-        let paused_until =
-            self.pacer.as_ref().filter(|_| self.replicas.pacer.as_ref().is_some_and(|own| own.has_learned()));
-        let paused_until = paused_until.map_or(0, |pacer| pacer.pause.till);
-        if paused_until > time && !grant.get("probe").is(true) {
-            self.void(draft, now);
+        let part = reply.get("pacer");
+        if let (Some(replica), Some(limits)) = (&mut self.replicas.pacer, &self.local.limits)
+            && (part.get("grant").is_object() || part.get("turn").is_object())
+        {
+            replica.adopt_turn(part, limits, question);
+            replica.is_queued |= part.get("ticket").is(true);
         }
+        if reply.get("granted").is(true) {
+            self.take_grant(question, reply, now);
+        } else {
+            self.take_refusal(question, roles, reply, now);
+        }
+    }
+
+    fn take_grant(&mut self, question: &mut Question, reply: &Node, now: Micros) {
+        let granted = &mut question.granted;
+        granted.bench = granted.bench.or(breaker_permit(reply.get("bench")));
+        granted.breaker = granted.breaker.or(breaker_permit(reply.get("breaker")));
+        if !reply.get("pacer").is_object() {
+            return;
+        }
+        let permit = pacer_permit(reply.get("pacer"));
+        granted.pacer = Some(permit);
+        // A server's wait that this process has heard of may not have reached the fleet yet.
+        let has_untold_news = self.replicas.pacer.as_ref().is_some_and(|replica| replica.has_learned());
+        let is_paused = self.local.pacer.as_ref().is_some_and(|pacer| pacer.retry_after(now).is_some());
+        if has_untold_news && is_paused && !permit.is_probe {
+            self.void(question, now);
+        }
+    }
+
+    /// The objects that were asked have granted nothing, so only what other fleets granted is given back.
+    fn take_refusal(&mut self, question: &mut Question, roles: u8, reply: &Node, now: Micros) {
+        for (role, replica) in self.replicas.each().filter(|(role, _)| roles & role.bit() != 0) {
+            if let Some(number) = question.numbers.get_mut(role as usize) {
+                replica.turns.end_ask(core::mem::take(number));
+            }
+        }
+        // The budget's copy now shows that it cannot pay, and for how long.
+        if reply.get("budget").get("paid").is(false) {
+            question.offline |= Role::Budget.bit();
+        }
+        self.void(question, now);
     }
 }

@@ -2,12 +2,13 @@
 
 use super::link::TRY_AGAIN;
 use super::replica::MOST_ASKS;
-use super::{Draft, LEASE, Replica};
+use super::{LEASE, Question, Replica};
+use crate::call::Admit;
 use crate::limits::known::MOST_WINDOWS;
+use crate::limits::obstacle::Obstacle;
 use crate::limits::pacer::Turn;
-use crate::limits::protocol::Obstacle;
 use crate::limits::window::share;
-use crate::limits::{Admit, Cost, Limits, Pacer, Window};
+use crate::limits::{Cost, Limits, Pacer, Window};
 use crate::time::Micros;
 
 /// A turn that the fleet named, and the call that it was for.
@@ -47,66 +48,77 @@ impl Turns {
     }
 
     pub(super) fn begin_ask(&mut self, number: u32) {
-        self.asks.iter_mut().find(|slot| **slot == 0).into_iter().for_each(|slot| *slot = number);
+        if let Some(free) = self.asks.iter_mut().find(|slot| **slot == 0) {
+            *free = number;
+        }
     }
 
     pub(super) fn end_ask(&mut self, number: u32) {
-        self.asks.iter_mut().filter(|slot| **slot == number).for_each(|slot| *slot = 0);
+        if let Some(own) = self.asks.iter_mut().find(|slot| **slot == number) {
+            *own = 0;
+        }
     }
 
     /// Something has made room, so the turn may come sooner than the fleet said.
     pub(super) fn look_again(&mut self) {
-        self.named.iter_mut().for_each(|named| named.turn.ask_at = Some(0));
+        if let Some(named) = &mut self.named {
+            named.turn.ask_at = Some(0);
+        }
     }
 
     /// The turn that the fleet named, if this call can expect no better one.
-    fn named_for(&self, admit: &Admit) -> Option<Turn> {
+    fn named_for(&self, question: &Question) -> Option<Turn> {
         self.named
-            .filter(|named| admit.priority <= named.priority && admit.cost.covers(&named.cost))
+            .filter(|named| question.priority <= named.priority && question.cost.covers(&named.cost))
             .map(|named| named.turn)
     }
 }
 
 impl Replica {
-    pub(in crate::limits) fn turn_to_ask(
+    pub(super) fn turn_to_ask(
         &self,
         pacer: &Pacer,
         limits: &Limits<[Window]>,
         admit: &Admit,
+        question: &Question,
         time: Micros,
     ) -> Result<Turn, Obstacle> {
         if self.is_fresh(time) {
-            pacer.paused_until(admit.patience, time)?;
+            pacer.paused_until(admit.max_retry_after, time)?;
         }
         let turns = &self.turns;
-        let named = turns.named_for(admit);
+        let named = turns.named_for(question);
         let mut turn = Turn { has_rivals: turns.has_rivals, ..named.unwrap_or_default() };
         if time < turns.catches_up_at {
-            limits.each_room(&admit.cost, turns.members, |at, limit| {
+            limits.each_room(&question.cost, turns.members, |at, limit| {
                 turn.consider(at.min(turns.catches_up_at), limit)
             });
             turn.ask_at = turn.ask_at.map(|at| at.max(turn.opens.min(turns.catches_up_at)));
         }
-        let is_urgent = turns.named.is_some_and(|named| admit.priority > named.priority);
+        let is_urgent = turns.named.is_some_and(|named| question.priority > named.priority);
         if turns.asks().count() + if is_urgent { 0 } else { turns.closed_slots } >= MOST_ASKS {
-            (turn.is_blocked, turn.ask_at) = (true, None);
+            turn.is_blocked = true;
+            turn.ask_at = None;
         }
         Ok(turn)
     }
 
     /// While the store is away, a process keeps to an equal share of each limit, and counts on from the fleet's use.
-    pub(in crate::limits) fn offline_turn(
+    pub(super) fn offline_turn(
         &self,
         pacer: &mut Pacer,
         limits: &Limits<[Window]>,
         admit: &Admit,
+        question: &Question,
         time: Micros,
     ) -> Result<Turn, Obstacle> {
         let (turns, members) = (&self.turns, self.turns.members.max(1));
-        let mut turn = pacer.turn(Some(limits), admit, members, time)?;
-        turns.named_for(admit).inspect(|named| turn.consider(named.opens, &named.limit));
+        let mut turn = pacer.turn(Some(limits), admit, &question.cost, members, time)?;
+        if let Some(named) = turns.named_for(question) {
+            turn.consider(named.opens, &named.limit);
+        }
         for (window, drained_at) in limits.windows().iter().zip(turns.drained_at).filter(|_| members > 1) {
-            let takes = self.time_of(window, &admit.cost).min(window.span());
+            let takes = self.time_of(window, &question.cost).min(window.span());
             turn.consider((drained_at + takes).saturating_sub(window.span()), &window.label);
         }
         // If every place was taken, the others still hold theirs, until their leases would have ended.
@@ -127,17 +139,13 @@ impl Replica {
         share(window.span(), cost.of(window.name).saturating_mul(self.turns.members.into()), window.most)
     }
 
-    pub(in crate::limits) fn started(
-        &mut self,
-        draft: &Draft,
-        limits: &Limits<[Window]>,
-        cost: &Cost,
-        time: Micros,
-    ) {
+    /// Notes an attempt that has begun. One that the fleet did not grant is news to it.
+    pub(super) fn started(&mut self, question: &Question, limits: &Limits<[Window]>, time: Micros) {
+        let cost = &question.cost;
         if limits.concurrency > 0 {
             self.hold(time);
         }
-        if let Some(number) = draft.pacer_question() {
+        if let Some(number) = question.pacer_grant() {
             return self.turns.end_ask(number);
         }
         for (name, amount) in cost.charges() {
@@ -145,25 +153,11 @@ impl Replica {
         }
         for (index, window) in limits.windows().iter().enumerate() {
             let takes = self.time_of(window, cost);
-            self.turns
-                .drained_at
-                .get_mut(index)
-                .into_iter()
-                .for_each(|at| *at = time.max(*at).saturating_add(takes));
+            if let Some(drained_at) = self.turns.drained_at.get_mut(index) {
+                *drained_at = time.max(*drained_at).saturating_add(takes);
+            }
         }
         self.turns.catches_up_at = time + 3 * TRY_AGAIN;
         self.change(0, time);
-    }
-
-    pub(in crate::limits) fn used(&self, window: usize) -> u64 {
-        self.turns.used.get(window).copied().unwrap_or(0)
-    }
-
-    pub(in crate::limits) const fn has_rivals(&self) -> bool {
-        self.turns.has_rivals
-    }
-
-    pub(in crate::limits) const fn places_held(&self) -> u32 {
-        self.turns.places
     }
 }

@@ -1,25 +1,25 @@
 //! A first-come, first-served queue with no list of its members, for drivers that keep none. Each member holds a
-//! numbered ticket.
+//! number.
 //!
-//! Tickets given up near the front are marked, so that those behind move up at once. Farther back, the count
+//! Numbers given up near the front are marked, so that those behind move up at once. Farther back, the count
 //! of members bounds what a gap can cost. A member that vanished is passed over when a later one is served.
 
-use super::Standing;
+use super::QueuePosition;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Tickets {
-    /// The first ticket that has not been served or passed over.
+pub(super) struct NumberedQueue {
+    /// The first number that has not been served or passed over.
     front: u64,
-    /// The next ticket to give out.
+    /// The next number to give out.
     back: u64,
-    /// Bit n is set if ticket `front + n` has left.
+    /// Bit n is set if number `front + n` has left.
     gone: u64,
     members: u32,
-    /// Earlier tickets are not among the members: the queue has been empty since.
+    /// Earlier numbers are not among the members: the queue has been empty since.
     counted_from: u64,
 }
 
-impl Tickets {
+impl NumberedQueue {
     pub(super) const fn members(&self) -> u32 {
         self.members
     }
@@ -31,35 +31,35 @@ impl Tickets {
     }
 
     /// Where a member stands, or where a newcomer would.
-    pub(super) fn standing(&self, ticket: Option<u64>) -> Standing {
-        let ahead = ticket.map_or(self.members, |ticket| self.ahead_of(ticket) as u32);
-        Standing { ahead, others: self.members.saturating_sub(ticket.is_some().into()) }
+    pub(super) fn position(&self, number: Option<u64>) -> QueuePosition {
+        let ahead = number.map_or(self.members, |number| self.ahead_of(number) as u32);
+        QueuePosition { ahead, others: self.members.saturating_sub(number.is_some().into()) }
     }
 
-    fn ahead_of(&self, ticket: u64) -> u64 {
-        let distance = ticket.saturating_sub(self.front);
+    fn ahead_of(&self, number: u64) -> u64 {
+        let distance = number.saturating_sub(self.front);
         let before = if distance < 64 { self.gone & ((1 << distance) - 1) } else { self.gone };
         (distance - u64::from(before.count_ones())).min(u64::from(self.members.saturating_sub(1)))
     }
 
-    /// Passes over every ticket before this one.
-    pub(super) fn promote(&mut self, ticket: u64) {
-        self.skip(ticket.saturating_sub(self.front));
+    /// Passes over every number before this one.
+    pub(super) fn promote(&mut self, number: u64) {
+        self.skip(number.saturating_sub(self.front));
     }
 
-    pub(super) fn serve(&mut self, ticket: u64) {
-        self.promote(ticket);
-        self.leave(ticket);
+    pub(super) fn serve(&mut self, number: u64) {
+        self.promote(number);
+        self.leave(number);
     }
 
-    pub(super) fn leave(&mut self, ticket: u64) {
-        self.members = self.members.saturating_sub(u32::from(ticket >= self.counted_from));
-        match ticket.checked_sub(self.front) {
+    pub(super) fn leave(&mut self, number: u64) {
+        self.members = self.members.saturating_sub(u32::from(number >= self.counted_from));
+        match number.checked_sub(self.front) {
             Some(distance @ 0..64) => {
                 self.gone |= 1 << distance;
                 self.skip(u64::from(self.gone.trailing_ones()));
             }
-            Some(_) if ticket.saturating_add(1) == self.back => self.back = ticket,
+            Some(_) if number.saturating_add(1) == self.back => self.back = number,
             _ => {}
         }
         if self.members == 0 || self.front >= self.back {

@@ -21,7 +21,7 @@ named_enum! {
 
 /// The limits on reading one body. Only the time in which a read is under way counts, so a slow reader is never blamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Patience {
+pub struct ReadLimits {
     /// The longest that one read may take.
     pub silence: Option<Micros>,
     /// The longest that all reads may take together. It lapses at a stream's first content.
@@ -30,7 +30,7 @@ pub struct Patience {
     pub unread: Micros,
 }
 
-impl Patience {
+impl ReadLimits {
     /// The limits for a body that is handed over when its call has lasted for `elapsed`.
     pub fn of(policy: &Policy, handover: Handover, elapsed: Micros) -> Self {
         let (idle, attempt, deadline) = (policy.idle_timeout, policy.attempt_timeout, policy.deadline);

@@ -2,13 +2,15 @@ import type { Clock } from "../base/clock.js";
 import type { Report } from "../base/ending.js";
 import type { Reason, WaitSource } from "../base/option-types.js";
 import { defaultClock } from "../base/timers.js";
+import { limitsOf, type RunLimits, type RunSteps, type StepFields } from "../call/limits.js";
 import { type Failure, readFailure } from "../classify/classify.js";
-import { badOption, checked, PolicyError } from "../errors.js";
+import { badOption, checked } from "../errors.js";
 import { showAs } from "../inspect.js";
-import { type Lent, Objects, type SharedOptions } from "../limits/objects.js";
-import { type Core, core } from "../wasm/instance.js";
+import type { SharedOptions } from "../limits/objects.js";
+import type { Rules } from "../policy/rules.js";
+import { core } from "../wasm/instance.js";
+import { plansPart } from "../wasm/plans.js";
 import { Cell } from "../wasm/register.js";
-import { type Rules, withRules } from "./rules.js";
 
 /** What to do now. Times are in milliseconds. */
 export type Step =
@@ -27,18 +29,10 @@ export function clockAt(now: number | undefined): Pick<Clock, "now"> {
   return { now: () => now };
 }
 
-let dropped: FinalizationRegistry<() => void> | undefined;
-
-/** A run that is dropped half way gives back what it holds once it is collected. Older dates of workerd cannot. */
-function giveBackIfDropped(run: Run, rules: Rules, objects: Objects, cell: Cell): void {
-  if (typeof FinalizationRegistry === "undefined") return;
-  dropped ??= new FinalizationRegistry((giveBack) => giveBack());
-  dropped.register(run, () => {
-    const [[lent], now] = [objects.resolve(), objects.clock?.now()];
-    core().run.load(cell);
-    if (now !== undefined) withRules(rules).run_end(objects.lend(lent as Lent), false, now);
-    objects.pacerOf(0)?.queue?.moveUp(undefined);
-  });
+/** @internal The functions on a policy, with this one in its register. */
+export function plansFor(rules: Rules): ReturnType<typeof plansPart> {
+  core().policy.load(rules.cell);
+  return plansPart();
 }
 
 /**
@@ -48,15 +42,15 @@ function giveBackIfDropped(run: Run, rules: Rules, objects: Objects, cell: Cell)
  */
 export class Run {
   readonly #rules: Rules;
-  readonly #objects: Objects;
+  readonly #limits: RunLimits | undefined;
   readonly #cell: Cell;
   #key: string | undefined;
   #clock: Pick<Clock, "now">;
 
-  private constructor(rules: Rules, objects: Objects, cell: Cell, clock: Pick<Clock, "now">) {
+  private constructor(rules: Rules, shared: SharedOptions, cell: Cell, clock: Pick<Clock, "now">) {
     if (rules === undefined) throw new TypeError("a Run comes from policy.start() or policy.resume()");
     this.#rules = rules;
-    this.#objects = objects;
+    this.#limits = limitsOf(shared)?.newRun(this, rules, cell, shared);
     this.#cell = cell;
     this.#clock = clock;
   }
@@ -69,13 +63,8 @@ export class Run {
     key: string | undefined,
     clock: Pick<Clock, "now">,
   ): Run {
-    const objects = new Objects(shared, undefined);
-    if (objects.hasFleet) {
-      throw new PolicyError("a loop of your own cannot wait for a fleet; use retry, or objects without one", "fleet");
-    }
-    const run = new Run(rules, objects, new Cell(bytes), clock);
+    const run = new Run(rules, shared, new Cell(bytes), clock);
     run.#key = key;
-    if (shared.pacer ?? shared.breaker ?? shared.budget) giveBackIfDropped(run, rules, objects, run.#cell);
     return run;
   }
 
@@ -87,7 +76,7 @@ export class Run {
 
   /** Says what to do now. Asked again during an attempt, it gives that attempt again. */
   next(now?: number): Step {
-    return this.#move(now, (wasm, uses, time) => wasm.run_next(uses, time));
+    return this.#move(now, (wasm, time, uses) => wasm.run_next(time, uses));
   }
 
   /**
@@ -96,13 +85,13 @@ export class Run {
    */
   record(outcome: Outcome, now?: number): Step {
     if (outcome === "success" || outcome === "cancelled") {
-      return this.#move(now, (wasm, uses, time) => wasm.run_end(uses, outcome === "success", time));
+      return this.#move(now, (wasm, time, uses) => wasm.run_end(outcome === "success", time, uses));
     }
     if (typeof outcome !== "object" || outcome === null) {
       throw badOption("outcome", 'must be "success", "cancelled" or a failure such as { kind: "refused" }', outcome);
     }
     const [{ kind }, [wait, name]] = [outcome, readFailure(outcome)];
-    return this.#move(now, (wasm, uses, time) => wasm.run_fail(uses, kind, wait, name, time));
+    return this.#move(now, (wasm, time, uses) => wasm.run_fail(kind, wait, name, time, uses));
   }
 
   /** The run as a short JSON text, for `policy.resume` in any process or language. */
@@ -117,23 +106,20 @@ export class Run {
     return { reason, kind, attempts, elapsed, retryAfter, mayHaveTakenEffect };
   }
 
-  #load(): Core["wasm"] {
+  #load(): ReturnType<typeof plansPart> {
     core().run.load(this.#cell);
-    return withRules(this.#rules);
+    return plansFor(this.#rules);
   }
 
-  #move(
-    now: number | undefined,
-    call: (wasm: Core["wasm"], uses: number, time: number) => [Step["action"], never, never],
-  ): Step {
+  #move(now: number | undefined, step: (wasm: RunSteps, time: number, uses: number) => StepFields): Step {
     this.#clock = clockAt(now);
     const time = this.#clock.now();
-    this.#objects.clock = this.#clock;
-    const [lent] = this.#objects.resolve();
-    const [action, first, second] = checked(() => call(this.#load(), this.#objects.lend(lent as Lent), time));
-    this.#objects.announceChanges();
+    const [action, first, second] = checked(() =>
+      this.#limits
+        ? this.#limits.move(this.#clock, (wasm, uses) => step(wasm, time, uses))
+        : step(this.#load(), time, 0),
+    );
     if (action === "wait") return { action, delay: first, source: second };
-    this.#objects.pacerOf(0)?.queue?.moveUp(undefined);
     if (action === "attempt") return { action, number: first, timeout: second };
     return action === "stop" ? { action, reason: first, retryAfter: second } : { action };
   }

@@ -1,12 +1,15 @@
 //! A [`Run`] with shared objects, for a loop of the caller's own. It asks the same limiter as a call does.
 
+use super::{Cost, Limiter, Shared};
+use crate::call::Refusal;
+use crate::call::admitter::AttemptResult;
 use crate::error::OutOfOrder;
 use crate::facts::{Facts, ServiceResponse};
-use crate::limits::{Admit, AttemptResult, Cost, Grants, Limiter, Refusal, Shared};
-use crate::outcome::{Kind, Outcome};
+use crate::outcome::Outcome;
+use crate::permit::Permit;
 use crate::policy::Policy;
 use crate::run::{Phase, Run};
-use crate::step::{Reason, Step};
+use crate::step::Step;
 use crate::time::Micros;
 
 impl Run {
@@ -34,18 +37,27 @@ impl Run {
     #[doc(hidden)]
     pub fn next_limited(&mut self, policy: &Policy, limiter: &mut Limiter<'_>, now: Micros) -> Step {
         let now = self.observe(now);
-        let step = self.before_attempt(policy).unwrap_or_else(|| {
-            match limiter.admit(&self.admit(policy), &mut self.ticket, now) {
-                Ok(grants) => {
-                    self.grants = grants;
-                    self.begin(policy)
-                }
-                Err(Ok(wait)) => self.wait(wait.delay, wait.source),
-                Err(Err(refusal)) => self.stop(refusal.reason, refusal.retry_after),
-            }
-        });
+        let step = self.before_attempt(policy).unwrap_or_else(|| self.ask(policy, limiter, now));
         self.leave_if_stopped(limiter, now);
         step
+    }
+
+    fn ask(&mut self, policy: &Policy, limiter: &mut Limiter<'_>, now: Micros) -> Step {
+        let admit = self.admit(policy);
+        let obstacle = match limiter.check(&admit, &Cost::NONE, &mut self.caller, now) {
+            Ok(opens) => {
+                self.permit = limiter.commit(&Cost::NONE, &mut self.caller, &Permit::NONE, opens, now);
+                return self.begin(policy);
+            }
+            Err(obstacle) => obstacle,
+        };
+        match obstacle.wait_of(&admit, 0) {
+            Ok(wait) => {
+                limiter.begin_wait(&wait, &mut self.caller, now);
+                self.wait(wait.delay, wait.source)
+            }
+            Err(refusal) => self.stop(refusal.reason, refusal.retry_after),
+        }
     }
 
     /// [`record_with`](Self::record_with) for a binding, whose pacers have limits.
@@ -59,12 +71,10 @@ impl Run {
     ) -> Result<Step, OutOfOrder> {
         let (Phase::Attempting, Outcome::Failure(failure)) = (self.phase, outcome) else {
             let step = self.record(policy, outcome, now)?;
-            let (now, served) = (self.shared_time(), outcome == Outcome::Success);
-            self.release(
-                limiter,
-                Self::result(policy, if served { ServiceResponse::Served } else { ServiceResponse::Nothing }),
-                now,
-            );
+            let now = self.shared_time();
+            let response =
+                if outcome == Outcome::Success { ServiceResponse::Served } else { ServiceResponse::Nothing };
+            self.release(limiter, AttemptResult::of(policy, response), now);
             self.leave_if_stopped(limiter, now);
             return Ok(step);
         };
@@ -72,11 +82,11 @@ impl Run {
         if self.reset_if_healthy(policy) {
             facts.response = ServiceResponse::Served;
         }
-        let result = self.note(policy, &facts);
+        let result = self.result_of_failure(policy, &facts);
         self.release(limiter, result, now);
         let admit = self.admit(policy);
         let allowed = self.plan_retry(policy, facts).map_err(Refusal::from).and_then(|wait| {
-            limiter.allow_retry(&admit, facts.response, wait.0, &mut self.ticket, now).map(|()| wait)
+            limiter.allow_retry(&admit, facts.response, wait.0, &mut self.caller, now).map(|()| wait)
         });
         Ok(match allowed {
             Ok((delay, source)) => self.back_off(delay, source),
@@ -85,46 +95,12 @@ impl Run {
     }
 
     fn release(&mut self, limiter: &mut Limiter<'_>, result: AttemptResult, now: Micros) {
-        limiter.release(&core::mem::replace(&mut self.grants, Grants::NONE), result, &mut self.ticket, now);
+        limiter.release(&core::mem::replace(&mut self.permit, Permit::NONE), result, &mut self.caller, now);
     }
 
     fn leave_if_stopped(&mut self, limiter: &mut Limiter<'_>, now: Micros) {
         if matches!(self.phase, Phase::Stopped(_)) {
-            limiter.leave(&mut self.ticket, None, now);
-        }
-    }
-
-    /// What to ask for the next attempt, where there is one target and no cost.
-    pub(super) fn admit(&self, policy: &Policy) -> Admit {
-        Admit {
-            targets: 1,
-            beside: None,
-            cost: Cost::NONE,
-            priority: 0,
-            longest_wait: self.time_left(policy),
-            longest_turn: Micros::MAX,
-            too_late: policy.overrun(policy.time_limit()).unwrap_or(Reason::Deadline),
-            patience: policy.max_retry_after,
-            bench_patience: policy.max_retry_after,
-            waits_out: policy.waits_when_refused,
-            age: self.elapsed,
-            is_first_attempt: self.attempts == 0,
-        }
-    }
-
-    pub(super) const fn result(policy: &Policy, response: ServiceResponse) -> AttemptResult {
-        AttemptResult { response, patience: policy.max_retry_after, ..AttemptResult::NOTHING }
-    }
-
-    /// Keeps a failure for the report, and gives what the shared objects are told of it.
-    pub(super) fn note(&mut self, policy: &Policy, facts: &Facts<'_>) -> AttemptResult {
-        let was_throttled_before = self.kind == Some(Kind::Throttled);
-        self.note_failure(facts);
-        AttemptResult {
-            retry_after: facts.failure.retry_after.filter(|_| facts.response != ServiceResponse::Nothing),
-            was_throttled_before,
-            may_be_own_fault: facts.may_be_own_fault,
-            ..Self::result(policy, facts.response)
+            limiter.leave(&mut self.caller, None, now);
         }
     }
 }

@@ -2,10 +2,11 @@ import type { Duration, PolicyOptions } from "../base/option-types.js";
 import { badOption, checked } from "../errors.js";
 import { showAs } from "../inspect.js";
 import type { SharedOptions } from "../limits/objects.js";
+import { checkIsObject, checkOnly, seedOf } from "../policy/checks.js";
+import { compileRules, type KeptRules, type Rules } from "../policy/rules.js";
+import { plansPart } from "../wasm/plans.js";
 import { STATE } from "../wasm/register.js";
-import { checkIsObject, checkOnly, seedOf } from "./checks.js";
-import { changeRules, compileRules, type Rules, withRules } from "./rules.js";
-import { clockAt, Run } from "./run.js";
+import { clockAt, plansFor, Run } from "./run.js";
 
 /** Computed limits of a policy, in milliseconds. `undefined` means that the policy sets no bound. */
 export interface Bounds {
@@ -44,7 +45,12 @@ export interface StartOptions extends Omit<ResumeOptions, "adopt"> {
 
 const RUN_OPTIONS = ["now", "budget", "breaker", "pacer"];
 
-const policyOf = (rules: Rules): Policy => Object.create(Policy.prototype, { [STATE]: { value: rules } });
+function keep(make: Parameters<typeof compileRules>[0]): KeptRules {
+  const rules: Rules = compileRules(make);
+  return { ...rules, with: (options) => keep(() => plansFor(rules).policy_replace(options)) };
+}
+
+const policyOf = (rules: KeptRules): Policy => Object.create(Policy.prototype, { [STATE]: { value: rules } });
 
 function checkText(name: string, text: unknown): void {
   if (typeof text !== "string") throw badOption(name, "must be JSON text", text);
@@ -53,45 +59,45 @@ function checkText(name: string, text: unknown): void {
 /** The rules of a run: how many attempts, how long between them and how long in all. Immutable and always valid. */
 export class Policy {
   /** @internal */
-  declare readonly [STATE]: Rules;
+  declare readonly [STATE]: KeptRules;
 
   constructor(options: PolicyOptions = {}) {
     checkIsObject(options);
-    Object.defineProperty(this, STATE, { value: compileRules((wasm) => wasm.policy_from_options(options, "")) });
+    Object.defineProperty(this, STATE, { value: keep((wasm) => wasm.policy_from_options(options, "")) });
   }
 
   /** Reads a policy document. Unlike inline options, it needs a unit on every duration. */
   static fromJSON(text: string): Policy {
     checkText("the policy", text);
-    return policyOf(compileRules((wasm) => wasm.policy_from_json(text)));
+    return policyOf(keep(() => plansPart().policy_from_json(text)));
   }
 
   /** The policy with the shortest delays whose last attempt starts after such an outage, under any jitter. */
   static covering(outage: Duration, options: PolicyOptions = {}): Policy {
     checkIsObject(options);
-    return policyOf(compileRules((wasm) => wasm.policy_covering(outage, options)));
+    return policyOf(keep(() => plansPart().policy_covering(outage, options)));
   }
 
   /** A copy with options changed. A changed option displaces those that it would contradict, and `undefined` removes one. */
   with(options: PolicyOptions): Policy {
     checkIsObject(options);
-    return policyOf(changeRules(this[STATE], options));
+    return policyOf(this[STATE].with(options));
   }
 
   /** The options that were given. `JSON.stringify(policy)` is a document that `fromJSON` reads back. */
   toJSON(): PolicyOptions {
-    return JSON.parse(withRules(this[STATE]).policy_to_json());
+    return JSON.parse(plansFor(this[STATE]).policy_to_json());
   }
 
   /** The waits of a run in which every attempt fails at once, in milliseconds. */
   schedule(options: ScheduleOptions = {}): number[] {
     checkOnly(options, ["seed", "limit"]);
     const [seed, limit] = [seedOf(options.seed), options.limit];
-    return checked(() => withRules(this[STATE]).policy_schedule(seed, limit));
+    return checked(() => plansFor(this[STATE]).policy_schedule(seed, limit));
   }
 
   bounds(): Bounds {
-    const [attempts, minWait, maxWait, maxElapsed] = withRules(this[STATE]).policy_bounds();
+    const [attempts, minWait, maxWait, maxElapsed] = plansFor(this[STATE]).policy_bounds();
     return { attempts, minWait, maxWait, maxElapsed };
   }
 
@@ -100,7 +106,7 @@ export class Policy {
     checkOnly(options, [...RUN_OPTIONS, "seed", "idempotent", "idempotencyKey"]);
     const { idempotent, idempotencyKey, now } = options;
     const [clock, seed] = [clockAt(now), seedOf(options.seed)];
-    const bytes = withRules(this[STATE]).run_new(seed, idempotent !== false, now);
+    const bytes = plansFor(this[STATE]).run_new(seed, idempotent !== false, now);
     return Run.of(this[STATE], options, bytes, idempotencyKey ?? undefined, clock);
   }
 
@@ -111,7 +117,7 @@ export class Policy {
     const clock = clockAt(options.now);
     const now = clock.now();
     const adopts = options.adopt === true;
-    const [bytes, key] = checked(() => withRules(this[STATE]).run_resume(text, adopts, now, Date.now()));
+    const [bytes, key] = checked(() => plansFor(this[STATE]).run_resume(text, adopts, now, Date.now()));
     return Run.of(this[STATE], options, bytes, key, clock);
   }
 }

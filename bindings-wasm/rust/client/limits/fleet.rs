@@ -4,69 +4,71 @@ use ritenta::host::{self, Dialect, settings};
 use ritenta::limits::fleet::{self, Link, Replica, Reply};
 use wasm_bindgen::prelude::*;
 
+use super::objects::refuse_option;
+use super::registers::{limiter, shared};
+use crate::call::random;
 use crate::micros;
-use crate::registers::{bytes_of, limiter, registers, shared};
-use crate::run::random;
-use crate::shared::refuse_option;
+use crate::registers::bytes_of;
 use crate::values::{list, millis, node, refuse, text};
 
 /// Gives the fleet's key and its timeout.
 #[wasm_bindgen]
-pub fn fleet_settings(name: &str, timeout: &JsValue) -> Result<JsValue, JsValue> {
+pub fn limits_fleet_settings(name: &str, timeout: &JsValue) -> Result<JsValue, JsValue> {
     fleet::check_name(name).map_err(refuse_option)?;
     let timeout = settings::fleet_timeout(&node(timeout)?, Dialect::JavaScript).map_err(refuse)?;
     Ok(list(&[[fleet::KEY_PREFIX, name].concat().into(), millis(Some(timeout))]))
 }
 
 #[wasm_bindgen]
-pub fn fleet_key_of(parent: &str, key: &str) -> String {
+pub fn limits_fleet_key_of(parent: &str, key: &str) -> String {
     fleet::key_of(parent, key)
 }
 
 #[wasm_bindgen]
-pub fn replica_new(client: u64, key: &str) -> Result<JsValue, JsValue> {
+pub fn limits_replica_new(client: u64, key: &str) -> Result<JsValue, JsValue> {
     Ok(bytes_of(Replica::new(host::digest(key, &client.to_le_bytes()), random()?)))
 }
 
 #[wasm_bindgen]
-pub fn link_new() -> JsValue {
+pub fn limits_link_new() -> JsValue {
     bytes_of(Link::default())
 }
 
 /// Gives the time to wait for the reply.
 #[wasm_bindgen]
-pub fn link_may_send(timeout: f64, now: f64) -> JsValue {
-    millis(registers().link.may_send(micros(timeout), micros(now)))
+pub fn limits_link_may_send(timeout: f64, now: f64) -> JsValue {
+    millis(shared().link.may_send(micros(timeout), micros(now)))
 }
 
 /// Gives the event to log, if there is one.
 #[wasm_bindgen]
-pub fn link_record(answered: bool, sent: f64, now: f64) -> JsValue {
-    text(registers().link.record(answered, micros(sent), micros(now)).map(|change| change.name()))
+pub fn limits_link_record(answered: bool, sent: f64, now: f64) -> JsValue {
+    text(shared().link.record(answered, micros(sent), micros(now)).map(|change| change.name()))
 }
 
 #[wasm_bindgen]
-pub fn is_reply(text: &str) -> bool {
+pub fn limits_is_reply(text: &str) -> bool {
     text.starts_with(Reply::PREFIX)
 }
 
 #[wasm_bindgen]
-pub fn object_next_message(uses: u32, now: f64) -> JsValue {
+pub fn limits_object_next_message(uses: u32, now: f64) -> JsValue {
     millis(limiter(&mut shared(), uses).next_message(micros(now)))
 }
 
 #[wasm_bindgen]
-pub fn object_message(uses: u32, reset: bool, now: f64) -> String {
+pub fn limits_object_message(uses: u32, reset: bool, now: f64) -> String {
     limiter(&mut shared(), uses).message(reset, micros(now))
 }
 
 #[wasm_bindgen]
-pub fn object_postpone(uses: u32, now: f64) {
+pub fn limits_object_postpone(uses: u32, now: f64) {
     limiter(&mut shared(), uses).postpone_message(micros(now));
 }
 
 #[wasm_bindgen]
-pub fn object_absorb(uses: u32, reply: &str, took: f64, now: f64) {
-    Reply::parse(reply)
-        .inspect(|reply| limiter(&mut shared(), uses).absorb(reply, micros(took), micros(now)));
+pub fn limits_object_absorb(uses: u32, reply: &str, took: f64, now: f64) {
+    if let Some(reply) = Reply::parse(reply) {
+        limiter(&mut shared(), uses).absorb(&reply, micros(took), micros(now));
+    }
 }

@@ -1,0 +1,15 @@
+import * as glue from "#glue/limits";
+import module from "#wasm/limits";
+import { addPart, core, lazy } from "./instance.js";
+import { registersAt } from "./register.js";
+
+type Replicated = "bench" | "breaker" | "budget" | "pacer";
+type Name = Replicated | `${Replicated}Replica` | "hedger" | "link" | "outerCost" | "position";
+
+/** The shared objects and their fleets, with their registers. */
+export const limitsPart = lazy(() => {
+  const wasm = addPart(module, glue);
+  return { wasm, ...registersAt<Name>(core().memory, wasm.layout()) };
+});
+
+export type LimitsPart = ReturnType<typeof limitsPart>;
