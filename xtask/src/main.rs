@@ -1,6 +1,7 @@
 //! The project's commands. Each one installs what it needs.
 
 mod c;
+mod ceilings;
 mod demo;
 mod faults;
 mod generate;

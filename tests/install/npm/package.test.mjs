@@ -9,24 +9,33 @@ import { project, run, tool } from "./consumer.mjs";
 const tarball = process.env.RITENTA_TARBALL;
 const installed = (path) => readFileSync(join(project, "node_modules/ritenta", path));
 
-test("the main entry is at most 205 KB gzip, wasm included, with every loader that is downloaded", (t) => {
-  for (const files of [["index.cjs"], ["index.workerd.js", "client.wasm"], ["index.edge-light.js", "client.wasm"]]) {
-    const size = files.reduce((sum, file) => sum + gzipSync(installed(`lib/${file}`)).length, 0);
-    t.diagnostic(`${files.join(" and ")}: ${size} bytes`);
-    assert.ok(size <= 205_000, `${files}: ${size} bytes`);
-  }
-});
+const ceilings = JSON.parse(readFileSync(process.env.RITENTA_CEILINGS));
+const parts = ["base", "batch", "http", "limits", "plans", "streams"].map((part) => `lib/${part}.wasm`);
 
-for (const [names, most] of [
-  ["RetryError", 3000],
-  ["retry, createFetch", 198_000],
-]) {
-  test(`a browser's bundle of ${names} is under ${most} bytes gzip`, () => {
-    const input = `import { ${names} } from "ritenta"; console.log(${names});`;
-    const bundle = execFileSync(tool("esbuild"), ["--bundle", "--minify"], { input, cwd: project });
-    assert.match(`${bundle}`, /RetryError/);
-    assert.ok(gzipSync(bundle).length < most, `${gzipSync(bundle).length} bytes`);
+function testCeiling(name, measure) {
+  test(`${name} is under its ceiling`, (t) => {
+    const size = measure().reduce((sum, bytes) => sum + gzipSync(bytes).length, 0);
+    t.diagnostic(`${name}: ${size} bytes, of at most ${ceilings[name]}`);
+    assert.ok(size <= ceilings[name], `${size} bytes`);
   });
+}
+
+for (const [name, imported] of [
+  ["RetryError", "{ RetryError as used }"],
+  ["retry", "{ retry as used }"],
+  ["everything", "* as used"],
+]) {
+  testCeiling(`Browser, gzip: ${name}`, () => bundle(`import ${imported} from "ritenta"; console.log(used);`));
+}
+testCeiling("Browser, gzip: retry and createFetch", () =>
+  bundle(`import { retry, createFetch } from "ritenta"; console.log(retry, createFetch);`),
+);
+testCeiling("Workers, gzip: everything", () => ["lib/index.workerd.js", ...parts].map(installed));
+
+function bundle(input) {
+  const code = execFileSync(tool("esbuild"), ["--bundle", "--minify"], { input, cwd: project });
+  assert.match(`${code}`, /RetryError/);
+  return [code];
 }
 
 test("it installs no other package, runs no script, and its main entry holds no store", () => {
@@ -34,7 +43,7 @@ test("it installs no other package, runs no script, and its main entry holds no 
   assert.deepEqual([dependencies, scripts], [undefined, undefined]);
   for (const driver of ["pg", "better-sqlite3"]) assert.ok(!existsSync(join(project, "node_modules", driver)));
   assert.match(`${installed("lib/receiver.wasm")}`, /ritenta_idempotency/);
-  assert.doesNotMatch(`${installed("lib/client.wasm")}${installed("lib/index.cjs")}`, /ritenta_idempotency/);
+  assert.doesNotMatch([...parts, "lib/index.cjs"].map(installed).join(), /ritenta_idempotency/);
 });
 
 test("publint finds nothing", () => run(tool("publint"), ["run", tarball, "--strict"]));

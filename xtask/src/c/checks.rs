@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use super::{archive, compile, compiler, header, program, program_with, vectors};
+use crate::ceilings;
 use crate::faults::Faults;
 use crate::tools::{copy_folder, debian, filter, root};
 
@@ -25,7 +26,6 @@ const UNIT_TESTS: &[&str] = &[
     RESULTS,
     TOUR,
 ];
-const DECIDING_LIMIT: u64 = 12_000;
 
 pub fn lint(sh: &Shell) -> Result<()> {
     debian(sh, &["clang-format"])?;
@@ -83,7 +83,7 @@ pub fn bare(sh: &Shell) -> Result<()> {
     bare_size(sh)
 }
 
-/// Prints what building a policy and driving a run add to an empty program, and limits the code.
+/// Checks what building a policy and driving a run add to an empty program.
 pub fn bare_size(sh: &Shell) -> Result<()> {
     let library = archive::tree(sh)?.join("lib/libritenta_bare.a").display().to_string();
     let sizes = |source: &str| -> Result<[u64; 2]> {
@@ -98,12 +98,8 @@ pub fn bare_size(sh: &Shell) -> Result<()> {
     };
     sh.write_file("target/c/empty.c", "int main(void) { return 0; }\n")?;
     let (deciding, empty) = (sizes("bindings-c/tests/deciding.c")?, sizes("target/c/empty.c")?);
-    let [code, constants] = [0, 1].map(|index| deciding[index] - empty[index]);
-    println!(
-        "bare C: deciding takes {code} bytes of code (limit {DECIDING_LIMIT}) and {constants} of constants"
-    );
-    ensure!(code <= DECIDING_LIMIT, "the bare build is too large");
-    Ok(())
+    ceilings::check(sh, "x86-64: code for a policy and a run", deciding[0] - empty[0])?;
+    ceilings::check(sh, "x86-64: constants for a policy and a run", deciding[1] - empty[1])
 }
 
 /// Builds a user's programs outside the checkout, from an archive that was unpacked and then moved.

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
 
 use super::{compiler_among, vectors};
+use crate::ceilings;
 use crate::tools::{debian, root, rust_target};
 
 const VECTORS: [&str; 2] = ["bindings-c/tests/vectors.c", "bindings-c/tests/scenarios.c"];
@@ -54,18 +55,29 @@ impl Toolchain {
     }
 }
 
-/// Runs the bare build on a Cortex-M3, and prints what it takes of flash and of the stack.
+/// Runs the bare build on a Cortex-M3, and checks what it takes of flash and of the stack.
 pub fn cortex_m(sh: &Shell) -> Result<()> {
     debian(sh, &["gcc-arm-none-eabi", "libnewlib-arm-none-eabi", "qemu-system-arm"])?;
     // With rdimon, the C library prints and exits through the emulator.
     let flags = "-DRITENTA_BARE -mcpu=cortex-m3 -mthumb -Os --specs=rdimon.specs bindings-c/tests/cortex_m/reset.c \
                  -Wl,--gc-sections,--undefined=reset_table,--section-start=.reset=0,-z,noexecstack";
     let toolchain = Toolchain::new(sh, "thumbv7m-none-eabi", "arm-none-eabi", flags)?;
-    for source in VECTORS.into_iter().chain(["bindings-c/tests/cortex_m/stack.c"]) {
+    let emulate = |source: &str| -> Result<Cmd<'_>> {
         let program = toolchain.compile(sh, source, &[])?;
         let machine =
             "-machine mps2-an385 -display none -serial none -monitor none -nic none -semihosting".split(' ');
-        cmd!(sh, "qemu-system-arm {machine...} -kernel {program}").quiet().run()?;
+        Ok(cmd!(sh, "qemu-system-arm {machine...} -kernel {program}").quiet())
+    };
+    for source in VECTORS {
+        emulate(source)?.run()?;
+    }
+    let stacks = emulate("bindings-c/tests/cortex_m/stack.c")?.read()?;
+    for job in
+        ["build a policy", "drive a run", "drive a call", "drive a call with a pacer", "cover an outage"]
+    {
+        let size = stacks.lines().find_map(|line| line.strip_prefix(job)?.strip_prefix(": "));
+        let size = size.with_context(|| format!("no stack was measured to {job}:\n{stacks}"))?;
+        ceilings::check(sh, &format!("Cortex-M3: stack to {job}"), size.parse()?)?;
     }
 
     let flash = |source: &str, more: &[&str]| -> Result<u64> {
@@ -76,9 +88,14 @@ pub fn cortex_m(sh: &Shell) -> Result<()> {
     };
     sh.write_file("target/c/empty.c", "int main(void) { return 0; }\n")?;
     let (empty, deciding) = (flash("target/c/empty.c", &[])?, "bindings-c/tests/deciding.c");
-    let call = ["-Wl,-u,ritenta_call_init,-u,ritenta_call_poll,-u,ritenta_call_handle"];
-    println!("flash for a policy and a run: {} bytes", flash(deciding, &[])? - empty);
-    println!("flash with a call as well: {} bytes", flash(deciding, &call)? - empty);
+    let call = "-Wl,-u,ritenta_call_init,-u,ritenta_call_poll,-u,ritenta_call_handle";
+    for (name, kept) in [
+        ("a policy and a run", &[][..]),
+        ("a call", &[call]),
+        ("a call with a pacer", &[call, "-Wl,-u,ritenta_pacer_init"]),
+    ] {
+        ceilings::check(sh, &format!("Cortex-M3: flash for {name}"), flash(deciding, kept)? - empty)?;
+    }
     Ok(())
 }
 
