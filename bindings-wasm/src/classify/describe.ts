@@ -63,11 +63,11 @@ export function causesOf(error: unknown, limit: number): object[] {
 }
 
 /** The response that an error carries, as those of axios and ky do. */
-export const responseOf = (error: Anything): unknown => tryTo(() => error.response);
+export const responseOf = (error: Anything): unknown => tryTo(() => error?.response);
 
 /** Whether this is a `Response` of any realm whose body can still be read. */
 export const isUnread = (value: Anything): value is Response =>
-  tryTo(() => value.bodyUsed === false && typeof value.clone === "function") === true;
+  tryTo(() => value?.bodyUsed === false && typeof value.clone === "function") === true;
 
 export function headerPairs(headers: Anything): [string, string][] {
   const pairs = tryTo(() => {
