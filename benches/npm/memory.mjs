@@ -11,11 +11,14 @@ const WAITING = {
 
 const USED = "const used = () => (gc(), gc(), process.memoryUsage().heapUsed + process.memoryUsage().external);";
 
-const waiting = (name, count) =>
+const AT_A_PACER = `((pacer) => (work) => library.retry(work, { pacer, deadline: null }))(
+  new library.Pacer({ limits: { requests: "1/h" } }))`;
+
+const waiting = (name, count, starter = WAITING[name]) =>
   inProcess(`
     import * as library from "${name}";
     ${USED}
-    const start = ${WAITING[name]}, work = async () => { throw new Error("down"); };
+    const start = ${starter}, work = async () => { throw new Error("down"); };
     const startMany = async (count) => {
       const runs = Array.from({ length: count }, () => start(work));
       await new Promise(setImmediate);
@@ -35,10 +38,13 @@ printTable(
   results.map(([name, few, many]) => [name, Math.round(many[0]), many[0] / results[0][2][0], few[1], many[1]]),
 );
 
+const [bytes, time] = waiting("ritenta", 10_000, AT_A_PACER);
+printTable("10,000 calls that wait at a pacer", ["Bytes a call", "µs a call"], [[Math.round(bytes), time]]);
+
 const sizes = inProcess(`
   let memory;
   WebAssembly.Instance = class extends WebAssembly.Instance {
-    constructor(...given) { super(...given); memory = Object.values(this.exports).find((each) => each.buffer); }
+    constructor(...given) { super(...given); memory ??= Object.values(this.exports).find((each) => each.buffer); }
   };
   const { retry } = await import("ritenta");
   const rows = [];

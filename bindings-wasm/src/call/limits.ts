@@ -38,7 +38,7 @@ export interface LimitedCall extends Machine {
   /** These three carry out `Wake` or `Tell`, `Ask`, and a `Sleep` in a queue, which says whether it was woken. */
   passOn(action: number): void;
   ask(logger: Logger | undefined, signal: AbortSignal | undefined): Promise<void>;
-  sleepInQueue(clock: Clock, delay: number, signal: AbortSignal | undefined): Promise<boolean>;
+  sleepInQueue(clock: Clock, delay: number, signal: AbortSignal | undefined): Promise<true | undefined>;
   /** Gives back what an attempt holds of the objects that a call inside it uses. */
   handBack(attempt: number, target: number, isUsed: IsUsed): Inheritance | undefined;
   settle(attempt: number, cost: Cost): void;

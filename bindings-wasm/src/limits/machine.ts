@@ -71,7 +71,7 @@ export class LimitedMachine extends Machine implements LimitedCall {
     this.afterStep();
   }
 
-  sleepInQueue(clock: Clock, delay: number, signal: AbortSignal | undefined): Promise<boolean> {
+  sleepInQueue(clock: Clock, delay: number, signal: AbortSignal | undefined): Promise<true | undefined> {
     return this.#waiter.sleep((this.#objects.pacerOf(this.subject) as Member).joinedQueue(), clock, delay, signal);
   }
 

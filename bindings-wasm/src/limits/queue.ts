@@ -66,15 +66,15 @@ export class QueuedCall implements Waiter {
     this.arrival = outer?.arrival ?? this.number;
   }
 
-  /** Sleeps in a pacer's queue, and says whether the call was woken as the first in it. */
-  async sleep(queue: WaitQueue, clock: Clock, delay: number, signal: AbortSignal | undefined): Promise<boolean> {
+  /** Sleeps in a pacer's queue. It gives `true` if the call was woken as the first in it. */
+  sleep(queue: WaitQueue, clock: Clock, delay: number, signal: AbortSignal | undefined): Promise<true | undefined> {
     queue.join(this);
     const woken = new Promise<true>((resolve) => {
       this.#wake = resolve;
     });
-    return (
-      (await sleepUnless(clock, delay, Promise.resolve(orAbort(woken, signal))).finally(() => this.wake())) === true
-    );
+    const sleep = sleepUnless(clock, delay, Promise.resolve(orAbort(woken, signal)));
+    // Waking it ends its listening to the signal.
+    return signal ? sleep.finally(() => this.wake()) : sleep;
   }
 
   wake(): void {
