@@ -91,7 +91,7 @@ class Retrier:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._is_plain = plan.objects is None and plan.until is None and plan.on_success is None
+        self._is_plain = first_attempt.is_plain(plan)
 
     def __reduce__(self) -> tuple[type[Retrier], tuple[Plan]]:
         return type(self), (self._plan,)
@@ -102,14 +102,14 @@ class Retrier:
             return type(function)(self(function.__func__))
         self._plan.refuse_targets("a decorated function")
         if is_async(function):
-            return update_wrapper(self._wrap_async(function), function)
+            return update_wrapper(first_attempt.wrap_async(self._plan, function), function)
         self._plan.refuse_hedger("decorate an async function")
-        return update_wrapper(self._wrap(function), function)
+        return update_wrapper(first_attempt.wrap(self._plan, function), function)
 
     def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Calls a function with retries. If the function returns a coroutine, await the result."""
         if self._is_plain and scopes.current.get() is None:
-            return first_attempt.call(self._plan, function, args, kwargs)  # type: ignore[no-any-return]
+            return first_attempt.wrap(self._plan, function)(*args, **kwargs)  # type: ignore[no-any-return]
         self._plan.refuse_targets("a function that is given to call")
         return self._drive(function, lambda _: work_of(function, args, kwargs), None)  # type: ignore[no-any-return]
 
@@ -231,26 +231,6 @@ class Retrier:
         """A coroutine does nothing until it is awaited, so its call starts then."""
         driver = self._driver(function, key)
         return await loop_async(driver, work_for(driver))
-
-    def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        plan, is_plain = self._plan, self._is_plain
-
-        def retried(*args: Any, **kwargs: Any) -> Any:
-            if is_plain and scopes.current.get() is None:
-                return first_attempt.call(plan, function, args, kwargs)
-            return loop(Driver(plan, function), work_of(function, args, kwargs))
-
-        return retried
-
-    def _wrap_async(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        plan, is_plain = self._plan, self._is_plain and self._plan.policy.first_timeout() is None
-
-        async def retried(*args: Any, **kwargs: Any) -> Any:
-            if is_plain and scopes.current.get() is None:
-                return await first_attempt.call_async(plan, function, args, kwargs)
-            return await loop_async(Driver(plan, function), work_of(function, args, kwargs))
-
-        return retried
 
 
 class FallbackRetrier(Retrier, Generic[F]):

@@ -23,46 +23,64 @@ from ritenta._classify.fields import once_per_type
 from ritenta._classify.responses import is_response, status_of
 
 
-def call(plan: Plan, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    start, run = plan.clock.now(), Run()
-    token = current.set(run)
-    try:
-        result = function(*args, **kwargs)
-    except Exception as error:
-        refuse_uncallable(function)
-        driver, first = _take_over(plan, function, start, run, None, error)
-    else:
-        if (plan.name is None and _is_bare_value(type(result))) or _ends_call(plan, result):
-            run.is_over = True
-            return result
-        if is_coroutine(result):
-            return _start_when_awaited(plan, function, result, args, kwargs)
-        if isinstance(result, GeneratorType | AsyncGeneratorType):
-            is_async(function)  # This refuses a generator function.
-        driver, first = _take_over(plan, function, start, run, result, None)
-    finally:
-        current.reset(token)
-    return loop(driver, work_of(function, args, kwargs), first)
+def is_plain(plan: Plan) -> bool:
+    return plan.objects is None and plan.until is None and plan.on_success is None
 
 
-async def call_async(plan: Plan, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    start, run = plan.clock.now(), Run()
-    token = current.set(run)
-    try:
-        result = await function(*args, **kwargs)
-    except Exception as error:
-        driver, first = _take_over(plan, function, start, run, None, error)
-    else:
-        if (plan.name is None and _is_bare_value(type(result))) or _ends_call(plan, result):
-            run.is_over = True
-            return result
-        driver, first = _take_over(plan, function, start, run, result, None)
-    finally:
-        try:  # noqa: SIM105 - `suppress` would cost more than the rest of the call.
+def wrap(plan: Plan, function: Callable[..., Any]) -> Callable[..., Any]:
+    needs_driver = not is_plain(plan)
+
+    def retried(*args: Any, **kwargs: Any) -> Any:
+        if needs_driver or current.get() is not None:
+            return loop(Driver(plan, function), work_of(function, args, kwargs))
+        start, run = plan.clock.now(), Run()
+        token = current.set(run)
+        try:
+            result = function(*args, **kwargs)
+        except Exception as error:
+            refuse_uncallable(function)
+            driver, first = _take_over(plan, function, start, run, None, error)
+        else:
+            if (plan.name is None and _is_bare_value(type(result))) or _ends_call(plan, result):
+                run.is_over = True
+                return result
+            if is_coroutine(result):
+                return _start_when_awaited(plan, function, result, args, kwargs)
+            if isinstance(result, GeneratorType | AsyncGeneratorType):
+                is_async(function)  # This refuses a generator function.
+            driver, first = _take_over(plan, function, start, run, result, None)
+        finally:
             current.reset(token)
-        except ValueError:
-            pass  # An abandoned coroutine is closed in another context, which has nothing to undo.
-    return await loop_async(driver, work_of(function, args, kwargs), first)
+        return loop(driver, work_of(function, args, kwargs), first)
+
+    return retried
+
+
+def wrap_async(plan: Plan, function: Callable[..., Any]) -> Callable[..., Any]:
+    needs_driver = not is_plain(plan) or plan.policy.first_timeout() is not None
+
+    async def retried(*args: Any, **kwargs: Any) -> Any:
+        if needs_driver or current.get() is not None:
+            return await loop_async(Driver(plan, function), work_of(function, args, kwargs))
+        start, run = plan.clock.now(), Run()
+        token = current.set(run)
+        try:
+            result = await function(*args, **kwargs)
+        except Exception as error:
+            driver, first = _take_over(plan, function, start, run, None, error)
+        else:
+            if (plan.name is None and _is_bare_value(type(result))) or _ends_call(plan, result):
+                run.is_over = True
+                return result
+            driver, first = _take_over(plan, function, start, run, result, None)
+        finally:
+            try:  # noqa: SIM105 - `suppress` would cost more than the rest of the call.
+                current.reset(token)
+            except ValueError:
+                pass  # An abandoned coroutine is closed in another context, which has nothing to undo.
+        return await loop_async(driver, work_of(function, args, kwargs), first)
+
+    return retried
 
 
 @once_per_type
