@@ -18,10 +18,12 @@ pub(crate) fn after<'a>(text: &'a [u8], prefix: &str) -> Option<&'a [u8]> {
     is(head, prefix).then_some(rest)
 }
 
-/// What follows each occurrence of `phrase`, in any letter case.
+/// What follows each occurrence of `phrase`, which is not empty, in any letter case.
 #[cfg(feature = "json")]
 pub(crate) fn after_each<'a>(text: &'a [u8], phrase: &'a str) -> impl Iterator<Item = &'a [u8]> {
-    (0..text.len()).filter_map(move |at| after(text.get(at..)?, phrase))
+    let first = phrase.bytes().next().unwrap_or(0);
+    let starts = memchr::memchr2_iter(first.to_ascii_lowercase(), first.to_ascii_uppercase(), text);
+    starts.filter_map(move |at| after(text.get(at..)?, phrase))
 }
 
 #[cfg(feature = "json")]
