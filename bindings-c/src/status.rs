@@ -89,7 +89,9 @@ fn explain(error: Option<&mut MaybeUninit<ritenta_error>>, fault: Fault) -> rite
         if let Some(error) = error {
             let [room @ .., _] = &mut error.write(ritenta_error { message: [0; 512] }).message;
             let bytes = pieces.iter().flat_map(|piece| piece.bytes());
-            room.iter_mut().zip(bytes).for_each(|(slot, byte)| *slot = byte as c_char);
+            for (slot, byte) in room.iter_mut().zip(bytes) {
+                *slot = byte as c_char;
+            }
         }
     };
     match fault {

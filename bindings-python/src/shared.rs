@@ -108,7 +108,9 @@ impl Shared {
             pacer.forget_queue();
             limits.forget_flights();
         }
-        state.replica.iter_mut().for_each(|replica| **replica = replica.forked(sender));
+        if let Some(replica) = &mut state.replica {
+            **replica = replica.forked(sender);
+        }
         let waiters = std::mem::take(&mut state.queue);
         drop(state);
         drop(waiters);

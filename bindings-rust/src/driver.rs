@@ -253,11 +253,13 @@ impl<'a, T, E, Fut> Driver<'a, T, E, Fut> {
 
     fn pass_on_notes(&mut self, attempt: &Attempt) {
         let (number, objects) = (attempt.number(), &mut self.options.objects);
-        attempt.take_notes().for_each(|note| match note {
-            Note::Settled(cost) => self.machine.settle(objects, number, &cost.0, clock::now()),
-            Note::Reported(headers) => self.machine.report_limits(objects, number, headers, clock::now()),
-            Note::HandBack(role) => _ = self.machine.hand_back(objects, number, role, clock::now()),
-        });
+        for note in attempt.take_notes() {
+            match note {
+                Note::Settled(cost) => self.machine.settle(objects, number, &cost.0, clock::now()),
+                Note::Reported(headers) => self.machine.report_limits(objects, number, headers, clock::now()),
+                Note::HandBack(role) => _ = self.machine.hand_back(objects, number, role, clock::now()),
+            }
+        }
     }
 
     fn wake(&mut self, target: usize) {

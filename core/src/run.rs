@@ -228,7 +228,8 @@ impl Run {
         let lasted = self.elapsed.saturating_sub(self.ready_at);
         let healthy = policy.reset_after.is_some_and(|enough| lasted >= enough);
         if healthy {
-            (self.attempts, self.tracks) = (1, [Track::NEW; TRACKS]);
+            self.attempts = 1;
+            self.tracks = [Track::NEW; TRACKS];
             self.restart_clock();
         }
         healthy

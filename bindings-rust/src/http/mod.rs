@@ -73,7 +73,9 @@ impl Attempt {
 
 fn read_head(status: StatusCode, headers: &HeaderMap) -> Reply {
     let mut reply = Reply::new(status.as_u16());
-    headers.iter().for_each(|(name, value)| reply.header(name.as_ref(), value.as_ref()));
+    for (name, value) in headers.iter() {
+        reply.header(name.as_ref(), value.as_ref());
+    }
     reply
 }
 

@@ -68,7 +68,9 @@ mod tests {
     #[test]
     fn idle_copies_are_forgotten() {
         let (original, copies) = (Breaker::default(), Copies::default());
-        (0..10_000).for_each(|key| drop(copies.of(&original, &key.to_string())));
+        for key in 0..10_000 {
+            drop(copies.of(&original, &key.to_string()));
+        }
         assert!(lock(copies.0.get().unwrap()).by_key.len() <= FEWEST_TO_SWEEP);
     }
 }

@@ -153,7 +153,9 @@ impl Copyable for Pacer {
         let Paced { pacer, limits, .. } = *lock(&self.0);
         let mut paced = Paced { pacer, limits, queue: WaitQueue::default() };
         paced.limiter().reset();
-        paced.limiter().limits.into_iter().for_each(|limits| limits.forget_flights());
+        if let Some(limits) = paced.limiter().limits {
+            limits.forget_flights();
+        }
         Self(Arc::new(Mutex::new(paced)), Copies::default())
     }
 

@@ -88,7 +88,9 @@ impl Targets {
 
     /// Clears all that it has counted or learned. The targets' own pacers and breakers stay as they are.
     pub fn reset(&self) {
-        self.0.iter().for_each(|target| target.lend_bench(|limiter| limiter.reset()));
+        for target in self.0.iter() {
+            target.lend_bench(|limiter| limiter.reset());
+        }
     }
 }
 

@@ -36,7 +36,9 @@ impl Evidence {
     /// failures often come back sooner than successes.
     pub(super) fn fail(&mut self, attempt: u64) -> bool {
         let Some(index) = self.position(attempt) else { return false };
-        self.first_attempts.range_mut(index..=index).for_each(|(_, has_failed)| *has_failed = true);
+        if let Some((_, has_failed)) = self.first_attempts.get_mut(index) {
+            *has_failed = true;
+        }
         let has_failed = |(_, has_failed): &&(u64, bool)| *has_failed;
         let before = self.first_attempts.range(..index).rev().take(SHORTEST_OUTAGE).take_while(has_failed);
         let from_here = self.first_attempts.range(index..).take(SHORTEST_OUTAGE).take_while(has_failed);

@@ -32,7 +32,8 @@ impl Batch {
             _ if self.item(id).is_plainly_bad() => self.end(id, Verdict::GiveUp),
             (_, Next::End) if setback.cause != Cause::Denied => self.end(id, Verdict::GiveUp),
             _ => {
-                (self.item_mut(id).stage, self.last_held_at) = (Stage::Held, now);
+                self.item_mut(id).stage = Stage::Held;
+                self.last_held_at = now;
                 self.judge(id);
             }
         }
@@ -152,7 +153,8 @@ impl Batch {
                 self.pause = None;
                 self.end_all(Verdict::TimeOut);
             } else if pause.wait_last(now) {
-                (self.pause, self.last_attempts_until) = (None, Some(now.saturating_add(self.max_pause)));
+                self.pause = None;
+                self.last_attempts_until = Some(now.saturating_add(self.max_pause));
             }
         }
         let expects_evidence = self.has_retries() || (can_read && !self.is_source_slow(now));

@@ -144,7 +144,8 @@ impl Batch {
             self.dequeue(|other| other == id);
         }
         self.leave_slot(id, Stage::Finished);
-        (self.unfinished, self.finished) = (self.unfinished - 1, self.finished + 1);
+        self.unfinished -= 1;
+        self.finished += 1;
         self.hear_of_end(id, outcome == Outcome::Succeeded);
         if outcome != Outcome::Failed || self.item(id).failed_before {
             return;
@@ -164,7 +165,9 @@ impl Batch {
     /// Starts no more attempts, and lets those in flight end by themselves. Items that have not begun are dropped from
     /// the end. Those that a probe has skipped are still [taken](Self::take), and have no result.
     pub fn stop(&mut self) {
-        (self.source, self.pause, self.untried) = (Source::Ended, None, Untried::default());
+        self.source = Source::Ended;
+        self.pause = None;
+        self.untried = Untried::default();
         let last_begun = self.items.iter().rposition(|item| item.stage != Stage::Untried);
         self.items.truncate(last_begun.map_or(0, |index| index + 1));
         for item in self.items.iter_mut().filter(|item| item.stage == Stage::Untried) {

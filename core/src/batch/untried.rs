@@ -52,7 +52,8 @@ impl Untried {
             self.is_turn_of_far = false;
             return self.take_far();
         }
-        (self.is_turn_of_far, self.far) = (true, self.far.min(self.items.len()).saturating_sub(1));
+        self.is_turn_of_far = true;
+        self.far = self.far.min(self.items.len()).saturating_sub(1);
         self.items.pop_front()
     }
 }

@@ -61,7 +61,9 @@ pub fn capped(policy: &Policy, max_attempts: Option<u32>, max_wait: Option<Micro
     let max_wait = max_wait.unwrap_or(Micros::MAX);
     capped.base.max_attempts = capped.base.max_attempts.min(max_attempts.unwrap_or(u32::MAX).max(1));
     capped.max_retry_after = capped.max_retry_after.min(max_wait);
-    capped.schedules_mut().for_each(|schedule| schedule.max_delay = schedule.max_delay.min(max_wait));
+    for schedule in capped.schedules_mut() {
+        schedule.max_delay = schedule.max_delay.min(max_wait);
+    }
     capped
 }
 

@@ -113,7 +113,9 @@ impl Hedger {
             self.samples += 1;
         }
         if self.samples >= MOST_SAMPLES {
-            self.counts.iter_mut().for_each(|count| *count /= 2);
+            for count in self.counts.iter_mut() {
+                *count /= 2;
+            }
             self.samples = self.counts.iter().map(|count| u32::from(*count)).sum();
         }
     }

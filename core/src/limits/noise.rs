@@ -244,6 +244,8 @@ impl Learner {
         if is_futile {
             self.descent = Descent { from: interval, ..Descent::default() };
         }
-        (self.rate, self.descent.cuts, self.credit) = (self.rate.resumed(interval, time), 0, FULL_CREDIT);
+        self.rate = self.rate.resumed(interval, time);
+        self.descent.cuts = 0;
+        self.credit = FULL_CREDIT;
     }
 }

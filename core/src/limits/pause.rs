@@ -45,8 +45,9 @@ impl ServerPause {
         let renewed = self.till > time;
         // The reply to a call that was sent during the pause is newer, so it replaces the wait that began the pause.
         let standing = if sent > self.since { 0 } else { self.till };
-        (self.since, self.till, self.spent) =
-            (time, standing.max(time.saturating_add(asked.min(DAY))), false);
+        self.since = time;
+        self.till = standing.max(time.saturating_add(asked.min(DAY)));
+        self.spent = false;
         if !renewed {
             self.gap = MINUTE;
             self.schedule_probe(time);
@@ -57,11 +58,13 @@ impl ServerPause {
     pub(super) fn spend(&mut self, reset: Option<Micros>, unwatched: Option<u32>, time: Micros) {
         self.quotas.extend(unwatched);
         if !self.spent && self.quotas.is_unexplained(SHORTEST_SPELL) {
-            (self.spent, self.gap) = (true, MINUTE);
+            self.spent = true;
+            self.gap = MINUTE;
             self.probe_at = time.saturating_add(MINUTE);
         }
         if self.spent {
-            (self.since, self.till) = (time, time.saturating_add(reset.unwrap_or(0).min(366 * DAY)));
+            self.since = time;
+            self.till = time.saturating_add(reset.unwrap_or(0).min(366 * DAY));
         }
     }
 

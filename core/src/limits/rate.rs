@@ -96,9 +96,11 @@ impl Rate {
         // An idle pacer remembers about the last minute of traffic, for its first estimate.
         let age = time.saturating_sub(self.began);
         if self.interval == 0 && (self.passed == 0 || age > 2 * MINUTE) {
-            (self.began, self.passed) = (time, 0);
+            self.began = time;
+            self.passed = 0;
         } else if self.interval == 0 && age > MINUTE {
-            (self.began, self.passed) = (time - age / 2, self.passed / 2);
+            self.began = time - age / 2;
+            self.passed /= 2;
         }
         self.passed = self.passed.saturating_add(1);
     }

@@ -44,6 +44,8 @@ impl<T: Stored + Default> Stored for Option<T> {
         let mut is_some = self.is_some();
         is_some.walk(name, visit);
         *self = is_some.then(|| self.take().unwrap_or_default());
-        self.iter_mut().for_each(|value| value.walk(name, visit));
+        for value in self.iter_mut() {
+            value.walk(name, visit);
+        }
     }
 }

@@ -35,7 +35,8 @@ impl Streak {
             if self.is_calm() {
                 self.attempts = self.attempts.saturating_add(ahead - 1).min(MEMORY - 1);
             }
-            (self.newest, self.missed) = (number, self.missed.checked_shl(ahead).unwrap_or(0));
+            self.newest = number;
+            self.missed = self.missed.checked_shl(ahead).unwrap_or(0);
         }
         let behind = self.newest.wrapping_sub(number).min(31);
         self.missed |= 1 << behind;
@@ -46,9 +47,11 @@ impl Streak {
     /// Ends the run with a success.
     pub(crate) fn end(&mut self) {
         let length = core::mem::take(&mut self.length).min(MEMORY);
-        (self.failed, self.attempts) = (self.failed + length, self.attempts + length + 1);
+        self.failed += length;
+        self.attempts = self.attempts + length + 1;
         if self.attempts >= MEMORY {
-            (self.failed, self.attempts) = (self.failed / 2, self.attempts / 2);
+            self.failed /= 2;
+            self.attempts /= 2;
         }
     }
 

@@ -147,7 +147,9 @@ impl Window {
     fn remove(&mut self, place: usize) -> Entry {
         let mut moving = Entry::default();
         let later = self.log.iter_mut().take(self.length).skip(place);
-        later.rev().for_each(|slot| core::mem::swap(slot, &mut moving));
+        for slot in later.rev() {
+            core::mem::swap(slot, &mut moving);
+        }
         self.length -= 1;
         moving
     }

@@ -75,7 +75,9 @@ impl Schedule {
         let mut note = |(low, high): (Micros, Micros)| {
             extremes = Total { least: extremes.least.min(low), most: extremes.most.max(high) };
         };
-        (0..count.min(EXACT_WAITS)).for_each(|_| note(self.next_window(&mut track)));
+        for _ in 0..count.min(EXACT_WAITS) {
+            note(self.next_window(&mut track));
+        }
         let before = track.last;
         self.next_window(&mut track);
         if count > EXACT_WAITS && track.last != before {

@@ -176,8 +176,12 @@ impl PolicyBuilder {
                 return Err(refused);
             }
             let mut moving = Class { name_length: name.len() as u8, ..Class::EMPTY };
-            moving.name.iter_mut().zip(name).for_each(|(slot, byte)| *slot = *byte);
-            policy.classes.iter_mut().skip(place).for_each(|slot| core::mem::swap(slot, &mut moving));
+            for (slot, byte) in moving.name.iter_mut().zip(name) {
+                *slot = *byte;
+            }
+            for slot in policy.classes.iter_mut().skip(place) {
+                core::mem::swap(slot, &mut moving);
+            }
             policy.class_count += 1;
         }
         policy.classes.get_mut(place).map(|class| &mut class.schedule).ok_or(refused)
@@ -235,7 +239,9 @@ fn set_in_schedule(schedule: &mut Schedule, option: PolicyOption, value: Value<'
         (PolicyOption::Delays, Value::List(list))
             if (1..=MAX_DELAYS).contains(&list.len()) && list.iter().all(|wait| *wait <= LONGEST) =>
         {
-            schedule.delays.iter_mut().zip(list).for_each(|(slot, wait)| *slot = *wait);
+            for (slot, wait) in schedule.delays.iter_mut().zip(list) {
+                *slot = *wait;
+            }
             schedule.delay_count = list.len() as u8;
         }
         _ => return None,

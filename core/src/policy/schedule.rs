@@ -84,7 +84,8 @@ impl Schedule {
         let wants_formula = Self::FORMULA.iter().any(|option| own.has(*option))
             || (own.has(Name::Jitter) && own.jitter == Jitter::Decorrelated);
         let list = source(Name::Delays).filter(|_| !wants_formula).unwrap_or(&Self::EMPTY);
-        (self.delays, self.delay_count) = (list.delays, list.delay_count);
+        self.delays = list.delays;
+        self.delay_count = list.delay_count;
         let listed = self.delay_count > 0;
 
         self.backoff = source(Name::Backoff).map_or(Backoff::Exponential, |each| each.backoff);

@@ -58,7 +58,8 @@ impl Procedure for Renewal {
                     table.rely_on_lease(&owner);
                     return self.watch_overdue(table, now);
                 };
-                (self.renewed_at, self.state) = (now, RenewalState::Probing { lease });
+                self.renewed_at = now;
+                self.state = RenewalState::Probing { lease };
                 Action::Probe
             }
             // With no transaction to hold the key, the record itself must show that its worker lives.

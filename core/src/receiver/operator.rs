@@ -66,7 +66,8 @@ impl Procedure for List {
             let (Some(scope), Some(key), Some(since)) = (scope.text(), key.text(), since.integer()) else {
                 continue;
             };
-            (self.after, read) = (UnknownOutcome { address: Address { scope, key }, since }, read + 1);
+            self.after = UnknownOutcome { address: Address { scope, key }, since };
+            read += 1;
             if !table.is_alive(owner, in_transaction) {
                 self.page.push(self.after.clone());
             }

@@ -53,7 +53,9 @@ impl Excerpt {
         let newest = rest.get(rest.len().saturating_sub(TAIL)..).unwrap_or(rest);
         if let Some(tail) = self.buffer.last_chunk_mut::<TAIL>().filter(|_| !newest.is_empty()) {
             tail.rotate_left(newest.len());
-            tail.iter_mut().skip(TAIL - newest.len()).zip(newest).for_each(|(slot, byte)| *slot = *byte);
+            for (slot, byte) in tail.iter_mut().skip(TAIL - newest.len()).zip(newest) {
+                *slot = *byte;
+            }
         }
     }
 

@@ -78,7 +78,8 @@ impl Progress {
         }
         if errors::is_unparsed(item) {
             // The chunk may have held any of the answer, or its end, so nothing more can be known of this stream.
-            (self.committed, self.ending) = (true, Some(Ending::Quiet));
+            self.committed = true;
+            self.ending = Some(Ending::Quiet);
             return Signal::Content;
         }
         let reading = events::read(item, self.format, self.has_content);

@@ -169,7 +169,8 @@ impl Scanner {
     fn read_line(&mut self, line: &[u8], is_whole: bool) {
         let completes_break = self.after_return && line == b"\n";
         let is_blank = is_whole && line.len() == 1 && self.at_line_start && !completes_break;
-        (self.at_line_start, self.after_return) = (is_whole, line.last() == Some(&b'\r'));
+        self.at_line_start = is_whole;
+        self.after_return = line.last() == Some(&b'\r');
         let is_space = || line.trim_ascii().is_empty();
         match self.framing {
             Framing::Opaque => self.progress.note(Reading::of(Signal::Content, None)),

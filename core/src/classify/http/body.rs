@@ -33,7 +33,9 @@ pub(super) fn read(reply: &mut Reply, body: &[u8]) -> Option<Findings> {
     }
     // OpenRouter passes its limit's headers on inside the body.
     if let Node::Object(headers) = outer.0.get("metadata").get("headers") {
-        headers.iter().for_each(|(name, value)| reply.header(name.as_bytes(), value.text().as_bytes()));
+        for (name, value) in headers.iter() {
+            reply.header(name.as_bytes(), value.text().as_bytes());
+        }
     }
     let stated = error.stated_wait();
     if let Some(moment) = error.0.get("resets_at").whole().filter(|_| stated.is_none()) {

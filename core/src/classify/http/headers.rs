@@ -180,7 +180,9 @@ impl Headers {
             }
             Meaning::RateLimit => {
                 // The current draft has `"name";r=0;t=12` for each item. Draft 7 has `remaining=0, reset=12`.
-                items(value, b',').for_each(|item| self.read_item(item, b';', "r", "t"));
+                for item in items(value, b',') {
+                    self.read_item(item, b';', "r", "t");
+                }
                 self.read_item(value, b',', "remaining", "reset");
             }
             Meaning::Limit(index) | Meaning::Remaining(index) | Meaning::Reset(index) => {

@@ -194,7 +194,8 @@ impl Reply {
     /// Says that one of Google's daily quotas is spent, where that is known from something other than the body.
     #[cfg(feature = "host")]
     pub(crate) const fn daily_quota(&mut self) {
-        (self.findings.kind, self.findings.daily) = (Some(Kind::Quota), true);
+        self.findings.kind = Some(Kind::Quota);
+        self.findings.daily = true;
     }
 
     /// The limits that the headers report, which a pacer takes from a reply that succeeded.

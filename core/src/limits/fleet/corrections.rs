@@ -53,17 +53,22 @@ impl Corrections {
     /// Makes the batch for the message of this number.
     pub(super) fn send(&mut self, number: u32, time: Micros) {
         if self.number == 0 && !self.is_empty() {
-            (self.sent, self.number, self.sent_at) = (core::mem::take(&mut self.gathering), number, time);
+            self.sent = core::mem::take(&mut self.gathering);
+            self.number = number;
+            self.sent_at = time;
         }
         // The script may have forgotten that it applied the batch, and a refund must never count twice.
         if time > self.sent_at.saturating_add(super::LEASE / 2) {
-            self.sent.iter_mut().for_each(|entry| entry.refund = 0);
+            for entry in self.sent.iter_mut() {
+                entry.refund = 0;
+            }
         }
     }
 
     pub(super) fn confirm(&mut self, number: u32) {
         if number >= self.number {
-            (self.sent, self.number) = (Batch::default(), 0);
+            self.sent = Batch::default();
+            self.number = 0;
         }
     }
 }
