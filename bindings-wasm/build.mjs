@@ -101,7 +101,7 @@ const bundle = (format, loader, options) =>
     // Its build for Node imports worker_threads, which inflating does not need.
     alias: { fflate: "fflate/browser" },
     // An entry that imports the main one by its name shares its wasm, under whichever loader the runtime picks.
-    external: ["@opentelemetry/api", "ritenta"],
+    external: ["@opentelemetry/api", "cloudflare:workers", "ritenta"],
     define: Object.fromEntries(Object.entries(constants).map(([name, value]) => [name, JSON.stringify(value)])),
     plugins: [resolver(loader, options.splitting)],
     ...options,

@@ -13,9 +13,9 @@ use ritenta::host::settings;
 use ritenta::limits::{LimitedCall, QueueKey};
 
 use crate::batch::Batch;
-use crate::convert::{micros, seconds, unix_now};
+use crate::convert::{micros, option_error, seconds, unix_now};
 use crate::diagnosis::{Finding, Reply, kind_named};
-use crate::fleet::FleetReply;
+use crate::fleet::{FleetReply, stamp};
 use crate::guarded::Guarded;
 use crate::objects::{Lender, Objects};
 use crate::policy::Policy;
@@ -303,8 +303,15 @@ impl Call {
         self.step(py, |machine, _, objects| machine.report_limits(objects, attempt, headers, now))
     }
 
-    fn question(&self, py: Python<'_>) -> PyResult<String> {
-        self.step(py, |machine, _, objects| machine.question(objects).unwrap_or_default())
+    /// Gives nothing if the call no longer asks.
+    fn question(&self, py: Python<'_>, now: f64) -> PyResult<Option<String>> {
+        let stamp = stamp(now)?;
+        self.step(py, |machine, _, objects| machine.question(objects, &stamp))
+    }
+
+    fn only_take(&self, py: Python<'_>, max_wait: f64) -> PyResult<()> {
+        let max_wait = micros("max_wait", max_wait)?;
+        self.step(py, |machine, _, objects| machine.only_take(objects, max_wait))?.map_err(option_error)
     }
 
     fn replied(&self, py: Python<'_>, reply: Option<&FleetReply>, now: f64) -> PyResult<()> {

@@ -4,8 +4,13 @@ use pyo3::prelude::*;
 use ritenta::host::{Dialect, settings};
 use ritenta::limits::fleet;
 
-use crate::convert::{micros, node, option_error, policy_error, seconds};
+use crate::convert::{micros, node, option_error, policy_error, seconds, unix_now};
 use crate::guarded::Guarded;
+use crate::seed::random_seed;
+
+pub fn stamp(now: f64) -> PyResult<fleet::Stamp> {
+    Ok(fleet::Stamp { now: micros("now", now)?, unix_now: unix_now(), random: random_seed()? })
+}
 
 #[pyclass(frozen, module = "ritenta._core")]
 pub struct FleetReply(pub fleet::Reply);
@@ -27,6 +32,8 @@ impl Link {
     const SCRIPT: &str = fleet::SCRIPT;
     #[classattr]
     const TIMEOUT: f64 = seconds(fleet::Link::TIMEOUT);
+    #[classattr]
+    const MOST_QUESTIONS: usize = fleet::Link::MOST_QUESTIONS;
 
     #[new]
     fn new() -> Self {
@@ -50,6 +57,11 @@ impl Link {
     fn may_send(&self, timeout: f64, now: f64) -> PyResult<Option<f64>> {
         let (timeout, now) = (micros("timeout", timeout)?, micros("now", now)?);
         Ok(self.0.lock().may_send(timeout, now).map(seconds))
+    }
+
+    fn is_worth_waiting(&self, sent: f64, timeout: f64, now: f64) -> PyResult<bool> {
+        let (sent, timeout, now) = (micros("sent", sent)?, micros("timeout", timeout)?, micros("now", now)?);
+        Ok(self.0.lock().is_worth_waiting(sent, timeout, now))
     }
 
     /// Gives the event to log, if the store has just been lost or found.

@@ -6,6 +6,7 @@ use ritenta::BreakerState;
 use ritenta::limits::fleet::FleetLimiter;
 use ritenta::limits::{self, Limiter, QueueKey};
 
+use crate::convert::option_error;
 use crate::shared::Shared;
 
 /// What an attempt on one target uses. A call with no targets has one lane, with no bench.
@@ -32,6 +33,11 @@ impl Objects {
     #[new]
     const fn new(budget: Option<Py<Shared>>, hedger: Option<Py<Shared>>, lanes: Vec<Lane>) -> Self {
         Self { budget, hedger, lanes }
+    }
+
+    #[staticmethod]
+    fn check_beside_targets(has_both_pacers: bool, has_both_breakers: bool) -> PyResult<()> {
+        limits::LimitedCall::check_beside_targets(has_both_pacers, has_both_breakers).map_err(option_error)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

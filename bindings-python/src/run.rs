@@ -4,7 +4,8 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 use ritenta::call::Finding;
-use ritenta::limits::{Limiter, Objects as _};
+use ritenta::limits::Objects as _;
+use ritenta::limits::fleet::FleetLimiter;
 use ritenta::{OutOfOrder, Outcome, Step, host};
 
 use crate::call::Described;
@@ -28,11 +29,10 @@ impl Run {
     fn step(
         &self,
         py: Python<'_>,
-        step: impl Fn(&mut ritenta::Run, &ritenta::Policy, &mut Limiter<'_>) -> Result<Step, OutOfOrder>,
+        step: impl Fn(&mut ritenta::Run, &ritenta::Policy, &mut FleetLimiter<'_>) -> Result<Step, OutOfOrder>,
     ) -> PyResult<StepFields> {
         let mut lender = Lender::new(self.objects.as_ref(), None);
-        let given =
-            lender.lend(0, |limiter| step(&mut self.run.lock(), &self.policy.get().0, &mut limiter.local));
+        let given = lender.lend(0, |limiter| step(&mut self.run.lock(), &self.policy.get().0, limiter));
         lender.announce(py)?;
         Ok(match given.map_err(|_| PyRuntimeError::new_err(OutOfOrder::MESSAGE))? {
             Step::Attempt { number, timeout, .. } => ("attempt", number, timeout.map(seconds), None),
@@ -121,7 +121,7 @@ impl Drop for Run {
             // Nothing can read the run's clock here, and a cancellation is never out of order.
             let run = &mut self.run.lock();
             let now = host::last_reading(run);
-            let _ = run.record_limited(&self.policy.get().0, &mut limiter.local, Outcome::Cancelled, now);
+            let _ = run.record_limited(&self.policy.get().0, limiter, Outcome::Cancelled, now);
         });
     }
 }

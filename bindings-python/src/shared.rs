@@ -9,9 +9,8 @@ use ritenta::limits::{self, Bench, Hedger, Limits, WaitQueue, Window};
 use ritenta::{Breaker, Budget, Micros, Pacer};
 
 use crate::convert::{micros, node, option_error, policy_error, seconds, value_error};
-use crate::fleet::FleetReply;
+use crate::fleet::{FleetReply, stamp};
 use crate::guarded::Guarded;
-use crate::seed::random_seed;
 
 /// Each is boxed, so that none takes the room of the largest.
 pub enum Object {
@@ -95,26 +94,23 @@ impl Shared {
     }
 
     /// `client` tells the fleet's client from every other.
-    fn join_fleet(&self, client: u64, key: &str) -> PyResult<()> {
-        let replica = Replica::new(host::digest(key, &client.to_le_bytes()), random_seed()?);
-        self.0.lock().replica = Some(replica.into());
-        Ok(())
+    fn join_fleet(&self, client: u64, key: &str) {
+        self.0.lock().replica = Some(Replica::new(host::digest(key, &client.to_le_bytes())).into());
     }
 
     /// For the child of a fork, in which the parent's calls neither wait nor fly.
-    fn forget_calls(&self) -> PyResult<()> {
-        let (sender, mut state) = (random_seed()?, self.0.lock());
+    fn forget_calls(&self) {
+        let mut state = self.0.lock();
         if let Object::Pacer(pacer, limits) = &mut state.object {
             pacer.forget_queue();
             limits.forget_flights();
         }
         if let Some(replica) = &mut state.replica {
-            **replica = replica.forked(sender);
+            **replica = replica.forked();
         }
         let waiters = std::mem::take(&mut state.queue);
         drop(state);
         drop(waiters);
-        Ok(())
     }
 
     fn first_waiter(&self, py: Python<'_>) -> Option<Py<PyAny>> {
@@ -180,7 +176,16 @@ impl Shared {
     }
 
     fn message(&self, reset: bool, now: f64) -> PyResult<String> {
-        self.with(now, |limiter, now| limiter.message(reset, now))
+        let stamp = stamp(now)?;
+        self.with(now, |limiter, _| limiter.message(reset, &stamp))
+    }
+
+    fn count_peers(&self, now: f64) -> PyResult<u32> {
+        self.with(now, |limiter, now| limiter.count_peers(now))
+    }
+
+    fn set_peers(&self, count: u32) -> PyResult<()> {
+        self.with(0.0, |limiter, _| limiter.set_peers(count))
     }
 
     fn postpone_message(&self, now: f64) -> PyResult<()> {

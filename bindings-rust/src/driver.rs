@@ -4,7 +4,7 @@ use std::future::pending;
 
 use ritenta::call::{Action, Choice, Conclusion, Event, Inside, Moment, Repeat, Unlimited};
 use ritenta::limits::LimitedCall;
-use ritenta::{Micros, Policy, WaitSource};
+use ritenta::{Micros, OptionError, Policy, WaitSource};
 use tokio::time::{Instant, sleep_until};
 
 use crate::attempt::{Attempt, Note};
@@ -20,7 +20,7 @@ use crate::{clock, event};
 pub(crate) struct Driver<'a, T, E, Fut> {
     policy: &'a Policy,
     options: Options<'a, T, E>,
-    machine: LimitedCall,
+    pub(crate) machine: LimitedCall,
     /// When the machine last heard of an event. Its waits count from then, so a slow hook does not add to them.
     heard_at: Instant,
     flights: Flights<'a, Fut>,
@@ -43,7 +43,11 @@ impl<'a, T, E: 'static, Fut: Future<Output = Result<T, E>>> Driver<'a, T, E, Fut
         self
     }
 
-    pub(crate) async fn run(mut self, mut work: impl FnMut(Attempt) -> Fut) -> Result<T, Error<E>> {
+    pub(crate) fn only_take(&mut self, max_wait: Micros) -> Result<(), OptionError> {
+        self.machine.only_take(&mut self.options.objects, max_wait)
+    }
+
+    pub(crate) async fn run(&mut self, mut work: impl FnMut(Attempt) -> Fut) -> Result<T, Error<E>> {
         let (mut result, mut counted) = (None, Counted::default());
         let conclusion = loop {
             let action = self.poll();

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use ritenta::call::Status;
-use ritenta::{Kind, Reason};
+use ritenta::call::{Call, Status};
+use ritenta::{Kind, OptionError, Reason};
 
 use crate::verdict::as_error;
 
@@ -72,6 +72,12 @@ impl<E> Error<E> {
             last,
             timeout: timed_out.then(|| io::ErrorKind::TimedOut.into()),
         }
+    }
+
+    /// For a call whose options are refused before it begins.
+    pub(crate) fn of_option(error: OptionError) -> Self {
+        let report = Report::new(&Call::new(0, 0).status(), None);
+        Self::new(Report { reason: Some(Reason::Permanent), ..report }, error.to_string(), None, false)
     }
 
     #[cfg(feature = "reqwest")]

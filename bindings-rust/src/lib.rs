@@ -35,6 +35,7 @@ mod http;
 mod limits;
 mod nesting;
 mod retry;
+mod take;
 mod verdict;
 
 pub use attempt::Attempt;
@@ -53,4 +54,5 @@ pub use ritenta::{
     BreakerState, DocumentError, Domain, Kind, OptionError, Policy, PolicyBuilder, PolicyOption, Reason,
     WaitSource,
 };
+pub use take::{Take, Turn};
 pub use verdict::{Verdict, transient};

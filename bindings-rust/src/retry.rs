@@ -112,9 +112,10 @@ impl<'a, T, E, Work> Retry<'a, T, E, Work> {
         self
     }
 
-    /// Waits for this pacer before each attempt.
+    /// Waits for this pacer before each attempt. A call that has a second pacer, or a target with its own, is refused.
+    /// For a further limit, use [`Pacer::take`].
     pub fn pacer(mut self, pacer: &'a Pacer) -> Self {
-        self.options.objects.pacer = Some(pacer);
+        self.options.objects.has_second_pacer |= self.options.objects.pacer.replace(pacer).is_some();
         self
     }
 
@@ -200,6 +201,7 @@ impl<'a, T, E, Work> Retry<'a, T, E, Work> {
         E: 'static,
     {
         let Self { policy, mut work, mut options } = self;
+        options.objects.check().map_err(Error::of_option)?;
         let began = Instant::now();
         let is_plain = options.objects.is_empty()
             && options.until.is_none()
@@ -225,7 +227,8 @@ impl<'a, T, E, Work> Retry<'a, T, E, Work> {
         };
         let inherited = nesting::take_over(&options.objects).await;
         // On the heap, the machine does not make the future of every call large.
-        Box::pin(Driver::new(policy, options, inherited, began).after(first_error).run(work)).await
+        let mut driver = Box::new(Driver::new(policy, options, inherited, began).after(first_error));
+        Box::pin(driver.run(work)).await
     }
 }
 

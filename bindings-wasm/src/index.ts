@@ -16,6 +16,7 @@ export { Budget, type BudgetOptions, type BudgetSnapshot } from "./limits/budget
 export { Hedger, type HedgerOptions } from "./limits/hedger.js";
 export type { SharedOptions } from "./limits/objects.js";
 export { Pacer, type PacerOptions, type PacerSnapshot } from "./limits/pacer.js";
+export type { TakeOptions, Turn } from "./limits/take.js";
 export { type Target, Targets, type TargetsOptions, type TargetsSnapshot } from "./limits/targets.js";
 export { type Bounds, Policy, type ResumeOptions, type ScheduleOptions, type StartOptions } from "./plans/policy.js";
 export { type Outcome, Run, type Step } from "./plans/run.js";

@@ -47,6 +47,11 @@ export function redisFleet(client: RedisClient, name: string, options: FleetOpti
     name,
     timeout,
     client,
+    shardOf(slot) {
+      // In turn: ioredis, and node-redis.
+      const shard = Reflect.get(client, "slots")?.[slot];
+      return shard?.[0] ?? shard?.master?.address;
+    },
     async run(key, message) {
       try {
         if (loaded.has(client)) return await call("evalsha", FLEET_SCRIPT_SHA, key, message);

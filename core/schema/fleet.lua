@@ -58,6 +58,25 @@ local function drop_absent(senders)
   end
 end
 
+-- A reset and a budget's charge would do harm twice, so the numbers of each sender's last few are kept.
+local function has_applied(terms)
+  local sender = state.parts.applied and state.parts.applied.senders[terms.sender]
+  for _, number in ipairs(sender and sender.numbers or {}) do
+    if number == terms.number then return true end
+  end
+  return false
+end
+
+local function note_applied(terms)
+  local applied = state.parts.applied or { senders = {} }
+  drop_absent(applied.senders)
+  local numbers = (applied.senders[terms.sender] or { numbers = {} }).numbers
+  if #numbers >= 32 then table.remove(numbers, 1) end
+  numbers[#numbers + 1] = terms.number
+  state.parts.applied, applied.senders[terms.sender] = applied, { numbers = numbers, till = time + LEASE }
+  keep(applied, time + LEASE)
+end
+
 ---- The budget. A sender states the sum of all that it has earned, and the part of that which it knows to be counted.
 
 local Budget = {}
@@ -82,9 +101,12 @@ function Budget.balance(budget, terms)
 end
 
 function Budget.withdraw(budget, terms)
+  if has_applied(terms) then return true end
   local balance = Budget.balance(budget, terms)
-  if balance >= TOKEN then budget.balance, budget.paid = balance - TOKEN, time end
-  return balance >= TOKEN
+  if balance < TOKEN then return false end
+  budget.balance, budget.paid = balance - TOKEN, time
+  note_applied(terms)
+  return true
 end
 
 ---- A breaker, or a target's bench. It refuses until `till`. Unless it is closed, the next attempt is then its probe.
@@ -245,12 +267,13 @@ end
 local Pacer = {}
 -- A waiter asks again within this time, so that it notices room which has come early.
 local LONGEST_NAP = 2 * SECOND
--- Nobody knows when a place will be free, so the first waiter for one asks this often, and those behind less often.
-local POLL = 250 * MILLISECOND
+-- Nobody knows when a place will be free or a cost be settled, so the first waiter asks a few times in the course of a
+-- usual attempt, within these bounds. Those behind it ask less often.
+local QUICK_POLL, POLL = 25 * MILLISECOND, 250 * MILLISECOND
 -- A waiter with this many ahead of it gets no ticket yet, and asks less often. That keeps the state small.
 local MOST_TICKETS = 32
--- How often a free place is offered to the longest waiter.
-local HANDOVER = 3 * SECOND
+-- A process counts as one of the fleet for this long after its last message. No more than so many are kept that long.
+local MEMBERSHIP, MOST_PEERS = MINUTE, 64
 -- A ticket lapses once its holder is this late.
 local GRACE = SECOND
 
@@ -261,7 +284,7 @@ function Pacer.clear(pacer)
   return forget_learned(pacer)
 end
 
-function Pacer.new() return Pacer.clear({ count = 0, senders = {}, handover = 0 }) end
+function Pacer.new() return Pacer.clear({ count = 0, senders = {} }) end
 
 function Pacer.take_swap(pacer, terms)
   local swap = terms.swap
@@ -307,6 +330,14 @@ function Pacer.take_back(pacer)
   if pacer.probe == pacer.count then pause.probe_at, pause.gap, pacer.version = time, floor(pause.gap / 2), pacer.version + 1 end
 end
 
+function Pacer.count_peers(pacer)
+  local count = 0
+  for name, till in pairs(pacer.peers) do
+    if till * SECOND > time then count = count + 1 else pacer.peers[name] = nil end
+  end
+  return count
+end
+
 function Pacer.open(terms)
   local pacer = open("pacer", Pacer.new)
   drop_absent(pacer.senders)
@@ -322,6 +353,10 @@ function Pacer.open(terms)
 
   local sender = pacer.senders[terms.sender] or { number = 0, batch = 0, grants = {} }
   pacer.senders[terms.sender] = sender
+  pacer.peers = pacer.peers or {}
+  if Pacer.count_peers(pacer) < MOST_PEERS or pacer.peers[terms.sender] then
+    pacer.peers[terms.sender] = ceil((time + MEMBERSHIP) / SECOND)
+  end
   if terms.number > sender.number then Pacer.take_statement(sender, terms) end
   if terms.handed_back == pacer.count and pacer.count ~= (pacer.taken_back or 0) then Pacer.take_back(pacer) end
   return pacer, sender
@@ -333,7 +368,7 @@ function Pacer.places_held(pacer)
     held, members = held + sender.held, members + 1
     for _, grant in pairs(sender.grants) do held = held + grant.places end
   end
-  return held, members
+  return held, max(members, Pacer.count_peers(pacer))
 end
 
 -- The live tickets of other senders that come before this one.
@@ -350,40 +385,63 @@ function Pacer.ahead_of(pacer, own, name)
   return ahead
 end
 
--- A place that is set aside stays idle until its waiter next asks. So that is done only for a higher priority, and now
--- and then, for the time of one poll, for the longest waiter. Otherwise the process that frees a place can use it again.
-function Pacer.is_crowded(pacer, terms, ticket, ahead)
-  if terms.concurrency == 0 then return false end
-  local free, set_aside = terms.concurrency - Pacer.places_held(pacer), 0
-  for _, other in ipairs(ahead) do set_aside = set_aside + (other.priority > ticket.priority and 1 or 0) end
-  if #ahead > 0 and free == 1 and time >= pacer.handover then
-    pacer.offered = pacer.offered or time
-    if time < pacer.offered + POLL then return true end
-    pacer.offered, pacer.handover = nil, time + HANDOVER
-  end
-  return free <= set_aside
+-- What is set aside stays idle until its waiter next asks, so whichever call asks first may usually go. It must leave
+-- room for a higher priority, and for a waiter that will still be there and has been treated unfairly: one that has
+-- waited clearly longer, or whose wait has grown by a third since a later call first went before it.
+function Pacer.is_owed(other, ticket)
+  if other.priority > ticket.priority then return true end
+  local is_staying = (other.leaves or other.till) > other.till - GRACE
+  local is_older = time - other.since > (time - ticket.since) * 1.25 + POLL
+  local is_overdue = other.passed and time - other.passed.at > (other.passed.at - other.since) / 3
+  return is_staying and (is_older or is_overdue)
 end
 
--- When every limit has room for this ticket and for those ahead of it, and the limit that is the last to.
-function Pacer.turn(pacer, terms, ticket, paused_until)
-  local ahead = Pacer.ahead_of(pacer, ticket, terms.sender)
+-- Notes on each ticket ahead of this one when it was first passed, and when the latest call that passed it began.
+function Pacer.pass(pacer, ticket, name)
+  for _, other in ipairs(Pacer.ahead_of(pacer, ticket, name)) do
+    other.passed = other.passed or { at = time, by = 0 }
+    other.passed.by = max(other.passed.by, ticket.since)
+  end
+end
+
+-- When every limit has room for this ticket and for those others, and the limit that is the last to.
+function Pacer.room(pacer, terms, ticket, others, paused_until)
   local turn = { opens = time }
   local function consider(at, limit)
     if at > turn.opens then turn.opens, turn.limit = at, limit end
   end
   consider(paused_until, "retry-after")
-  consider(max(pacer.last_start + pacer.interval, paused_until) + #ahead * pacer.interval, "learned")
-  consider(Bucket.room_at(pacer.requests, 1, #ahead), "reported-requests")
-  consider(Bucket.room_at(pacer.tokens, ticket.cost[terms.tokens], #ahead), "reported-tokens")
+  consider(max(pacer.last_start + pacer.interval, paused_until) + #others * pacer.interval, "learned")
+  consider(Bucket.room_at(pacer.requests, 1, #others), "reported-requests")
+  consider(Bucket.room_at(pacer.tokens, ticket.cost[terms.tokens], #others), "reported-tokens")
   for index, limit in ipairs(terms.limits) do
-    local own, others = amount_of(ticket.cost, limit.name), 0
-    for _, other in ipairs(ahead) do others = others + amount_of(other.cost, limit.name) end
-    if own > 0 then consider(Window.room_at(limit.window, limit.most, own + others), index) end
+    local own, theirs = amount_of(ticket.cost, limit.name), 0
+    for _, other in ipairs(others) do theirs = theirs + amount_of(other.cost, limit.name) end
+    if own > 0 then consider(Window.room_at(limit.window, limit.most, own + theirs), index) end
   end
-  turn.crowded = Pacer.is_crowded(pacer, terms, ticket, ahead)
-  turn.ask_at = min(turn.opens, time + (#ahead < MOST_TICKETS and LONGEST_NAP or LEASE))
-  if turn.crowded then turn.ask_at = max(turn.ask_at, time + min(POLL + floor(POLL * #ahead / 4), LONGEST_NAP)) end
+  return turn
+end
+
+function Pacer.turn(pacer, terms, ticket, paused_until)
+  local ahead, owed, places_owed = Pacer.ahead_of(pacer, ticket, terms.sender), {}, 0
+  local poll = terms.ask.usual > 0 and min(max(floor(terms.ask.usual / 4), QUICK_POLL), POLL) or POLL / 2
+  for _, other in ipairs(ahead) do
+    if Pacer.is_owed(other, ticket) then
+      owed[#owed + 1] = other
+      -- A place cannot be kept for a waiter that is asleep, which may not even stay.
+      if other.priority > ticket.priority or other.till - GRACE <= time + 2 * poll then places_owed = places_owed + 1 end
+    end
+  end
+  -- A call that cannot go now comes back once there is room for all that are ahead of it.
+  local turn = Pacer.room(pacer, terms, ticket, owed, paused_until)
+  if turn.opens > time and #ahead > #owed then turn = Pacer.room(pacer, terms, ticket, ahead, paused_until) end
+  turn.crowded = terms.concurrency > 0 and terms.concurrency - Pacer.places_held(pacer) <= places_owed
   turn.ahead = #ahead
+
+  local poll_at, stated = time + min(floor(poll * (1 + #ahead / 4)), LONGEST_NAP), terms.limits[turn.limit]
+  turn.ask_at = min(turn.opens, time + (#ahead < MOST_TICKETS and LONGEST_NAP or LEASE))
+  if stated and stated.name ~= terms.requests and #ahead < MOST_TICKETS then turn.ask_at = min(turn.ask_at, poll_at) end
+  if turn.crowded then turn.ask_at = max(turn.ask_at, poll_at) end
   return turn
 end
 
@@ -415,7 +473,11 @@ function Pacer.admit(pacer, sender, terms)
   local is_doubted = pause.spent == 1 or pause.till - time > ask.max_retry_after
   if is_doubted and pause.probe_at > time then return end
   local kept = sender.ticket and sender.ticket.till > time and sender.ticket.since
-  local ticket = { priority = ask.priority, cost = ask.cost, since = kept or time }
+  -- Calls go in the order in which they began. The time that a message takes must not change that order.
+  local since = time - ask.waited
+  local ticket = { priority = ask.priority, cost = ask.cost, since = kept and math.abs(kept - since) < QUICK_POLL and kept or since }
+  local passed = kept and sender.ticket.passed
+  ticket.passed = passed and passed.by > ticket.since and passed or nil
   local turn, grant = Pacer.turn(pacer, terms, ticket, is_doubted and 0 or pause.till), nil
   if turn.opens <= time and not turn.crowded then
     grant = Pacer.spend(pacer, sender, terms, kept and sender.ticket.opens)
@@ -424,15 +486,15 @@ function Pacer.admit(pacer, sender, terms)
       pause.probe_at = min(time + pause.gap, pause.till > time + MINUTE and pause.till or math.huge)
       grant.probe, pacer.probe, pacer.version = true, pacer.count, pacer.version + 1
     end
-    if turn.ahead == 0 then pacer.offered, pacer.handover = nil, time + HANDOVER end
-    sender.ticket, ticket.since = nil, time
+    Pacer.pass(pacer, ticket, terms.sender)
+    sender.ticket, ticket.since = nil, ticket.since + ask.gap
     if not ask.has_more then return grant end
     turn = Pacer.turn(pacer, terms, ticket, 0)
   elseif turn.opens - time >= ask.longest then
     return nil, turn
   end
   if turn.limit then pacer.needed = time end
-  ticket.opens, ticket.till = turn.opens, turn.ask_at + GRACE
+  ticket.opens, ticket.till, ticket.leaves = turn.opens, turn.ask_at + GRACE, time + ask.stays + (grant and ask.gap or 0)
   sender.ticket = turn.ahead < MOST_TICKETS and ticket or nil
   return grant, turn
 end
@@ -493,6 +555,11 @@ end
 -- The objects are asked in the order of core/src/limits/limiter.rs.
 local function run()
   load()
+  if message.reset then
+    local terms = message.bench or message.breaker or message.budget or message.pacer
+    message.reset = not has_applied(terms)
+    note_applied(terms)
+  end
   local bench, breaker = message.bench and Gate.open(message.bench), message.breaker and Gate.open(message.breaker)
   local budget, pacer, sender, grant, turn, paid = message.budget and Budget.open(message.budget)
   if message.pacer then pacer, sender = Pacer.open(message.pacer) end

@@ -83,7 +83,7 @@ fn docs(sh: &Shell) -> Result<()> {
 }
 
 fn installs(sh: &Shell) -> Result<()> {
-    tools::debian(sh, &["chromium", "redis-server"])?;
+    tools::debian(sh, &["chromium", "postgresql", "redis-server"])?;
     let (tarball, outside) = (dist(sh)?, sh.create_temp_dir()?);
     let project = outside.path().join("project");
     tools::copy_folder(sh, &tools::root().join("tests/install/npm/project"), &project)?;
@@ -91,7 +91,8 @@ fn installs(sh: &Shell) -> Result<()> {
     let flags = ["--no-save", "--ignore-scripts", "--no-audit", "--loglevel", "error"];
     tools::npm(sh)?.args(["install", "--prefix"]).arg(&project).args(flags).arg(&tarball).run()?;
 
-    let files = ["package", "runtimes", "next"].map(|name| format!("tests/install/npm/{name}.test.mjs"));
+    let files =
+        ["package", "runtimes", "hosts", "next"].map(|name| format!("tests/install/npm/{name}.test.mjs"));
     let deno = tools::conda(sh, "deno=2.8")?.map(|bin| bin.join("deno"));
     let bun = tools::conda(sh, "bun=1.3")?.map(|bin| bin.join("bun"));
     let chromium = sh.var_os("CHROMIUM").map_or_else(|| which::which("chromium"), |path| Ok(path.into()))?;

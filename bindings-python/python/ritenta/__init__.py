@@ -63,6 +63,7 @@ __all__ = [
     "Target",
     "TargetFailure",
     "Targets",
+    "Turn",
     "WaitSource",
     "attempts",
     "classify_code",
@@ -89,8 +90,9 @@ if TYPE_CHECKING:
     from ritenta._call.blocks import Attempts, attempts
     from ritenta._call.options import RetryOptions
     from ritenta._http.replies import Reply, to_reply
-    from ritenta._limits.protection import Breaker, Budget, Pacer
+    from ritenta._limits.protection import Breaker, Budget
     from ritenta._limits.targets import Hedger, Target, Targets
+    from ritenta._pacer import Pacer, Turn
     from ritenta._policy.policy import Policy
     from ritenta._policy.run import Run
     from ritenta._stream.streams import Stream
@@ -102,7 +104,8 @@ else:
         "_call.blocks": ("Attempts", "attempts"),
         "_call.options": ("RetryOptions",),
         "_http.replies": ("Reply", "to_reply"),
-        "_limits.protection": ("Breaker", "Budget", "Pacer"),
+        "_limits.protection": ("Breaker", "Budget"),
+        "_pacer": ("Pacer", "Turn"),
         "_limits.targets": ("Hedger", "Target", "Targets"),
         "_policy.policy": ("Policy",),
         "_policy.run": ("Run",),

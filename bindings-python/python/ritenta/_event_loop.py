@@ -57,7 +57,7 @@ def spawn(work: Callable[[], Awaitable[None]]) -> Any:
     return scope
 
 
-async def wait_until_done(future: Future[Any], seconds: float) -> None:
+async def wait_until_done(future: Future[Any], seconds: float | None) -> None:
     """Waits for a future that any thread may finish, for this long at most."""
     module = library()
     done = module.Event()
@@ -74,7 +74,7 @@ async def wait_until_done(future: Future[Any], seconds: float) -> None:
 
     future.add_done_callback(wake)
     for _ in range(SLICES):
-        with suppress(TimeoutError), Timeout(seconds / SLICES):
+        with suppress(TimeoutError), Timeout(seconds and seconds / SLICES):
             await done.wait()
             return
 

@@ -27,27 +27,34 @@ class RedisFleet(Fleet):
             raise TypeError(f"RedisFleet needs a client of redis-py (got {type(client).__name__})")
         super().__init__(client, name, timeout, is_async=hasattr(client, "__aenter__"))
         self._client = client
+        self._is_cluster = hasattr(client, "get_node_from_key")
+
+    def _shard_of(self, key: str) -> str | None:
+        try:
+            return str(self._client.get_node_from_key(key).name) if self._is_cluster else None
+        except Exception:
+            return None  # The client has yet to learn its cluster's shards.
 
     def _run(self, key: str, message: str) -> object:
-        if self._link.has_script:
+        if self._client_state.has_script:
             try:
                 return self._client.evalsha(_DIGEST, 1, key, message)
             except Exception as error:
                 if not _lacks_script(error):
                     raise
         reply = self._client.eval(_core.Link.SCRIPT, 1, key, message)
-        self._link.has_script = True
+        self._client_state.has_script = True
         return reply
 
     async def _run_async(self, key: str, message: str) -> object:
-        if self._link.has_script:
+        if self._client_state.has_script:
             try:
                 return await self._client.evalsha(_DIGEST, 1, key, message)
             except Exception as error:
                 if not _lacks_script(error):
                     raise
         reply = await self._client.eval(_core.Link.SCRIPT, 1, key, message)
-        self._link.has_script = True
+        self._client_state.has_script = True
         return reply
 
 

@@ -93,10 +93,10 @@ def test_a_call_whose_turn_would_come_late_goes_to_a_target_that_is_free(virtual
     assert virtual_clock.waits == []
 
 
-def test_a_targets_own_breaker_takes_the_place_of_the_calls(virtual_clock):
+def test_a_targets_own_breaker_hears_only_of_that_target(virtual_clock):
     changes = []
     own, common = Breaker(threshold=1, on_change=lambda state, _: changes.append(state)), Breaker(threshold=1)
-    retrier = retry(on=OSError, breaker=common, targets=Targets([Target("a", breaker=own), "b"]))
+    retrier = retry(on=OSError, targets=Targets([Target("a", breaker=own), Target("b", breaker=common)]))
 
     def work(attempt):
         if attempt.target.name == "a":

@@ -119,12 +119,12 @@ def test_the_celery_recipe_waits_out_a_retry_after_of_an_hour_in_the_queue(prelu
     assert ([given["countdown"] for given in retries], script.count) == ([1800, 1800], 1)
 
 
-def test_one_customers_429_delays_no_other_and_all_are_counted_under_one_limit(prelude, faults, virtual_clock):
-    exec(block_with("all_customers"), prelude)
-    script, start = faults.script({"status": 429, "headers": {"retry-after": "100"}}, {}), virtual_clock.now()
-    statuses = [prelude["client"].get(script.url, headers={"authorization": key}).status_code for key in ("ann", "bo")]
-    assert (statuses, virtual_clock.now()) == ([429, 200], start)
-    assert prelude["all_customers"].snapshot()["limits"][0]["used"] == 4
+def test_a_user_gets_20_questions_a_day_however_many_attempts_they_take(prelude):
+    exec(block_with("all_users"), prelude)
+    with TestClient(prelude["app"]) as client:
+        replies = [client.get("/ask?question=Hi", headers={"user": user}) for user in ["ann"] * 21 + ["bo"]]
+    assert [reply.status_code for reply in replies] == [200] * 20 + [429, 200]
+    assert round(int(replies[20].headers["retry-after"]) / 3600) == 24
 
 
 @pytest.mark.usefixtures("virtual_clock")

@@ -1,14 +1,17 @@
 """Copies for each key, priorities and snapshots across a fleet. Each fleet of one name stands for a process."""
 
 import asyncio
+import subprocess
+import sys
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
 import redis.asyncio
 from scripted import Flaky
 
-from ritenta import Breaker, Pacer, retry
+from ritenta import Breaker, Pacer, RetryError, retry
 from ritenta.redis import RedisFleet
 
 
@@ -76,3 +79,42 @@ def test_a_call_of_higher_priority_takes_the_next_free_place_before_10000_calls_
 
     asyncio.run(main())
     assert order.index("chat") == 0
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_of_10000_takes_at_once_over_2500_keys_each_key_gets_exactly_its_limit(redis_server, is_async):
+    name, library = str(uuid.uuid4()), redis.asyncio if is_async else redis
+    clients = [library.Redis.from_url(redis_server.url) for _ in range(2)]
+    pacers = [Pacer(limits={"requests": "2/d"}, fleet=RedisFleet(client, name)) for client in clients]
+    copies = [pacers[index % 2].of(str(index // 4)) for index in range(10_000)]
+
+    async def take_all():
+        turns = await asyncio.gather(*(copy.take_async() for copy in copies), return_exceptions=True)
+        await asyncio.gather(*(client.aclose() for client in clients))
+        return turns
+
+    if is_async:
+        outcomes = asyncio.run(take_all())
+    else:
+        with ThreadPoolExecutor(400) as pool, clients[0], clients[1]:
+            outcomes = [taking.exception() for taking in [pool.submit(copy.take) for copy in copies]]
+    refused = [isinstance(outcome, RetryError) for outcome in outcomes]
+    assert {sum(refused[first : first + 4]) for first in range(0, 10_000, 4)} == {2}
+
+
+def test_processes_that_are_restored_from_one_snapshot_are_each_a_sender_of_their_own(redis_server):
+    program = """
+import ctypes, os, sys, redis, ritenta
+fleet = ritenta.redis.RedisFleet(redis.Redis.from_url(sys.argv[1]), sys.argv[2], 20)
+pacer = ritenta.Pacer(limits={"requests": "5/m"}, fleet=fleet)
+for _ in range(8):
+    if ctypes.PyDLL(None).fork() == 0:  # Unlike os.fork, this runs no hooks.
+        try:
+            pacer.take()
+            os.write(1, b"went ")
+        finally:
+            os._exit(0)
+    os.wait()
+"""
+    command = [sys.executable, "-c", program, redis_server.url, str(uuid.uuid4())]
+    assert subprocess.check_output(command).split() == [b"went"] * 5

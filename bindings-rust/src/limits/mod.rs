@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ritenta::OptionError;
 use ritenta::limits::fleet::FleetLimiter;
-use ritenta::limits::{Limiter, QueueKey};
+use ritenta::limits::{LimitedCall, Limiter, QueueKey};
 
 pub use breaker::{Breaker, BreakerSnapshot};
 pub use budget::{Budget, BudgetSnapshot};
@@ -49,6 +49,7 @@ pub(crate) struct Objects<'a> {
     pub(crate) pacer: Option<&'a Pacer>,
     pub(crate) targets: Option<&'a Targets>,
     pub(crate) hedger: Option<&'a Hedger>,
+    pub(crate) has_second_pacer: bool,
     /// The call's position in any pacer's queue.
     pub(crate) queue_key: QueueKey,
 }
@@ -56,6 +57,16 @@ pub(crate) struct Objects<'a> {
 impl<'a> Objects<'a> {
     pub(crate) const fn is_empty(&self) -> bool {
         matches!(self, Self { budget: None, breaker: None, pacer: None, targets: None, hedger: None, .. })
+    }
+
+    /// Refuses an object that another would silence.
+    pub(crate) fn check(&self) -> Result<(), OptionError> {
+        LimitedCall::check_one_pacer(self.has_second_pacer)?;
+        let targets = self.targets.map_or(&[][..], |targets| &targets.0);
+        LimitedCall::check_beside_targets(
+            self.pacer.is_some() && targets.iter().any(|target| target.pacer.is_some()),
+            self.breaker.is_some() && targets.iter().any(|target| target.breaker.is_some()),
+        )
     }
 
     fn target(&self, index: usize) -> Option<&'a Target> {

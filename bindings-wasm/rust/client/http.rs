@@ -1,6 +1,8 @@
 //! What a request shows: whether it may be repeated, whether it equals another, and which SDK sent it. Also what a
 //! route answers once its own call has stopped.
 
+use std::cell::RefCell;
+
 use ritenta::Reason;
 use ritenta::call::{advice, route};
 use ritenta::classify::sdk::{LaterTries, Sender};
@@ -21,30 +23,27 @@ pub fn http_only_reads(method: &str) -> bool {
     ritenta::receiver::is_safe(method)
 }
 
-/// The body crosses in pieces, since the module's memory never shrinks. It lives here, and `finish` frees it.
+thread_local! {
+    /// A body crosses in pieces, since the module's memory never shrinks.
+    static DIGEST: RefCell<Option<host::RequestDigest>> = const { RefCell::new(None) };
+}
+
+/// `headers` has a line for each, with a colon after its name.
 #[wasm_bindgen]
-pub struct HttpDigest(host::RequestDigest);
+pub fn http_digest_begin(method: &str, url: &str, headers: &str) {
+    let pairs = headers.lines().filter_map(|line| line.split_once(':'));
+    let pairs = pairs.map(|(name, value)| (name.as_bytes(), value.as_bytes()));
+    DIGEST.set(Some(host::RequestDigest::new(method, url, pairs)));
+}
 
 #[wasm_bindgen]
-impl HttpDigest {
-    /// `headers` has a line for each, with a colon after its name.
-    #[wasm_bindgen(constructor)]
-    pub fn new(method: &str, url: &str, headers: &str) -> Self {
-        let pairs = headers.lines().filter_map(|line| line.split_once(':'));
-        Self(host::RequestDigest::new(
-            method,
-            url,
-            pairs.map(|(name, value)| (name.as_bytes(), value.as_bytes())),
-        ))
-    }
+pub fn http_digest_add(piece: &[u8]) {
+    DIGEST.with_borrow_mut(|digest| digest.as_mut().map(|digest| digest.add(piece)));
+}
 
-    pub fn add(&mut self, piece: &[u8]) {
-        self.0.add(piece);
-    }
-
-    pub fn finish(self) -> String {
-        format!("{:x}", self.0.finish())
-    }
+#[wasm_bindgen]
+pub fn http_digest_finish() -> String {
+    DIGEST.take().map(|digest| format!("{:x}", digest.finish())).unwrap_or_default()
 }
 
 /// Gives the number of the `Sender`.

@@ -7,7 +7,6 @@ import type { Machine } from "../call/machine.js";
 import type { BatchVerdict } from "../call/options.js";
 import { checked } from "../errors.js";
 import { batchPart } from "../wasm/batch.js";
-import { core } from "../wasm/instance.js";
 import { BatchItem, type Job, type Listener } from "./item.js";
 import type { EachOptions, ItemResult } from "./options.js";
 
@@ -107,7 +106,7 @@ export class Batch<Item> implements Listener {
 
   hold(id: number, call: Machine): void {
     const now = this.#job.clock.now();
-    core().call.load(call.cell);
+    batchPart().call.load(call.cell);
     this.#machine.hold(id, now);
     this.#poll();
   }

@@ -28,6 +28,7 @@ export type IsUsed = (object: object) => boolean;
 export interface Terms extends ObjectOptions {
   readonly cost?: Cost | undefined;
   readonly priority?: number | undefined;
+  readonly maxWait?: number;
 }
 
 /** @internal The machine of a call with shared objects. */
@@ -35,6 +36,10 @@ export interface LimitedCall extends Machine {
   readonly targets: readonly TargetEntry[];
   /** Whether an attempt takes anything that it could hand back. */
   readonly grantsPermits: boolean;
+  /** Whether it has given its last action. */
+  readonly isOver: boolean;
+  /** Gives back all that a call holds which cannot go on. */
+  forfeit(): void;
   /** These three carry out `Wake` or `Tell`, `Ask`, and a `Sleep` in a queue, which says whether it was woken. */
   passOn(action: number): void;
   ask(logger: Logger | undefined, signal: AbortSignal | undefined): Promise<void>;

@@ -127,7 +127,12 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
   }
 
   get onlyReads(): boolean {
+    if (this.#isTake) return true;
     return this.#options.idempotent !== false && this.#adapter?.http?.onlyReads === true;
+  }
+
+  get #isTake(): boolean {
+    return this.#options.maxWait !== undefined;
   }
 
   get request(): KeyedRequest | undefined {
@@ -246,6 +251,11 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
         }
       }
     } finally {
+      if (this.#limited?.isOver === false && !this.#hasSucceeded) {
+        // Only an overflow of the stack ends a call half way, and after an await the stack is empty.
+        await undefined;
+        this.#limited.forfeit();
+      }
       unlisten?.();
       if (!this.#hasSucceeded && !judge.holdsResult) this.#ended?.leave();
       this.#nesting.close(this.#hasSucceeded, !this.#hasSucceeded && machine.status().report.mayHaveTakenEffect);
@@ -356,7 +366,7 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
   }
 
   settle(attempt: number, cost: Cost): void {
-    if (this.#isFlying(attempt)) this.#limited?.settle(attempt, cost);
+    if (this.#isFlying(attempt) || this.#isTake) this.#limited?.settle(attempt, cost);
   }
 
   observe(attempt: number, headers: object): void {
@@ -410,7 +420,7 @@ export class Loop<Result, Fallback> implements NestedCall, Owner, Subject {
     const [result, flight] = [this.#judge.last?.value as Result, this.#flights[0]];
     this.#hasSucceeded = true;
     if (action === Action.Return || flight === undefined) {
-      if (!this.#options.batch) this.#machine.close();
+      if (!this.#options.batch && !this.#isTake) this.#machine.close();
       return result;
     }
     const close = (reason: unknown): void => flight.abort(reason, (each) => this.#adapter?.discard(each));

@@ -87,4 +87,6 @@ export interface BatchMember {
 export type LoopOptions<Result, Fallback> = Omit<RetryOptions<Result, Fallback, string | Target>, "idempotencyKey"> & {
   idempotencyKey?: string | boolean | undefined;
   batch?: BatchMember;
+  /** Given for a call that only takes a turn at its pacer. */
+  maxWait?: number;
 };

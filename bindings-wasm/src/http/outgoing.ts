@@ -58,9 +58,10 @@ function takeBody(request: Request): Request | undefined {
 }
 
 function digestOf(method: string, url: string, headers: Iterable<[string, string]>, body: Uint8Array): string {
-  const digest = new (httpPart().HttpDigest)(method, url, [...headers].map((header) => header.join(":")).join("\n"));
-  for (let start = 0; start < body.length; start += PIECE) digest.add(body.subarray(start, start + PIECE));
-  return digest.finish();
+  const wasm = httpPart();
+  wasm.digest_begin(method, url, [...headers].map((header) => header.join(":")).join("\n"));
+  for (let start = 0; start < body.length; start += PIECE) wasm.digest_add(body.subarray(start, start + PIECE));
+  return wasm.digest_finish();
 }
 
 export class Outgoing {

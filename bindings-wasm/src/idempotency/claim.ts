@@ -103,7 +103,7 @@ export class ActiveClaim<Connection> {
     this.claim = { ...facts, transaction: () => this.#connection(), release };
   }
 
-  /** Renews the lease from now until the key is settled. */
+  /** Renews the lease from now until the key is settled, and has the host wait for that even if the client leaves. */
   keep(): void {
     this.#stopRenewing = this.#driver.start(this.#held.renew());
     dropped?.register(this, [this.#driver, this.#held, this.#stopRenewing], this);

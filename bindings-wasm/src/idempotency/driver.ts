@@ -1,5 +1,6 @@
 // The loop that carries out the actions of the core's receiver, and what it needs of a database.
 import type { Claim, Machine, Table } from "#glue/receiver";
+import { outlive } from "../base/host.js";
 import { KeyInProgress, KeyMismatch, LeaseLost, OutcomeUnknown, StoreUnavailable, UNKNOWN_FIX } from "./errors.js";
 
 export type Value = string | number | Uint8Array | null;
@@ -101,14 +102,15 @@ export class Driver<Connection> {
     return new Promise((resolve, reject) => {
       const give = (outcome: Outcome | Refused): void =>
         outcome[0] === "refused" ? reject(errorFor(outcome, this.#lastError)) : resolve(outcome);
-      this.#loop(machine, { give, isStopped: false }).catch(reject);
+      // It may go on after it has given its outcome.
+      outlive(this.#loop(machine, { give, isStopped: false }).catch(reject));
     });
   }
 
-  /** Runs a machine that nobody waits for, and gives the function that stops it. */
+  /** Runs a machine that only the host waits for, and gives the function that stops it. */
   start(machine: Machine): () => void {
     const task: Task = { isStopped: false };
-    void this.#loop(machine, task);
+    outlive(this.#loop(machine, task));
     return () => {
       task.isStopped = true;
       task.wake?.();

@@ -7,6 +7,8 @@ export interface Fleet {
   readonly timeout: Duration | undefined;
   /** @internal Fleets with one client lose and find their store together. */
   readonly client: object;
+  /** @internal For a cluster, the address of the shard that has this slot, once the client knows it. */
+  shardOf?(slot: number): string | undefined;
   /** @internal Runs the fleet's script on one key, with one argument. */
   run(key: string, message: string): PromiseLike<unknown>;
 }

@@ -15,7 +15,8 @@ const [TICK, BUSY_TICK] = [1000, 10];
 export class Copies<State extends Copyable<State>> {
   readonly #all = new Map<string, State>();
   #cursor = this.#all.entries();
-  #hasTimer = false;
+  /** When its timer is due. One that is long overdue has died with the request that set it. */
+  #tickAt = -Infinity;
 
   static of<State extends Copyable<State>>(original: State, key: string): State {
     original.copies ??= new Copies();
@@ -25,15 +26,17 @@ export class Copies<State extends Copyable<State>> {
   #add(key: string, copy: State): State {
     this.#sweep(PER_KEY);
     this.#all.set(key, copy);
-    if (!this.#hasTimer) this.#tickAfter(TICK);
+    if (performance.now() > this.#tickAt + TICK) this.#tickAfter(TICK);
     return copy;
   }
 
   #tickAfter(delay: number): void {
-    this.#hasTimer = true;
+    const due = performance.now() + delay;
+    this.#tickAt = due;
     startBackgroundTimer(delay, () => {
+      if (this.#tickAt !== due) return;
       const forgotten = this.#sweep(PER_TICK);
-      this.#hasTimer = false;
+      this.#tickAt = -Infinity;
       if (this.#all.size > 0) this.#tickAfter(forgotten > PER_TICK / 2 ? BUSY_TICK : TICK);
     });
   }

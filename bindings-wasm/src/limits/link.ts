@@ -1,24 +1,31 @@
 // Carrying messages to a fleet, without ever waiting for it longer than its timeout.
 
 import { badOption, checked } from "../errors.js";
+import { registry } from "../registry.js";
 import { callHook, type Logger, write } from "../telemetry/events.js";
 import { typeNameOf } from "../telemetry/type-name.js";
-import { core } from "../wasm/instance.js";
 import { limitsPart } from "../wasm/limits.js";
 import { Cell } from "../wasm/register.js";
+import { Backlog } from "./backlog.js";
 import type { Fleet } from "./fleet-type.js";
 
 /** The timeout passes in slices. A blocked event loop then uses up only one, and is not taken for a silent store. */
 const SLICES = 5;
 
-/** What is known of the store behind one client, which all of its fleets share. */
+/** What is known of one server, or of one shard of a cluster. */
 class Link extends Cell {
-  readonly id = core().wasm.random();
+  readonly backlog = new Backlog(limitsPart().wasm.most_questions());
   /** Where the start of an outage was logged, so that its end is logged there too. */
   logger: Logger = console;
 }
 
-const links = new WeakMap<object, Link>();
+/** What all the fleets of one client share. */
+interface Client {
+  readonly id: number;
+  readonly links: Map<string | undefined, Link>;
+}
+
+const clients = new WeakMap<object, Client>();
 
 /** Redis's own word for an error, such as WRONGPASS, or the system's. The rest of a message may hold a password. */
 function causeOf(error: unknown): string {
@@ -29,15 +36,16 @@ function causeOf(error: unknown): string {
 /** One key in Redis, and the way to it. */
 export class FleetKey {
   readonly #fleet: Fleet;
-  readonly #link: Link;
+  readonly #client: Client;
+  readonly #slot: number;
   readonly #key: string;
   readonly #timeout: number;
 
   private constructor(fleet: Fleet, key: string, timeout: number) {
-    const link = links.get(fleet.client) ?? new Link(limitsPart().wasm.link_new());
-    links.set(fleet.client, link);
+    this.#client = clients.get(fleet.client) ?? { id: registry.calls++, links: new Map() };
+    clients.set(fleet.client, this.#client);
     this.#fleet = fleet;
-    this.#link = link;
+    this.#slot = limitsPart().wasm.fleet_slot_of(key);
     this.#key = key;
     this.#timeout = timeout;
   }
@@ -55,7 +63,12 @@ export class FleetKey {
   }
 
   newReplica(): Uint8Array {
-    return limitsPart().wasm.replica_new(this.#link.id, this.#key);
+    return limitsPart().wasm.replica_new(this.#client.id, this.#key);
+  }
+
+  /** As `send`, for a call's question, which waits until few enough others are on their way. */
+  ask(question: () => string | undefined, logger: Logger | undefined): Promise<string | undefined> | undefined {
+    return this.#link().backlog.add(() => this.send(question, logger));
   }
 
   /**
@@ -63,23 +76,32 @@ export class FleetKey {
    * `undefined` if none comes that can be used. A message in the background may fail only because the program has
    * closed its client, so that is no sign of trouble.
    */
-  send(message: () => string, logger: Logger | "background" | undefined): Promise<string | undefined> | undefined {
-    const [{ wasm, link }, sent] = [limitsPart(), performance.now()];
-    link.load(this.#link);
+  send(
+    message: () => string | undefined,
+    logger: Logger | "background" | undefined,
+  ): Promise<string | undefined> | undefined {
+    const [{ wasm, link: register }, link, sent] = [limitsPart(), this.#link(), performance.now()];
+    register.load(link);
     const timeout: number | undefined = wasm.link_may_send(this.#timeout, sent);
-    if (timeout === undefined) return undefined;
-    return this.#run(message(), timeout, logger === "background").then(([reply, cause]) => {
+    const text = timeout === undefined ? undefined : message();
+    if (timeout === undefined || text === undefined) return undefined;
+    return this.#run(text, timeout, logger === "background").then(([reply, cause]) => {
       if (cause !== undefined && logger === "background") return undefined;
-      link.load(this.#link);
+      register.load(link);
       const event = wasm.link_record(cause === undefined, sent, performance.now());
-      const [log, fields] = [
-        typeof logger === "object" ? logger : this.#link.logger,
-        { event, fleet: this.#fleet.name, cause },
-      ];
-      if (event) this.#link.logger = log;
-      if (event) callHook("logger", () => write(log, cause ? "warn" : "info", fields));
+      if (event === undefined) return reply;
+      if (typeof logger === "object") link.logger = logger;
+      callHook("logger", () => write(link.logger, cause ? "warn" : "info", { event, fleet: this.#fleet.name, cause }));
       return reply;
     });
+  }
+
+  /** A cluster may move a slot, so its shard is looked up each time. */
+  #link(): Link {
+    const [{ links }, shard] = [this.#client, this.#fleet.shardOf?.(this.#slot)];
+    const link = links.get(shard) ?? new Link(limitsPart().wasm.link_new());
+    links.set(shard, link);
+    return link;
   }
 
   async #run(

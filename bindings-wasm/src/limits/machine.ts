@@ -1,30 +1,36 @@
 // The machine of a call with shared objects, and the actions that only such a call has.
 
+import { loader } from "#loader";
 import { orAbort, throwIfAborted } from "../base/abort.js";
 import type { Clock } from "../base/clock.js";
 import type { Report } from "../base/ending.js";
 import { systemClock } from "../base/timers.js";
 import type { Cost } from "../call/attempt.js";
 import type { IsUsed, LimitedCall, Terms } from "../call/limits.js";
-import { Action, Event, Machine, type Setup } from "../call/machine.js";
+import { Action, type ActionNumber, Event, Machine, type Setup } from "../call/machine.js";
 import { sleepUnless } from "../call/waiting.js";
 import { headerPairs, toJson } from "../classify/describe.js";
 import { checked } from "../errors.js";
 import type { Inheritance } from "../registry.js";
 import type { Logger } from "../telemetry/events.js";
 import { limitsPart } from "../wasm/limits.js";
+import { type Holder, reclaim, watch } from "./holders.js";
 import { type Member, ROLES } from "./member.js";
+import { sharePeers } from "./news.js";
 import { type Lent, Objects } from "./objects.js";
 import { QueuedCall } from "./queue.js";
 import type { TargetEntry } from "./targets.js";
 
-export class LimitedMachine extends Machine implements LimitedCall {
+export class LimitedMachine extends Machine implements LimitedCall, Holder {
+  isOver = false;
+  readonly #unwatch: (() => void) | undefined;
   readonly #objects: Objects;
   readonly #waiter: QueuedCall;
   /** The objects as they were at the last event. An idle copy for a key may have been forgotten and made anew since. */
   #lent: readonly Lent[];
 
   constructor(setup: Setup, terms: Terms, takeOver?: (isUsed: IsUsed) => Inheritance | undefined) {
+    reclaim();
     const { wasm, outerCost } = limitsPart();
     const objects = new Objects(terms, setup.clock);
     const inherited = takeOver?.((object) => objects.uses(object as Member));
@@ -39,7 +45,9 @@ export class LimitedMachine extends Machine implements LimitedCall {
     checked(() => {
       wasm.call_set_terms(cost, inherited?.isFirst, this.#waiter.priority);
       if (objects.hasPacer) wasm.call_check_cost(this.load(), this.lend);
+      if (terms.maxWait !== undefined) wasm.call_only_take(terms.maxWait, this.load());
     });
+    if (loader !== "inline" && objects.grantPermits) this.#unwatch = watch(this);
   }
 
   get targets(): readonly TargetEntry[] {
@@ -59,10 +67,19 @@ export class LimitedMachine extends Machine implements LimitedCall {
   async ask(logger: Logger | undefined, signal: AbortSignal | undefined): Promise<void> {
     const { wasm } = limitsPart();
     const { time, detail: target, subject: role } = this;
-    const fleet = this.#objects.member(target, role)?.fleet;
-    const replied = fleet?.send(() => wasm.call_question(this.load(), this.lend), logger)?.then((reply) => ({ reply }));
+    const [fleet, pacer] = [this.#objects.member(target, role)?.fleet, this.#objects.pacerOf(target)];
+    if (pacer) sharePeers(pacer);
+    // The question may have to wait for its turn to be sent, and is dropped if the call has gone on by then.
+    let isWanted = true;
+    const question = (): string | undefined => {
+      const now = isWanted ? this.readClock() : undefined;
+      return now === undefined ? undefined : wasm.call_question(now, Date.now(), this.load(), this.lend);
+    };
+    const replied = fleet?.ask(question, logger)?.then((reply) => ({ reply }));
     const came = replied
-      ? await sleepUnless(systemClock, time, Promise.resolve(orAbort(replied, signal)))
+      ? await sleepUnless(systemClock, time, Promise.resolve(orAbort(replied, signal))).finally(() => {
+          isWanted = false;
+        })
       : { reply: undefined };
     throwIfAborted(signal);
     if (came === undefined) return this.handle(Event.Slept);
@@ -102,6 +119,16 @@ export class LimitedMachine extends Machine implements LimitedCall {
     limitsPart().wasm.call_reported(attempt, reply, now, unixNow, this.load(), this.lend);
   }
 
+  renew(): void {
+    this.#objects.tellAll();
+  }
+
+  forfeit(): void {
+    const now = this.readClock();
+    limitsPart().wasm.call_forfeit(now, this.load(), this.lend);
+    this.#passOnNews();
+  }
+
   /** A settled cost or a permit that was handed back may let another call go, or be news to a fleet. */
   #passOnNews(): void {
     for (;;) {
@@ -110,6 +137,15 @@ export class LimitedMachine extends Machine implements LimitedCall {
       if (action === undefined) return;
       this.passOn(this.takeAction(action));
     }
+  }
+
+  protected override takeAction(number: number): ActionNumber {
+    const action = super.takeAction(number);
+    if (action === Action.Return || action === Action.GiveUp || action === Action.Raise) {
+      this.isOver = true;
+      this.#unwatch?.();
+    }
+    return action;
   }
 
   protected override readClock(): number {

@@ -29,8 +29,10 @@ export class Member extends Cell implements Copyable<Member> {
   watch: ((member: Member, key: string | undefined) => () => void) | undefined;
   /** Called after each use. */
   changed: (() => void) | undefined;
-  /** The timer of its next message to its fleet. */
-  timer: { readonly due: number; cancel(): void } | undefined;
+  /** For a copy, the object that it was first copied from. */
+  original: Member | undefined;
+  /** The timer of its next message to its fleet, and whether the host has been asked to wait for that. */
+  timer: { readonly due: number; readonly isAwaited: boolean } | undefined;
   readonly #bit: number;
   readonly #blank: Uint8Array;
   readonly #replica: Cell | undefined;
@@ -59,6 +61,7 @@ export class Member extends Cell implements Copyable<Member> {
 
   copy(key: string): Member {
     const copy = new Member(this.role, this.#blank, this.fleet?.under(key));
+    copy.original = this.original ?? this;
     copy.watch = this.watch;
     copy.changed = this.watch?.(copy, key);
     return copy;

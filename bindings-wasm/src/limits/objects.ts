@@ -1,5 +1,6 @@
 // The shared objects of one call, and lending them to the core.
 import type { Clock } from "../base/clock.js";
+import { checked } from "../errors.js";
 import { limitsPart } from "../wasm/limits.js";
 import { STATE } from "../wasm/register.js";
 import type { Breaker } from "./breaker.js";
@@ -36,6 +37,10 @@ export class Objects {
   constructor({ budget, breaker, pacer, hedger, targets }: ObjectOptions, clock: Pick<Clock, "now"> | undefined) {
     this.#options = { budget, breaker, pacer, hedger, targets };
     this.clock = clock;
+    if (targets == null) return;
+    const isSilenced = (role: "pacer" | "breaker") =>
+      this.#options[role] != null && this.entries.some((entry) => entry[role]);
+    checked(() => limitsPart().wasm.check_beside_targets(isSilenced("pacer"), isSilenced("breaker")));
   }
 
   get entries(): readonly TargetEntry[] {
@@ -117,6 +122,11 @@ export class Objects {
       const member = this.member(target, role);
       if (member) tell(member);
     }
+  }
+
+  /** The same for all of the targets. */
+  tellAll(): void {
+    for (let target = 0; target === 0 || target < this.entries.length; target++) this.tell(target);
   }
 
   /** `onChange` is the caller's code, so it runs only once the core has returned. */

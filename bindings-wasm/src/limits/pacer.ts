@@ -4,6 +4,7 @@ import { limitsPart } from "../wasm/limits.js";
 import type { Fleet } from "./fleet-type.js";
 import { Member } from "./member.js";
 import { Shared } from "./shared.js";
+import { type TakeOptions, type Turn, take } from "./take.js";
 
 export interface PacerOptions {
   /** At most so much in any span, as in `{ requests: ["15/m", "1500/d"], tokens: "250000/m" }`. A run's `cost` names the rest. */
@@ -39,6 +40,14 @@ export class Pacer extends Shared<PacerSnapshot> {
     super();
     const member = Member.of("pacer", options);
     this.source = () => member;
+  }
+
+  /**
+   * Takes one turn outside any call, as for a limit on each user. If there is none, it rejects with a `RetryError`,
+   * for which `toResponse` gives 429 and `Retry-After`.
+   */
+  take(options: TakeOptions = {}): Promise<Turn> {
+    return take(this, options);
   }
 
   /** Milliseconds between attempts, or `undefined` while it does nothing. */

@@ -13,9 +13,9 @@ import { Shared } from "./shared.js";
 /** A model, a key or a provider. Any other field is yours, and is never logged. */
 export interface Target {
   readonly name: string;
-  /** Takes the place of the run's pacer for attempts on this target. */
+  /** For attempts on this target. The call may then have no pacer. */
   readonly pacer?: Pacer | undefined;
-  /** Takes the place of the run's breaker for attempts on this target. */
+  /** For attempts on this target. The call may then have no breaker. */
   readonly breaker?: Breaker | undefined;
 }
 

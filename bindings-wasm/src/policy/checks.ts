@@ -60,7 +60,13 @@ export const RETRY_CHECKS: Checks = new Map<string, Check>([
   ["seed", [isSeed, "must be a whole number from 0 to 2^64 - 1, and a bigint from 2^53 up"]],
   instanceOf("budget", "Budget"),
   instanceOf("breaker", "Breaker"),
-  instanceOf("pacer", "Pacer"),
+  [
+    "pacer",
+    [
+      (value) => stateOf(value, "pacer") !== undefined,
+      "must be one Pacer from this version of ritenta; for each further limit, call that pacer's take before the call",
+    ],
+  ],
   instanceOf("hedger", "Hedger"),
   instanceOf("targets", "Targets"),
   ["cost", [isCost, "must be an object such as { tokens: 1200 }"]],
@@ -70,15 +76,19 @@ export const RETRY_CHECKS: Checks = new Map<string, Check>([
 const OTHER_CHECKS: Checks = new Map<string, Check>([
   ["limit", [(value) => value === value >>> 0, "must be a whole number from 0 to 1000000"]],
   ["adopt", BOOLEAN],
+  ["maxWait", [(value) => typeof value === "number" || typeof value === "string", 'must be a duration such as "5s"']],
   ["now", [(value) => typeof value === "number", "must be a number of milliseconds"]],
 ]);
 
 let lastSeed: bigint | undefined;
 
-/** The system is asked once, since that costs more than the rest of a failure. The core scrambles each seed. */
+/**
+ * The system is asked once, since that costs more than the rest of a failure. The core scrambles each seed. Adding the
+ * time sets apart the processes that are restored from one snapshot.
+ */
 export function seedOf(given: number | bigint | undefined): bigint {
   if (given != null) return BigInt(given);
-  lastSeed = BigInt.asUintN(64, (lastSeed ?? core().wasm.random()) + 1n);
+  lastSeed = BigInt.asUintN(64, (lastSeed ?? core().wasm.random()) + BigInt(Math.trunc(performance.now() * 1000)) + 1n);
   return lastSeed;
 }
 

@@ -1,7 +1,6 @@
 import * as glue from "#glue/limits";
 import module from "#wasm/limits";
-import { addPart, core, lazy } from "./instance.js";
-import { registersAt } from "./register.js";
+import { addPart, lazy, registersOf } from "./instance.js";
 
 type Replicated = "bench" | "breaker" | "budget" | "pacer";
 type Name = Replicated | `${Replicated}Replica` | "hedger" | "link" | "outerCost" | "position";
@@ -9,7 +8,7 @@ type Name = Replicated | `${Replicated}Replica` | "hedger" | "link" | "outerCost
 /** The shared objects and their fleets, with their registers. */
 export const limitsPart = lazy(() => {
   const wasm = addPart(module, glue);
-  return { wasm, ...registersAt<Name>(core().memory, wasm.layout()) };
+  return { wasm, ...registersOf<Name>(wasm.layout) };
 });
 
 export type LimitsPart = ReturnType<typeof limitsPart>;

@@ -27,8 +27,8 @@ export class Cell {
 }
 
 export class Register {
-  readonly #memory: WebAssembly.Memory;
-  readonly #address: number;
+  #memory: WebAssembly.Memory;
+  #address: number;
   readonly #size: number;
   #view = new Uint8Array(0);
   #numbers = new Float64Array(0);
@@ -38,6 +38,16 @@ export class Register {
     this.#memory = memory;
     this.#address = address;
     this.#size = size;
+  }
+
+  /** Moves to another instance's memory, with the value that it holds. */
+  moveTo(memory: WebAssembly.Memory, address: number): void {
+    const [view, numbers] = [new Uint8Array(memory.buffer, address, this.#size), new Float64Array(0)];
+    view.set(this.#bytes());
+    this.#memory = memory;
+    this.#address = address;
+    this.#view = view;
+    this.#numbers = numbers;
   }
 
   /** A cell with no bytes yet takes whatever the next call into wasm puts in the register. */
@@ -88,10 +98,4 @@ export class Register {
   }
 }
 
-export function registersAt<Name extends string>(
-  memory: WebAssembly.Memory,
-  places: [name: Name, address: number, size: number][],
-): Record<Name, Register> {
-  const entries = places.map(([name, address, size]) => [name, new Register(memory, address, size)]);
-  return Object.fromEntries(entries);
-}
+export type Layout<Name extends string> = [name: Name, address: number, size: number][];

@@ -1,10 +1,9 @@
 import * as glue from "#glue/streams";
 import module from "#wasm/streams";
-import { addPart, core, lazy } from "./instance.js";
-import { registersAt } from "./register.js";
+import { addPart, lazy, registersOf } from "./instance.js";
 
 /** The readers of streams, with their registers. */
 export const streamsPart = lazy(() => {
   const wasm = addPart(module, glue);
-  return { wasm, ...registersAt<"progress" | "scanner">(core().memory, wasm.layout()) };
+  return { wasm, ...registersOf<"progress" | "scanner">(wasm.layout) };
 });

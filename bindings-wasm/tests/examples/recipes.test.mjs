@@ -9,42 +9,44 @@ import { withVirtualClock } from "ritenta/testing";
 import { WebSocket } from "undici";
 import { WebSocketServer } from "ws";
 import { alwaysFailing, errorWith, eventually, rejection } from "../operations.mjs";
-import { listen, startFaults, startService } from "../services.mjs";
+import { inParallel, listen, startFaults, startService } from "../services.mjs";
 import { writeModules } from "./typescript.mjs";
 
 const blockWith = (text) => JSON.parse(process.env.RITENTA_BLOCKS).find(([, code]) => code.includes(text))[1];
 /** The queue's waits are real, so its recipe gets short ones. */
 const queueWith = (delays) => blockWith("bullmq").replace(/delays: \[.*?\]/, `delays: ${JSON.stringify(delays)}`);
 
-const [customers, webhooks, health, reconnect, tanstack, released, deployed] = writeModules(
+const [users, webhooks, health, reconnect, tanstack, released, deployed] = writeModules(
   "recipes",
   [
-    ...["allCustomers", "hosts.of", "degraded", "new WebSocket", "@tanstack"].map(blockWith),
+    ...["allUsers", "hosts.of", "degraded", "new WebSocket", "@tanstack"].map(blockWith),
     queueWith([50]),
     queueWith([60, 60]),
   ],
-  "declare const REDIS_URL: string, url: string, apiKey: string;",
+  "declare const REDIS_URL: string, url: string, apiKey: string, userOf: (request: Request) => string;",
 );
 
 const faults = await startFaults();
 after(faults.stop);
 
-test("one customer's 429 delays no other, and all of them stay under one limit", async (t) => {
-  await withVirtualClock(async (clock) => {
-    const sent = [];
-    t.mock.method(globalThis, "fetch", async (_, { headers }) => {
-      const isThrottled = new Headers(headers).get("authorization") === "ann";
-      sent.push(clock.now());
-      return new Response(null, isThrottled ? { status: 429, headers: { "retry-after": "100" } } : {});
-    });
-    Object.assign(globalThis, { url: "http://provider.test/", apiKey: "first" });
-    const { send } = await import(customers);
-    const statusOf = async (key) => (await send(url, { headers: { authorization: key } })).status;
-    assert.deepEqual([await statusOf("ann"), await statusOf("bo"), clock.now()], [429, 200, 0]);
-    await clock.sleep(30_000);
-    await Promise.all(Array.from({ length: 600 }, (_, key) => statusOf(`${key}`)));
-    assert.deepEqual([sent.length, sent.filter((time) => time < 60_000).length], [603, 600]);
-  });
+test("a user gets 20 questions a day, and one that the limit for all refuses costs the user nothing", async (t) => {
+  const service = await startService("redis");
+  Object.assign(globalThis, { REDIS_URL: service.url, apiKey: "key", userOf: ({ headers }) => headers.get("user") });
+  const answer = { candidates: [{ content: { parts: [{ text: "Hi" }] }, finishReason: "STOP" }] };
+  const headers = { "content-type": "text/event-stream" };
+  t.mock.method(globalThis, "fetch", async () => new Response(`data: ${JSON.stringify(answer)}\n\n`, { headers }));
+  const { POST, redis } = await import(users);
+  t.after(() => redis.quit().then(service.stop));
+  /** Gives the hours until the user may come back, if there is no answer. */
+  const ask = async (user) => {
+    const response = await POST(new Request("http://app.test/", { method: "POST", headers: { user }, body: "Hi" }));
+    return (await response.text()).includes("Hi") ? "answered" : Math.round(response.headers.get("retry-after") / 3600);
+  };
+  const askAll = (count, userAt) => inParallel(count, 4, (index) => ask(userAt(index)));
+
+  assert.deepEqual([...new Set(await askAll(20, () => "ann")), await ask("ann")], ["answered", 24]);
+  assert.deepEqual(new Set(await askAll(580, String)), new Set(["answered"]));
+  assert.deepEqual(new Set(await askAll(25, () => "bo")), new Set([0]));
 });
 
 test("a host that is down gets no more webhooks for a while, and the others get theirs", async (t) => {

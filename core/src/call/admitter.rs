@@ -31,7 +31,7 @@ pub trait Admitter {
     fn release(&mut self, _release: &Release, _now: Micros) {}
 
     /// The call no longer wants the answer that it was waiting for.
-    fn withdraw(&mut self, _now: Micros) {}
+    fn drop_question(&mut self, _now: Micros) {}
 
     /// The driver has woken the call as the first in its queue.
     fn promote(&mut self) {}
@@ -45,12 +45,17 @@ pub trait Admitter {
         None
     }
 
+    /// The time until one of the call's pacers would let it go.
+    fn turn_in(&mut self, _now: Micros) -> Micros {
+        0
+    }
+
     /// The next [`Action::Wake`] that other calls are owed.
     fn next_wake(&mut self) -> Option<Action> {
         None
     }
 
-    /// The same, or else the next [`Action::Tell`]. Those can wait until the call itself has to.
+    /// The next [`Action::Wake`] or [`Action::Tell`]. A fleet's news can wait until the call itself has to.
     fn next_action(&mut self) -> Option<Action> {
         None
     }
@@ -95,6 +100,8 @@ pub struct Admit {
     pub(crate) waits_out: bool,
     /// The time since the call began.
     pub(crate) age: Micros,
+    /// It asks only for a turn, and no attempt follows that would need time.
+    pub(crate) is_take: bool,
 }
 
 /// Asks to try again after a failure.
@@ -248,7 +255,7 @@ impl AttemptResult {
 
 impl Run {
     /// What to ask for the next attempt, where there is one target.
-    pub(crate) fn admit(&self, policy: &Policy) -> Admit {
+    pub(crate) fn next_admit(&self, policy: &Policy) -> Admit {
         Admit {
             attempt: self.attempts.saturating_add(1),
             targets: 1,
@@ -260,6 +267,7 @@ impl Run {
             longest_bench: policy.max_retry_after,
             waits_out: policy.waits_when_refused,
             age: self.elapsed,
+            is_take: false,
         }
     }
 

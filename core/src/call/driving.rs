@@ -20,7 +20,8 @@ impl Call {
         if matches!(event, Event::Woken) {
             admitter.promote();
         }
-        admitter.withdraw(self.now());
+        // A fleet's reply is no event, so any event ends the wait for one.
+        admitter.drop_question(self.now());
         self.give_back(admitter);
     }
 
@@ -64,10 +65,14 @@ impl Call {
             if let Some(wait) = admitter.all_benched_for(self.now()) {
                 self.run.come_back_after(wait);
             }
+            // A caller who is told when to come back must get past the pacer then. A batch asks its pacer itself.
+            if let Some(wait) = self.run.retry_after.filter(|_| action != Action::Hold) {
+                self.run.come_back_after(wait.max(admitter.turn_in(self.now())));
+            }
         }
         if matches!(action, Action::Await { .. }) {
             // A hedge may have been ruled out while its fleet was asked, and its place would then stay taken.
-            admitter.withdraw(self.now());
+            admitter.drop_question(self.now());
         }
         match action {
             Action::Start { .. } | Action::Abort { .. } | Action::Notify { .. } => action,

@@ -274,7 +274,7 @@ impl Call {
             longest_bench: policy.max_retry_after.saturating_sub(self.lineup.benched_for),
             longest_wait: if self.batch.starts_at_turn { Micros::MAX } else { self.run.time_left(policy) },
             longest_turn: self.batch.max_pause.unwrap_or(Micros::MAX),
-            ..self.run.admit(policy)
+            ..self.run.next_admit(policy)
         }
     }
 

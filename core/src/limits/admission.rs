@@ -4,6 +4,8 @@
 use super::Cost;
 use super::fleet::{FleetLimiter, Purpose, Question};
 use super::obstacle::{ASK_AGAIN, Obstacle};
+use super::take::Take;
+use crate::call::admitter::AttemptResult;
 use crate::call::{Action, Admit, Admitter, Answer, Refusal, Release, Retry, Role, Wait};
 use crate::facts::ServiceResponse;
 use crate::permit::{Caller, Permit};
@@ -57,9 +59,10 @@ pub struct Admission {
     pub cost: Cost,
     /// A call of higher priority goes first in a pacer's queue.
     pub priority: i32,
+    pub(super) take: Option<Take>,
     pub(super) caller: Caller,
     /// An attempt and its hedge.
-    admitted: [Option<Admitted>; 2],
+    pub(super) admitted: [Option<Admitted>; 2],
     /// The target in whose pacer's queue the call is, and the last one that it waited for.
     pub(super) queue: Option<u8>,
     waited_for: Option<u8>,
@@ -77,6 +80,7 @@ impl Admission {
         Self {
             cost,
             priority,
+            take: None,
             caller: Caller::NEW,
             admitted: [None; 2],
             queue: None,
@@ -122,7 +126,7 @@ impl Admission {
     }
 
     /// Gives an answer unless the target cannot take the attempt now, and otherwise notes why it cannot.
-    fn offer(
+    fn try_target(
         &mut self,
         limiter: &mut FleetLimiter<'_>,
         admit: &Admit,
@@ -163,21 +167,25 @@ impl Admission {
 
     /// Keeps the better of this obstacle and the best so far: one that the call can wait for, and then the sooner.
     fn note_obstacle(&mut self, admit: &Admit, target: u8, obstacle: Obstacle) {
-        let stops = |(target, obstacle): &(u8, Obstacle)| obstacle.wait_of(admit, *target).is_err();
-        let rank = |option: &(u8, Obstacle)| match stops(option) {
-            false => (false, option.1.next_chance()),
-            true => (true, option.1.due.unwrap_or(Micros::MAX)),
+        let stops = |(target, obstacle): (u8, Obstacle)| obstacle.wait_of(admit, target).is_err();
+        let rank = |(target, obstacle): (u8, Obstacle)| match stops((target, obstacle)) {
+            false => (false, obstacle.next_chance()),
+            true => (true, obstacle.due.unwrap_or(Micros::MAX)),
         };
         let new = (target, obstacle);
         let old = self.search.soonest.unwrap_or(new);
-        let (better, worse) = if rank(&new) < rank(&old) { (new, old) } else { (old, new) };
-        // A call that hopped between queues would wake the others for ever. It keeps its own, and looks again.
-        let waits_at_worse = self.queue == Some(worse.0) && worse.1.source == WaitSource::Pacer;
-        self.search.soonest = Some(if waits_at_worse && better.1.queues && !stops(&worse) {
-            let nap = worse.1.nap.min(better.1.next_chance().max(ASK_AGAIN));
-            (worse.0, Obstacle { nap, ..worse.1 })
+        let ((better_target, better), (worse_target, worse)) =
+            if rank(new) < rank(old) { (new, old) } else { (old, new) };
+
+        // A call that hopped from one queue to a shorter one would wake the others for ever. So it stays in its
+        // queue if it can wait there, and looks again when the other target may be free.
+        let is_queued_at_worse = self.queue == Some(worse_target) && worse.source == WaitSource::Pacer;
+        let stays = is_queued_at_worse && better.queues && !stops((worse_target, worse));
+        self.search.soonest = Some(if stays {
+            let nap = worse.nap.min(better.next_chance().max(ASK_AGAIN));
+            (worse_target, Obstacle { nap, ..worse })
         } else {
-            better
+            (better_target, better)
         });
         self.search.refused |= 1 << target;
     }
@@ -208,13 +216,48 @@ impl<O: Objects> Limited<'_, O> {
         let is_queued_here = self.state.queue == Some(target);
         let number_elsewhere = self.state.caller.number.take_if(|_| !is_queued_here);
         let answer =
-            self.change(target, |state, limiter| state.offer(limiter, admit, target, may_queue, now));
+            self.change(target, |state, limiter| state.try_target(limiter, admit, target, may_queue, now));
         self.state.caller.number = self.state.caller.number.or(number_elsewhere);
         if matches!(answer, Some(Answer::Granted { .. })) {
             self.leave_queue(now);
             self.state.search = Search::default();
         }
         answer
+    }
+
+    /// Offers the attempt to each target. If none can take it now, the call waits for the soonest, or stops.
+    fn find_target(&mut self, admit: &Admit, now: Micros) -> Answer {
+        let has_no_choice = admit.targets.is_power_of_two() || self.state.search.has_settled;
+        for target in each(admit.targets & !self.state.search.refused) {
+            let may_queue = has_no_choice || self.state.queue == Some(target);
+            if let Some(answer) = self.offer(admit, target, may_queue, now) {
+                return answer;
+            }
+        }
+        let Some((target, obstacle)) = self.state.search.soonest else {
+            // The call has ruled out every target.
+            return Answer::Refused(Reason::Permanent.into());
+        };
+        let wait = obstacle.wait_of(admit, target);
+        let queue = wait.ok().and_then(|wait| wait.queue);
+        if queue.is_some() && queue != self.state.queue && !has_no_choice {
+            // A fleet takes into its queue only a call that says that it will wait, so that target alone is asked again.
+            self.state.search = Search { refused: !(1 << target), soonest: None, has_settled: true };
+            return self.find_target(admit, now);
+        }
+        self.state.search = Search::default();
+        if self.state.queue != queue {
+            self.leave_queue(now);
+        }
+        match wait {
+            Ok(wait) => {
+                self.state.queue = queue;
+                self.state.waited_for = Some(target);
+                self.change(target, |state, limiter| limiter.begin_wait(&wait, &mut state.caller, now));
+                Answer::NotYet(wait)
+            }
+            Err(refusal) => Answer::Refused(refusal),
+        }
     }
 
     /// The targets after the slow attempt's own are offered a hedge, and its own last.
@@ -232,7 +275,8 @@ impl<O: Objects> Limited<'_, O> {
                 return answer;
             }
         }
-        self.withdraw(now);
+        self.drop_question(now);
+        // A call goes on without its hedge, so nobody reads this reason.
         Answer::Refused(Reason::Budget.into())
     }
 
@@ -276,36 +320,12 @@ impl<O: Objects> Admitter for Limited<'_, O> {
         if let Some(slow) = admit.beside {
             return self.admit_hedge(admit, slow, now);
         }
-        let has_no_choice = admit.targets.is_power_of_two() || self.state.search.has_settled;
-        for target in each(admit.targets & !self.state.search.refused) {
-            let may_queue = has_no_choice || self.state.queue == Some(target);
-            if let Some(answer) = self.offer(admit, target, may_queue, now) {
-                return answer;
-            }
+        let admit = self.state.take.map_or(*admit, |take| take.terms(admit, now));
+        let answer = self.find_target(&admit, now);
+        if let Some(take) = &mut self.state.take {
+            take.note(&answer, now);
         }
-        let Some((target, obstacle)) = self.state.search.soonest else {
-            return Answer::Refused(Reason::Permanent.into());
-        };
-        let wait = obstacle.wait_of(admit, target);
-        let queue = wait.ok().and_then(|wait| wait.queue);
-        if queue.is_some() && queue != self.state.queue && !has_no_choice {
-            // A fleet takes into its queue only a call that says that it will wait, so that target is asked again.
-            self.state.search = Search { refused: !(1 << target), soonest: None, has_settled: true };
-            return self.admit(admit, now);
-        }
-        self.state.search = Search::default();
-        if self.state.queue != queue {
-            self.leave_queue(now);
-        }
-        match wait {
-            Ok(wait) => {
-                self.state.queue = queue;
-                self.state.waited_for = Some(target);
-                self.change(target, |state, limiter| limiter.begin_wait(&wait, &mut state.caller, now));
-                Answer::NotYet(wait)
-            }
-            Err(refusal) => Answer::Refused(refusal),
-        }
+        answer
     }
 
     fn retry(&mut self, retry: &Retry, now: Micros) -> Answer {
@@ -336,6 +356,15 @@ impl<O: Objects> Admitter for Limited<'_, O> {
     fn release(&mut self, release: &Release, now: Micros) {
         let Release { attempt, result, answered_after } = *release;
         let Some(&mut Admitted { target, permit, .. }) = self.state.admitted(attempt) else { return };
+        if self.state.take.is_some() {
+            // Its permit stays with the call, so that its cost can still be settled.
+            return self.change(target, |state, limiter| {
+                limiter.release(&permit, AttemptResult::NOTHING, &mut state.caller, now);
+                if let Some(permit) = &permit.pacer {
+                    limiter.give_up_probe(permit, now);
+                }
+            });
+        }
         let has_ended = result.response != ServiceResponse::Began;
         self.change(target, |state, limiter| {
             limiter.release(&permit, result, &mut state.caller, now);
@@ -351,7 +380,7 @@ impl<O: Objects> Admitter for Limited<'_, O> {
         }
     }
 
-    fn withdraw(&mut self, now: Micros) {
+    fn drop_question(&mut self, now: Micros) {
         if let Some((target, mut question)) = self.state.question.take() {
             self.change(target, |state, limiter| {
                 limiter.void(&mut question, now);
@@ -372,7 +401,8 @@ impl<O: Objects> Admitter for Limited<'_, O> {
     }
 
     fn leave(&mut self, left_at: Option<Micros>, now: Micros) {
-        self.withdraw(now);
+        self.drop_question(now);
+        let left_at = left_at.filter(|_| self.state.take.is_none());
         let target = self.state.waited_for.take().unwrap_or(0);
         self.change(target, |state, limiter| limiter.leave(&mut state.caller, left_at, now));
         if let Some(target) = self.state.queue.take() {
@@ -382,6 +412,14 @@ impl<O: Objects> Admitter for Limited<'_, O> {
 
     fn all_benched_for(&mut self, now: Micros) -> Option<Micros> {
         self.soonest_back(u32::MAX, now)?.due
+    }
+
+    fn turn_in(&mut self, now: Micros) -> Micros {
+        let (cost, targets) = (self.state.cost, 0..self.objects.targets().max(1));
+        targets
+            .map(|target| self.objects.lend(target, |limiter| limiter.local.turn_in(&cost, now)))
+            .min()
+            .unwrap_or(0)
     }
 
     fn next_wake(&mut self) -> Option<Action> {

@@ -1,7 +1,10 @@
 //! A call with shared objects, and what its driver tells those objects beside the call's own events.
 
+use super::take::Take;
 use super::{Admission, Cost, LimitHeaders, Objects};
-use crate::call::{Action, Call, Event, LimitName, Role};
+use crate::call::admitter::AttemptResult;
+use crate::call::{Action, Admitter, Call, Event, LimitName, Release, Role};
+use crate::error::OptionError;
 use crate::policy::Policy;
 use crate::time::Micros;
 
@@ -20,6 +23,55 @@ impl LimitedCall {
     /// As [`Call::new`], for a call that costs one request and has the usual priority.
     pub fn new(seed: u64, now: Micros) -> Self {
         Self { call: Call::new(seed, now), admission: Admission::new(Cost::NONE, 0) }
+    }
+
+    /// Refuses a call's own pacer or breaker that a target with one of its own would silence.
+    ///
+    /// # Errors
+    /// If either is true.
+    pub fn check_beside_targets(has_both_pacers: bool, has_both_breakers: bool) -> Result<(), OptionError> {
+        let of_pacer = "would be ignored on a target that has its own; leave it out, and for a limit in front of the \
+                        targets, call that pacer's take before the call";
+        let of_breaker = "would be ignored on a target that has its own; give each target its own, or only the call. \
+                          For a limit in front of the targets, call a pacer's take before the call";
+        OptionError::unless(!has_both_pacers, "pacer", of_pacer)?;
+        OptionError::unless(!has_both_breakers, "breaker", of_breaker)
+    }
+
+    /// Refuses a call that was given more than one pacer.
+    ///
+    /// # Errors
+    /// If it was.
+    pub fn check_one_pacer(has_several: bool) -> Result<(), OptionError> {
+        let fix = "must be one pacer; for each further limit, call that pacer's take before the call";
+        OptionError::unless(!has_several, "pacer", fix)
+    }
+
+    /// Makes this a call that only takes a turn at its pacer, and waits this long for it at most. Its driver makes
+    /// an attempt that does nothing, and may settle that attempt's cost at any time after it.
+    ///
+    /// # Errors
+    /// If the pacer has a `concurrency`, which a turn would escape.
+    pub fn only_take(&mut self, objects: &mut impl Objects, max_wait: Micros) -> Result<(), OptionError> {
+        let has_places = objects
+            .lend(0, |limiter| limiter.local.limits.as_ref().is_some_and(|limits| limits.concurrency > 0));
+        let fix =
+            "cannot limit a take, which has no end; give this pacer to the call, or take from one without it";
+        OptionError::unless(!has_places, "concurrency", fix)?;
+        self.admission.take = Some(Take::new(max_wait));
+        Ok(())
+    }
+
+    /// Gives back all that the call holds, for a call that its host has stopped running. If it turns out to live, it
+    /// goes on without its places.
+    pub fn forfeit(&mut self, objects: &mut impl Objects, now: Micros) {
+        let now = self.call.observe(now);
+        let admitted = if self.admission.take.is_some() { [None; 2] } else { self.admission.admitted };
+        let mut admitter = self.admission.with(objects);
+        for attempt in admitted.iter().flatten().map(|admitted| admitted.attempt) {
+            admitter.release(&Release { attempt, result: AttemptResult::NOTHING, answered_after: None }, now);
+        }
+        admitter.leave(None, now);
     }
 
     /// As [`Call::handle`].
@@ -83,12 +135,18 @@ impl LimitedCall {
             .change(admitted.target, |_, limiter| limiter.observe(permit, headers, &admitted.cost, now));
     }
 
-    /// The message for [`Action::Ask`], as the one argument of the fleet's script. Take it only if it will be sent.
+    /// The message for [`Action::Ask`], as the one argument of the fleet's script. Take it only as it is sent.
     #[cfg(feature = "json")]
-    pub fn question(&mut self, objects: &mut impl Objects) -> Option<alloc::string::String> {
+    pub fn question(
+        &mut self,
+        objects: &mut impl Objects,
+        stamp: &super::fleet::Stamp,
+    ) -> Option<alloc::string::String> {
+        let now = self.call.observe(stamp.now);
         let Admission { question, caller, .. } = &mut self.admission;
         let (target, question) = question.as_mut()?;
-        Some(objects.lend((*target).into(), |limiter| limiter.ask(question, caller, self.call.now())))
+        let stamp = super::fleet::Stamp { now, ..*stamp };
+        Some(objects.lend((*target).into(), |limiter| limiter.ask(question, caller, &stamp)))
     }
 
     /// Takes the fleet's reply to [`Action::Ask`]. `None` says that the store is away.

@@ -1,8 +1,8 @@
-//! The shared objects of one target, and the one order in which they are asked: the bench, the breaker, the budget
-//! and the pacer. What they are told afterwards is in [`release`](super::release).
+//! The shared objects of one target, and what each says of an attempt. What they are told afterwards is in
+//! [`release`](super::release). [`FleetLimiter`](super::fleet::FleetLimiter) asks them in order.
 //!
-//! [`Limiter::check`] asks them all and takes nothing, and [`Limiter::commit`] then takes from them all. So an attempt
-//! that one object refuses costs the others nothing.
+//! The checks come first, and [`Limiter::commit`] then takes from them all. So an attempt that one object refuses costs
+//! the others nothing. Only a retry's token is paid ahead, and it comes back if the retry never starts.
 
 use super::obstacle::Obstacle;
 use super::pacer::Turn;
@@ -46,22 +46,6 @@ pub struct Limiter<'a> {
 }
 
 impl Limiter<'_> {
-    /// Says why an attempt cannot start now, or else when its turn at the pacer came.
-    pub(super) fn check(
-        &mut self,
-        admit: &Admit,
-        cost: &Cost,
-        caller: &mut Caller,
-        now: Micros,
-    ) -> Result<Micros, Obstacle> {
-        self.check_bench(now)?;
-        self.check_breaker(now)?;
-        self.pay_what_is_owed(caller, now)?;
-        self.check_cost(cost, now)?;
-        let turn = self.next_turn(admit, cost, now)?;
-        self.check_turn(&turn, admit, caller, now)
-    }
-
     pub(super) fn check_bench(&mut self, now: Micros) -> Result<(), Obstacle> {
         let Some(bench) = &mut self.bench else { return Ok(()) };
         bench.breaker.check(WaitSource::Targets, bench.cause, now)
@@ -105,11 +89,19 @@ impl Limiter<'_> {
     pub(super) fn next_turn(&mut self, admit: &Admit, cost: &Cost, now: Micros) -> Result<Turn, Obstacle> {
         let Some(pacer) = &mut self.pacer else { return Ok(Turn::default()) };
         let time = pacer.timeline.peek(now);
-        let mut turn = pacer.turn(self.limits.as_deref(), admit, cost, 1, time)?;
+        let mut turn = pacer.turn(self.limits.as_deref(), admit.max_retry_after, cost, 1, time)?;
         if self.limits.as_ref().is_some_and(|limits| limits.is_crowded()) {
             turn.crowd(time);
         }
         Ok(turn)
+    }
+
+    /// The time until the pacer has a turn for this cost, as far as this process knows.
+    pub(super) fn turn_in(&mut self, cost: &Cost, now: Micros) -> Micros {
+        let Some(pacer) = &mut self.pacer else { return 0 };
+        let time = pacer.timeline.peek(now);
+        let turn = pacer.turn(self.limits.as_deref(), Micros::MAX, cost, 1, time);
+        turn.map_or(0, |turn| turn.opens.saturating_sub(time))
     }
 
     /// Lets the call go if that turn has come and is its own, and says when it came.
@@ -127,7 +119,7 @@ impl Limiter<'_> {
         Ok(turn.opens)
     }
 
-    /// Starts an attempt that has passed [`check`](Self::check). `granted` has the parts of its permit that it has
+    /// Starts an attempt that has passed every check. `granted` has the parts of its permit that it has
     /// been given elsewhere, if any.
     pub(super) fn commit(
         &mut self,

@@ -27,6 +27,7 @@ mod rate;
 mod release;
 mod reported;
 mod streak;
+mod take;
 mod timeline;
 mod timing;
 mod tuning;
@@ -70,12 +71,12 @@ pub struct Shared<'a> {
 }
 
 impl Shared<'_> {
-    pub(crate) fn limiter(&mut self) -> Limiter<'_> {
-        Limiter {
+    pub(crate) fn limiter(&mut self) -> fleet::FleetLimiter<'_> {
+        fleet::FleetLimiter::from(Limiter {
             budget: self.budget.as_deref_mut(),
             breaker: self.breaker.as_deref_mut(),
             pacer: self.pacer.as_deref_mut(),
             ..Limiter::default()
-        }
+        })
     }
 }

@@ -7,6 +7,8 @@ use crate::time::{Micros, SECOND};
 /// A probe's answer or another call's success can end a refusal at any moment, so a waiting call asks this often.
 pub(super) const ASK_AGAIN: Micros = SECOND;
 
+/// For a breaker whose probe is out and may take 30 s, `due` is 30 s, `least` is zero and `nap` is a second. For a
+/// limit that has room in 5 s, all three are 5 s, and `margin` is the time that attempts usually take.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Obstacle {
     pub(super) source: WaitSource,
@@ -23,6 +25,8 @@ pub(super) struct Obstacle {
     pub(super) margin: Micros,
     /// Whether the call waits in the pacer's queue.
     pub(super) queues: bool,
+    /// The call only waits to ask its fleet, which has named no wait.
+    pub(super) is_backlog: bool,
 }
 
 impl Obstacle {
@@ -30,7 +34,17 @@ impl Obstacle {
     pub(super) fn lasting(source: WaitSource, reason: Reason, due: Micros, certain: bool) -> Self {
         let (least, nap) = if certain { (due, due) } else { (0, due.min(ASK_AGAIN)) };
         let limit = LimitName::NONE;
-        Self { source, limit, stop: Some(reason), due: Some(due), least, nap, margin: 0, queues: false }
+        Self {
+            source,
+            limit,
+            stop: Some(reason),
+            due: Some(due),
+            least,
+            nap,
+            margin: 0,
+            queues: false,
+            is_backlog: false,
+        }
     }
 
     /// A pacer's refusal, which no call waits for.
@@ -56,7 +70,8 @@ impl Obstacle {
         if let Some(reason) = self.stop.filter(|reason| !waits_for(*reason)) {
             return refuse(reason);
         }
-        let longest = admit.longest_wait.saturating_sub(self.margin);
+        let is_free = admit.is_take && self.is_backlog;
+        let longest = if is_free { Micros::MAX } else { admit.longest_wait.saturating_sub(self.margin) };
         if self.least >= longest {
             return refuse(admit.too_late);
         }

@@ -1,6 +1,7 @@
 //! A [`Run`] with shared objects, for a loop of the caller's own. It asks the same limiter as a call does.
 
-use super::{Cost, Limiter, Shared};
+use super::fleet::{FleetLimiter, Purpose, Question};
+use super::{Cost, Shared};
 use crate::call::Refusal;
 use crate::call::admitter::AttemptResult;
 use crate::error::OutOfOrder;
@@ -35,18 +36,19 @@ impl Run {
 
     /// [`next_with`](Self::next_with) for a binding, whose pacers have limits.
     #[doc(hidden)]
-    pub fn next_limited(&mut self, policy: &Policy, limiter: &mut Limiter<'_>, now: Micros) -> Step {
+    pub fn next_limited(&mut self, policy: &Policy, limiter: &mut FleetLimiter<'_>, now: Micros) -> Step {
         let now = self.observe(now);
         let step = self.before_attempt(policy).unwrap_or_else(|| self.ask(policy, limiter, now));
         self.leave_if_stopped(limiter, now);
         step
     }
 
-    fn ask(&mut self, policy: &Policy, limiter: &mut Limiter<'_>, now: Micros) -> Step {
-        let admit = self.admit(policy);
-        let obstacle = match limiter.check(&admit, &Cost::NONE, &mut self.caller, now) {
+    fn ask(&mut self, policy: &Policy, limiter: &mut FleetLimiter<'_>, now: Micros) -> Step {
+        let admit = self.next_admit(policy);
+        let question = Question::new(Purpose::Attempt(admit), Cost::NONE, 0, true);
+        let obstacle = match limiter.check(&admit, &mut self.caller, &question, now) {
             Ok(opens) => {
-                self.permit = limiter.commit(&Cost::NONE, &mut self.caller, &Permit::NONE, opens, now);
+                self.permit = limiter.commit(&mut self.caller, &question, opens, now);
                 return self.begin(policy);
             }
             Err(obstacle) => obstacle,
@@ -65,7 +67,7 @@ impl Run {
     pub fn record_limited(
         &mut self,
         policy: &Policy,
-        limiter: &mut Limiter<'_>,
+        limiter: &mut FleetLimiter<'_>,
         outcome: Outcome<'_>,
         now: Micros,
     ) -> Result<Step, OutOfOrder> {
@@ -84,7 +86,7 @@ impl Run {
         }
         let result = self.result_of_failure(policy, &facts);
         self.release(limiter, result, now);
-        let admit = self.admit(policy);
+        let admit = self.next_admit(policy);
         let allowed = self.plan_retry(policy, facts).map_err(Refusal::from).and_then(|wait| {
             limiter.allow_retry(&admit, facts.response, wait.0, &mut self.caller, now).map(|()| wait)
         });
@@ -94,11 +96,11 @@ impl Run {
         })
     }
 
-    fn release(&mut self, limiter: &mut Limiter<'_>, result: AttemptResult, now: Micros) {
+    fn release(&mut self, limiter: &mut FleetLimiter<'_>, result: AttemptResult, now: Micros) {
         limiter.release(&core::mem::replace(&mut self.permit, Permit::NONE), result, &mut self.caller, now);
     }
 
-    fn leave_if_stopped(&mut self, limiter: &mut Limiter<'_>, now: Micros) {
+    fn leave_if_stopped(&mut self, limiter: &mut FleetLimiter<'_>, now: Micros) {
         if matches!(self.phase, Phase::Stopped(_)) {
             limiter.leave(&mut self.caller, None, now);
         }

@@ -34,6 +34,8 @@ pub(super) struct Turn {
     pub(super) ask_at: Option<Micros>,
     /// Calls wait in other processes too.
     pub(super) has_rivals: bool,
+    /// The fleet has named no wait that still holds, so the calls of this process wait only to ask it.
+    pub(super) is_backlog: bool,
 }
 
 impl Turn {
@@ -168,7 +170,7 @@ impl Pacer {
     pub(super) fn turn(
         &mut self,
         limits: Option<&Limits<[Window]>>,
-        admit: &Admit,
+        max_retry_after: Micros,
         cost: &Cost,
         shares: u32,
         time: Micros,
@@ -177,7 +179,7 @@ impl Pacer {
             self.learner = Learner::default();
         }
         let mut turn = Turn::default();
-        if let paused_until @ 1.. = self.paused_until(admit.max_retry_after, time)? {
+        if let paused_until @ 1.. = self.paused_until(max_retry_after, time)? {
             turn.consider(paused_until, &LimitName::of("retry-after"));
         }
         if let Some(interval) = self.learned() {
@@ -217,20 +219,21 @@ impl Pacer {
             due: Some(due),
             least: due,
             nap: due,
-            margin: self.timing.needed(),
+            margin: self.timing.margin(admit),
             queues: true,
+            is_backlog: turn.is_backlog && due == 0,
         };
         let is_asked_for = turn.ask_at.is_some_and(|at| at <= time) && ahead == 0;
         if is_asked_for || (due == 0 && !turn.is_blocked && !is_behind) {
             // A call that has waited does not start with too little time left.
-            return match caller.queued_at {
+            return match caller.queued_at.filter(|_| !admit.is_take) {
                 Some(_) if admit.longest_wait <= obstacle.margin => Err(obstacle),
                 Some(_) if others > 0 || turn.has_rivals => self.step_aside(obstacle, admit, time),
                 _ => Ok(()),
             };
         }
         // A fleet keeps a turn free for each waiter ahead, so one that will not stay for it should not wait at all.
-        if turn.has_rivals && ahead == 0 {
+        if turn.has_rivals && ahead == 0 && !admit.is_take {
             self.step_aside(obstacle, admit, time)?;
         }
 
@@ -238,6 +241,11 @@ impl Pacer {
             let rounds = (ahead + 1).div_ceil(limits.concurrency.max(1).into());
             obstacle.due =
                 Some(rounds.saturating_mul(self.timing.usual())).filter(|due| turn.is_blocked && *due > 0);
+        }
+        if admit.is_take && due == 0 && !obstacle.is_backlog {
+            // Its own cost would fit, so it waits for the calls before it.
+            obstacle.limit = LimitName::of("queue");
+            obstacle.due = Some(self.expected.saturating_sub(time).max(LOOK_AGAIN));
         }
         obstacle.nap = match (position, turn.ask_at) {
             (_, Some(ask_at)) if ahead == 0 => ask_at.saturating_sub(time),

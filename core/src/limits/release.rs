@@ -17,18 +17,6 @@ pub(super) struct Lessons {
 }
 
 impl Limiter<'_> {
-    /// Tells the objects how an attempt ended, and gives back what it held. A stream that has begun keeps it all.
-    pub(super) fn release(
-        &mut self,
-        permit: &Permit,
-        result: AttemptResult,
-        caller: &mut Caller,
-        now: Micros,
-    ) {
-        let lessons = self.lessons_of(permit, result, caller);
-        self.learn(permit, &lessons, now);
-    }
-
     pub(super) fn lessons_of(
         &self,
         permit: &Permit,
@@ -65,6 +53,7 @@ impl Limiter<'_> {
         }
     }
 
+    /// Tells the objects how an attempt ended, and gives back what it held. A stream that has begun keeps it all.
     pub(super) fn learn(&mut self, permit: &Permit, lessons: &Lessons, now: Micros) {
         if let (Some(budget), ServiceResponse::Served) = (&mut self.budget, lessons.others.response) {
             budget.deposit(permit.borrowed_token, now);

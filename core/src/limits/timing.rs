@@ -1,7 +1,8 @@
 //! How long attempts take and how long callers stay, so that an overloaded pacer spends its turns on calls that can
 //! still succeed. A queue that is served strictly in order would start each call just before its time runs out.
 
-use crate::time::Micros;
+use crate::call::Admit;
+use crate::time::{Micros, SECOND};
 
 /// A moving mean and deviation, weighted as TCP weights its round trips.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,8 +45,18 @@ impl Timing {
     }
 
     /// The time in which nearly every attempt ends.
-    pub(super) fn needed(&self) -> Micros {
+    fn needed(&self) -> Micros {
         self.attempt.mean.saturating_add(self.attempt.spread())
+    }
+
+    /// The time that a call must have left after a wait. Until an attempt has shown how long they take, that is a
+    /// tenth of the time that its caller allowed, and at most 10 s.
+    pub(super) fn margin(&self, admit: &Admit) -> Micros {
+        match self.needed() {
+            _ if admit.is_take => 0,
+            0 => (admit.age.saturating_add(admit.longest_wait) / 10).min(10 * SECOND),
+            needed => needed,
+        }
     }
 
     pub(super) fn succeeded(&mut self, took: Micros) {
@@ -71,14 +82,22 @@ impl Timing {
         self.leaving_until = time.saturating_add(self.stay.mean.saturating_mul(2));
     }
 
+    /// The ages between which callers leave, while that is worth acting on.
+    fn leaving_ages(&self, time: Micros) -> Option<(Micros, Micros)> {
+        let soonest = self.stay.mean.saturating_sub(self.stay.deviation.saturating_mul(2));
+        (time < self.leaving_until).then_some((soonest, self.stay.mean.saturating_add(self.stay.spread())))
+    }
+
+    /// How much longer a caller of this age can wait, and still be likely to stay for its attempt.
+    pub(super) fn stays_for(&self, age: Micros, time: Micros) -> Micros {
+        let ages = self.leaving_ages(time).filter(|(_, latest)| age < *latest);
+        ages.map_or(Micros::MAX, |(soonest, _)| soonest.saturating_sub(age.saturating_add(self.needed())))
+    }
+
     /// If a caller of this age is likely to leave before it has made this wait and its attempt, the time until it has
     /// outstayed the others.
     pub(super) fn about_to_leave(&self, age: Micros, wait: Micros, time: Micros) -> Option<Micros> {
-        let soonest = self.stay.mean.saturating_sub(self.stay.deviation.saturating_mul(2));
-        let outstays = self.stay.mean.saturating_add(self.stay.spread()).saturating_sub(age);
-        (time < self.leaving_until
-            && age.saturating_add(wait).saturating_add(self.needed()) > soonest
-            && outstays > 0)
-            .then_some(outstays)
+        let (_, latest) = self.leaving_ages(time)?;
+        (wait >= self.stays_for(age, time)).then(|| latest.saturating_sub(age))
     }
 }

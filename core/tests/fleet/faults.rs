@@ -1,12 +1,12 @@
 //! Particular ways in which limits could stop serving, or stop limiting.
 
 use ritenta::limits::{Cost, LimitHeaders, LimitReading};
-use ritenta::{Breaker, Kind, MILLISECOND, Micros, Policy, Reason, SECOND};
+use ritenta::{Breaker, Budget, Kind, MILLISECOND, Micros, Policy, Reason, SECOND};
 
 use crate::crowds::{MINUTE, failing, healthy, paced, run, spaced};
-use crate::process::Process;
+use crate::process::{Instance, Process};
 use crate::store::Store;
-use crate::world::{Arrival, Caller, Fate, Mishap, Reply, Request, World};
+use crate::world::{Arrival, Caller, Fate, Mishap, Reply, Request, START, World};
 
 const ALWAYS: std::ops::Range<Micros> = 0..Micros::MAX;
 
@@ -233,11 +233,11 @@ fn a_call_of_higher_priority_takes_the_next_turn_from_10_000_that_wait() {
             let (count, came) = (processes.len(), 5_300 * MILLISECOND);
             let mut world = World::new(Policy::default(), processes, &mut store);
             world.caller = Box::new(|call| match call {
-                10_000 => Caller { instance: Some(count - 1), priority: 1, leaves_after: None },
+                10_000 => Caller { instance: Some(count - 1), priority: 1, ..Caller::default() },
                 _ => Caller {
                     instance: Some(call % count.min(3)),
-                    priority: 0,
                     leaves_after: Some(9 * SECOND),
+                    ..Caller::default()
                 },
             });
             let history = world.run(&at([0; 10_000].into_iter().chain([came])), taking(SECOND));
@@ -254,4 +254,34 @@ fn steady_load_takes_one_trip_an_attempt_and_a_waiting_process_asks_a_few_times_
     store.empty();
     let history = run(&mut store, places(1).fleet_of(2), &spaced(20, 0), taking(10 * SECOND));
     assert!(store.trips * SECOND / history.time <= 2 * 5, "{} trips", store.trips);
+}
+
+#[test]
+fn a_charge_of_the_budget_that_arrives_twice_is_paid_once() {
+    let budget = Budget::default().with_reserve(4).unwrap().with_refill(60 * MINUTE).ok();
+    let (objects, mut store) = (Process { budget, ..Process::default() }, Store::start());
+    let mut world = World::new(policy(r#"{"maxAttempts": 9}"#), objects.fleet_of(1), &mut store);
+    world.network = Box::new(|_, _| Fate(vec![MILLISECOND, 20 * MILLISECOND], Some(MILLISECOND)));
+    assert_eq!(world.run(&spaced(1, 0), |_| failing(Kind::Refused, None)).requests.len(), 5);
+}
+
+#[test]
+fn a_reset_that_arrives_again_clears_nothing() {
+    let (objects, mut store) = (limited("2/m").fleet_of(1), Store::start());
+    let mut operator = Instance::new(objects[0].clone(), store.new_ids(1));
+    let stamp = operator.stamp(0);
+    let reset = operator.limiter(0, None).message(true, &stamp);
+    store.ask(None, &reset, START);
+    run(&mut store, objects, &spaced(2, 0), healthy);
+    assert!(store.ask(None, &reset, START + SECOND).contains(r#""used":[2]"#));
+}
+
+#[test]
+fn a_call_that_has_waited_does_not_start_with_a_moment_left_before_any_attempt_has_been_timed() {
+    let mut store = Store::start();
+    for processes in [vec![limited("1/9s")], limited("1/9s").fleet_of(1)] {
+        let mut world = World::new(policy(r#"{"deadline": "19900ms"}"#), processes, &mut store);
+        let history = world.run(&spaced(1, 0), |_| failing(Kind::Refused, None));
+        assert_eq!((history.requests.len(), history.endings[0]), (2, Some(Reason::Deadline)));
+    }
 }

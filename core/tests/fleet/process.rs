@@ -1,9 +1,9 @@
 //! The shared objects of one process, as a driver keeps and lends them.
 
 use ritenta::call::Role;
-use ritenta::limits::fleet::{FleetLimiter, Link, Replica, Replicas};
+use ritenta::limits::fleet::{FleetLimiter, Link, Replica, Replicas, Stamp};
 use ritenta::limits::{Bench, Limiter, Limits, Objects, QueueKey, WaitQueue};
-use ritenta::{Breaker, Budget, Pacer};
+use ritenta::{Breaker, Budget, Micros, Pacer};
 
 #[derive(Clone, Default)]
 pub struct Process {
@@ -24,7 +24,10 @@ impl Process {
 
 /// A process that has been started.
 pub struct Instance {
+    id: u64,
     pub objects: Process,
+    /// If it stands for the copies of a process's objects for one key, that process and that key.
+    pub copy_of: Option<(usize, usize)>,
     pub link: Link,
     pub queue: WaitQueue<usize>,
     /// Those of the breaker, the budget and the pacer, and then one for each bench.
@@ -33,8 +36,12 @@ pub struct Instance {
 
 impl Instance {
     pub fn new(objects: Process, id: u64) -> Self {
-        let replicas = vec![Replica::new(1, id); 3 + objects.benches.len()];
-        Self { objects, link: Link::default(), queue: WaitQueue::default(), replicas }
+        let replicas = vec![Replica::new(1); 3 + objects.benches.len()];
+        Self { id, objects, copy_of: None, link: Link::default(), queue: WaitQueue::default(), replicas }
+    }
+
+    pub const fn stamp(&self, now: Micros) -> Stamp {
+        Stamp { now, unix_now: now, random: self.id << 40 | (now / 1_000_000) << 2 }
     }
 
     /// The objects of an attempt on this target, or only the one with a role.

@@ -1,6 +1,4 @@
-//! The four invariants of admission, under whatever features, load and faults a seed picks.
-//!
-//! `RITENTA_SEEDS=0..10000` runs other seeds than the first 300, and `RITENTA_SEEDS=77..78` replays one.
+//! The invariants of admission, under whatever features, load and faults a seed picks.
 
 use std::ops::Range;
 
@@ -8,16 +6,20 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use ritenta::limits::{Bench, Cost, Limits};
-use ritenta::{Breaker, Budget, MILLISECOND, Micros, Pacer, Policy, SECOND};
+use ritenta::{Breaker, Budget, Kind, MILLISECOND, Micros, Pacer, Policy, SECOND};
 
+use crate::crowds::failing;
 use crate::process::Process;
+use crate::seeds::sweep;
 use crate::store::Store;
 use crate::world::{Arrival, Caller, Fate, History, Mishap, Reply, World};
 
-/// Faults strike in the first of these. The second begins 15 s after the last of them, and the calls end with it.
+/// Faults strike in the first of these. The second begins 15 s after the last of them.
 const TROUBLE: Range<Micros> = 2 * SECOND..8 * SECOND;
 const HEALED: Range<Micros> = 23 * SECOND..45 * SECOND;
-const PATIENCE: Micros = 3 * SECOND;
+/// The calls go on until the end of this if the service has failed.
+const RECOVERED: Range<Micros> = 45 * SECOND..55 * SECOND;
+const STAY: Micros = 3 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Limit {
@@ -40,6 +42,15 @@ enum Network {
     Away,
 }
 
+/// What the service does to most requests during the trouble.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Service {
+    Healthy,
+    Fails,
+    /// It asks for a wait of this long.
+    Throttles(Micros),
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Scene {
     seed: u64,
@@ -59,6 +70,10 @@ struct Scene {
     mishap: Option<(Micros, Mishap)>,
     network: Network,
     latency: Micros,
+    service: Service,
+    /// Whether one call in five has a higher priority, and whether one in five goes through an inner call.
+    has_priority: bool,
+    nests: bool,
 }
 
 impl Scene {
@@ -94,7 +109,17 @@ impl Scene {
             mishap: Some(mishap).filter(|_| instances > 1 && random.random()),
             network: if has_fleet { *networks.choose(random).unwrap() } else { Network::Sound },
             latency: *[200, 2 * MILLISECOND, 8 * MILLISECOND].choose(random).unwrap(),
+            service: *[Service::Healthy, Service::Healthy, Service::Fails, Service::Throttles(SECOND)]
+                .choose(random)
+                .unwrap(),
+            has_priority: random.random_bool(0.3),
+            nests: random.random_bool(0.3),
         }
+    }
+
+    /// The same with a healthy service, and calls that are all alike.
+    fn plain(seed: u64) -> Self {
+        Self { service: Service::Healthy, has_priority: false, nests: false, ..Self::of(seed) }
     }
 
     /// The time for each call at full capacity. A limit is kept for a tenth longer than its span. Tokens allow more
@@ -116,7 +141,7 @@ impl Scene {
         .unwrap();
         Process {
             budget: self.has_budget.then(Budget::default),
-            breaker: self.has_breaker.then(Breaker::default),
+            breaker: self.has_breaker.then(|| Breaker::default().with_cooldown(5 * SECOND).unwrap()),
             pacer: Some((Pacer::default(), limits)),
             benches: if self.has_targets { ["a", "b"].map(Bench::new).into() } else { Vec::new() },
             shared: [self.has_fleet; 4],
@@ -147,8 +172,9 @@ impl Scene {
     fn play(&self, store: &mut Store) -> (History, Vec<Micros>) {
         let random = &mut Xoshiro256PlusPlus::seed_from_u64(!self.seed);
         let gap = self.gap() * 100 / self.load;
+        let end = if self.service == Service::Healthy { HEALED.end } else { RECOVERED.end };
         let times: Vec<Micros> =
-            (0..HEALED.end / gap).map(|call| call * gap + random.random_range(0..gap / 2)).collect();
+            (0..end / gap).map(|call| call * gap + random.random_range(0..gap / 2)).collect();
         let survivors = self.instances - usize::from(matches!(self.mishap, Some((_, Mishap::Dies))));
         let mut caller = |at: &Micros| {
             let cancels =
@@ -156,10 +182,16 @@ impl Scene {
             let leaves_after = if cancels {
                 Some(random.random_range(1..SECOND))
             } else {
-                (!self.has_deadline).then_some(PATIENCE)
+                (!self.has_deadline).then_some(STAY)
             };
             let instance = random.random_range(0..if *at < TROUBLE.end { self.instances } else { survivors });
-            Caller { instance: Some(instance), priority: 0, leaves_after }
+            let priority = (self.has_priority && random.random_bool(0.2)).into();
+            Caller {
+                instance: Some(instance),
+                priority,
+                leaves_after,
+                nests: self.nests && random.random_bool(0.2),
+            }
         };
         let callers: Vec<Caller> = times.iter().map(&mut caller).collect();
         let tokens = |amount| Cost::default().with("tokens", amount).unwrap();
@@ -175,7 +207,13 @@ impl Scene {
         self.mishap.inspect(|(at, mishap)| world.strike(self.instances - 1, *at, *mishap));
         let history = world.run(&arrivals, |request| {
             let takes = self.takes * (90 + request.call as u64 * 7 % 21) / 100;
-            Reply { takes, real_cost: Some(tokens(250)), ..Reply::default() }
+            let reply = match self.service {
+                _ if !TROUBLE.contains(&request.at) || request.call % 8 == 0 => Reply::default(),
+                Service::Healthy => Reply::default(),
+                Service::Fails => failing(Kind::Refused, None),
+                Service::Throttles(wait) => failing(Kind::Throttled, Some(wait)),
+            };
+            Reply { takes, real_cost: Some(tokens(250)), ..reply }
         });
         (history, times)
     }
@@ -208,10 +246,18 @@ impl Scene {
         // A call that comes while its process is paused begins afterwards.
         let paused_for = if let Some((_, Mishap::PausesFor(pause))) = self.mishap { pause } else { 0 };
         is_within
-            && history
-                .requests
-                .iter()
-                .all(|request| request.at <= times[request.call] + PATIENCE + paused_for)
+            && history.requests.iter().all(|request| request.at <= times[request.call] + STAY + paused_for)
+    }
+
+    /// Whatever the network does, each instance goes past a limit by at most one call and a fifth of the rate.
+    fn is_bounded(&self, history: &History) -> bool {
+        let (instances, seconds) = (self.instances as u64, (TROUBLE.end - TROUBLE.start) / SECOND);
+        let starts = history.requests.iter().filter(|request| TROUBLE.contains(&request.at)).count() as u64;
+        match self.limit {
+            Limit::Concurrency(places) => history.most_in_flight(0..Micros::MAX) as u64 <= places + instances,
+            Limit::Requests(most) => starts <= most * seconds * 6 / 5 + instances,
+            Limit::Tokens(most) => starts * 250 <= most * 1000 * seconds * 6 / 5 + instances * 1000,
+        }
     }
 
     /// Under overload 85% of the capacity goes to calls that succeed. Otherwise every call succeeds.
@@ -225,10 +271,24 @@ impl Scene {
         history.successes(during.clone()) as u64 * 100 >= (during.end - during.start) / self.gap() * 85
     }
 
+    /// After a service has failed, a fleet is at least half as busy as one process would be. A learned rate is another
+    /// matter: it rests on a few refusals and recovers ever faster, so two learners soon differ many times over.
+    fn recovers(&self, history: &History, store: &mut Store) -> bool {
+        if self.service != Service::Fails {
+            return history.successes(HEALED.start..RECOVERED.end) > 0;
+        }
+        let alone = Self { has_fleet: false, instances: 1, mishap: None, network: Network::Sound, ..*self };
+        history.successes(RECOVERED) * 2 >= alone.play(store).0.successes(RECOVERED)
+    }
+
     fn check(&self, store: &mut Store) -> Result<(), &'static str> {
         let must = |holds: bool, invariant| if holds { Ok(()) } else { Err(invariant) };
         let (history, times) = self.play(store);
         must(self.is_safe(&history, &times), "safe")?;
+        must(self.is_bounded(&history), "bounded")?;
+        if self.service != Service::Healthy {
+            return must(self.recovers(&history, store), "healing");
+        }
         must(!history.breaker_opened, "busy: a breaker opened on a healthy service")?;
         must(self.is_busy(&history, &times, HEALED), "healing")?;
         let busy_from = match (self.network, self.mishap) {
@@ -249,33 +309,26 @@ impl Scene {
 
 #[test]
 fn admission_is_safe_busy_healing_and_alike() {
-    let seeds = std::env::var("RITENTA_SEEDS").unwrap_or("0..300".into());
-    let (first, end) = seeds.split_once("..").expect("RITENTA_SEEDS is a range such as 0..10000");
-    let mut store = Store::start();
-    let scenes = (first.parse().unwrap()..end.parse().unwrap()).map(Scene::of);
-    let failures: Vec<String> = scenes
-        .filter_map(|scene| {
-            let invariant = scene.check(&mut store).err()?;
-            Some(format!("RITENTA_SEEDS={}..{} is not {invariant}: {scene:?}", scene.seed, scene.seed + 1))
-        })
-        .collect();
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    sweep(|seed, store| {
+        let scene = Scene::of(seed);
+        scene.check(store).map_err(|invariant| format!("not {invariant}: {scene:?}"))
+    });
 }
 
 #[test]
 fn a_place_that_is_freed_while_a_question_is_on_its_way_is_soon_used() {
-    assert_eq!(Scene::of(1612).check(&mut Store::start()), Ok(()));
+    assert_eq!(Scene::plain(1612).check(&mut Store::start()), Ok(()));
 }
 
 #[test]
 fn callers_who_leave_sooner_than_attempts_usually_end_open_no_breaker() {
-    assert_eq!(Scene::of(9736).check(&mut Store::start()), Ok(()));
+    assert_eq!(Scene::plain(9736).check(&mut Store::start()), Ok(()));
 }
 
 #[test]
 fn a_process_that_is_paused_while_the_store_is_away_asks_before_it_uses_its_share() {
     let store = &mut Store::start();
     for seed in [2538, 2841, 5355, 5369, 5886] {
-        assert_eq!(Scene::of(seed).check(store), Ok(()), "seed {seed}");
+        assert_eq!(Scene::plain(seed).check(store), Ok(()), "seed {seed}");
     }
 }

@@ -44,9 +44,11 @@ impl Store {
         Self { server, connection, digest, trips: 0, ids: 0 }
     }
 
-    pub fn ask(&mut self, question: &str, now: Micros) -> String {
+    /// `copy` is the key of an object's copy.
+    pub fn ask(&mut self, copy: Option<usize>, question: &str, now: Micros) -> String {
         self.trips += 1;
-        self.query(redis::cmd("EVALSHA").arg(self.digest.clone()).arg(1).arg(KEY).arg(question).arg(now))
+        let key = copy.map_or(KEY.into(), |copy| format!("{KEY}:{copy}"));
+        self.query(redis::cmd("EVALSHA").arg(self.digest.clone()).arg(1).arg(key).arg(question).arg(now))
     }
 
     /// The first of so many numbers that no instance has had.
@@ -57,7 +59,7 @@ impl Store {
 
     pub fn empty(&mut self) {
         self.trips = 0;
-        self.query(redis::cmd("DEL").arg(KEY))
+        self.query(&redis::cmd("FLUSHALL"))
     }
 
     pub fn state(&mut self) -> String {

@@ -1,20 +1,20 @@
 //! Many instances of the real machine in virtual time. Their fleet is the real script, across a network that may fail.
 
-use ritenta::limits::QueueKey;
 use std::collections::BTreeMap;
 
 use ritenta::call::Role;
 use ritenta::call::{Action, Choice, Event, Finding};
-use ritenta::limits::LimitedCall;
 use ritenta::limits::fleet::{self, Link};
-use ritenta::limits::{Cost, LimitHeaders};
-use ritenta::{BreakerState, Micros, Policy, Reason};
+use ritenta::limits::{Cost, LimitHeaders, LimitedCall, QueueKey};
+use ritenta::{BreakerState, Failure, Kind, Micros, Policy, Reason};
 
 use crate::process::{Instance, Lender, Process};
 use crate::store::Store;
 
 /// The store's clock when the world begins. The clock of every instance begins at zero.
 pub const START: Micros = 1_000_000_000_000;
+/// An inner call's number is this much above that of its outer call.
+const INNER: usize = 1 << 32;
 const STEP_LIMIT: u64 = 5_000_000;
 /// As in the drivers, a timeout passes in slices, so that a pause of the process uses up only one.
 const SLICES: u64 = 5;
@@ -52,6 +52,8 @@ pub struct Caller {
     pub priority: i32,
     /// When its signal times out, counted from the call's start.
     pub leaves_after: Option<Micros>,
+    /// Whether each attempt makes its request through an inner call with the same objects.
+    pub nests: bool,
 }
 
 /// What becomes of a message: how long it takes to reach the store, each time that it does, and how long its reply
@@ -73,6 +75,8 @@ pub struct History {
     answered: Vec<Micros>,
     /// Why each call stopped, or `None` if it succeeded.
     pub endings: Vec<Option<Reason>>,
+    /// When each call that stopped was told to come back.
+    pub back_at: BTreeMap<usize, Micros>,
     /// When the last call ended.
     pub time: Micros,
     pub breaker_opened: bool,
@@ -81,6 +85,7 @@ pub struct History {
 #[derive(Clone)]
 enum Happening {
     Begin(usize),
+    BeginInner(usize, u32),
     /// The sleep of this call is over, if it is still the one with that number.
     Timer(usize, u64, Event<'static>),
     AttemptEnds(usize, u32, Box<Reply>),
@@ -109,6 +114,9 @@ struct Running {
     call: LimitedCall,
     caller: Caller,
     instance: usize,
+    queue_key: QueueKey,
+    /// The call inside whose attempt it runs.
+    outer: Option<usize>,
     /// The number of its present wait.
     wait: u64,
     /// Its attempt in flight, as an index into the history.
@@ -156,6 +164,20 @@ impl<'a> World<'a> {
             timers: BTreeMap::new(),
             history: History::default(),
         }
+    }
+
+    /// Gives the instance that stands for a process's objects for one key.
+    pub fn add_copy(&mut self, process: usize, key: usize) -> usize {
+        let mut copy = Instance::new(self.instances[process].objects.clone(), self.store.new_ids(1));
+        copy.copy_of = Some((process, key));
+        self.instances.push(copy);
+        self.frozen_until.push(0);
+        self.instances.len() - 1
+    }
+
+    fn link_of(&mut self, instance: usize) -> &mut Link {
+        let process = self.instances[instance].copy_of.map_or(instance, |(process, _)| process);
+        &mut self.instances[process].link
     }
 
     pub fn strike(&mut self, instance: usize, at: Micros, mishap: Mishap) {
@@ -207,10 +229,7 @@ impl<'a> World<'a> {
         step: impl FnOnce(&mut LimitedCall, &Policy, &mut Lender<'_>, Micros) -> T,
     ) -> Option<T> {
         let running = self.running.get_mut(&call)?;
-        let mut objects = Lender(
-            &mut self.instances[running.instance],
-            QueueKey::new(running.caller.priority, call as u64),
-        );
+        let mut objects = Lender(&mut self.instances[running.instance], running.queue_key);
         Some(step(&mut running.call, &self.policy, &mut objects, self.now))
     }
 
@@ -223,7 +242,8 @@ impl<'a> World<'a> {
         let (now, frozen_until) = (self.now, self.frozen_until[instance]);
         match happening {
             Happening::Arrive(message, is_answered) => {
-                let reply = self.store.ask(&self.messages[message].text, START + now);
+                let key = self.instances[instance].copy_of.map(|(_, key)| key);
+                let reply = self.store.ask(key, &self.messages[message].text, START + now);
                 let takes = self.messages[message].reply_takes.filter(|_| is_answered)?;
                 self.plan(now + takes, instance, Happening::Return(message, reply));
             }
@@ -247,9 +267,14 @@ impl<'a> World<'a> {
                 }
                 call.admission.priority = caller.priority;
                 caller.leaves_after.inspect(|stay| self.plan(now + stay, instance, Happening::Leave(index)));
-                self.running.insert(index, Running { call, caller, instance, wait: 0, flight: None });
+                let queue_key = QueueKey::new(caller.priority, index as u64);
+                self.running.insert(
+                    index,
+                    Running { call, caller, instance, queue_key, outer: None, wait: 0, flight: None },
+                );
                 return Some(index);
             }
+            Happening::BeginInner(outer, attempt) => return self.begin_inner(outer, attempt),
             Happening::Timer(call, wait, event) => {
                 self.running.get(&call).filter(|running| running.wait == wait)?;
                 return self.handle(call, event);
@@ -283,6 +308,64 @@ impl<'a> World<'a> {
         None
     }
 
+    fn begin_inner(&mut self, outer: usize, attempt: u32) -> Option<usize> {
+        self.step(outer, |call, _, objects, now| {
+            for role in Role::ALL {
+                call.hand_back(objects, attempt, *role, now);
+            }
+        })?;
+        while let Some(action) = self.running.get_mut(&outer)?.call.admission.next_action() {
+            self.pass_on(outer, action);
+        }
+        let (index, around) = (outer + INNER, &self.running[&outer]);
+        let mut call = LimitedCall::new(index as u64, self.now);
+        call.admission.cost = around.call.admission.cost;
+        call.admission.priority = around.caller.priority;
+        let inner = Running {
+            call,
+            caller: Caller { nests: false, ..around.caller },
+            instance: around.instance,
+            queue_key: QueueKey::new(0, index as u64).inside(around.queue_key, false),
+            outer: Some(outer),
+            wait: 0,
+            flight: None,
+        };
+        self.running.insert(index, inner);
+        Some(index)
+    }
+
+    /// Carries out what a call owes to other calls and to its fleets.
+    fn pass_on(&mut self, call: usize, action: Action) {
+        let Running { instance, queue_key, .. } = self.running[&call];
+        if let Action::Tell { target } = action {
+            return Role::ALL.iter().for_each(|role| self.tell(instance, (target, *role)));
+        }
+        self.instances[instance].queue.leave(queue_key);
+        if let Some(&first) = self.instances[instance].queue.first() {
+            self.plan(self.now, instance, Happening::Timer(first, self.running[&first].wait, Event::Woken));
+        }
+    }
+
+    /// Says whether it was a call of the test's own, and not one inside it.
+    fn finish(&mut self, call: usize) -> bool {
+        let Running { call: machine, instance, outer, .. } = self.running.remove(&call).unwrap();
+        let (report, breaker) = (machine.call.report(), self.instances[instance].objects.breaker);
+        self.history.breaker_opened |= breaker.is_some_and(|breaker| breaker.state() != BreakerState::Closed);
+        if let Some(outer) = outer {
+            let finding = Failure::new(Kind::Permanent).into();
+            let failed = Event::Failed { attempt: 1, finding, choice: Choice::Transient };
+            let event = if report.reason.is_some() { failed } else { Event::Succeeded { attempt: 1 } };
+            if let Some(wait) = self.running.get(&outer).map(|running| running.wait) {
+                self.plan(self.now, instance, Happening::Timer(outer, wait, event));
+            }
+            return false;
+        }
+        self.history.endings[call] = report.reason;
+        self.history.back_at.extend(report.retry_after.map(|wait| (call, self.now + wait)));
+        self.history.time = self.now;
+        true
+    }
+
     fn land(&mut self, call: usize, succeeded: bool) -> Option<()> {
         self.history.ends[self.running.get_mut(&call)?.flight.take()?] = (self.now, succeeded);
         Some(())
@@ -306,7 +389,7 @@ impl<'a> World<'a> {
         }
         let (reply, sent, from, now) = (reply.and_then(fleet::Reply::parse), *sent, *from, self.now);
         if reply.is_some() || from.is_ok() {
-            self.instances[instance].link.record(reply.is_some(), sent, now);
+            self.link_of(instance).record(reply.is_some(), sent, now);
         }
         match from {
             Ok((call, wait)) => {
@@ -324,14 +407,15 @@ impl<'a> World<'a> {
 
     /// Sends an object's news if that is due, and sets its timer for the next.
     fn tell(&mut self, index: usize, object @ (target, role): Object) {
-        let (now, instance) = (self.now, &mut self.instances[index]);
-        if instance.limiter(target, Some(role)).next_message(now) == Some(0) {
-            match instance.link.may_send(Link::TIMEOUT, now) {
+        let now = self.now;
+        if self.instances[index].limiter(target, Some(role)).next_message(now) == Some(0) {
+            match self.link_of(index).may_send(Link::TIMEOUT, now) {
                 Some(timeout) => {
-                    let text = instance.limiter(target, Some(role)).message(false, now);
+                    let stamp = self.instances[index].stamp(now);
+                    let text = self.instances[index].limiter(target, Some(role)).message(false, &stamp);
                     self.send(index, text, timeout, Err(object));
                 }
-                None => instance.limiter(target, Some(role)).postpone_message(now),
+                None => self.instances[index].limiter(target, Some(role)).postpone_message(now),
             }
         }
         let Some(delay) = self.instances[index].limiter(target, Some(role)).next_message(now) else { return };
@@ -344,13 +428,17 @@ impl<'a> World<'a> {
     /// Carries out a call's actions until it waits. Says whether it has ended.
     fn drive(&mut self, call: usize, server: &mut impl FnMut(Request) -> Reply) -> bool {
         self.running.get_mut(&call).unwrap().wait += 1;
-        let (now, &Running { instance, wait, caller, .. }) = (self.now, &self.running[&call]);
-        let (key, timer) =
-            (QueueKey::new(caller.priority, call as u64), |event| Happening::Timer(call, wait, event));
+        let (now, &Running { instance, wait, caller, queue_key, outer, .. }) =
+            (self.now, &self.running[&call]);
+        let timer = |event| Happening::Timer(call, wait, event);
         loop {
             match self.step(call, |call, policy, objects, now| call.poll(policy, objects, now)).unwrap() {
+                Action::Start { attempt, timeout, .. } if caller.nests => {
+                    self.plan(now, instance, Happening::BeginInner(call, attempt));
+                    timeout.inspect(|timeout| self.plan(now + timeout, instance, Happening::Leave(call)));
+                }
                 Action::Start { attempt, target, timeout, .. } => {
-                    let request = Request { call, at: now, target };
+                    let request = Request { call: outer.unwrap_or(call), at: now, target };
                     self.running.get_mut(&call).unwrap().flight = Some(self.history.requests.len());
                     self.history.requests.push(request);
                     let reply = server(request);
@@ -368,46 +456,36 @@ impl<'a> World<'a> {
                         ),
                     }
                 }
+                Action::Abort { .. } if caller.nests => {
+                    self.plan(now, instance, Happening::Leave(call + INNER))
+                }
                 Action::Abort { .. } => _ = self.land(call, false),
-                Action::Wake { .. } => {
-                    self.instances[instance].queue.leave(key);
-                    if let Some(&first) = self.instances[instance].queue.first() {
-                        self.plan(
-                            now,
-                            instance,
-                            Happening::Timer(first, self.running[&first].wait, Event::Woken),
-                        );
-                    }
-                }
-                Action::Tell { target } => {
-                    Role::ALL.iter().for_each(|role| self.tell(instance, (target, *role)))
-                }
+                action @ (Action::Wake { .. } | Action::Tell { .. }) => self.pass_on(call, action),
                 Action::Ask { within, .. } => {
-                    let Some(timeout) = self.instances[instance].link.may_send(Link::TIMEOUT, now) else {
+                    if let Some((process, _)) = self.instances[instance].copy_of {
+                        let peers = self.instances[process].limiter(0, Some(Role::Pacer)).count_peers(now);
+                        self.instances[instance].limiter(0, Some(Role::Pacer)).set_peers(peers);
+                        self.tell(process, (0, Role::Pacer));
+                    }
+                    let Some(timeout) = self.link_of(instance).may_send(Link::TIMEOUT, now) else {
                         self.step(call, |call, _, objects, now| call.replied(objects, None, now));
                         continue;
                     };
-                    let text = self.step(call, |call, _, objects, _| call.question(objects)).flatten();
+                    let stamp = self.instances[instance].stamp(now);
+                    let text =
+                        self.step(call, |call, _, objects, _| call.question(objects, &stamp)).flatten();
                     self.send(instance, text.unwrap(), timeout, Ok((call, wait)));
                     within.inspect(|within| self.plan(now + within, instance, timer(Event::Slept)));
                     return false;
                 }
                 Action::Sleep { delay, queue, .. } => {
-                    queue.inspect(|_| _ = self.instances[instance].queue.join(key, || call));
+                    queue.inspect(|_| _ = self.instances[instance].queue.join(queue_key, || call));
                     self.plan(now + delay, instance, timer(Event::Slept));
                     return false;
                 }
                 Action::Await { .. } | Action::Deliver { .. } | Action::Hold => return false,
                 Action::Notify { .. } => {}
-                Action::Finish(_) => {
-                    let breaker = self.instances[instance].objects.breaker;
-                    self.history.breaker_opened |=
-                        breaker.is_some_and(|breaker| breaker.state() != BreakerState::Closed);
-                    self.history.endings[call] =
-                        self.running.remove(&call).unwrap().call.call.report().reason;
-                    self.history.time = now;
-                    return true;
-                }
+                Action::Finish(_) => return self.finish(call),
             }
         }
     }

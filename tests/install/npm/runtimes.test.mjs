@@ -1,14 +1,9 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { readdirSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
-import { join } from "node:path";
 import { test } from "node:test";
 import { checkScenario, faults, project, run, served, tool } from "./consumer.mjs";
+import { installed, startWorkerd } from "./workerd.mjs";
 
 const { RITENTA_NODE_24: node24, RITENTA_DENO: deno, RITENTA_BUN: bun, CHROMIUM } = process.env;
-const installed = createRequire(`${project}/`);
 const printed =
   (program, ...flags) =>
   async (url) =>
@@ -37,32 +32,8 @@ for (const script of ["script.mjs", "script.cjs"]) {
 
 for (const flags of [["nodejs_compat"], []]) {
   test(`workerd runs it, with the flags [${flags}]`, async (t) => {
-    const bundling = { bundle: true, format: "esm", conditions: ["workerd"], loader: { ".wasm": "copy" } };
-    const outdir = join(project, "worker");
-    await installed("esbuild").build({ ...bundling, entryPoints: [join(project, "worker.mjs")], outdir });
-    const wasm = readdirSync(outdir).filter((file) => file.endsWith(".wasm"));
-    const modules = [["worker.js", "esModule"], ...wasm.map((file) => [file, "wasm"])].map(
-      ([file, type]) => `(name = "${file}", ${type} = embed "${file}")`,
-    );
-    writeFileSync(
-      join(outdir, "config.capnp"),
-      `using Workerd = import "/workerd/workerd.capnp";
-      const config :Workerd.Config = (
-        services = [
-          (name = "main", worker = (modules = [${modules}], compatibilityDate = "2025-10-01", compatibilityFlags = ${JSON.stringify(flags)})),
-          (name = "internet", network = (allow = ["127.0.0.1/32"])),
-        ],
-        sockets = [(name = "http", address = "127.0.0.1:0", http = (), service = "main")],
-      );`,
-    );
-    const stdio = ["ignore", "inherit", "inherit", "pipe"];
-    const workerd = spawn(installed("workerd").default, ["serve", "config.capnp", "--control-fd=3"], {
-      cwd: outdir,
-      stdio,
-    });
-    t.after(() => workerd.kill("SIGKILL"));
-    const { port } = JSON.parse(await once(workerd.stdio[3], "data"));
-    await checkScenario(served(`http://127.0.0.1:${port}`), { loader: "workerd" });
+    const address = await startWorkerd(t, { main: { file: "worker.mjs" } }, flags);
+    await checkScenario(served(address), { loader: "workerd" });
   });
 }
 

@@ -100,21 +100,28 @@ pub fn split(sh: &Shell, folder: &Path) -> Result<()> {
     write_glue(sh, folder)
 }
 
-/// A part's functions lose the prefix that put them there.
+/// A part's functions lose the prefix that put them there. The glue serves one instance, and batches have their own,
+/// so they get a copy of it.
 fn write_glue(sh: &Shell, folder: &Path) -> Result<()> {
     let glue = sh.read_file(folder.join("client_bg.js"))?;
     let declared = glue.lines().filter_map(|line| line.strip_prefix("export ")?.split([' ', '(']).nth(1));
     let (imports, exports): (Vec<&str>, Vec<&str>) = declared.partition(|name| name.starts_with("__"));
-    sh.write_file(
-        folder.join("imports.js"),
-        format!("export {{ {} }} from \"./client_bg.js\";\n", imports.join(", ")),
-    )?;
-    sh.write_file(folder.join("imports.d.ts"), "export function __wbg_set_wasm(exports: object): void;\n")?;
+    sh.write_file(folder.join("batch_bg.js"), &glue)?;
+    for (name, source) in [("imports", "client_bg"), ("batch_imports", "batch_bg")] {
+        let text = format!("export {{ {} }} from \"./{source}.js\";\n", imports.join(", "));
+        sh.write_file(folder.join(format!("{name}.js")), text)?;
+        sh.write_file(
+            folder.join(format!("{name}.d.ts")),
+            "export function __wbg_set_wasm(exports: object): void;\n",
+        )?;
+    }
     for part in PARTS.into_iter().chain([BASE]) {
-        let own = exports.iter().filter(|name| part_of(name) == part);
+        let is_batch = part == "batch";
+        let own = exports.iter().filter(|name| part_of(name) == part || (is_batch && **name == "layout"));
         let names: Vec<String> =
             own.map(|name| format!("{name} as {}", name.trim_start_matches(&format!("{part}_")))).collect();
-        for (ending, source) in [("js", "client_bg"), ("d.ts", "client")] {
+        for (ending, source) in [("js", if is_batch { "batch_bg" } else { "client_bg" }), ("d.ts", "client")]
+        {
             let text = format!("export {{ {} }} from \"./{source}.js\";\n", names.join(", "));
             sh.write_file(folder.join(format!("{part}.{ending}")), text)?;
         }

@@ -202,15 +202,18 @@ class Driver(ReportingCall):
         while (action := self.call.pending_action()) is not None:
             self._pass_on(action)
 
-    def send_question(self, target: int, role: int) -> RoundTrip | None:
+    def send_question(self, target: int, role: int) -> RoundTrip:
         member: Any = self.plan.objects and self.plan.objects.of_target[target][role]
         member.fleet._check_caller(is_async=self.is_async)
-        trip: RoundTrip | None = member.fleet._send(member.key, self.call.question)
+        if (pacer := self._pacer_of(target)) is not None:
+            pacer.share_peers()
+        call, clock = self.call, self.plan.clock
+        trip: RoundTrip = member.fleet._ask(member.key, lambda: call.question(clock.now()))
         return trip
 
-    def take_reply(self, trip: RoundTrip | None, *, is_over: bool) -> None:
+    def take_reply(self, trip: RoundTrip, *, is_over: bool) -> None:
         if is_over:
-            self.call.replied(trip.reply if trip else None, self.plan.clock.now())
+            self.call.replied(trip.reply, self.plan.clock.now())
         else:
             self.call.slept(False, self.plan.clock.now())
 

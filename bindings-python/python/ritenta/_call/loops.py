@@ -95,7 +95,7 @@ def next_attempt(driver: Driver) -> Flight | None:
                 driver.call.slept(was_woken, clock.now())
             case ("ask", target, role, within):
                 trip = driver.send_question(target, role)
-                driver.take_reply(trip, is_over=trip is None or trip.wait(within))
+                driver.take_reply(trip, is_over=trip.wait(within))
             case ("batch", wait, _):
                 wait()
             case _:
@@ -151,7 +151,7 @@ async def next_attempt_async(driver: Driver, race: Race | None = None) -> Flight
                 driver.call.slept(was_woken, clock.now())
             case ("ask", target, role, within):
                 trip = driver.send_question(target, role)
-                driver.take_reply(trip, is_over=trip is None or await trip.wait_async(within))
+                driver.take_reply(trip, is_over=await trip.wait_async(within))
             case ("batch", _, wait):
                 await wait()
             case ("hooks",):

@@ -5,8 +5,9 @@ from logging import Logger, LoggerAdapter
 from typing import Any, Literal, TypeAlias
 
 from ritenta._clock import Clock
-from ritenta._limits.protection import Breaker, Budget, Pacer
+from ritenta._limits.protection import Breaker, Budget
 from ritenta._limits.targets import Hedger, Targets
+from ritenta._pacer import Pacer
 from ritenta._policy.policy import Policy
 from ritenta._policy_options import PolicyOptions
 from ritenta._records import Failure, Report, RetryEvent

@@ -14,18 +14,24 @@ from functools import cache, partial
 from typing import Any
 from weakref import WeakSet
 
-from ritenta import _event_loop
+from ritenta import _core, _event_loop
 from ritenta._threads import Workers, start_with_each_fork
 
-_MOST_THREADS = 16
+_MOST_THREADS = 2 * _core.Link.MOST_QUESTIONS
+"""Enough for the questions, and for as many messages in the background."""
+_LATEST = 2
 
 _senders: WeakSet[Sender] = WeakSet()
 _tasks: set[object] = set()
 """An event loop holds its tasks only weakly."""
 
 
+class Expired(Exception):
+    """A task's time ran out before its reply came."""
+
+
 class Sender:
-    """Sends the messages of a sync client on threads. One that has not begun within its timeout is dropped."""
+    """Sends the messages of a sync client on threads. One that has not begun long after its timeout is dropped."""
 
     def __init__(self) -> None:
         self._workers = Workers("ritenta-fleet", _MOST_THREADS)
@@ -46,7 +52,7 @@ class Sender:
         wait(dues, max(dues.values(), default=0) - time.monotonic())
 
     def _carry_out(self, future: Future[Any], send: Callable[[], object]) -> None:
-        if time.monotonic() > self._open[future]:
+        if time.monotonic() > self._open[future] + _LATEST:
             future.cancel()
         if future.set_running_or_notify_cancel():
             try:
@@ -79,6 +85,7 @@ def start_task(send: Callable[[], Awaitable[object]], timeout: float) -> Future[
     wait(_event_loop.SLICES)
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
+    task.add_done_callback(lambda _: None if future.done() else future.set_exception(Expired()))
     return future
 
 

@@ -28,6 +28,7 @@ class Member:
         "key",
         "loop_calls",
         "on_change",
+        "original",
         "read_clock",
     )
 
@@ -40,9 +41,11 @@ class Member:
         """For a pacer, the calls on event loops that wait for it or hold a place."""
         self.failure: TargetFailure | None = None
         """For a bench, the last failure of its target, which explains the bench to the calls that it refuses."""
+        self.original: Member | None = None
+        """For a copy, the object that it was first copied from."""
         self._timer_due: float | None = None
         if fleet is not None:
-            core.join_fleet(fleet._link.id, key)
+            core.join_fleet(id(fleet._client_state), key)
         _members.add(self)
 
     def now(self) -> float:
@@ -53,6 +56,13 @@ class Member:
         if getattr(getattr(self.read_clock, "__self__", None), "_is_virtual", False):
             self.core.reset()
         self.read_clock = read_clock
+
+    def share_peers(self) -> None:
+        """Gives a pacer's copy what its original knows of the fleet's size, which that then keeps up to date."""
+        if (original := self.original) is not None and original.fleet is not None:
+            original.read_clock = self.read_clock
+            self.core.set_peers(original.core.count_peers(original.now()))
+            original.tell()
 
     def send(self, *, reset: bool = False) -> RoundTrip | None:
         assert self.fleet is not None

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ritenta import _core
 from ritenta._limits.member import Member
-from ritenta._limits.protection import Breaker, Budget, Pacer
-from ritenta._limits.shared import check_type
+from ritenta._limits.protection import Breaker, Budget
+from ritenta._limits.shared import check_role
 from ritenta._limits.targets import Hedger, Target, Targets
+
+if TYPE_CHECKING:
+    from ritenta._pacer import Pacer
 
 
 class Members(NamedTuple):
@@ -41,15 +44,19 @@ class Objects:
         targets: Targets | None = None,
         hedger: Hedger | None = None,
     ) -> None:
-        check_type("budget", budget, Budget)
-        check_type("breaker", breaker, Breaker)
-        check_type("pacer", pacer, Pacer)
-        check_type("targets", targets, Targets)
-        check_type("hedger", hedger, Hedger)
+        check_role("budget", budget)
+        check_role("breaker", breaker)
+        check_role("pacer", pacer)
+        check_role("targets", targets)
+        check_role("hedger", hedger)
         self._given = (budget, breaker, pacer, targets)
         """A copy from `of` is not forgotten while it is held here."""
         self.hedges = hedger is not None
         self.targets: tuple[Target, ...] = tuple(targets or ())
+        _core.Objects.check_beside_targets(
+            pacer is not None and any(target.pacer for target in self.targets),
+            breaker is not None and any(target.breaker for target in self.targets),
+        )
         self.of_target: list[Members] = []
 
         lanes = []

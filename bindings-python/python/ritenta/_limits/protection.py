@@ -1,9 +1,9 @@
-"""The budget, the breaker and the pacer: state that all the calls to one service share."""
+"""The budget and the breaker: state that all the calls to one service share."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class _Single(Shared):
+class Single(Shared):
+    """A shared object with one member."""
+
     __slots__ = ()
 
     @property
@@ -31,7 +33,7 @@ class _Single(Shared):
         return self._member.core.retry_after(self._member.now())
 
 
-class Budget(_Single):
+class Budget(Single):
     """Holds retries to a share of successes, so that an outage does not multiply the load.
 
     It holds up to `reserve` tokens. A retry costs one, a success earns `ratio` of one, and time alone fills an
@@ -63,7 +65,7 @@ class Budget(_Single):
         return f"<Budget tokens={self.tokens}>"
 
 
-class Breaker(_Single):
+class Breaker(Single):
     """Refuses calls during an outage, and finds out with one probe when it is over.
 
     It opens after `threshold` failures of kind `refused` or `unknown` in a row, and stays open for `cooldown`.
@@ -126,50 +128,3 @@ def _takes_key(hook: Callable[..., object]) -> bool:
     except (TypeError, ValueError):
         return False
     return "key" in signature.parameters and not (isinstance(hook, partial) and "key" in hook.keywords)
-
-
-class Pacer(_Single):
-    """Shares one call's 429 with all the others, and finds the rate that the server allows.
-
-    It learns intervals of up to `max_interval`, and forgets its rate once no call has needed it for `forget_after`.
-    `limits` are those that you know, such as `{"requests": ["15/m", "1500/d"], "tokens": "250000/m"}`, and
-    `concurrency` is the most attempts in flight at once.
-    """
-
-    __slots__ = ()
-    _role = "pacer"
-
-    def __init__(
-        self,
-        *,
-        max_interval: Duration | None = None,
-        forget_after: Duration | None = None,
-        limits: Mapping[str, str | Sequence[str]] | None = None,
-        concurrency: int | None = None,
-        fleet: Fleet | None = None,
-    ) -> None:
-        options = {"max_interval": max_interval, "forget_after": forget_after, "concurrency": concurrency}
-        super().__init__(options | {"limits": dict(limits) if isinstance(limits, Mapping) else limits}, fleet)
-
-    @property
-    def interval(self) -> float | None:
-        """The seconds between attempts, or `None` while the pacer does nothing."""
-        return self._member.core.interval(self._member.now())
-
-    @property
-    def waiting(self) -> int:
-        """How many runs of this process are waiting for their turn."""
-        return self._member.core.count(0)
-
-    def _view(self) -> dict[str, Any]:
-        core, now = self._member.core, self._member.now()
-        return {
-            "interval": self.interval,
-            "waiting": self.waiting,
-            "retry_after": self.retry_after,
-            "in_flight": core.in_flight(now),
-            "limits": [dict(zip(("name", "limit", "span", "used"), row, strict=True)) for row in core.usage(now)],
-        }
-
-    def __repr__(self) -> str:
-        return f"<Pacer interval={self.interval} waiting={self.waiting}>"

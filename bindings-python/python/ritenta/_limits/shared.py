@@ -9,7 +9,7 @@ from collections import OrderedDict
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ritenta import _core
-from ritenta._errors import refuse
+from ritenta._errors import PolicyError, refuse
 from ritenta._limits.fleet import Fleet, RoundTrip, checked_fleet
 from ritenta._limits.member import Member
 
@@ -41,6 +41,8 @@ class Shared:
         copy, first = object.__new__(type(self)), self._members[0]
         copy._options = self._options
         copy._begin(first.fleet, _core.Link.key_of(first.key, key) if first.fleet else "")
+        for member, original in zip(copy._members, self._members, strict=True):
+            member.original = original.original or original
         return copy
 
     def _view(self) -> dict[str, Any]:
@@ -138,9 +140,16 @@ def _absorb(trips: list[tuple[Member, float, RoundTrip | None]]) -> bool | None:
     return len(replies) == len(trips) if trips else None
 
 
-def check_type(option: str, given: object, kind: type) -> None:
-    if given is not None and not isinstance(given, kind):
-        raise refuse(option, f"must be a ritenta.{kind.__name__}", given)
+def check_role(role: str, given: object) -> None:
+    """Refuses what is not the shared object that the option of this name takes."""
+    if given is None or (getattr(given, "_role", None) == role and not isinstance(given, type)):
+        return
+    name = f"ritenta.{role.title()}"
+    if isinstance(given, type):
+        raise PolicyError(f"{role} must be an object and not a class: make one with {name}(), and keep it", role)
+    if role == "pacer" and isinstance(given, list | tuple):
+        raise refuse(role, f"must be one {name}; for each further limit, call that pacer's take before the call", given)
+    raise refuse(role, f"must be a {name}", given)
 
 
 if hasattr(os, "register_at_fork"):

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 from ritenta import _core
 from ritenta._errors import refuse
 from ritenta._limits.fleet import Fleet
-from ritenta._limits.protection import Breaker, Pacer
-from ritenta._limits.shared import Shared, check_type
+from ritenta._limits.protection import Breaker
+from ritenta._limits.shared import Shared, check_role
 from ritenta._policy_options import Duration
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from ritenta._pacer import Pacer
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +28,15 @@ class Target:
     value: Any = field(default=None, repr=False)
     """Whatever an attempt needs to reach it, such as a client."""
     pacer: Pacer | None = field(default=None, repr=False)
-    """Takes the place of the call's pacer."""
+    """For attempts on this target. The call may then have no pacer."""
     breaker: Breaker | None = field(default=None, repr=False)
-    """Takes the place of the call's breaker."""
+    """For attempts on this target. The call may then have no breaker."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
             raise refuse("name", "must be text", self.name)
-        check_type("pacer", self.pacer, Pacer)
-        check_type("breaker", self.breaker, Breaker)
+        check_role("pacer", self.pacer)
+        check_role("breaker", self.breaker)
 
 
 class Targets(Shared):
@@ -44,6 +46,7 @@ class Targets(Shared):
     """
 
     __slots__ = ("_targets",)
+    _role = "targets"
 
     def __init__(self, targets: Sequence[Target | str], *, fleet: Fleet | None = None) -> None:
         if not isinstance(targets, list | tuple) or not all(isinstance(each, Target | str) for each in targets):
@@ -86,6 +89,7 @@ class Hedger:
     """
 
     __slots__ = ("_core",)
+    _role = "hedger"
 
     def __init__(self, *, after: Duration | None = None, ratio: float | None = None) -> None:
         self._core = _core.Shared("hedger", {"after": after, "ratio": ratio})

@@ -8,7 +8,7 @@ from ritenta import _core
 from ritenta._clock import ambient
 from ritenta._errors import PolicyError, refuse
 from ritenta._limits.objects import Objects
-from ritenta._limits.protection import Breaker, Budget, Pacer
+from ritenta._limits.protection import Breaker, Budget
 from ritenta._policy.checks import checked_idempotent, checked_key, checked_seed, is_u64
 from ritenta._policy.run import Run
 from ritenta._policy_options import Duration, PolicyOptions
@@ -16,6 +16,8 @@ from ritenta._records import Bounds
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from ritenta._pacer import Pacer
 
 
 class Policy:

@@ -9,6 +9,8 @@ use ritenta::limits::fleet::Reply;
 use ritenta::limits::{Admission, Cost};
 use wasm_bindgen::prelude::*;
 
+use super::fleet::stamp;
+use super::objects::refuse_option;
 use super::registers::{Lender, shared};
 use crate::call::{cost, event_of, export, with_failure};
 use crate::finding::description;
@@ -113,8 +115,23 @@ pub fn limits_call_reported(
 }
 
 #[wasm_bindgen]
-pub fn limits_call_question(uses: u32, lend: Option<Function>) -> String {
-    registers().call.question(&mut Lender { uses, lend }).unwrap_or_default()
+pub fn limits_call_question(
+    now: f64,
+    unix_now: f64,
+    uses: u32,
+    lend: Option<Function>,
+) -> Result<Option<String>, JsValue> {
+    Ok(registers().call.question(&mut Lender { uses, lend }, &stamp(now, unix_now)?))
+}
+
+#[wasm_bindgen]
+pub fn limits_call_only_take(max_wait: f64, uses: u32) -> Result<(), JsValue> {
+    registers().call.only_take(&mut Lender { uses, lend: None }, micros(max_wait)).map_err(refuse_option)
+}
+
+#[wasm_bindgen]
+pub fn limits_call_forfeit(now: f64, uses: u32, lend: Option<Function>) {
+    registers().call.forfeit(&mut Lender { uses, lend }, micros(now));
 }
 
 #[wasm_bindgen]

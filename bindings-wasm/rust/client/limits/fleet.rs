@@ -1,7 +1,7 @@
 //! The link to a fleet's store, and the messages that an object sends in the background.
 
 use ritenta::host::{self, Dialect, settings};
-use ritenta::limits::fleet::{self, Link, Replica, Reply};
+use ritenta::limits::fleet::{self, Link, Replica, Reply, Stamp};
 use wasm_bindgen::prelude::*;
 
 use super::objects::refuse_option;
@@ -10,6 +10,10 @@ use crate::call::random;
 use crate::micros;
 use crate::registers::bytes_of;
 use crate::values::{list, millis, node, refuse, text};
+
+pub fn stamp(now: f64, unix_now: f64) -> Result<Stamp, JsValue> {
+    Ok(Stamp { now: micros(now), unix_now: micros(unix_now), random: random()? })
+}
 
 /// Gives the fleet's key and its timeout.
 #[wasm_bindgen]
@@ -25,8 +29,18 @@ pub fn limits_fleet_key_of(parent: &str, key: &str) -> String {
 }
 
 #[wasm_bindgen]
-pub fn limits_replica_new(client: u64, key: &str) -> Result<JsValue, JsValue> {
-    Ok(bytes_of(Replica::new(host::digest(key, &client.to_le_bytes()), random()?)))
+pub fn limits_fleet_slot_of(key: &str) -> u16 {
+    fleet::slot_of(key)
+}
+
+#[wasm_bindgen]
+pub fn limits_most_questions() -> usize {
+    Link::MOST_QUESTIONS
+}
+
+#[wasm_bindgen]
+pub fn limits_replica_new(client: u32, key: &str) -> JsValue {
+    bytes_of(Replica::new(host::digest(key, &client.to_le_bytes())))
 }
 
 #[wasm_bindgen]
@@ -57,8 +71,23 @@ pub fn limits_object_next_message(uses: u32, now: f64) -> JsValue {
 }
 
 #[wasm_bindgen]
-pub fn limits_object_message(uses: u32, reset: bool, now: f64) -> String {
-    limiter(&mut shared(), uses).message(reset, micros(now))
+pub fn limits_object_message(uses: u32, reset: bool, now: f64, unix_now: f64) -> Result<String, JsValue> {
+    Ok(limiter(&mut shared(), uses).message(reset, &stamp(now, unix_now)?))
+}
+
+#[wasm_bindgen]
+pub fn limits_object_owes_message(uses: u32) -> bool {
+    limiter(&mut shared(), uses).owes_message()
+}
+
+#[wasm_bindgen]
+pub fn limits_pacer_count_peers(uses: u32, now: f64) -> u32 {
+    limiter(&mut shared(), uses).count_peers(micros(now))
+}
+
+#[wasm_bindgen]
+pub fn limits_pacer_set_peers(uses: u32, count: u32) {
+    limiter(&mut shared(), uses).set_peers(count);
 }
 
 #[wasm_bindgen]

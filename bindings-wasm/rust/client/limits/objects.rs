@@ -3,7 +3,7 @@
 use js_sys::Array;
 use ritenta::OptionError;
 use ritenta::host::{Dialect, settings};
-use ritenta::limits::Bench;
+use ritenta::limits::{Bench, LimitedCall};
 use wasm_bindgen::prelude::*;
 
 use super::registers::{Paced, limiter, shared};
@@ -43,6 +43,11 @@ pub fn limits_benches_new(names: &Array) -> Result<Array, JsValue> {
     let names: Vec<&str> = owned.iter().map(String::as_str).collect();
     Bench::check_names(&names).map_err(refuse_option)?;
     Ok(names.into_iter().map(Bench::new).map(bytes_of).collect())
+}
+
+#[wasm_bindgen]
+pub fn limits_check_beside_targets(has_both_pacers: bool, has_both_breakers: bool) -> Result<(), JsValue> {
+    LimitedCall::check_beside_targets(has_both_pacers, has_both_breakers).map_err(refuse_option)
 }
 
 /// Gives `[retryAfter, tokens]`.

@@ -38,7 +38,7 @@ thread_local! {
         pacer: Default::default(),
         bench: Bench::new(""),
         hedger: Hedger::default(),
-        replicas: [Replica::new(0, 0); 4],
+        replicas: [Replica::new(0); 4],
         link: Link::default(),
         outer_cost: Cost::default(),
         position: [0.0; 2],

@@ -11,13 +11,13 @@ use crate::registers::{Registers, registers};
 
 fn record(outcome: Outcome<'_>, now: f64, uses: u32) -> Result<JsValue, JsValue> {
     let Registers { run, policy, .. } = &mut *registers();
-    export_recorded(run.record_limited(policy, &mut limiter(&mut shared(), uses).local, outcome, micros(now)))
+    export_recorded(run.record_limited(policy, &mut limiter(&mut shared(), uses), outcome, micros(now)))
 }
 
 #[wasm_bindgen]
 pub fn limits_run_next(now: f64, uses: u32) -> JsValue {
     let Registers { run, policy, .. } = &mut *registers();
-    export(run.next_limited(policy, &mut limiter(&mut shared(), uses).local, micros(now)))
+    export(run.next_limited(policy, &mut limiter(&mut shared(), uses), micros(now)))
 }
 
 #[wasm_bindgen]

@@ -11,3 +11,5 @@ export function compile(module: unknown): WebAssembly.Module {
   /*! Includes fflate, by Arjun Barrett, under the MIT licence. */
   return new WebAssembly.Module(inflateSync(bytes));
 }
+
+export const waitUntil: ((work: Promise<unknown>) => void) | undefined = undefined;

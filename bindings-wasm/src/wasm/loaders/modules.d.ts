@@ -12,3 +12,7 @@ declare const BUILD: string;
 /** The fleet's script, and the SHA-1 by which Redis knows it. */
 declare const FLEET_SCRIPT: string;
 declare const FLEET_SCRIPT_SHA: string;
+
+declare module "cloudflare:workers" {
+  export function waitUntil(work: Promise<unknown>): void;
+}

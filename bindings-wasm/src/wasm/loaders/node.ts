@@ -5,3 +5,5 @@ export const loader: string = "inline";
 
 export const compile = (module: unknown): WebAssembly.Module =>
   new WebAssembly.Module(Buffer.from(module as string, "base64"));
+
+export const waitUntil: ((work: Promise<unknown>) => void) | undefined = undefined;

@@ -47,7 +47,8 @@ fn may_refuse(
 }
 
 impl FleetLimiter<'_> {
-    /// As [`Limiter::check`], with what the fleets have answered so far.
+    /// Says why an attempt cannot start now, or else when its turn at the pacer came. This is the one order in which
+    /// the objects are asked: the bench, the breaker, the budget and the pacer.
     pub(in crate::limits) fn check(
         &mut self,
         admit: &Admit,
@@ -121,6 +122,7 @@ impl FleetLimiter<'_> {
             self.leave_fleets_queue(now);
         } else if let Some(replica) = &mut self.replicas.pacer {
             replica.is_queued = true;
+            replica.turns.joined_at = replica.turns.joined_at.max(caller.queued_at.unwrap_or(0));
         }
     }
 
@@ -211,6 +213,17 @@ impl FleetLimiter<'_> {
         self.free_fleets_place(now);
         if let Some(replica) = self.replicas.pacer.as_mut().filter(|_| permit.logged_at > 0) {
             replica.handed_back = permit.number;
+        }
+    }
+
+    /// Takes back a pacer's probe from a turn that will show nothing of the service.
+    pub(in crate::limits) fn give_up_probe(&mut self, permit: &PacerPermit, now: Micros) {
+        let Some(pacer) = self.local.pacer.as_mut().filter(|_| permit.is_probe) else { return };
+        let time = pacer.timeline.peek(now);
+        pacer.take_back(permit, time);
+        if let Some(replica) = self.replicas.pacer.as_mut().filter(|_| permit.logged_at > 0) {
+            replica.handed_back = permit.number;
+            replica.change(0, time);
         }
     }
 

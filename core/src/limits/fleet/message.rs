@@ -8,7 +8,7 @@ use alloc::string::{String, ToString};
 use core::fmt::{Display, Write};
 
 use super::replica::View;
-use super::{FleetLimiter, Purpose, Question, Replica};
+use super::{FleetLimiter, Purpose, Question, Replica, Stamp};
 use crate::call::{Admit, Role};
 use crate::limits::cost::{REQUESTS, TOKENS};
 use crate::limits::stored::{Stored, Visit};
@@ -212,18 +212,23 @@ impl FleetLimiter<'_> {
     }
 
     /// The next message of a question.
-    pub(in crate::limits) fn ask(&mut self, question: &mut Question, caller: &Caller, now: Micros) -> String {
-        let roles = self.roles_to_ask(question);
+    pub(in crate::limits) fn ask(
+        &mut self,
+        question: &mut Question,
+        caller: &Caller,
+        stamp: &Stamp,
+    ) -> String {
+        let (roles, now) = (self.roles_to_ask(question), stamp.now);
         question.asking = Some(roles);
         question.asked_at = now;
         let admit = match question.purpose {
             Purpose::Attempt(admit) => admit,
             Purpose::Retry { charges } => {
-                return self.parts(roles, charges, None, now).set("admit", &false).to_string();
+                return self.parts(roles, charges, None, stamp).set("admit", &false).to_string();
             }
         };
-        let turn = self.ask_for_turn(question, &admit, now);
-        let mut message = self.parts(roles, caller.payment == Payment::Owed, Some(&turn), now);
+        let turn = self.ask_for_turn(question, &admit, caller, now);
+        let mut message = self.parts(roles, caller.payment == Payment::Owed, Some(&turn), stamp);
         // A budget grants nothing that would have to be given back.
         let granting = roles & !Role::Budget.bit();
         for (role, replica) in self.replicas.each().filter(|(role, _)| granting & role.bit() != 0) {
@@ -234,12 +239,20 @@ impl FleetLimiter<'_> {
         message.set("admit", &true).to_string()
     }
 
-    fn ask_for_turn(&self, question: &mut Question, admit: &Admit, now: Micros) -> Object {
+    fn ask_for_turn(&self, question: &mut Question, admit: &Admit, caller: &Caller, now: Micros) -> Object {
         let margin = self.margin();
         let slack = self.replicas.pacer.as_ref().map_or(0, |replica| replica.turns.slack).max(margin);
         question.usable_until = now.saturating_add(slack);
-        let needed = self.local.pacer.as_ref().map_or(0, |pacer| pacer.timing.needed());
-        let longest = if question.may_queue { admit.longest_wait.saturating_sub(needed) } else { 0 };
+        let time = self.local.pacer.as_ref().map_or(0, |pacer| pacer.timeline.peek(now));
+        let timing = self.local.pacer.as_ref().map(|pacer| pacer.timing).unwrap_or_default();
+        let waited = caller.queued_at.map_or(0, |at| now.saturating_sub(at)).max(admit.age);
+        // The next call's wait is estimated as if the calls had joined the queue at even gaps.
+        let newest =
+            self.replicas.pacer.as_ref().map_or(0, |replica| now.saturating_sub(replica.turns.joined_at));
+        let others = self.local.position.map_or(1, |position| position.others.max(1));
+        let gap = waited.saturating_sub(newest) / u64::from(others);
+        let longest =
+            if question.may_queue { admit.longest_wait.saturating_sub(timing.margin(admit)) } else { 0 };
         let mut cost = Object::new();
         for (name, amount) in question.cost.amounts() {
             cost.number(&name.to_string(), amount);
@@ -248,6 +261,10 @@ impl FleetLimiter<'_> {
         ask.set("cost", &cost)
             .set("priority", &question.priority)
             .number("longest", longest)
+            .number("waited", waited.min(DAY))
+            .number("stays", timing.stays_for(admit.age, time).min(longest).min(DAY))
+            .number("gap", gap.min(DAY))
+            .number("usual", timing.usual())
             .number("max_retry_after", admit.max_retry_after)
             .number("late", slack - margin)
             .set("has_more", &self.local.has_waiters());
@@ -255,14 +272,15 @@ impl FleetLimiter<'_> {
     }
 
     /// A message that asks for nothing, about objects that are all in one fleet. With `reset` it clears their state.
-    pub fn message(&mut self, reset: bool, now: Micros) -> String {
-        self.parts(u8::MAX, false, None, now).set("reset", &reset).to_string()
+    pub fn message(&mut self, reset: bool, stamp: &Stamp) -> String {
+        self.parts(u8::MAX, false, None, stamp).set("reset", &reset).to_string()
     }
 
-    fn parts(&mut self, roles: u8, charges: bool, ask: Option<&Object>, now: Micros) -> Object {
-        let (mut message, time) = (Object::new(), self.times(now));
+    fn parts(&mut self, roles: u8, charges: bool, ask: Option<&Object>, stamp: &Stamp) -> Object {
+        let (mut message, time) = (Object::new(), self.times(stamp.now));
         for (role, replica) in self.replicas.each().filter(|(role, _)| roles & role.bit() != 0) {
             let time = time(role);
+            replica.take_name(role, stamp);
             let part =
                 match role {
                     Role::Bench => self.local.bench.as_mut().map(|bench| {

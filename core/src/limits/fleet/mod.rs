@@ -14,6 +14,7 @@ mod limiter;
 mod link;
 #[cfg(feature = "json")]
 mod message;
+mod peers;
 mod question;
 mod replica;
 #[cfg(feature = "json")]
@@ -23,7 +24,7 @@ mod turns;
 pub use limiter::FleetLimiter;
 pub use link::{Link, LinkChange};
 pub(super) use question::{Purpose, Question};
-pub use replica::{Replica, Replicas};
+pub use replica::{Replica, Replicas, Stamp};
 #[cfg(feature = "json")]
 pub use reply::Reply;
 
@@ -51,4 +52,12 @@ pub fn key_of(parent: &str, key: &str) -> alloc::string::String {
     use sha2::{Digest, Sha256};
     let digest = Sha256::digest(key);
     alloc::format!("{parent}:{:032x}", u128::from_be_bytes(digest.first_chunk().copied().unwrap_or_default()))
+}
+
+/// The slot of Redis Cluster that has this key, by which a client knows its shard.
+#[cfg(feature = "host")]
+pub fn slot_of(key: &str) -> u16 {
+    let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(tag, _)| tag);
+    let hashed = tag.filter(|tag| !tag.is_empty()).unwrap_or(key);
+    crc::Crc::<u16, crc::NoTable>::new(&crc::CRC_16_XMODEM).checksum(hashed.as_bytes()) % 16_384
 }

@@ -1,4 +1,4 @@
-//! What one call asks of its fleets, from its first message until all of them have answered.
+//! What one call asks of its objects and their fleets, until all of them have answered. Without a fleet that is at once.
 
 use super::{FleetLimiter, LEASE};
 use crate::call::{Admit, Role};
@@ -167,6 +167,11 @@ impl FleetLimiter<'_> {
             .each()
             .filter_map(|(role, replica)| Some(replica.next_message()?.saturating_sub(time(role))))
             .min()
+    }
+
+    /// Whether that message has news, which a host must stay awake for. A renewal is of use only while its call lives.
+    pub fn owes_message(&mut self) -> bool {
+        self.replicas.each().any(|(_, replica)| replica.due.is_some())
     }
 
     /// Says that the message which is due cannot be sent, since the store is away.

@@ -3,13 +3,14 @@
 use super::LEASE;
 use super::corrections::Corrections;
 use super::link::TRY_AGAIN;
+use super::peers::Peers;
 use super::turns::Turns;
 use crate::call::Role;
 use crate::call::admitter::AttemptResult;
 use crate::facts::ServiceResponse;
 use crate::limits::{LimitHeaders, Pacer};
 use crate::permit::{BreakerPermit, PacerPermit};
-use crate::time::{MILLISECOND, Micros, SECOND};
+use crate::time::{MILLISECOND, MINUTE, Micros, SECOND};
 
 /// News that nobody waits for is gathered for this long, and often rides on a question meanwhile.
 const GATHER: Micros = 250 * MILLISECOND;
@@ -34,6 +35,17 @@ impl Replicas<'_> {
         let all = [bench.as_deref_mut(), breaker.as_deref_mut(), budget.as_deref_mut(), pacer.as_deref_mut()];
         Role::ALL.iter().zip(all).filter_map(|(role, replica)| Some((*role, replica?)))
     }
+}
+
+/// What a driver reads from its system as it sends a message.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    /// The clock that the objects read.
+    pub now: Micros,
+    /// The time since 1970.
+    pub unix_now: Micros,
+    /// A new random number, which becomes the sender's name if it needs one.
+    pub random: u64,
 }
 
 /// Something that an object has learned from.
@@ -104,7 +116,9 @@ pub(super) struct View {
 pub struct Replica {
     /// Objects with the same number here are asked in one message.
     pub(super) fleet: u64,
+    /// Its name in the store, and when it last used that, by the system's date.
     pub(super) sender: u64,
+    named_at: Option<Micros>,
     /// The number of the last message, and when it was written.
     pub(super) number: u32,
     pub(super) sent_at: Micros,
@@ -127,17 +141,19 @@ pub struct Replica {
     pub(super) reading: Option<Reading>,
     pub(super) corrections: Corrections,
     pub(super) turns: Turns,
+    pub(super) peers: Peers,
     /// All that this process has added to a budget, and the part of that which the fleet has counted.
     pub(super) earned: i64,
     pub(super) counted: i64,
 }
 
 impl Replica {
-    /// `fleet` is the same for objects that share a client and a key. `sender` must be random.
-    pub fn new(fleet: u64, sender: u64) -> Self {
+    /// `fleet` is the same for objects that share a client and a key.
+    pub fn new(fleet: u64) -> Self {
         Self {
             fleet,
-            sender,
+            sender: 0,
+            named_at: None,
             number: 0,
             sent_at: 0,
             view: None,
@@ -152,6 +168,7 @@ impl Replica {
             reading: None,
             corrections: Corrections::default(),
             turns: Turns::default(),
+            peers: Peers::default(),
             earned: 0,
             counted: 0,
         }
@@ -159,8 +176,17 @@ impl Replica {
 
     /// A replica for the child of a fork, which holds nothing of its parent's.
     #[must_use]
-    pub fn forked(&self, sender: u64) -> Self {
-        Self::new(self.fleet, sender)
+    pub fn forked(&self) -> Self {
+        Self::new(self.fleet)
+    }
+
+    /// Takes a name for its first message, and a new one after a silence so long that the store has forgotten it. So
+    /// the processes that are restored from one snapshot each get their own.
+    pub(super) fn take_name(&mut self, role: Role, stamp: &Stamp) {
+        if self.named_at.is_none_or(|at| stamp.unix_now.abs_diff(at) > MINUTE) {
+            self.sender = stamp.random ^ role as u64;
+        }
+        self.named_at = Some(stamp.unix_now);
     }
 
     pub(super) fn is_fresh(&self, time: Micros) -> bool {
@@ -169,13 +195,16 @@ impl Replica {
 
     /// Whether it has nothing to tell, and awaits no reply.
     pub(super) fn is_idle(&self, time: Micros) -> bool {
-        self.next_message().is_none() && time >= self.sent_at.saturating_add(LEASE / 2)
+        self.next_message().is_none()
+            && time >= self.sent_at.saturating_add(LEASE / 2)
+            && !self.turns.owes_share(time)
     }
 
-    /// When a message must go: to bring news, or to renew what is held in time for one renewal to be lost.
+    /// When a message must go: to bring news, to renew what is held in time for one renewal to be lost, or to count
+    /// the fleet's processes.
     pub(super) fn next_message(&self) -> Option<Micros> {
         let renewal = (self.held > 0).then_some(self.sent_at.saturating_add(LEASE / 3));
-        [self.due, renewal].into_iter().flatten().min()
+        [self.due, renewal, self.peers.next_count(self.sent_at)].into_iter().flatten().min()
     }
 
     pub(super) fn has_learned(&self) -> bool {

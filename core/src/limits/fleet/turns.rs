@@ -26,6 +26,8 @@ pub(super) struct Turns {
     /// How many of those slots stay unused. It is all but one while the fleet keeps calls waiting.
     pub(super) closed_slots: usize,
     pub(super) named: Option<NamedTurn>,
+    /// When the newest of the waiting calls joined the queue, on the calls' clock.
+    pub(super) joined_at: Micros,
     /// How long a grant may take to arrive and still be used.
     pub(super) slack: Micros,
     /// What the last reply showed: the fleet's processes, its places in use, whether others wait, and for each stated
@@ -66,6 +68,11 @@ impl Turns {
         }
     }
 
+    /// Whether an attempt that was made while the store was away still counts against this process's share.
+    pub(super) fn owes_share(&self, time: Micros) -> bool {
+        self.catches_up_at > 0 && self.drained_at.iter().any(|at| *at > time)
+    }
+
     /// The turn that the fleet named, if this call can expect no better one.
     fn named_for(&self, question: &Question) -> Option<Turn> {
         self.named
@@ -75,6 +82,11 @@ impl Turns {
 }
 
 impl Replica {
+    /// Among how many processes a limit is shared while the store is away.
+    fn members(&self) -> u32 {
+        self.turns.members.max(self.peers.of_fleet).max(1)
+    }
+
     pub(super) fn turn_to_ask(
         &self,
         pacer: &Pacer,
@@ -88,9 +100,10 @@ impl Replica {
         }
         let turns = &self.turns;
         let named = turns.named_for(question);
-        let mut turn = Turn { has_rivals: turns.has_rivals, ..named.unwrap_or_default() };
+        let is_backlog = turns.named.is_none_or(|named| named.turn.opens <= time && !named.turn.is_blocked);
+        let mut turn = Turn { has_rivals: turns.has_rivals, is_backlog, ..named.unwrap_or_default() };
         if time < turns.catches_up_at {
-            limits.each_room(&question.cost, turns.members, |at, limit| {
+            limits.each_room(&question.cost, self.members(), |at, limit| {
                 turn.consider(at.min(turns.catches_up_at), limit)
             });
             turn.ask_at = turn.ask_at.map(|at| at.max(turn.opens.min(turns.catches_up_at)));
@@ -112,8 +125,8 @@ impl Replica {
         question: &Question,
         time: Micros,
     ) -> Result<Turn, Obstacle> {
-        let (turns, members) = (&self.turns, self.turns.members.max(1));
-        let mut turn = pacer.turn(Some(limits), admit, &question.cost, members, time)?;
+        let (turns, members) = (&self.turns, self.members());
+        let mut turn = pacer.turn(Some(limits), admit.max_retry_after, &question.cost, members, time)?;
         if let Some(named) = turns.named_for(question) {
             turn.consider(named.opens, &named.limit);
         }
@@ -136,7 +149,7 @@ impl Replica {
 
     /// How much of a limit's span the fleet would use, if every process spent this.
     fn time_of(&self, window: &Window, cost: &Cost) -> Micros {
-        share(window.span(), cost.of(window.name).saturating_mul(self.turns.members.into()), window.most)
+        share(window.span(), cost.of(window.name).saturating_mul(self.members().into()), window.most)
     }
 
     /// Notes an attempt that has begun. One that the fleet did not grant is news to it.
