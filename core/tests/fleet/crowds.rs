@@ -122,7 +122,7 @@ fn concurrency_holds_across_processes_and_its_places_stay_in_use() {
 
 #[test]
 fn a_fleet_learns_a_limit_that_nobody_states() {
-    let mut store = Store::start();
+    let (mut store, mut total) = (Store::start(), 0.0);
     for (most, names_wait, workers) in [(10, true, 12), (10, false, 12), (40, true, 48), (25, false, 100)] {
         store.empty();
         let calls = most * 40;
@@ -142,8 +142,11 @@ fn a_fleet_learns_a_limit_that_nobody_states() {
         println!(
             "{most} a second, {workers} workers: {each:.2} requests a call, {slower:.2} times the shortest time"
         );
-        assert!(history.endings.iter().all(Option::is_none) && each < 1.2 && slower < 1.4);
+        assert!(history.endings.iter().all(Option::is_none) && each < 1.2 && slower < 1.5);
+        total += slower;
     }
+    // One worker more or less can move a single case by a fifth, so the tighter bound is on their mean.
+    assert!(total / 4.0 < 1.3);
 }
 
 /// A token bucket of `most` a minute, whose replies report it with a reset in whole seconds.
