@@ -2,6 +2,9 @@
 
 Where no option has a say before it, it is made with nothing but a scope and a reading of the clock. A driver takes
 over only if there is more to do than to return its result.
+
+cloudpickle copies a wrapper with the globals that it names, and cannot copy a context variable. So the wrappers reach
+`current` through its module.
 """
 
 from __future__ import annotations
@@ -11,13 +14,14 @@ from collections.abc import Callable, Coroutine
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
+from ritenta._call import scopes
 from ritenta._call.driver import Driver
 from ritenta._call.flight import Flight
 from ritenta._call.futures import is_future
 from ritenta._call.loops import beginning_with, loop, loop_async, next_attempt, work_of
 from ritenta._call.operations import is_async, refuse_uncallable
 from ritenta._call.plan import Plan
-from ritenta._call.scopes import Run, current
+from ritenta._call.scopes import Run
 from ritenta._call.verdicts import is_coroutine
 from ritenta._classify.fields import once_per_type
 from ritenta._classify.responses import is_response, status_of
@@ -31,10 +35,10 @@ def wrap(plan: Plan, function: Callable[..., Any]) -> Callable[..., Any]:
     needs_driver = not is_plain(plan)
 
     def retried(*args: Any, **kwargs: Any) -> Any:
-        if needs_driver or current.get() is not None:
+        if needs_driver or scopes.current.get() is not None:
             return loop(Driver(plan, function), work_of(function, args, kwargs))
         start, run = plan.clock.now(), Run()
-        token = current.set(run)
+        token = scopes.current.set(run)
         try:
             result = function(*args, **kwargs)
         except Exception as error:
@@ -50,7 +54,7 @@ def wrap(plan: Plan, function: Callable[..., Any]) -> Callable[..., Any]:
                 is_async(function)  # This refuses a generator function.
             driver, first = _take_over(plan, function, start, run, result, None)
         finally:
-            current.reset(token)
+            scopes.current.reset(token)
         return loop(driver, work_of(function, args, kwargs), first)
 
     return retried
@@ -60,10 +64,10 @@ def wrap_async(plan: Plan, function: Callable[..., Any]) -> Callable[..., Any]:
     needs_driver = not is_plain(plan) or plan.policy.first_timeout() is not None
 
     async def retried(*args: Any, **kwargs: Any) -> Any:
-        if needs_driver or current.get() is not None:
+        if needs_driver or scopes.current.get() is not None:
             return await loop_async(Driver(plan, function), work_of(function, args, kwargs))
         start, run = plan.clock.now(), Run()
-        token = current.set(run)
+        token = scopes.current.set(run)
         try:
             result = await function(*args, **kwargs)
         except Exception as error:
@@ -75,7 +79,7 @@ def wrap_async(plan: Plan, function: Callable[..., Any]) -> Callable[..., Any]:
             driver, first = _take_over(plan, function, start, run, result, None)
         finally:
             try:  # noqa: SIM105 - `suppress` would cost more than the rest of the call.
-                current.reset(token)
+                scopes.current.reset(token)
             except ValueError:
                 pass  # An abandoned coroutine is closed in another context, which has nothing to undo.
         return await loop_async(driver, work_of(function, args, kwargs), first)
