@@ -53,3 +53,18 @@ fn after_a_quiet_spell_a_frozen_store_is_waited_for_no_longer_than_usual() {
     world.network = Box::new(|_, now| Fate(if now < SECOND { vec![0] } else { vec![] }, Some(0)));
     assert_eq!(world.run(&spaced(2, 35 * SECOND), healthy).requests[1].at, 35_250 * MILLISECOND);
 }
+
+#[test]
+fn a_call_that_is_past_its_instances_share_of_a_day_goes_once_the_store_is_back() {
+    let mut store = Store::start();
+    let objects = paced(|limits| limits.add("requests", 5, 24 * 60 * MINUTE).unwrap());
+    let policy = Policy::from_json(r#"{"deadline": "30s"}"#).unwrap();
+    let mut world = World::new(policy, objects.fleet_of(3), &mut store);
+    let calls = [(0, 1), (0, 2), (SECOND, 0), (2 * SECOND, 0), (6 * SECOND, 0)];
+    world.caller = Box::new(move |call| Caller { instance: Some(calls[call].1), ..Caller::default() });
+    world.network = Box::new(|_, now| {
+        Fate(if (5 * SECOND..9 * SECOND).contains(&now) { vec![] } else { vec![0] }, Some(0))
+    });
+    let history = world.run(&calls.map(|(at, _)| Arrival::At(at, Cost::default())), healthy);
+    assert!(history.endings.iter().all(Option::is_none));
+}

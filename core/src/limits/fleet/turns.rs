@@ -126,14 +126,18 @@ impl Replica {
         time: Micros,
     ) -> Result<Turn, Obstacle> {
         let (turns, members) = (&self.turns, self.members());
-        let mut turn = pacer.turn(Some(limits), admit.max_retry_after, &question.cost, members, time)?;
+        let mut turn_among =
+            |shares| pacer.turn(Some(limits), admit.max_retry_after, &question.cost, shares, time);
+        let (mut turn, mut own_share) = (turn_among(1)?, turn_among(members)?);
         if let Some(named) = turns.named_for(question) {
             turn.consider(named.opens, &named.limit);
         }
         for (window, drained_at) in limits.windows().iter().zip(turns.drained_at).filter(|_| members > 1) {
             let takes = self.time_of(window, &question.cost).min(window.span());
-            turn.consider((drained_at + takes).saturating_sub(window.span()), &window.label);
+            own_share.consider((drained_at + takes).saturating_sub(window.span()), &window.label);
         }
+        // A share holds a call back only until the store returns, which it may have done by the next try.
+        turn.consider(own_share.opens.min(time + TRY_AGAIN), &own_share.limit);
         // If every place was taken, the others still hold theirs, until their leases would have ended.
         let was_full =
             self.view.is_some_and(|view| time < view.heard_at + LEASE) && turns.places >= limits.concurrency;
