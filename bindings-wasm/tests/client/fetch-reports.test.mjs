@@ -93,6 +93,11 @@ test("a spent day differs from a spent minute, and neither is blamed on the upst
   }
 });
 
+test("a cost that a limit can never allow is a 413, so that the client does not come back with it", async () => {
+  const options = { pacer: new Pacer({ limits: { tokens: "100/m" } }), cost: { tokens: 101 } };
+  assert.equal(toResponse(await rejection(retry(() => 1, options))).status, 413);
+});
+
 test("a bug of the route's own is a 500", async () => {
   assert.equal(toResponse(await rejection(retry(() => undefined.field))).status, 500);
   assert.equal(toResponse(new Error("before any call")).status, 500);

@@ -28,6 +28,8 @@ pub fn answer(stop: &Node, finding: &Finding) -> (u16, &'static str, Option<u64>
     }
     let is_own_limit = stop.get("span").scaled(1).is_some() || stop.get("limit").text() == "concurrency";
     let status = match (reason, kind, upstream) {
+        // The cost is more than the limit ever allows, so a client must not come back with the same request.
+        (Some(Reason::Permanent), ..) if is_own_limit => 413,
         _ if is_own_limit => 429,
         (Some(Reason::Quota), ..) | (_, Some(Kind::Throttled | Kind::Quota), _) => 429,
         (Some(Reason::Breaker), ..) | (_, _, Some(503 | 529)) => 503,
@@ -51,6 +53,7 @@ pub fn answer(stop: &Node, finding: &Finding) -> (u16, &'static str, Option<u64>
         _ => (status, wait),
     };
     let title = match status {
+        413 => "The request is larger than this server's own limit allows.",
         429 if is_own_limit => "This server's own limit has been reached.",
         429 => "The upstream service's limit has been reached.",
         503 => "The upstream service is unavailable.",
