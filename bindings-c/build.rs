@@ -2,7 +2,7 @@
 
 fn main() {
     match std::env::var("CARGO_CFG_TARGET_OS").as_deref() {
-        Ok("macos") => println!("cargo::rustc-cdylib-link-arg=-Wl,-install_name,@rpath/libritenta.1.dylib"),
+        Ok("macos") => println!("cargo::rustc-cdylib-link-arg=-Wl,-install_name,@rpath/libritenta.2.dylib"),
         Ok("windows") => {}
         _ => println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libritenta.so.2"),
     }

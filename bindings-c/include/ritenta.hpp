@@ -3,6 +3,7 @@
 #ifndef RITENTA_HPP
 #define RITENTA_HPP
 
+#include "ritenta/call.hpp"
 #include "ritenta/failure.hpp"
 #include "ritenta/policy.hpp"
 #include "ritenta/result.hpp"

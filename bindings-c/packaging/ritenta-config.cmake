@@ -4,7 +4,7 @@ if(TARGET ritenta::ritenta)
 endif()
 get_filename_component(_ritenta_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
 
-add_library(ritenta::ritenta SHARED IMPORTED)
+add_library(ritenta::ritenta SHARED IMPORTED GLOBAL)
 set_target_properties(ritenta::ritenta PROPERTIES
   IMPORTED_LOCATION "${_ritenta_prefix}/lib/@SHARED@"
   INTERFACE_INCLUDE_DIRECTORIES "${_ritenta_prefix}/include")
@@ -12,7 +12,7 @@ if(WIN32)
   set_target_properties(ritenta::ritenta PROPERTIES IMPORTED_IMPLIB "${_ritenta_prefix}/lib/ritenta.dll.lib")
 endif()
 
-add_library(ritenta::static STATIC IMPORTED)
+add_library(ritenta::static STATIC IMPORTED GLOBAL)
 set_target_properties(ritenta::static PROPERTIES
   IMPORTED_LOCATION "${_ritenta_prefix}/lib/@STATIC@"
   INTERFACE_INCLUDE_DIRECTORIES "${_ritenta_prefix}/include"

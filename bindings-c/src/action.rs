@@ -33,6 +33,8 @@ pub struct ritenta_action {
     pub source: u32,
     /// Wait: 1 if the call is in the line of the target's pacer. It keeps its place from one wait to the next.
     pub in_line: u32,
+    /// Attempt: 1 if it follows a poll or a healthy session, and so repeats nothing of the attempts before it.
+    pub is_new_work: u32,
     /// Attempt: how long it may take. Deliver: how long the stream may stay silent. Either may be RITENTA_NONE.
     pub timeout: u64,
     /// Wait, await, and notify of a retry or a wait: for how long, counted from the last event. An await may have
@@ -50,12 +52,14 @@ impl ritenta_action {
             moment: 0,
             source: 0,
             in_line: 0,
+            is_new_work: 0,
             timeout: RITENTA_NONE,
             delay: RITENTA_NONE,
         };
         Some(match action {
-            Action::Start { attempt, target, timeout, .. } => Self {
+            Action::Start { attempt, target, timeout, is_new_work } => Self {
                 attempt,
+                is_new_work: is_new_work.into(),
                 target: target as u32,
                 timeout: or_none(timeout),
                 ..blank(RITENTA_ACTION_ATTEMPT)

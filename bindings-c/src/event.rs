@@ -1,5 +1,6 @@
 //! What a call is told.
 
+use core::ffi::c_char;
 use core::mem::MaybeUninit;
 
 use ritenta::call::{Choice, Event, Finding, KeyState};
@@ -27,6 +28,8 @@ pub const RITENTA_EVENT_SLEPT: u32 = 6;
 pub const RITENTA_EVENT_WOKEN: u32 = 7;
 /// The caller gave up. This may come at any point, and gives back all that the call holds.
 pub const RITENTA_EVENT_CANCELLED: u32 = 8;
+/// The call must not begin, since a later attempt of the call around it may do the same work.
+pub const RITENTA_EVENT_WITHHELD: u32 = 9;
 
 /// The rate limits that the headers of a reply report. All zeros stand for none.
 #[repr(C)]
@@ -67,6 +70,9 @@ pub struct ritenta_event {
     pub unsettled: u32,
     /// Failed: not 0 if a receiver has replayed this failure as the stored outcome of the request's key.
     pub settled: u32,
+    /// For your messages: the reply's status or 0, and the service's short name for the error or an empty text.
+    pub http_status: u32,
+    pub code: [c_char; 48],
     pub allowance: ritenta_allowance,
 }
 
@@ -74,6 +80,11 @@ impl ritenta_event {
     /// An event that is a failure if there is a finding, and otherwise a success.
     pub(crate) fn of(attempt: u32, finding: Option<Finding>) -> Self {
         let found = finding.unwrap_or_default();
+        let mut code = [0; 48];
+        let [room @ .., _] = &mut code;
+        for (slot, byte) in room.iter_mut().zip(found.code.iter().flat_map(|code| code.text().bytes())) {
+            *slot = byte as c_char;
+        }
         Self {
             event: if finding.is_some() { RITENTA_EVENT_FAILED } else { RITENTA_EVENT_SUCCEEDED },
             attempt,
@@ -87,6 +98,8 @@ impl ritenta_event {
             unavailable: found.unavailable.into(),
             unsettled: (found.key_state == Some(KeyState::Unsettled)).into(),
             settled: (found.key_state == Some(KeyState::Settled)).into(),
+            http_status: 0,
+            code,
             allowance: ritenta_allowance { opaque: [0; 16] },
         }
     }
@@ -102,6 +115,7 @@ impl ritenta_event {
             RITENTA_EVENT_SLEPT => Event::Slept,
             RITENTA_EVENT_WOKEN => Event::Woken,
             RITENTA_EVENT_CANCELLED => Event::Cancelled { timed_out: false },
+            RITENTA_EVENT_WITHHELD => Event::Withheld,
             // No attempt has this number, so the call would wait for ever for the one that was meant.
             _ if attempt == 0 => return Err(RITENTA_ERROR_NUMBER),
             RITENTA_EVENT_SUCCEEDED => Event::Succeeded { attempt },
@@ -192,6 +206,7 @@ pub extern "C" fn ritenta_reply_curl_event(
         let reply = open(reply)?;
         let finding = reply.curl_finding(code, request_size, redirects, unix_now);
         let event = given(event)?.write(ritenta_event::of(attempt, finding));
+        event.http_status = reply.status().into();
         reply.allowance(unix_now).map_or(Ok(()), |allowance| init(Some(&mut event.allowance), allowance))
     })
 }

@@ -7,7 +7,7 @@ use ritenta::limits::Hedger;
 
 use crate::admitter::link_limiter;
 use crate::crossing::{Opaque, given, init, open, open_mut, or_none, text};
-use crate::shared::RITENTA_SETTING_RATIO;
+use crate::shared::RATIO;
 use crate::status::{RITENTA_ERROR_NUMBER, explained, ritenta_error, ritenta_status, status};
 
 /// Hedger: how long an attempt runs before it is hedged. Default: the 95th percentile of recent attempts.
@@ -51,7 +51,7 @@ pub extern "C" fn ritenta_hedger_set(
         let hedger = open_mut(hedger)?;
         *hedger = match setting {
             RITENTA_SETTING_AFTER => hedger.with_delay(value)?,
-            RITENTA_SETTING_RATIO => hedger.with_ratio(value)?,
+            RATIO => hedger.with_ratio(value)?,
             _ => return Err(RITENTA_ERROR_NUMBER.into()),
         };
         Ok(())

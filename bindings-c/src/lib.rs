@@ -1,43 +1,36 @@
-//! The C ABI. The doc comments become `include/ritenta.h`, whose preamble in `cbindgen.toml` states the
+//! The C ABI. The doc comments become the headers in `include/ritenta`, and `include/ritenta.h` states the
 //! conventions and what each pointer must be.
 #![cfg_attr(not(feature = "std"), no_std)]
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
-mod constants;
+mod action;
+mod admitter;
+mod call;
+mod context;
 mod crossing;
 #[cfg(feature = "std")]
 mod documents;
+#[cfg(feature = "std")]
+mod errno;
+mod event;
+mod hedger;
 mod idempotency;
+mod layers;
+mod limits;
 mod names;
 #[cfg(feature = "std")]
 mod platform;
 mod policy;
 mod reply;
 mod run;
-mod shared;
-mod status;
-
-// The header lists things in the order of these modules, so all that only a `ritenta_call` needs comes last.
-mod action;
-mod admitter;
-mod call;
-mod context;
-mod event;
-mod hedger;
-mod limits;
 #[cfg(feature = "std")]
 mod scanner;
+mod shared;
+mod status;
 mod targets;
 
-pub use constants::*;
 #[cfg(feature = "std")]
 pub use documents::RITENTA_SAVED_CAPACITY;
-
-/// The library's version, such as "0.1.0".
-#[unsafe(no_mangle)]
-pub extern "C" fn ritenta_version() -> *const core::ffi::c_char {
-    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
-}
 
 /// Nothing defines the symbol that this calls, so a program links only if it can reach no panic.
 #[cfg(not(feature = "std"))]

@@ -8,6 +8,12 @@ fn name(name: Option<&'static CStr>) -> *const c_char {
     name.unwrap_or(c"").as_ptr()
 }
 
+/// The library's version, such as "0.1.0".
+#[unsafe(no_mangle)]
+pub extern "C" fn ritenta_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
 /// The name of one of RITENTA_KIND_*, such as "throttled". Names are static, and empty for any other number.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_kind_name(kind: u32) -> *const c_char {

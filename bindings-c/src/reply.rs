@@ -13,7 +13,8 @@ use crate::status::{RITENTA_ERROR_NUMBER, RITENTA_ERROR_UNLISTED, ritenta_status
 pub const RITENTA_BODY_LIMIT: u32 = 65536;
 const _: () = assert!(RITENTA_BODY_LIMIT as usize == Reply::BODY_LIMIT);
 
-/// Reads an HTTP reply piece by piece: the status, each header, then the body of a failure. It keeps no text but the error's short name.
+/// Reads an HTTP reply piece by piece: the status, each header, then the body of a failure. It keeps no text but
+/// the error's short name.
 #[repr(C)]
 pub struct ritenta_reply {
     opaque: [MaybeUninit<u64>; 80],
@@ -132,14 +133,20 @@ pub unsafe extern "C" fn ritenta_classify_code(
     })
 }
 
-/// ritenta_classify_code for a code that is a number, as those of libcurl, gRPC, MySQL and SQLite are.
+/// ritenta_classify_code for a code that is a number, as those of libcurl, gRPC, MySQL and SQLite are. For
+/// RITENTA_DOMAIN_SYSTEM it is an `errno` or a Winsock error, which the bare build does not know.
 #[unsafe(no_mangle)]
 pub extern "C" fn ritenta_classify_number(
     domain: u32,
     code: u32,
     outcome: Option<&mut MaybeUninit<ritenta_outcome>>,
 ) -> ritenta_status {
-    status(|| classify(domain, |domain| domain.classify_number(code), outcome))
+    let look_up = |domain: Domain| match domain {
+        #[cfg(feature = "std")]
+        Domain::System => domain.classify(crate::errno::name(code)?),
+        _ => domain.classify_number(code),
+    };
+    status(|| classify(domain, look_up, outcome))
 }
 
 /// Writes 1 if a request may be sent again after a lost reply, by its method or because it has an

@@ -7,7 +7,6 @@ use ritenta::{Failure, Kind, Outcome, Report, Run, Step};
 
 use crate::crossing::{Opaque, RITENTA_NONE, given, init, open, open_mut, or_none, text, unless_none};
 use crate::policy::ritenta_policy;
-use crate::shared::ritenta_shared;
 use crate::status::{RITENTA_ERROR_NUMBER, RITENTA_ERROR_ORDER, ritenta_status, status};
 
 /// Make the call, then record its outcome.
@@ -187,22 +186,6 @@ pub extern "C" fn ritenta_run_next(
     })
 }
 
-/// ritenta_run_next for a run that uses shared objects. Pass the same ones to every call.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ritenta_run_next_with(
-    run: Option<&mut ritenta_run>,
-    policy: Option<&ritenta_policy>,
-    shared: Option<&ritenta_shared>,
-    now: u64,
-    step: Option<&mut MaybeUninit<ritenta_step>>,
-) -> ritenta_status {
-    status(|| {
-        let mut shared = unsafe { given(shared)?.lend() }?;
-        given(step)?.write(open_mut(run)?.next_with(open(policy)?, &mut shared, now).into());
-        Ok(())
-    })
-}
-
 /// Records how the attempt ended. `step` gets what follows: the whole wait (even of zero), a stop, or done.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ritenta_run_record(
@@ -217,26 +200,6 @@ pub unsafe extern "C" fn ritenta_run_record(
         step.write(
             open_mut(run)?.record(open(policy)?, outcome, now).map_err(|_| RITENTA_ERROR_ORDER)?.into(),
         );
-        Ok(())
-    })
-}
-
-/// ritenta_run_record for a run that uses shared objects. Record RITENTA_OUTCOME_CANCELLED before abandoning
-/// such a run: that gives back at once what it holds, which otherwise comes back with time.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ritenta_run_record_with(
-    run: Option<&mut ritenta_run>,
-    policy: Option<&ritenta_policy>,
-    shared: Option<&ritenta_shared>,
-    outcome: Option<&ritenta_outcome>,
-    now: u64,
-    step: Option<&mut MaybeUninit<ritenta_step>>,
-) -> ritenta_status {
-    status(|| {
-        let (step, outcome, mut shared) =
-            unsafe { (given(step)?, given(outcome)?.read()?, given(shared)?.lend()?) };
-        let recorded = open_mut(run)?.record_with(open(policy)?, &mut shared, outcome, now);
-        step.write(recorded.map_err(|_| RITENTA_ERROR_ORDER)?.into());
         Ok(())
     })
 }

@@ -29,13 +29,11 @@ pub struct ritenta_scan {
     /// 0 while you must hold back all that was fed, which ends after 1 MiB at most. When it first is 1, handle
     /// RITENTA_EVENT_CONTENT: the stream is its reader's from then on. It can be, and have failed as well.
     pub committed: u32,
-    /// Always 0: once a stream is committed, every byte is passed on.
-    pub held: u64,
 }
 
 impl ritenta_scan {
     fn of(signal: Signal, scanner: &Scanner) -> Self {
-        Self { signal: signal as u32, committed: scanner.is_committed().into(), held: 0 }
+        Self { signal: signal as u32, committed: scanner.is_committed().into() }
     }
 }
 

@@ -6,24 +6,62 @@ use ritenta::{Breaker, Budget, Pacer, Shared};
 
 use crate::admitter::link_limiter;
 use crate::crossing::{Opaque, given, init, open, open_mut, or_none};
-use crate::status::{RITENTA_ERROR_NUMBER, explained, ritenta_error, ritenta_status, status};
+use crate::policy::ritenta_policy;
+use crate::run::{ritenta_outcome, ritenta_run, ritenta_step};
+use crate::status::{
+    RITENTA_ERROR_NUMBER, RITENTA_ERROR_ORDER, explained, ritenta_error, ritenta_status, status,
+};
 
-/// Budget: what a success earns, in millionths of a token. Default: 100000.
-pub const RITENTA_SETTING_RATIO: u32 = 101;
-/// Budget: how many tokens it holds. Default: 10.
-pub const RITENTA_SETTING_RESERVE: u32 = 102;
-/// Budget: how long it takes to fill with no successes. Default: 2 minutes.
-pub const RITENTA_SETTING_REFILL: u32 = 103;
-/// Breaker: how many failures in a row open it. By default it goes by the recent rate of failures.
-pub const RITENTA_SETTING_THRESHOLD: u32 = 201;
-/// Breaker: how long it stays open before a probe. Default: 30 s.
-pub const RITENTA_SETTING_COOLDOWN: u32 = 202;
-/// Breaker: how long a probe may stay unanswered. Default: 30 s.
-pub const RITENTA_SETTING_PROBE_TIMEOUT: u32 = 203;
-/// Pacer: the longest interval that it learns. Default: 1 minute.
-pub const RITENTA_SETTING_MAX_INTERVAL: u32 = 301;
-/// Pacer: how long it keeps a rate that is not needed. Default: 5 minutes.
-pub const RITENTA_SETTING_FORGET_AFTER: u32 = 302;
+/// The settings are grouped by their object and by the type of their value, so that C++ can refuse a wrong one.
+#[repr(C)]
+pub enum ritenta_budget_share {
+    /// What a success earns, in millionths of a token. Default: 100000.
+    RITENTA_SETTING_RATIO = 101,
+}
+
+#[repr(C)]
+pub enum ritenta_budget_count {
+    /// How many tokens the budget holds. Default: 10.
+    RITENTA_SETTING_RESERVE = 102,
+}
+
+#[repr(C)]
+pub enum ritenta_budget_duration {
+    /// How long the budget takes to fill with no successes. Default: 2 minutes.
+    RITENTA_SETTING_REFILL = 103,
+}
+
+#[repr(C)]
+pub enum ritenta_breaker_count {
+    /// How many failures in a row open the breaker. By default it goes by the recent rate of failures.
+    RITENTA_SETTING_THRESHOLD = 201,
+}
+
+#[repr(C)]
+pub enum ritenta_breaker_duration {
+    /// How long the breaker stays open before a probe. Default: 30 s.
+    RITENTA_SETTING_COOLDOWN = 202,
+    /// How long a probe may stay unanswered. Default: 30 s.
+    RITENTA_SETTING_PROBE_TIMEOUT = 203,
+}
+
+#[repr(C)]
+pub enum ritenta_pacer_duration {
+    /// The longest interval that the pacer learns. Default: 1 minute.
+    RITENTA_SETTING_MAX_INTERVAL = 301,
+    /// How long the pacer keeps a rate that is not needed. Default: 5 minutes.
+    RITENTA_SETTING_FORGET_AFTER = 302,
+}
+
+// A setting crosses as a plain number, since a number that is no variant would be undefined behaviour in Rust.
+pub(crate) const RATIO: u32 = ritenta_budget_share::RITENTA_SETTING_RATIO as u32;
+const RESERVE: u32 = ritenta_budget_count::RITENTA_SETTING_RESERVE as u32;
+const REFILL: u32 = ritenta_budget_duration::RITENTA_SETTING_REFILL as u32;
+const THRESHOLD: u32 = ritenta_breaker_count::RITENTA_SETTING_THRESHOLD as u32;
+const COOLDOWN: u32 = ritenta_breaker_duration::RITENTA_SETTING_COOLDOWN as u32;
+const PROBE_TIMEOUT: u32 = ritenta_breaker_duration::RITENTA_SETTING_PROBE_TIMEOUT as u32;
+const MAX_INTERVAL: u32 = ritenta_pacer_duration::RITENTA_SETTING_MAX_INTERVAL as u32;
+const FORGET_AFTER: u32 = ritenta_pacer_duration::RITENTA_SETTING_FORGET_AFTER as u32;
 
 /// Holds retries to a share of successes.
 #[repr(C)]
@@ -129,9 +167,9 @@ pub extern "C" fn ritenta_budget_set(
     explained(error, || {
         let budget = open_mut(budget)?;
         *budget = match setting {
-            RITENTA_SETTING_RATIO => budget.with_ratio(value)?,
-            RITENTA_SETTING_RESERVE => budget.with_reserve(value)?,
-            RITENTA_SETTING_REFILL => budget.with_refill(value)?,
+            RATIO => budget.with_ratio(value)?,
+            RESERVE => budget.with_reserve(value)?,
+            REFILL => budget.with_refill(value)?,
             _ => return Err(RITENTA_ERROR_NUMBER.into()),
         };
         Ok(())
@@ -171,9 +209,9 @@ pub extern "C" fn ritenta_breaker_set(
     explained(error, || {
         let breaker = open_mut(breaker)?;
         *breaker = match setting {
-            RITENTA_SETTING_THRESHOLD => breaker.with_threshold(value)?,
-            RITENTA_SETTING_COOLDOWN => breaker.with_cooldown(value)?,
-            RITENTA_SETTING_PROBE_TIMEOUT => breaker.with_probe_timeout(value)?,
+            THRESHOLD => breaker.with_threshold(value)?,
+            COOLDOWN => breaker.with_cooldown(value)?,
+            PROBE_TIMEOUT => breaker.with_probe_timeout(value)?,
             _ => return Err(RITENTA_ERROR_NUMBER.into()),
         };
         Ok(())
@@ -216,8 +254,8 @@ pub extern "C" fn ritenta_pacer_set(
     explained(error, || {
         let pacer = open_mut(pacer)?;
         *pacer = match setting {
-            RITENTA_SETTING_MAX_INTERVAL => pacer.with_max_interval(value)?,
-            RITENTA_SETTING_FORGET_AFTER => pacer.with_forget_after(value)?,
+            MAX_INTERVAL => pacer.with_max_interval(value)?,
+            FORGET_AFTER => pacer.with_forget_after(value)?,
             _ => return Err(RITENTA_ERROR_NUMBER.into()),
         };
         Ok(())
@@ -238,6 +276,42 @@ pub extern "C" fn ritenta_pacer_read(
             waiting: pacer.waiting().into(),
             retry_after: or_none(pacer.retry_after(now)),
         });
+        Ok(())
+    })
+}
+
+/// ritenta_run_next for a run that uses shared objects. Pass the same ones to every call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ritenta_run_next_with(
+    run: Option<&mut ritenta_run>,
+    policy: Option<&ritenta_policy>,
+    shared: Option<&ritenta_shared>,
+    now: u64,
+    step: Option<&mut MaybeUninit<ritenta_step>>,
+) -> ritenta_status {
+    status(|| {
+        let mut shared = unsafe { given(shared)?.lend() }?;
+        given(step)?.write(open_mut(run)?.next_with(open(policy)?, &mut shared, now).into());
+        Ok(())
+    })
+}
+
+/// ritenta_run_record for a run that uses shared objects. Record RITENTA_OUTCOME_CANCELLED before abandoning
+/// such a run: that gives back at once what it holds, which otherwise comes back with time.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ritenta_run_record_with(
+    run: Option<&mut ritenta_run>,
+    policy: Option<&ritenta_policy>,
+    shared: Option<&ritenta_shared>,
+    outcome: Option<&ritenta_outcome>,
+    now: u64,
+    step: Option<&mut MaybeUninit<ritenta_step>>,
+) -> ritenta_status {
+    status(|| {
+        let (step, outcome, mut shared) =
+            unsafe { (given(step)?, given(outcome)?.read()?, given(shared)?.lend()?) };
+        let recorded = open_mut(run)?.record_with(open(policy)?, &mut shared, outcome, now);
+        step.write(recorded.map_err(|_| RITENTA_ERROR_ORDER)?.into());
         Ok(())
     })
 }

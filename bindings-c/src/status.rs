@@ -19,6 +19,7 @@ pub const RITENTA_ERROR_CAPACITY: ritenta_status = 7;
 pub const RITENTA_ERROR_UNLISTED: ritenta_status = 8;
 pub const RITENTA_ERROR_LEASE: ritenta_status = 9;
 pub const RITENTA_ERROR_RANDOM: ritenta_status = 10;
+pub const RITENTA_ERROR_IGNORED: ritenta_status = 11;
 
 /// Why a call failed, in UTF-8 with a NUL at its end. It is written only when the call fails.
 #[repr(C)]
@@ -41,6 +42,9 @@ const fn text(status: ritenta_status) -> &'static str {
         RITENTA_ERROR_UNLISTED => "the code is not in the table of its domain\0",
         RITENTA_ERROR_LEASE => "this owner no longer holds the key\0",
         RITENTA_ERROR_RANDOM => "the system gave no random bytes\0",
+        RITENTA_ERROR_IGNORED => {
+            "a target's own pacer or breaker would hide the call's; give each target its own, or only the call\0"
+        }
         _ => "not a status of this version of Ritenta\0",
     }
 }

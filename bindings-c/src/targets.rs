@@ -11,8 +11,8 @@ use crate::limits::ritenta_limits;
 use crate::shared::{ritenta_breaker, ritenta_pacer};
 use crate::status::{RITENTA_ERROR_NUMBER, explained, ritenta_error, ritenta_status, status};
 
-/// A model, key or provider that can serve a call. Its own objects, which may be NULL, take the place of the
-/// context's for its attempts.
+/// A model, key or provider that can serve a call. Its own objects may be NULL. If it has a pacer or a breaker,
+/// the context must not have one too.
 #[repr(C)]
 pub struct ritenta_target {
     pub name: *const c_char,

@@ -172,6 +172,7 @@ static void bad_numbers_and_text_are_refused(void) {
   IS(ritenta_budget_set(&budget, RITENTA_SETTING_THRESHOLD, 1, NULL), NUMBER);
   IS(ritenta_reply_init(&reply, 65536 + 200), NUMBER);
   IS(ritenta_classify_number(99, 1, &outcome), NUMBER);
+  IS(ritenta_classify_number(RITENTA_DOMAIN_SYSTEM, 0, &outcome), UNLISTED);
   IS(ritenta_policy_from_json(&policy, "{}", SIZE_MAX, NULL), NUMBER);
   IS(ritenta_policy_from_json(&policy, "\xff\xfe{\0}\0", 6, NULL), TEXT);
   CHECK(*ritenta_status_text(UINT32_MAX) && !*ritenta_kind_name(0) && !*ritenta_reason_name(UINT32_MAX));

@@ -72,6 +72,7 @@ static void what_is_thrown_decides_whether_to_retry() {
   CHECK(calls(Failure(RITENTA_KIND_QUOTA)) == 1 && calls(Failure(RITENTA_KIND_THROTTLED, 1h)) == 1);
   CHECK(calls(std::system_error(ECONNREFUSED, std::generic_category()), payment) == 4);
   CHECK(calls(std::system_error(ECONNRESET, std::generic_category()), payment) == 1);
+  CHECK(calls(std::system_error(ENOENT, std::generic_category())) == 1 && calls(std::bad_alloc()) == 1);
   CHECK(calls(std::out_of_range("chosen"), custom, classes) == 3);
 }
 

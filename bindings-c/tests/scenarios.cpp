@@ -1,7 +1,7 @@
 // The scenario vectors, through ritenta::retry on a virtual clock. It blocks, so those that overlap are left out.
 #include <ritenta.hpp>
 
-#include "scenario.h"
+#include "scenario.hpp"
 
 using ritenta::Duration;
 using ritenta::Failure;
@@ -19,12 +19,6 @@ struct VirtualClock : ritenta::Clock {
     if (time == cancel_at) cancellation->cancel();
   }
 };
-
-static ritenta::Cost cost_of(const value *amounts) {
-  ritenta::Cost cost;
-  EACH(each, amounts) cost[each->key] = whole(each);
-  return cost;
-}
 
 // Nothing interrupts an attempt, so this one watches its own timeout and the cancellation, as real work would.
 static void act(const value *script, const ritenta::Attempt &attempt, uint64_t timeout, VirtualClock &clock) {
@@ -79,13 +73,11 @@ static void play(const value *scenario) {
   ritenta::Pacer pacer;
   std::vector<ritenta::Target> list;
   std::optional<ritenta::Targets> targets;
-  EACH(each, field(scenario, "budget")) budget.set(setting_of(each).number, setting_of(each).amount);
-  EACH(each, field(scenario, "breaker")) breaker.set(setting_of(each).number, setting_of(each).amount);
-  EACH(each, field(field(scenario, "pacer"), "limits")) pacer.add_limit(each->key, each->text);
+  configure(scenario, budget, breaker, pacer);
   EACH(each, field(scenario, "targets")) list.emplace_back(each->text);
 
   ritenta::Options options;
-  options.idempotent = !same(text(scenario, "idempotent"), "false");
+  options.idempotent = idempotent_of(scenario);
   if (field(scenario, "budget")->key) options.budget = &budget;
   if (field(scenario, "breaker")->key) options.breaker = &breaker;
   if (field(scenario, "pacer")->key) options.pacer = &pacer;

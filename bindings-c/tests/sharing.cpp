@@ -122,6 +122,49 @@ static void what_a_failure_shows_decides_which_target_is_next() {
   CHECK(asked({}, redirected) == "aba" && asked(payment, redirected) == "a");
 }
 
+static Failure failure_of(uint32_t status, const char *body) {
+  ritenta_reply reply;
+  ritenta_event event;
+  OK(ritenta_reply_init(&reply, status) || ritenta_reply_body(&reply, TEXT(body)));
+  OK(ritenta_reply_event(&reply, 1, 0, &event));
+  return Failure(event);
+}
+
+static void a_prompt_that_is_too_long_moves_on_and_says_why() {
+  const Failure too_long = failure_of(400, R"({"error": {"code": "context_length_exceeded"}})");
+  CHECK(std::string(too_long.what()) == "permanent, HTTP 400, context_length_exceeded");
+  ritenta::Targets targets({"small", "large"});
+  ritenta::Options options;
+  options.targets = &targets;
+  const auto ask = [&](const Attempt &attempt) { return attempt.target == "small" ? throw too_long : 7; };
+  CHECK(ritenta::retry(quick, ask, options) == 7);
+  options.on = ritenta::classify_error;
+  CHECK(ritenta::retry(quick, ask, options) == 7);
+}
+
+static void a_backup_that_cannot_serve_does_not_hide_the_first_target_s_error() {
+  InstantClock clock;
+  ritenta::Targets targets({"first", "backup"});
+  ritenta::Options options;
+  options.targets = &targets, options.clock = &clock;
+  const auto ask = [](const Attempt &attempt) {
+    throw attempt.target == "first" ? Failure(RITENTA_KIND_QUOTA, "spent") : failure_of(404, "");
+  };
+  try {
+    ritenta::retry(quick, ask, options);
+  } catch (const Failure &failure) {
+    CHECK(std::string(failure.what()) == "spent");
+  }
+}
+
+static void a_pacer_that_a_target_s_own_would_hide_is_refused() {
+  ritenta::Pacer own, hidden;
+  ritenta::Targets targets({{"a", &own}});
+  ritenta::Options options;
+  options.targets = &targets, options.pacer = &hidden;
+  CHECK(stopped(options, [] {}).attempts == 0);
+}
+
 static void a_hook_that_outlasts_the_deadline_keeps_the_run_from_the_next_target() {
   InstantClock clock;
   ritenta::Targets targets({"a", "b"});
@@ -138,6 +181,9 @@ int main() {
   TEST(the_limit_that_a_reply_reports_holds_the_next_run_back());
   TEST(a_probe_that_is_refused_keeps_the_breaker_open_though_on_declines_it());
   TEST(what_a_failure_shows_decides_which_target_is_next());
+  TEST(a_prompt_that_is_too_long_moves_on_and_says_why());
+  TEST(a_backup_that_cannot_serve_does_not_hide_the_first_target_s_error());
+  TEST(a_pacer_that_a_target_s_own_would_hide_is_refused());
   TEST(a_hook_that_outlasts_the_deadline_keeps_the_run_from_the_next_target());
   return finish();
 }

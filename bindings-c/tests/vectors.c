@@ -96,7 +96,8 @@ static void code(const value *vector) {
   ritenta_outcome outcome;
   CHECK(ritenta_classify_code(domain, TEXT(code), &outcome) == (*kind ? RITENTA_OK : RITENTA_ERROR_UNLISTED));
   CHECK(same(ritenta_kind_name(outcome.kind), *kind ? kind : "unknown"));
-  if (domain != RITENTA_DOMAIN_POSTGRES && isdigit((unsigned char)*code)) {
+  // A system's number is an errno, which only ritenta_classify_number takes.
+  if (domain != RITENTA_DOMAIN_POSTGRES && domain != RITENTA_DOMAIN_SYSTEM && isdigit((unsigned char)*code)) {
     ritenta_outcome by_number;
     ritenta_classify_number(domain, (uint32_t)atoi(code), &by_number);
     CHECK(by_number.kind == outcome.kind);

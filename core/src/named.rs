@@ -6,12 +6,12 @@ pub(crate) const fn c_text(text: &'static str) -> &'static core::ffi::CStr {
 
 /// Names and numbers are append-only: they appear in C headers, logs and saved runs.
 macro_rules! named_enum {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $number:literal $text:literal,)* }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[doc = $doc:literal])* $variant:ident = $number:literal $text:literal,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         #[repr(u8)]
-        pub enum $name { $($(#[$doc])* $variant = $number,)* }
+        pub enum $name { $($(#[doc = $doc])* $variant = $number,)* }
 
         impl $name {
             /// Every variant, in the order of their numbers.
@@ -26,6 +26,12 @@ macro_rules! named_enum {
             #[doc(hidden)]
             pub const fn c_name(self) -> &'static core::ffi::CStr {
                 match self { $(Self::$variant => const { $crate::named::c_text(concat!($text, "\0")) },)* }
+            }
+
+            /// The lines of this variant's doc comment, for generated headers.
+            #[doc(hidden)]
+            pub const fn doc_lines(self) -> &'static [&'static str] {
+                match self { $(Self::$variant => &[$($doc),*],)* }
             }
 
             /// The variant with this name, in any letter case.

@@ -2,8 +2,10 @@
 
 mod archive;
 mod checks;
+mod constants;
 mod example;
 mod header;
+mod install;
 mod platforms;
 mod vectors;
 
@@ -21,12 +23,15 @@ pub const CHECKS: &[crate::tools::Part] = &[("c-lint", checks::lint), ("c-unit",
 pub const TESTS: &[crate::tools::Part] = &[
     ("c-lint", checks::lint),
     ("c", checks::hosted),
+    ("c-threads", checks::threads),
     ("c-bare", checks::bare),
     ("c-example", example::multi),
     ("c-docs", checks::docs),
 ];
 pub const SLOW: &[crate::tools::Part] = &[
-    ("c-install", checks::install),
+    ("c-install", install::from_the_archive),
+    ("c-git", install::from_git),
+    ("c-hosts", install::on_other_hosts),
     ("c-cortex-m", platforms::cortex_m),
     ("c-arm64", platforms::arm64),
     ("c-windows", platforms::windows),
@@ -39,7 +44,7 @@ pub fn program(sh: &Shell, source: &str) -> Result<PathBuf> {
 
 /// [`program`], with more flags and libraries.
 pub fn program_with(sh: &Shell, source: &str, more: &[&str]) -> Result<PathBuf> {
-    let library = archive::tree(sh)?.join("lib/libritenta.a");
+    let library = archive::tree()?.join("lib/libritenta.a");
     compile(sh, source, &[&[&*library.to_string_lossy()], more, &["-lpthread", "-ldl", "-lm"]].concat())
 }
 
@@ -60,7 +65,7 @@ fn compile(sh: &Shell, source: &str, flags: &[&str]) -> Result<PathBuf> {
     let output = sh.create_dir(root().join("target/c"))?.join(name);
     compiler(sh, source)
         .arg("-I")
-        .arg(archive::tree(sh)?.join("include"))
+        .arg(archive::tree()?.join("include"))
         .args(flags)
         .arg("-o")
         .arg(&output)
@@ -76,7 +81,7 @@ pub fn demo(sh: &Shell, gemini_urls: &[String]) -> Result<()> {
 
 pub fn bench(sh: &Shell) -> Result<()> {
     checks::bare_size(sh)?;
-    let tree = archive::tree(sh)?;
+    let tree = archive::tree()?;
     let bench = cmd!(sh, "cargo run --release --quiet --manifest-path benches/native/Cargo.toml");
     Ok(bench.env("RITENTA_PREFIX", tree).env("CARGO_TARGET_DIR", root().join("target/native-bench")).run()?)
 }

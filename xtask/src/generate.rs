@@ -1,38 +1,35 @@
 //! The files that are written from the core's tables, and the check that they are current.
 
 use anyhow::{Result, bail};
-use ritenta::call::{Idempotence, Moment};
 use ritenta::host::{Dialect, Shape, row};
-use ritenta::stream::Signal;
 use ritenta::{BreakerState, Domain, Kind, PolicyOption, Reason, WaitSource};
 use xshell::Shell;
 
 const NOTICE: &str = "Written by `cargo xtask generate` from the tables in core/. Do not edit.";
 
-/// An enum that every language has: its name there, its C prefix, what it is, and its variants.
-struct Names(&'static str, &'static str, &'static str, Vec<(&'static str, u32)>);
+/// An enum that TypeScript and Python have: its name there, what it is, and the names of its variants.
+struct Names(&'static str, &'static str, Vec<&'static str>);
 
 macro_rules! variants {
     ($enum:ty) => {
-        <$enum>::ALL.iter().map(|each| (each.name(), *each as u32)).collect()
+        <$enum>::ALL.iter().map(|each| each.name()).collect()
     };
 }
 
 fn enums() -> [Names; 5] {
     [
-        Names("Kind", "KIND", "What a failure says about the call's effect.", variants!(Kind)),
-        Names("Reason", "REASON", "Why a run stopped.", variants!(Reason)),
-        Names("WaitSource", "SOURCE", "Who set a wait.", variants!(WaitSource)),
-        Names("BreakerState", "BREAKER", "Whether a breaker lets calls through.", variants!(BreakerState)),
-        Names("Domain", "DOMAIN", "Whose error code it is.", variants!(Domain)),
+        Names("Kind", "What a failure says about the call's effect.", variants!(Kind)),
+        Names("Reason", "Why a run stopped.", variants!(Reason)),
+        Names("WaitSource", "Who set a wait.", variants!(WaitSource)),
+        Names("BreakerState", "Whether a breaker lets calls through.", variants!(BreakerState)),
+        Names("Domain", "Whose error code it is.", variants!(Domain)),
     ]
 }
 
-fn files() -> [(&'static str, String); 5] {
+fn files() -> [(&'static str, String); 4] {
     [
         ("bindings-wasm/src/base/option-types.ts", typescript()),
         ("bindings-python/python/ritenta/_policy_options.py", python()),
-        ("bindings-c/src/constants.rs", c_constants()),
         ("playground/src/options.json", playground()),
         ("docs/options.md", page()),
     ]
@@ -58,15 +55,15 @@ fn options(in_class: bool) -> impl Iterator<Item = PolicyOption> {
     PolicyOption::ALL.iter().copied().filter(move |option| row(*option).in_class == in_class)
 }
 
-fn description(option: PolicyOption) -> String {
+pub fn description(option: PolicyOption) -> String {
     match row(option).default {
         "" => row(option).meaning.into(),
         default => format!("{} Default: {default}.", row(option).meaning),
     }
 }
 
-fn quoted(variants: &[(&str, u32)], separator: &str) -> String {
-    variants.iter().map(|(name, _)| format!("{name:?}")).collect::<Vec<_>>().join(separator)
+fn quoted(variants: &[&str], separator: &str) -> String {
+    variants.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(separator)
 }
 
 fn typescript() -> String {
@@ -83,7 +80,7 @@ fn typescript() -> String {
         };
         format!("  /** {} */\n  {}?: {kind} | undefined;\n", description(option), option.name())
     };
-    let union = |Names(name, _, about, variants): Names| {
+    let union = |Names(name, about, variants): Names| {
         format!("\n/** {about} */\nexport type {name} = {};\n", quoted(&variants, " | "))
     };
     format!(
@@ -115,7 +112,7 @@ fn python() -> String {
         let text = format!("    {}: {kind} | None\n    \"\"\"{}\"\"\"\n", option.name(), description(option));
         PolicyOption::ALL.iter().fold(text, spell)
     };
-    let literal = |Names(name, _, about, variants): Names| {
+    let literal = |Names(name, about, variants): Names| {
         format!("\n{name}: TypeAlias = Literal[{}]\n\"\"\"{about}\"\"\"\n", quoted(&variants, ", "))
     };
     format!(
@@ -128,41 +125,6 @@ fn python() -> String {
         options(true).map(field).collect::<String>(),
         options(false).map(field).collect::<String>(),
     )
-}
-
-fn c_name(prefix: &str, name: &str) -> String {
-    format!("RITENTA_{prefix}_{}", Dialect::Python.spell(name).replace('-', "_").to_uppercase())
-}
-
-fn c_constants() -> String {
-    let mut text = format!("//! {NOTICE}\n");
-    // A class is named in the call that sets one of its options, so `classes` itself needs no number.
-    for option in PolicyOption::ALL.iter().filter(|option| **option != PolicyOption::Classes) {
-        let name = c_name("OPTION", option.name());
-        text += &format!("\n/// {}\npub const {name}: u32 = {};\n", description(*option), *option as u32);
-    }
-    let for_drivers = [
-        Names("Moment", "MOMENT", "What a call notifies its driver of.", variants!(Moment)),
-        Names(
-            "Idempotence",
-            "IDEMPOTENCE",
-            "Whether a call can be repeated. By key, only on one target.",
-            variants!(Idempotence),
-        ),
-        Names(
-            "Signal",
-            "SIGNAL",
-            "How far a stream has come. Preamble is all that precedes its content.",
-            variants!(Signal),
-        ),
-    ];
-    for Names(_, prefix, about, variants) in enums().into_iter().chain(for_drivers) {
-        text += &format!("\n/// RITENTA_{prefix}_*: {about}\n");
-        for (name, number) in variants {
-            text += &format!("pub const {}: u32 = {number};\n", c_name(prefix, name));
-        }
-    }
-    text
 }
 
 fn playground() -> String {

@@ -7,6 +7,7 @@ mod faults;
 mod generate;
 mod modules;
 mod npm;
+mod platform;
 mod playground;
 mod python;
 mod rust;
@@ -27,7 +28,7 @@ cargo xtask chat              start the Next.js chat page, which shows retries a
 cargo xtask check [FILTER]    lints, types and the quick tests; FILTER picks parts, or else tests, by name
 cargo xtask test [PART...]    all but the slow checks, or the named parts
 cargo xtask test slow         the install matrices, other libraries and other slow parts
-cargo xtask dist [PART...]    write the packages to dist/
+cargo xtask dist [PART...]    write the packages to dist/; with RITENTA_ARM64=1, those for arm64 Linux too
 cargo xtask bench [PART...]   measure the built packages beside their peers
 cargo xtask playground        open the playground in a browser
 cargo xtask figures           redo the herd table, the plots and the screenshot in docs/
@@ -42,11 +43,7 @@ const TESTS: &[&[Part]] = &[
     &[("playground", playground::test), ("demo", demo::against_the_stand_in)],
 ];
 const SLOW: &[&[Part]] = &[rust::SLOW, c::SLOW, npm::SLOW, python::SLOW, stack::SLOW];
-const DIST: &[Part] = &[
-    ("npm", |sh| npm::dist(sh).map(drop)),
-    ("python", |sh| python::dist(sh).map(drop)),
-    ("c", |sh| c::dist(sh).map(drop)),
-];
+const DIST: &[Part] = &[("npm", |sh| npm::dist(sh).map(drop)), ("python", python::dist), ("c", c::dist)];
 const BENCH: &[Part] =
     &[("native", c::bench), ("npm", npm::bench), ("python", python::bench), ("fleet", stack::bench_fleet)];
 const GENERATE: &[Part] = &[("tables", generate::write), ("c", c::generate)];

@@ -34,7 +34,7 @@ fn build(sh: &Shell) -> Result<PathBuf> {
 pub fn test(sh: &Shell) -> Result<()> {
     find_chromium(sh)?;
     sh.set_var("PYTHON", python::installed(sh)?);
-    sh.set_var("RITENTA_PREFIX", c::tree(sh)?);
+    sh.set_var("RITENTA_PREFIX", c::tree()?);
     build(sh)?;
     node_program(sh, root(), "tsc")?.run()?;
     Ok(cmd!(sh, "node --test tests/herd.test.mjs tests/page.test.mjs").run()?)

@@ -9,8 +9,10 @@ use std::sync::OnceLock;
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
+use crate::platform::Platform;
 use crate::tools::{self, root};
-use environment::{Environment, single_file};
+pub use environment::Environment;
+use environment::single_file;
 
 pub const CHECKS: &[crate::tools::Part] = &[("python-lint", lint), ("python-unit", unit)];
 pub const TESTS: &[crate::tools::Part] = &[
@@ -20,27 +22,57 @@ pub const TESTS: &[crate::tools::Part] = &[
     ("python-mixed", mixed),
     ("schedules", schedules),
 ];
-pub const SLOW: &[crate::tools::Part] = &[("python-install", installs::test), ("python-newest", newest)];
+pub const SLOW: &[crate::tools::Part] = &[
+    ("python-install", installs::test),
+    ("python-hosts", installs::on_other_hosts),
+    ("python-newest", newest),
+];
 
-/// Writes the wheel and the sdist to `dist/`, and gives the wheel.
-pub fn dist(sh: &Shell) -> Result<PathBuf> {
+const MANIFEST: [&str; 2] = ["--manifest-path", "bindings-python/Cargo.toml"];
+
+/// Writes the sdist and each platform's wheel to `dist/`.
+pub fn dist(sh: &Shell) -> Result<()> {
+    sh.copy_file(sdist(sh)?, Platform::USUAL.folder(sh)?)?;
+    for platform in Platform::wanted(sh) {
+        sh.copy_file(build_wheel(platform)?, platform.folder(sh)?)?;
+    }
+    Ok(())
+}
+
+fn sdist(sh: &Shell) -> Result<PathBuf> {
+    let (_root, built) = (sh.push_dir(root()), root().join("target/python/built/sdist"));
+    let maturin = Environment::tools(sh)?.program("maturin");
+    sh.remove_path(&built)?;
+    let sdist = cmd!(sh, "{maturin} sdist {MANIFEST...} --out {built}").ignore_status().output()?;
+    ensure!(sdist.status.success(), "the sdist failed: {}", String::from_utf8_lossy(&sdist.stderr));
+    single_file(sh, &built, ".tar.gz")
+}
+
+fn build_wheel(platform: Platform) -> Result<PathBuf> {
+    // A shell of its own keeps Zig's Python off the PATH of the caller's.
+    let sh = &tools::shell()?;
+    let tools = Environment::tools(sh)?;
+    let (maturin, built) =
+        (tools.program("maturin"), root().join("target/python/built").join(platform.name()));
+    sh.remove_path(&built)?;
+    let target = platform.prepare(sh)?;
+    let build = cmd!(sh, "{maturin} build --release --locked --quiet {MANIFEST...} --out {built}");
+    let compatibility = if matches!(platform, Platform::Musl(_)) { "musllinux_1_2" } else { "manylinux2014" };
+    let build = match target {
+        Some(target) => build.args(["--zig", "--compatibility", compatibility, "--target", &target]),
+        None => build.arg("--interpreter").arg(tools.python()),
+    };
+    build.run()?;
+    single_file(sh, &built, ".whl")
+}
+
+/// The wheel that is released for this machine, built once in each process.
+fn wheel() -> Result<PathBuf> {
     static WHEEL: OnceLock<PathBuf> = OnceLock::new();
     if let Some(wheel) = WHEEL.get() {
         return Ok(wheel.clone());
     }
-    let tools = Environment::tools(sh)?;
-    let (maturin, python) = (tools.program("maturin"), tools.python());
-    let built = root().join("target/python/built");
-    sh.remove_path(&built)?;
-    let manifest = ["--manifest-path", "bindings-python/Cargo.toml"];
-    cmd!(sh, "{maturin} build --release --quiet {manifest...} --interpreter {python} --out {built}").run()?;
-    let sdist = cmd!(sh, "{maturin} sdist {manifest...} --out {built}").ignore_status().output()?;
-    ensure!(sdist.status.success(), "the sdist failed: {}", String::from_utf8_lossy(&sdist.stderr));
-    let dist = sh.create_dir(root().join("dist"))?;
-    sh.copy_file(single_file(sh, &built, ".tar.gz")?, &dist)?;
-    let wheel = single_file(sh, &built, ".whl")?;
-    sh.copy_file(&wheel, &dist)?;
-    let wheel = dist.join(wheel.file_name().unwrap_or_default());
+    let wheel = build_wheel(Platform::USUAL)?;
     Ok(WHEEL.get_or_init(|| wheel).clone())
 }
 
@@ -49,7 +81,7 @@ pub fn installed(sh: &Shell) -> Result<PathBuf> {
     static DONE: OnceLock<()> = OnceLock::new();
     let tools = Environment::tools(sh)?;
     if DONE.get().is_none() {
-        tools.install_wheel(sh, &dist(sh)?)?;
+        tools.install_wheel(sh, &wheel()?)?;
         DONE.get_or_init(|| ());
     }
     Ok(tools.python())
@@ -58,7 +90,7 @@ pub fn installed(sh: &Shell) -> Result<PathBuf> {
 /// The Python of another environment, with the built wheel beside these requirements.
 pub fn installed_beside(sh: &Shell, name: &str, requirements: &str) -> Result<PathBuf> {
     let environment = Environment::pinned(sh, name, requirements)?;
-    environment.install_wheel(sh, &dist(sh)?)?;
+    environment.install_wheel(sh, &wheel()?)?;
     Ok(environment.python())
 }
 
@@ -103,7 +135,7 @@ fn newest(sh: &Shell) -> Result<()> {
     let python = Environment::tools(sh)?.python();
     let environment = Environment::create(sh, &python, root().join("target/python/newest"))?;
     environment.pip(sh).args(CLIENTS).args(TOOLS).run()?;
-    environment.install_wheel(sh, &dist(sh)?)?;
+    environment.install_wheel(sh, &wheel()?)?;
     let python = environment.python();
     Ok(cmd!(sh, "{python} -m pytest --quiet bindings-python/tests/adapters").run()?)
 }

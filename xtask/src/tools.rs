@@ -97,7 +97,7 @@ pub fn rust_target(sh: &Shell, target: &str) -> Result<()> {
 /// micromamba the caller skips its check, which CI does not allow.
 pub fn conda(sh: &Shell, package: &str) -> Result<Option<PathBuf>> {
     let prefix = root().join("target/tools").join(package.replace('=', "-"));
-    if !prefix.join("bin").exists() {
+    if !prefix.join("conda-meta").exists() {
         if which::which("micromamba").is_err() {
             if std::env::var_os("CI").is_some() {
                 bail!("install micromamba: CI takes {package} from conda-forge");
@@ -132,4 +132,16 @@ pub fn find_chromium(sh: &Shell) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// A new repository with the files of the work tree, so that what is not yet committed is tested too.
+pub fn repository(sh: &Shell, outside: &Path) -> Result<PathBuf> {
+    let (source, copy) = (root(), outside.join("repository"));
+    cmd!(sh, "git init --quiet --initial-branch=main {copy}").run()?;
+    let git = || cmd!(sh, "git --git-dir {copy}/.git --work-tree {source} -C {source}");
+    git().args(["add", "--all"]).run()?;
+    let author =
+        ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"];
+    git().args(author).args(["commit", "--quiet", "--no-verify", "--message", "The work tree"]).run()?;
+    Ok(copy)
 }

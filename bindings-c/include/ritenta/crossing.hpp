@@ -1,4 +1,4 @@
-// Durations and errors, between C++ and the C ABI. Include ritenta.hpp instead.
+// Numbers, durations and errors, between C++ and the C ABI. Include ritenta.hpp instead.
 #ifndef RITENTA_CROSSING_HPP
 #define RITENTA_CROSSING_HPP
 
@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <optional>
 #include <stdexcept>
+#include <type_traits>
 
 #include "../ritenta.h"
 
@@ -49,8 +50,21 @@ void configure(Function function, Arguments... arguments) {
   if (function(arguments..., &error) != RITENTA_OK) refuse<PolicyError>(error.message);
 }
 
-// A negative duration becomes a huge one, which every setting refuses by name.
-inline uint64_t micros(Duration duration) { return static_cast<uint64_t>(duration.count()); }
+// These pick the types that a setting takes, so that no value is cut or misread in silence.
+template <class Number>
+using IfCount = std::enable_if_t<std::is_integral_v<Number> && !std::is_same_v<Number, bool>, int>;
+template <class Number>
+using IfFraction = std::enable_if_t<std::is_floating_point_v<Number>, int>;
+
+// A number that is negative, too large or not a number becomes a huge one, which every setting refuses by name.
+inline uint64_t rounded(double number) {
+  return number >= 0 && number < 1e18 ? static_cast<uint64_t>(number + 0.5) : RITENTA_NONE - 1;
+}
+
+template <class Rep, class Period>
+uint64_t micros(std::chrono::duration<Rep, Period> duration) {
+  return rounded(std::chrono::duration<double, std::micro>(duration).count());
+}
 
 inline std::optional<Duration> duration(uint64_t micros) {
   return micros == RITENTA_NONE ? std::nullopt : std::optional(Duration(static_cast<Duration::rep>(micros)));

@@ -1,11 +1,8 @@
-// What an exception says about calling again. Include ritenta.hpp instead.
+// A failed attempt, and a run that has no error to give. Include ritenta.hpp instead.
 #ifndef RITENTA_FAILURE_HPP
 #define RITENTA_FAILURE_HPP
 
-#include <cerrno>
 #include <string>
-#include <string_view>
-#include <system_error>
 #include <utility>
 
 #include "crossing.hpp"
@@ -17,29 +14,57 @@ class Failure : public std::runtime_error {
  public:
   // `kind` is one of RITENTA_KIND_*. A server's wait that is already over counts as zero.
   explicit Failure(uint32_t kind, std::optional<Duration> retry_after = std::nullopt, std::string class_name = "")
-      : std::runtime_error(ritenta_kind_name(kind)),
-        kind(kind),
-        retry_after(retry_after),
-        class_name(std::move(class_name)) {
-    if (!*what()) detail::refuse<std::invalid_argument>("a failure's kind must be one of RITENTA_KIND_*");
+      : Failure(kind, ritenta_kind_name(kind), retry_after, std::move(class_name)) {}
+
+  // The same, with a message for what().
+  Failure(uint32_t kind, const std::string &message, std::optional<Duration> retry_after = std::nullopt,
+          std::string class_name = "")
+      : std::runtime_error(message), kind(kind), retry_after(retry_after), class_name(std::move(class_name)) {
+    if (!*ritenta_kind_name(kind)) {
+      detail::refuse<std::invalid_argument>("a failure's kind must be one of RITENTA_KIND_*");
+    }
   }
 
   // From a failure that the C functions found, such as ritenta_curl_outcome.
-  explicit Failure(const ritenta_outcome &outcome)
-      : Failure(outcome.kind, detail::duration(outcome.retry_after),
+  explicit Failure(const ritenta_outcome &outcome) : Failure(outcome, ritenta_kind_name(outcome.kind)) {}
+
+  Failure(const ritenta_outcome &outcome, const std::string &message)
+      : Failure(outcome.kind, message, detail::duration(outcome.retry_after),
                 std::string(outcome.class_name, outcome.class_name + outcome.class_length)) {}
 
-  // From a failed event, such as that of ritenta_curl_event.
-  explicit Failure(const ritenta_event &event) : Failure(event.failure) {
+  // From a failed event, such as that of ritenta_curl_event. what() is then like "permanent, HTTP 400,
+  // API_KEY_INVALID", followed by `detail` if you give one.
+  explicit Failure(const ritenta_event &event, const std::string &detail = "")
+      : Failure(event.failure, describe(event, detail)) {
     doubt = event.doubt;
     rejected = event.rejected;
+    local = event.local;
+    failover = event.failover;
+    blameless = event.blameless;
+    unavailable = event.unavailable;
+    unsettled = event.unsettled;
+    settled = event.settled;
   }
 
   // For polling: the call worked, and its result is not yet the wanted one. Shared objects hear a success.
   static Failure not_yet() {
-    Failure failure(RITENTA_KIND_REFUSED);
+    Failure failure(RITENTA_KIND_REFUSED, "the result is not yet the wanted one");
     failure.is_not_yet = true;
     return failure;
+  }
+
+  // Puts it in the fields of an event. That event points into this failure.
+  void write_to(ritenta_event &event) const {
+    const uint64_t wait = retry_after > Duration(0) ? detail::micros(*retry_after) : 0;
+    event.failure = {kind, retry_after ? wait : RITENTA_NONE, class_name.data(), class_name.size()};
+    event.doubt = doubt;
+    event.rejected = rejected;
+    event.local = local;
+    event.failover = failover;
+    event.blameless = blameless;
+    event.unavailable = unavailable;
+    event.unsettled = unsettled;
+    event.settled = settled;
   }
 
   uint32_t kind;
@@ -51,61 +76,34 @@ class Failure : public std::runtime_error {
   bool rejected = false;
   // The fault is in your own program, and so says nothing about the service.
   bool local = false;
+  // This target cannot serve this request, as when a prompt is too long for it, and another may.
+  bool failover = false;
+  // The service works and this request alone failed, as when a content filter refused it.
+  bool blameless = false;
+  // The service said that it is unavailable, as with a 503.
+  bool unavailable = false;
+  // A receiver has begun work for the request's key and cannot give its outcome, or has replayed this as its outcome.
+  bool unsettled = false;
+  bool settled = false;
   bool is_not_yet = false;
+
+ private:
+  static std::string describe(const ritenta_event &event, const std::string &detail) {
+    std::string message = ritenta_kind_name(event.failure.kind);
+    if (event.http_status) message += ", HTTP " + std::to_string(event.http_status);
+    if (*event.code) message += std::string(", ") + event.code;
+    return detail.empty() ? message : message + ": " + detail;
+  }
 };
 
-namespace detail {
+// The run was cancelled, or stopped before its first attempt, so there is no exception to rethrow.
+class RetryError : public std::runtime_error {
+ public:
+  explicit RetryError(const ritenta_report &report)
+      : std::runtime_error(std::string("the run stopped: ") + ritenta_reason_name(report.reason)), report(report) {}
 
-// The numbers differ between systems, so the core is given the name.
-inline std::string_view errno_name(const std::error_code &code) {
-#define RITENTA_NAMED(name) \
-  { name, #name }
-  static constexpr std::pair<int, std::string_view> names[] = {
-      RITENTA_NAMED(ECONNREFUSED), RITENTA_NAMED(EADDRNOTAVAIL), RITENTA_NAMED(EADDRINUSE), RITENTA_NAMED(EMFILE),
-      RITENTA_NAMED(ENFILE),       RITENTA_NAMED(EPROTO),        RITENTA_NAMED(ECONNRESET), RITENTA_NAMED(ECONNABORTED),
-      RITENTA_NAMED(EPIPE),        RITENTA_NAMED(ETIMEDOUT),     RITENTA_NAMED(ENETDOWN),   RITENTA_NAMED(ENETRESET),
-      RITENTA_NAMED(ENETUNREACH),  RITENTA_NAMED(EHOSTUNREACH)};
-#undef RITENTA_NAMED
-  for (const auto &[number, name] : names) {
-    if (code == std::error_condition(number, std::generic_category())) return name;
-  }
-  return "";
-}
-
-// Each overload gives what an error shows, or nothing if it is not known here.
-inline std::optional<Failure> examine(const Failure &failure) { return failure; }
-
-inline std::optional<Failure> examine(const std::system_error &error) {
-  const std::string_view name = errno_name(error.code());
-  ritenta_outcome outcome;
-  if (ritenta_classify_code(RITENTA_DOMAIN_SYSTEM, name.data(), name.size(), &outcome)) return std::nullopt;
-  return Failure(outcome);
-}
-
-inline std::optional<Failure> examine(const std::logic_error &) {
-  Failure bug(RITENTA_KIND_PERMANENT);
-  bug.local = true;
-  return bug;
-}
-
-inline std::optional<Failure> examine([[maybe_unused]] const std::exception &error) {
-#if defined(__cpp_rtti) || defined(__GXX_RTTI) || defined(_CPPRTTI)
-  if (const auto *failure = dynamic_cast<const Failure *>(&error)) return examine(*failure);
-  if (const auto *bug = dynamic_cast<const std::logic_error *>(&error)) return examine(*bug);
-  if (const auto *system = dynamic_cast<const std::system_error *>(&error)) return examine(*system);
-#elif defined(RITENTA_HAS_EXCEPTIONS)
-#error "ritenta.hpp tells exceptions apart by their types, so it needs RTTI unless exceptions are off too"
-#endif
-  return std::nullopt;
-}
-
-}  // namespace detail
-
-// The default for Options::on. A Failure stands as it is, a std::system_error is looked up by its errno, a
-// programming error is permanent, and anything else may have taken effect.
-inline Failure classify_error(const std::exception &error) {
-  return detail::examine(error).value_or(Failure(RITENTA_KIND_UNKNOWN));
-}
+  ritenta_report report;
+};
 
 }  // namespace ritenta
 

@@ -3,13 +3,14 @@
 #define RITENTA_OBJECTS_HPP
 
 #include <set>
+#include <vector>
 
 #include "options.hpp"
 #include "policy.hpp"
 
 namespace ritenta::detail {
 
-// Hold its lock around each use of the context or of a line.
+// Hold its lock around each step that is given the context, and around each use of a line.
 class Objects {
  public:
   Objects(const Policy &policy, const Options &options) : options_(options) {
@@ -18,45 +19,57 @@ class Objects {
     context_.breaker = enlist(options.breaker);
     context_.pacer = enlist(options.pacer);
     context_.limits = limits_of(options.pacer);
-    if (!options.targets) return;
-    for (const Target &each : options.targets->targets_) {
-      targets_.push_back(
-          {each.name.data(), each.name.size(), enlist(each.breaker), enlist(each.pacer), limits_of(each.pacer)});
-    }
-    mutexes_.insert(&options.targets->mutex_);
-    context_.targets = targets_.data();
-    context_.target_count = targets_.size();
-    context_.bench = &options.targets->bench_;
+    if (options.targets) enlist_targets(*options.targets);
+    if (mutexes_.empty()) return;
+    place = Place::next();
+    positions_.resize(targets_.empty() ? 1 : targets_.size());
+    context_.positions = positions_.data();
   }
 
   const ritenta_context *context() const { return &context_; }
 
+  // Change it only before the run's first step.
+  Place place{};
+
   // Every run takes the locks in the order of their addresses, so none can deadlock.
   void lock() {
     for (std::mutex *mutex : mutexes_) mutex->lock();
+    for (size_t target = 0; target < positions_.size(); target++) {
+      if (const Line *line = line_of(target)) positions_[target] = line->position(place);
+    }
   }
 
   void unlock() {
     for (std::mutex *mutex : mutexes_) mutex->unlock();
   }
 
-  // Joins the back of the line of this target's pacer, unless the run already has a place.
-  void keep_place(size_t target, Sleeper &sleeper) {
-    if (line_) return;
-    line_ = &line_of(target);
-    place_ = line_->insert(line_->end(), &sleeper);
+  // Joins the line of this target's pacer, unless the run is in it.
+  void join_line(size_t target, const std::function<void()> &wake) {
+    if (joined_) return;
+    joined_ = line_of(target);
+    joined_->join(place, wake);
   }
 
-  // Gives up the run's place, if it has one, and wakes the first in the line of this target's pacer.
+  // Leaves the line of this target's pacer if the run is in it, and wakes the first of the others.
   void wake_first(size_t target) {
-    if (line_) {
-      (*place_)->set_woken(false);
-      std::exchange(line_, nullptr)->erase(place_);
-    }
-    if (!line_of(target).empty()) line_of(target).front()->set_woken(true);
+    Line *line = line_of(target);
+    if (!line) return;
+    if (joined_ == line) std::exchange(joined_, nullptr)->leave(place);
+    line->wake_first();
   }
 
  private:
+  void enlist_targets(Targets &targets) {
+    for (const Target &each : targets.targets_) {
+      targets_.push_back(
+          {each.name.data(), each.name.size(), enlist(each.breaker), enlist(each.pacer), limits_of(each.pacer)});
+    }
+    mutexes_.insert(&targets.mutex_);
+    context_.targets = targets_.data();
+    context_.target_count = targets_.size();
+    context_.bench = &targets.bench_;
+  }
+
   template <class Object>
   auto enlist(Object *object) -> decltype(&object->native_) {
     if (!object) return nullptr;
@@ -66,17 +79,17 @@ class Objects {
 
   static ritenta_limits *limits_of(Pacer *pacer) { return pacer ? &pacer->limits_ : nullptr; }
 
-  std::list<Sleeper *> &line_of(size_t target) const {
-    Pacer *own = options_.targets ? (*options_.targets)[target].pacer : nullptr;
-    return (own ? own : options_.pacer)->line_;
+  Line *line_of(size_t target) const {
+    Pacer *pacer = options_.pacer || !options_.targets ? options_.pacer : (*options_.targets)[target].pacer;
+    return pacer ? &pacer->line_ : nullptr;
   }
 
   const Options &options_;
   ritenta_context context_{};
   std::vector<ritenta_target> targets_;
   std::set<std::mutex *> mutexes_;
-  std::list<Sleeper *> *line_ = nullptr;
-  std::list<Sleeper *>::iterator place_;
+  std::vector<ritenta_position> positions_;
+  Line *joined_ = nullptr;
 };
 
 }  // namespace ritenta::detail

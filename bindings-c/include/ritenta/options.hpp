@@ -6,7 +6,9 @@
 #include <map>
 #include <tuple>
 
-#include "failure.hpp"
+#include "cancellation.hpp"
+#include "classify.hpp"
+#include "layer.hpp"
 #include "targets.hpp"
 
 namespace ritenta {
@@ -27,6 +29,7 @@ struct Attempt {
   std::function<void(const Cost &)> settle{};
   // Shows the pacer the limits that a reply reports, from an event such as that of ritenta_curl_event.
   std::function<void(const ritenta_event &)> report_limits{};
+  detail::Scope scope{};
 
   // `auto [number, timeout] = attempt` names the first two members, however many follow.
   template <size_t Index>
@@ -50,8 +53,9 @@ class Clock {
 
 // Set these by name: later versions may add more. An exception from a hook ends the run.
 struct Options {
-  // With false, a call that may have taken effect is not repeated.
-  bool idempotent = true;
+  // Unset, the call is repeated unless a call inside it is in doubt. With false, it is not repeated once it may
+  // have taken effect. With true, it is repeated whatever the calls inside it have done.
+  std::optional<bool> idempotent;
   std::optional<uint64_t> seed;
   const Cancellation *cancellation = nullptr;
   Budget *budget = nullptr;
@@ -71,6 +75,11 @@ struct Options {
   // With true, the call is idempotent only because it sends a key, so it stays on a target that may have made it.
   bool by_key = false;
   Clock *clock = nullptr;
+  // A std::stop_token, which ends the run as a cancellation does.
+  StopToken stop_token{};
+  // The attempt that this call is part of. A blocking call finds that by itself on the same thread, so give it only
+  // on another thread or inside a coroutine. It is read when the call begins.
+  const Attempt *outer = nullptr;
 };
 
 }  // namespace ritenta

@@ -46,7 +46,8 @@ class Policy {
   ritenta_policy policy_;
 };
 
-// Collects options, each named by one of RITENTA_OPTION_*. A bad one throws PolicyError.
+// Collects options, each named by one of RITENTA_OPTION_*. A value of the wrong type does not compile, and one
+// that is out of range throws PolicyError.
 class Policy::Builder {
  public:
   Builder() { detail::check(ritenta_builder_init(&builder_)); }
@@ -57,20 +58,34 @@ class Policy::Builder {
     return *this;
   }
 
-  // A count, or a whole multiplier.
-  Builder &set(uint32_t option, uint64_t value) {
-    return apply(ritenta_builder_set, ritenta_builder_class_set, option, value);
+  template <class Count, detail::IfCount<Count> = 0>
+  Builder &set(ritenta_count_option option, Count value) {
+    return set_number(option, static_cast<uint64_t>(value));
   }
 
-  Builder &set(uint32_t option, Duration value) { return set(option, detail::micros(value)); }
+  template <class Rep, class Period>
+  Builder &set(ritenta_duration_option option, std::chrono::duration<Rep, Period> value) {
+    return set_number(option, detail::micros(value));
+  }
 
+  // printf would write the fraction with the locale's own mark, so it is written as two whole numbers.
+  Builder &set(ritenta_factor_option option, double value) {
+    const uint64_t millionths = detail::rounded(value * 1e6);
+    const std::string fraction = std::to_string(millionths % 1000000 + 1000000).substr(1);
+    return set(option, std::to_string(millionths / 1000000) + "." + fraction);
+  }
+
+  // Any option, from text such as "unlimited", "2m30s" or "+30%".
   Builder &set(uint32_t option, std::string_view value) {
     return apply(ritenta_builder_set_text, ritenta_builder_class_set_text, option, value.data(), value.size());
   }
 
-  Builder &set(uint32_t option, const std::vector<Duration> &values) {
+  // Without this, a 0 of the wrong type would be taken for a null pointer to text.
+  Builder &set(uint32_t option, std::nullptr_t) = delete;
+
+  Builder &set(ritenta_list_option option, const std::vector<Duration> &values) {
     std::vector<uint64_t> list(values.size());
-    std::transform(values.begin(), values.end(), list.begin(), detail::micros);
+    std::transform(values.begin(), values.end(), list.begin(), [](Duration each) { return detail::micros(each); });
     return apply(ritenta_builder_set_list, ritenta_builder_class_set_list, option, list.data(), list.size());
   }
 
@@ -88,6 +103,10 @@ class Policy::Builder {
   }
 
  private:
+  Builder &set_number(uint32_t option, uint64_t value) {
+    return apply(ritenta_builder_set, ritenta_builder_class_set, option, value);
+  }
+
   template <class Whole, class InClass, class... Arguments>
   Builder &apply(Whole whole, InClass in_class, Arguments... arguments) {
     if (class_) {

@@ -2,7 +2,7 @@
 #ifndef RITENTA_RESULT_HPP
 #define RITENTA_RESULT_HPP
 
-#include "driver.hpp"
+#include "blocking.hpp"
 
 namespace ritenta {
 
@@ -43,25 +43,25 @@ inline constexpr bool is_expected<Result, std::void_t<decltype(std::declval<Resu
 // that `callable` throws is not retried, and passes through.
 template <class Callable, class Describe = detail::AsException>
 auto retry_result(const Policy &policy, Callable &&callable, const Options &options = {}, Describe describe = {}) {
-  using Result = std::decay_t<decltype(detail::call(callable, std::declval<const Attempt &>()))>;
+  using Result = std::decay_t<detail::ResultOf<Callable>>;
   static_assert(detail::is_expected<Result> || std::is_convertible_v<Result, std::error_code>,
                 "the callable must return a std::error_code, or a type with has_value() and error()");
-  detail::Driver driver(policy, options);
+  detail::BlockingCall call(policy, options);
   Ending<Result> ending{};
-  while (const std::optional<Attempt> attempt = driver.next()) {
+  while (const std::optional<Attempt> attempt = call.next_attempt()) {
     // The last result may hold something that the next attempt needs, such as a connection.
     ending.last.reset();
-    const Result &result = ending.last.emplace(detail::call(callable, *attempt));
+    const Result &result = ending.last.emplace(detail::make_attempt(callable, *attempt));
     if constexpr (detail::is_expected<Result>) {
       if (result.has_value()) break;
-      driver.fail(describe(result.error()));
+      call->fail(describe(result.error()));
     } else {
       if (!std::error_code(result)) break;
-      driver.fail(describe(result));
+      call->fail(describe(result));
     }
   }
-  if (driver.report().reason == 0) driver.succeed();
-  ending.report = driver.report();
+  if (call->report().reason == 0) call->succeed();
+  ending.report = call->report();
   return ending;
 }
 

@@ -9,7 +9,7 @@
 
 namespace ritenta {
 
-// A model, key or provider that can serve a call. Its own pacer and breaker take the place of those in Options.
+// A model, key or provider that can serve a call. If it has a pacer or a breaker, Options must not have one too.
 struct Target {
   Target(std::string name, Pacer *pacer = nullptr, Breaker *breaker = nullptr)
       : name(std::move(name)), pacer(pacer), breaker(breaker) {}

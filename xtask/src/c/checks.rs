@@ -5,14 +5,20 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use super::{archive, compile, compiler, header, program, program_with, vectors};
+use super::{archive, compile, header, program, program_with, vectors};
 use crate::ceilings;
 use crate::faults::Faults;
-use crate::tools::{copy_folder, debian, filter, root};
+use crate::tools::{debian, filter};
 
 const SANITIZERS: [&str; 2] = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
+const THREAD_SANITIZER: &str = "-fsanitize=thread";
+/// A later flag takes the place of the oldest supported standard.
+const CPP20: &str = "-std=c++20";
+const NESTING: &str = "bindings-c/tests/nesting.cpp";
+const SHARING: &str = "bindings-c/tests/sharing.cpp";
+const TYPES: &str = "bindings-c/tests/types.cpp";
 const TOUR: &str = "bindings-c/tests/tour.c";
-const CURL: &str = "bindings-c/tests/curl.c";
+const CURL: [&str; 2] = ["bindings-c/tests/curl.c", "bindings-c/tests/perform.cpp"];
 const RESULTS: &str = "bindings-c/tests/results.cpp";
 const UNIT_TESTS: &[&str] = &[
     "bindings-c/tests/vectors.c",
@@ -22,15 +28,19 @@ const UNIT_TESTS: &[&str] = &[
     "bindings-c/tests/receiver.c",
     "bindings-c/tests/retry.cpp",
     "bindings-c/tests/scenarios.cpp",
-    "bindings-c/tests/sharing.cpp",
+    "bindings-c/tests/layers.cpp",
+    SHARING,
+    NESTING,
+    TYPES,
     RESULTS,
     TOUR,
 ];
 
 pub fn lint(sh: &Shell) -> Result<()> {
     debian(sh, &["clang-format"])?;
-    crate::generate::compare(sh, header::PATH, &header::text()?)?;
-    let sources = cmd!(sh, "git ls-files *.c *.cpp *.h *.hpp :!*/ritenta.h").read()?;
+    header::check(sh)?;
+    let sources =
+        cmd!(sh, "git ls-files *.c *.cpp *.h *.hpp :(exclude,glob)bindings-c/include/ritenta/*.h").read()?;
     cmd!(sh, "clang-format --dry-run --Werror").args(sources.lines()).quiet().run()?;
     Ok(cmd!(sh, "cargo clippy --quiet -p ritenta-c --no-default-features --profile bare -- -D warnings")
         .run()?)
@@ -38,12 +48,28 @@ pub fn lint(sh: &Shell) -> Result<()> {
 
 /// The programs that need no server. A filter picks them by their file's name.
 pub fn unit(sh: &Shell) -> Result<()> {
+    debian(sh, &["libboost-dev"])?;
     let (wanted, data) = (filter(sh).unwrap_or_default(), vectors::write(sh)?);
     for source in UNIT_TESTS.iter().filter(|source| source.contains(&wanted)) {
-        let own: &[&str] = if *source == RESULTS { &["-fno-exceptions", "-fno-rtti"] } else { &[] };
+        let own: &[&str] = match *source {
+            RESULTS => &["-fno-exceptions", "-fno-rtti"],
+            NESTING | TYPES => &[CPP20],
+            _ => &[],
+        };
         // With the sanitizers on, optimising takes far longer than the tests do.
         let test = program_with(sh, source, &[&SANITIZERS[..], own, &["-O0", &data]].concat())?;
         cmd!(sh, "{test}").run()?;
+    }
+    Ok(())
+}
+
+/// The programs that use threads, and the example for Boost.Asio, under the thread sanitizer.
+pub fn threads(sh: &Shell) -> Result<()> {
+    debian(sh, &["libboost-dev"])?;
+    for source in [SHARING, NESTING, "examples/c/asio.cpp"] {
+        let test = program_with(sh, source, &[THREAD_SANITIZER, CPP20, "-O0", "-Wno-tsan"])?;
+        // The sanitizer of GCC 12 cannot start under the address randomisation of newer kernels.
+        cmd!(sh, "setarch --addr-no-randomize {test}").run()?;
     }
     Ok(())
 }
@@ -52,23 +78,28 @@ pub fn hosted(sh: &Shell) -> Result<()> {
     unit(sh)?;
     debian(sh, &["libcurl4-openssl-dev", "libjansson-dev"])?;
     let faults = Faults::start()?;
-    let test = program_with(sh, CURL, &[&SANITIZERS[..], &["-ljansson", "-lcurl"]].concat())?;
-    cmd!(sh, "{test}").arg(&faults.url).run()?;
+    for source in CURL {
+        let test = program_with(sh, source, &[&SANITIZERS[..], &["-O0", "-ljansson", "-lcurl"]].concat())?;
+        cmd!(sh, "{test}").arg(&faults.url).run()?;
+    }
 
-    let lib = archive::tree(sh)?.join("lib");
+    let lib = archive::tree()?.join("lib");
     let tour = compile(sh, TOUR, &[&format!("-L{}", lib.display()), "-lritenta"])?;
     cmd!(sh, "{tour}").env("LD_LIBRARY_PATH", &lib).run()?;
     let exported =
         cmd!(sh, "nm --dynamic --defined-only --format=just-symbols {lib}/libritenta.so").read()?;
-    let code = cmd!(sh, "cc -E -P").arg(header::PATH).read()?;
+    let code = cmd!(sh, "cc -E -P bindings-c/include/ritenta.h").read()?;
     let declared = code.lines().filter_map(|line| line.split_once('(')?.0.rsplit([' ', '*']).next());
     let declared: BTreeSet<&str> = declared.filter(|name| name.starts_with("ritenta_")).collect();
     ensure!(declared == exported.lines().collect(), "the library's symbols are not those of its header");
+    let global =
+        cmd!(sh, "nm --extern-only --defined-only --format=just-symbols {lib}/libritenta.a").read()?;
+    ensure!(declared == global.lines().collect(), "the static library's symbols are not those of its header");
     Ok(())
 }
 
 pub fn bare(sh: &Shell) -> Result<()> {
-    let library = archive::tree(sh)?.join("lib/libritenta_bare.a").display().to_string();
+    let library = archive::tree()?.join("lib/libritenta_bare.a").display().to_string();
     // Keeping every function of the ABI makes a panic in any of them a link error.
     let symbols =
         cmd!(sh, "nm --defined-only --extern-only --format=just-symbols {library}").ignore_stderr().read()?;
@@ -85,7 +116,7 @@ pub fn bare(sh: &Shell) -> Result<()> {
 
 /// Checks what building a policy and driving a run add to an empty program.
 pub fn bare_size(sh: &Shell) -> Result<()> {
-    let library = archive::tree(sh)?.join("lib/libritenta_bare.a").display().to_string();
+    let library = archive::tree()?.join("lib/libritenta_bare.a").display().to_string();
     let sizes = |source: &str| -> Result<[u64; 2]> {
         let program = compile(sh, source, &["-DRITENTA_BARE", "-no-pie", "-Wl,--gc-sections", &library])?;
         cmd!(sh, "{program}").quiet().run()?;
@@ -100,52 +131,6 @@ pub fn bare_size(sh: &Shell) -> Result<()> {
     let (deciding, empty) = (sizes("bindings-c/tests/deciding.c")?, sizes("target/c/empty.c")?);
     ceilings::check(sh, "x86-64: code for a policy and a run", deciding[0] - empty[0])?;
     ceilings::check(sh, "x86-64: constants for a policy and a run", deciding[1] - empty[1])
-}
-
-/// Builds a user's programs outside the checkout, from an archive that was unpacked and then moved.
-pub fn install(sh: &Shell) -> Result<()> {
-    debian(sh, &["cmake", "make", "pkg-config"])?;
-    let (archive, outside) = (archive::dist(sh)?, sh.create_temp_dir()?);
-    sh.change_dir(outside.path());
-    sh.create_dir("unpacked")?;
-    let (consumer, prefix) = (root().join("tests/install/c"), outside.path().join("moved"));
-    cmd!(sh, "tar -xzf {archive} -C unpacked --strip-components=1").run()?;
-    std::fs::rename(outside.path().join("unpacked"), &prefix)?;
-    copy_folder(sh, &consumer, &outside.path().join("consumer"))?;
-
-    cmd!(sh, "cmake -S consumer -B cmake -DCMAKE_PREFIX_PATH={prefix}").ignore_stdout().run()?;
-    cmd!(sh, "cmake --build cmake").ignore_stdout().run()?;
-    sh.set_var("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"));
-    for (variable, file) in [("libdir", "libritenta.a"), ("includedir", "ritenta.h")] {
-        let folder = cmd!(sh, "pkg-config --variable={variable} ritenta").read()?;
-        ensure!(sh.path_exists(format!("{folder}/{file}")), "pkg-config's {variable} has no {file}");
-    }
-    let mut count = 0;
-    for language in ["c", "cpp"] {
-        for (library, query, link) in
-            [("ritenta", None, "-Wl,-rpath,$ORIGIN/moved/lib"), ("static", Some("--static"), "-static")]
-        {
-            let (flags, name) = (
-                cmd!(sh, "pkg-config --cflags --libs {query...} ritenta").read()?,
-                format!("{language}-{library}"),
-            );
-            let source = format!("consumer/main.{language}");
-            compiler(sh, &source)
-                .args(flags.split_whitespace())
-                .args([link, "-o", &name])
-                .ignore_stderr()
-                .run()?;
-            for program in [outside.path().join(&name), outside.path().join("cmake").join(&name)] {
-                let said = cmd!(sh, "{program}").read()?;
-                ensure!(said == concat!(env!("CARGO_PKG_VERSION"), ": 3 calls"), "{name} said {said:?}");
-                let shared = cmd!(sh, "readelf --dynamic {program}").read()?.contains("[libritenta.so.2]");
-                ensure!(shared == query.is_none(), "{name} is linked to the wrong library");
-                count += 1;
-            }
-        }
-    }
-    println!("{count} passed, 0 failed");
-    Ok(())
 }
 
 /// Each C and C++ block of the docs is a whole program, which must succeed.

@@ -6,7 +6,8 @@ use xshell::Shell;
 
 use crate::tools::root;
 
-const FILES: [&str; 7] = ["schedules", "runs", "bounds", "bad-policies", "replies", "codes", "scenarios"];
+const FILES: [&str; 8] =
+    ["schedules", "runs", "bounds", "bad-policies", "replies", "codes", "scenarios", "layers"];
 
 /// Writes `vector_data.h`, and gives the compiler's flag for finding it. `bindings-c/tests/vector.h` defines the
 /// struct that it is made of.

@@ -1,15 +1,17 @@
 //! Installing the package as a user would, outside the checkout, and running a real retry there.
 
+use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use super::environment::{Environment, REQUIREMENTS, single_file};
+use super::environment::{Environment, REQUIREMENTS};
+use crate::platform::{Platform, old_glibc, on_old_glibc};
 use crate::tools::{self, root};
 
 pub fn test(sh: &Shell) -> Result<()> {
-    let wheel = super::dist(sh)?;
+    let wheel = super::wheel()?;
     let temporary = sh.create_temp_dir()?;
     let outside = temporary.path();
     let _folder = sh.push_dir(outside);
@@ -28,8 +30,9 @@ pub fn test(sh: &Shell) -> Result<()> {
     }
 
     let environment = Environment::create(sh, &Environment::tools(sh)?.python(), outside.join("source"))?;
-    let sdist = single_file(sh, &root().join("target/python/built"), ".tar.gz")?;
-    let from_git = format!("git+file://{}#subdirectory=bindings-python", repository(sh, outside)?.display());
+    let sdist = super::sdist(sh)?;
+    let from_git =
+        format!("git+file://{}#subdirectory=bindings-python", tools::repository(sh, outside)?.display());
     for (what, source) in [("a build from the sdist", sdist.as_os_str()), ("a git URL", from_git.as_ref())] {
         // Only the dependencies are found built there: a package's own path is part of its identity.
         let pip = environment.pip(sh).env("CARGO_TARGET_DIR", root().join("target/python/from-source"));
@@ -39,24 +42,35 @@ pub fn test(sh: &Shell) -> Result<()> {
     Ok(())
 }
 
+/// Runs the usual wheel on the oldest glibc. No Python for musl is at hand, so that wheel is only loaded.
+pub fn on_other_hosts(sh: &Shell) -> Result<()> {
+    let Some(bin) = tools::conda(sh, "python=3.10")? else { return Ok(()) };
+    let Some(sysroot) = old_glibc(sh, ARCH)? else { return Ok(()) };
+    let outside = sh.create_temp_dir()?;
+    let unpack = |wheel: PathBuf, name: &str| -> Result<PathBuf> {
+        let folder = outside.path().join(name);
+        cmd!(sh, "{bin}/python -m zipfile --extract {wheel} {folder}").run()?;
+        Ok(folder)
+    };
+    let consumer = root().join("tests/install/python/consumer.py");
+    let python = on_old_glibc(sh, &sysroot, ARCH).arg(bin.join("python3.10"));
+    python.arg(consumer).env("PYTHONPATH", unpack(super::wheel()?, "glibc")?).run()?;
+
+    tools::debian(sh, &["musl"])?;
+    let module = unpack(super::build_wheel(Platform::Musl(ARCH))?, "musl")?.join("ritenta/_core.abi3.so");
+    let loaded = cmd!(sh, "/lib/ld-musl-{ARCH}.so.1 --list {module}").ignore_status().read_stderr()?;
+    let missing: Vec<&str> = loaded.lines().filter(|line| !line.contains("Py")).collect();
+    ensure!(missing.is_empty() && !loaded.is_empty(), "musl lacks more than Python's own names: {missing:?}");
+    println!("2 passed, 0 failed");
+    Ok(())
+}
+
 fn use_package(sh: &Shell, environment: &Environment, what: &str) -> Result<()> {
     sh.copy_file(root().join("tests/install/python/consumer.py"), "consumer.py")?;
     let python = environment.python();
     cmd!(sh, "{python} -W error consumer.py").run()?;
     eprintln!("ok: {what}");
     Ok(())
-}
-
-/// A new repository with the files of the work tree, so that what is not yet committed is tested too.
-fn repository(sh: &Shell, outside: &Path) -> Result<PathBuf> {
-    let (source, copy) = (root(), outside.join("repository"));
-    cmd!(sh, "git init --quiet {copy}").run()?;
-    let git = || cmd!(sh, "git --git-dir {copy}/.git --work-tree {source} -C {source}");
-    git().args(["add", "--all"]).run()?;
-    let author =
-        ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"];
-    git().args(author).args(["commit", "--quiet", "--no-verify", "--message", "The work tree"]).run()?;
-    Ok(copy)
 }
 
 /// CPython of this version: from the PATH, from pyenv, or else from conda-forge.

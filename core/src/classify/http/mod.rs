@@ -107,6 +107,11 @@ impl Reply {
         Self { status, ..Self::default() }
     }
 
+    /// The status, or 0 if nothing has given one.
+    pub const fn status(&self) -> u16 {
+        self.status
+    }
+
     /// Reads one header. Names are matched in any case, and one that is unknown or malformed is ignored.
     pub fn header(&mut self, name: &[u8], value: &[u8]) {
         self.headers.read(name.trim_ascii(), value.trim_ascii());
