@@ -24,9 +24,9 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.10"
-      - name: Build the C archive
-        run: cargo xtask dist c
+          python-version: "3.11"
+      - name: Build the C archives and the wheels
+        run: cargo xtask dist c python
       - name: Run C and C++ programs against it
         run: |
           mkdir unpacked
@@ -34,19 +34,16 @@ jobs:
           cmake -S tests/install/c -B consumer -DCMAKE_PREFIX_PATH="$PWD/unpacked"
           cmake --build consumer --config Release
           PATH="$PWD/unpacked/lib:$PATH" ctest --test-dir consumer --build-config Release --no-tests=error
-      - name: Build the wheel
-        uses: PyO3/maturin-action@v1
-        with:
-          args: --release --locked --manifest-path bindings-python/Cargo.toml --out dist --target-dir target/wheel
-          manylinux: auto
-      - name: Run a retry with it
+      - name: Run a retry with the wheel
         run: |
-          python -m pip install --no-index --find-links dist ritenta
+          python -m pip install --no-index dist/ritenta-*.whl
           python tests/install/python/consumer.py
       - uses: actions/upload-artifact@v5
         with:
           name: ${{ matrix.runner }}
-          path: dist/*
+          path: |
+            dist/**/*.whl
+            dist/**/libritenta-*
 
   portable:
     runs-on: ubuntu-latest
@@ -55,15 +52,13 @@ jobs:
       - uses: actions/setup-node@v6
         with:
           node-version: 24
-      - run: cargo xtask dist npm
-      - uses: PyO3/maturin-action@v1
-        with:
-          command: sdist
-          args: --manifest-path bindings-python/Cargo.toml --out dist
+      - run: cargo xtask dist npm python
       - uses: actions/upload-artifact@v5
         with:
           name: portable
-          path: dist/*
+          path: |
+            dist/ritenta-*.tgz
+            dist/ritenta-*.tar.gz
 
   draft:
     if: github.ref_type == 'tag'
@@ -76,6 +71,6 @@ jobs:
         with:
           path: dist
           merge-multiple: true
-      - run: gh release create "$GITHUB_REF_NAME" dist/* --draft --repo "$GITHUB_REPOSITORY"
+      - run: find dist -type f -exec gh release create "$GITHUB_REF_NAME" --draft --repo "$GITHUB_REPOSITORY" {} +
         env:
           GH_TOKEN: ${{ github.token }}
