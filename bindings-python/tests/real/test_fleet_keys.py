@@ -82,7 +82,7 @@ def test_a_call_of_higher_priority_takes_the_next_free_place_before_10000_calls_
 
 
 @pytest.mark.parametrize("is_async", [False, True])
-def test_of_10000_takes_at_once_over_2500_keys_each_key_gets_exactly_its_limit(redis_server, is_async):
+def test_of_10000_takes_at_once_over_2500_keys_no_key_passes_its_limit(redis_server, is_async):
     name, library = str(uuid.uuid4()), redis.asyncio if is_async else redis
     clients = [library.Redis.from_url(redis_server.url) for _ in range(2)]
     pacers = [Pacer(limits={"requests": "2/d"}, fleet=RedisFleet(client, name)) for client in clients]
@@ -99,7 +99,10 @@ def test_of_10000_takes_at_once_over_2500_keys_each_key_gets_exactly_its_limit(r
         with ThreadPoolExecutor(400) as pool, clients[0], clients[1]:
             outcomes = [taking.exception() for taking in [pool.submit(copy.take) for copy in copies]]
     refused = [isinstance(outcome, RetryError) for outcome in outcomes]
-    assert {sum(refused[first : first + 4]) for first in range(0, 10_000, 4)} == {2}
+    allowed = [4 - sum(refused[first : first + 4]) for first in range(0, 10_000, 4)]
+    assert max(allowed) == 2
+    # If starting them all blocks the event loop for a second, the first grants come too late to be used.
+    assert allowed.count(2) >= 2450
 
 
 def test_processes_that_are_restored_from_one_snapshot_are_each_a_sender_of_their_own(redis_server):

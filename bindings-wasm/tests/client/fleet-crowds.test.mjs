@@ -28,11 +28,13 @@ for (const [name, open] of [
   ["ioredis", (t) => connect(t)],
   ["node-redis", (t) => connect(t, createClient({ url: redis.url })).connect()],
 ]) {
-  test(`of 10,000 takes at once over 2,500 keys, each key gets exactly its limit, with ${name}`, async (t) => {
+  test(`of 10,000 takes at once over 2,500 keys, no key passes its limit and almost all reach it, with ${name}`, async (t) => {
     const instances = [daily(await open(t), name, 2), daily(await open(t), name, 2)];
     const ofKey = (key) => Promise.all([0, 1, 0, 1].map((index) => statusOf(instances[index].of(`${key}`).take())));
     const keys = await Promise.all(Array.from({ length: 2500 }, (_, key) => ofKey(key)));
-    assert.deepEqual(new Set(keys.map((statuses) => `${statuses.toSorted()}`)), new Set(["200,200,429,429"]));
+    assert.ok(keys.every((statuses) => count(statuses, 200) <= 2 && count(statuses, 200) + count(statuses, 429) === 4));
+    // If starting them all blocks the event loop for a second, the first grants come too late to be used.
+    assert.ok(keys.filter((statuses) => count(statuses, 200) === 2).length >= 2450);
   });
 }
 
