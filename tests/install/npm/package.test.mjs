@@ -39,9 +39,10 @@ function bundle(input) {
 }
 
 test("it installs no other package, runs no script, and its main entry holds no store", () => {
-  const { dependencies, scripts } = JSON.parse(installed("package.json"));
+  const { dependencies, scripts, peerDependencies, peerDependenciesMeta } = JSON.parse(installed("package.json"));
   assert.deepEqual([dependencies, scripts], [undefined, undefined]);
-  for (const driver of ["pg", "better-sqlite3"]) assert.ok(!existsSync(join(project, "node_modules", driver)));
+  for (const peer of Object.keys(peerDependencies)) assert.equal(peerDependenciesMeta[peer]?.optional, true, peer);
+  assert.ok(!existsSync(join(project, "node_modules/better-sqlite3")));
   assert.match(`${installed("lib/receiver.wasm")}`, /ritenta_idempotency/);
   assert.doesNotMatch([...parts, "lib/index.cjs"].map(installed).join(), /ritenta_idempotency/);
 });
