@@ -220,7 +220,7 @@ static void a_bad_context_or_event_is_refused_and_changes_nothing(void) {
   IS(ritenta_call_handle(&call, NULL, &success, 0), NULL);
   IS(ritenta_call_handle(zeroed, &context, &success, 0), UNINITIALIZED);
   IS(ritenta_call_poll(&call, &context, NULL), NULL);
-  IS(ritenta_call_set_idempotence(&call, 0), NUMBER);
+  IS(ritenta_call_set_idempotence(&call, 3), NUMBER);
   IS(ritenta_scanner_feed(zeroed, "", 0, &scan), UNINITIALIZED);
   IS(ritenta_scanner_feed(&scanner, NULL, 1, &scan), NULL);
 #define GIVEN(...) ritenta_call_handle(&call, &context, &(ritenta_event){__VA_ARGS__}, 0)

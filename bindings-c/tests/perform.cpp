@@ -22,7 +22,8 @@ struct Client {
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, script.c_str());
     json_t *answer = ask(std::string(server) + "/scripts");
     log = json_string_value(json_object_get(answer, "log"));
-    curl_easy_setopt(curl, CURLOPT_URL, json_string_value(json_object_get(answer, "url")));
+    url = json_string_value(json_object_get(answer, "url"));
+    curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, "{}");
     json_decref(answer);
   }
@@ -44,15 +45,15 @@ struct Client {
     return count;
   }
 
-  json_t *ask(const std::string &url) {
+  json_t *ask(const std::string &address) {
     std::string text;
-    curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+    curl_easy_setopt(curl, CURLOPT_URL, address.c_str());
     CHECK(ritenta_curl_perform(curl, collect, &text, RITENTA_IDEMPOTENCE_YES, nullptr, nullptr) == CURLE_OK);
     return json_loads(text.c_str(), 0, nullptr);
   }
 
   CURL *curl = curl_easy_init();
-  std::string log, body;
+  std::string url, log, body;
   ritenta_report report;
 };
 
@@ -98,6 +99,17 @@ static void a_payment_is_sent_once_though_an_outer_retry_is_around_it() {
   }
 }
 
+static void a_redirected_payment_is_not_sent_again_by_libcurl() {
+  for (const std::string reply : {R"({"fault": "close"})", "{}"}) {
+    Client payment("[" + reply + ", {}]");
+    Client client(R"([{"status": 307, "headers": {"location": ")" + payment.url + R"("}}])");
+    curl_easy_setopt(client.curl, CURLOPT_FOLLOWLOCATION, 1L);
+    const bool is_lost = client.perform(RITENTA_IDEMPOTENCE_NO) != CURLE_OK;
+    CHECK(is_lost == (reply != "{}") && payment.requests() == 1);
+    CHECK(client.report.reason == (is_lost ? RITENTA_REASON_UNSAFE : 0u));
+  }
+}
+
 static void a_body_from_a_read_callback_is_never_sent_in_part() {
   Client client(R"([{"status": 503}, {}])");
   FILE *file = tmpfile();
@@ -111,7 +123,7 @@ static void a_body_from_a_read_callback_is_never_sent_in_part() {
 
 static void a_bad_argument_sends_nothing() {
   Client client("[{}]");
-  CHECK(client.perform(0) == CURLE_BAD_FUNCTION_ARGUMENT && client.requests() == 0);
+  CHECK(client.perform(3) == CURLE_BAD_FUNCTION_ARGUMENT && client.requests() == 0);
   CHECK(ritenta_curl_perform(nullptr, nullptr, nullptr, RITENTA_IDEMPOTENCE_YES, nullptr, nullptr) != CURLE_OK);
 }
 
@@ -122,6 +134,7 @@ int main(int count, char **arguments) {
   TEST(a_spent_quota_is_read_though_the_handle_fails_on_errors());
   TEST(a_body_that_the_callback_has_begun_is_not_fetched_again());
   TEST(a_payment_is_sent_once_though_an_outer_retry_is_around_it());
+  TEST(a_redirected_payment_is_not_sent_again_by_libcurl());
   TEST(a_body_from_a_read_callback_is_never_sent_in_part());
   TEST(a_bad_argument_sends_nothing());
   return finish();

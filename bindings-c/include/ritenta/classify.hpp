@@ -2,6 +2,7 @@
 #ifndef RITENTA_CLASSIFY_HPP
 #define RITENTA_CLASSIFY_HPP
 
+#include <exception>
 #include <functional>
 #include <new>
 #include <string_view>
@@ -81,6 +82,16 @@ inline std::optional<Failure> examine(const std::exception &error) {
                 std::bad_variant_access>(error)) {
     return local_fault();
   }
+#ifdef RITENTA_HAS_EXCEPTIONS
+  const auto *wrapper = dynamic_cast<const std::nested_exception *>(&error);
+  try {
+    if (wrapper && wrapper->nested_ptr()) wrapper->rethrow_nested();
+  } catch (const std::exception &cause) {
+    return examine(cause);
+  } catch (...) {
+    // A cause that is no std::exception shows nothing.
+  }
+#endif
   return std::nullopt;
 }
 

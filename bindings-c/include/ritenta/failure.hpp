@@ -78,7 +78,8 @@ class Failure : public std::runtime_error {
   bool local = false;
   // This target cannot serve this request, as when a prompt is too long for it, and another may.
   bool failover = false;
-  // The service works and this request alone failed, as when a content filter refused it.
+  // The service works and this request alone failed, as when a content filter refused it. With the kind
+  // `unknown` it is a model's own slip, which is asked for again only once.
   bool blameless = false;
   // The service said that it is unavailable, as with a 503.
   bool unavailable = false;
@@ -99,10 +100,17 @@ class Failure : public std::runtime_error {
 // The run was cancelled, or stopped before its first attempt, so there is no exception to rethrow.
 class RetryError : public std::runtime_error {
  public:
-  explicit RetryError(const ritenta_report &report)
-      : std::runtime_error(std::string("the run stopped: ") + ritenta_reason_name(report.reason)), report(report) {}
+  explicit RetryError(const ritenta_report &report) : std::runtime_error(describe(report)), report(report) {}
 
   ritenta_report report;
+
+ private:
+  static std::string describe(const ritenta_report &report) {
+    const std::string message = std::string("the run stopped: ") + ritenta_reason_name(report.reason);
+    if (report.reason != RITENTA_REASON_PERMANENT) return message;
+    return message +
+           "; its cost leaves out or exceeds a limit of its pacer, or every target has rejected its key or model";
+  }
 };
 
 }  // namespace ritenta

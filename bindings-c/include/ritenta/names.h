@@ -66,11 +66,11 @@
 // ---- Whether a call that may have taken effect can be made again.
 
 // It must not be made again.
-#define RITENTA_IDEMPOTENCE_NO 1
+#define RITENTA_IDEMPOTENCE_NO 0
+// It can be made again, on any target.
+#define RITENTA_IDEMPOTENCE_YES 1
 // Only on the same target, since a key proves nothing to another server.
 #define RITENTA_IDEMPOTENCE_BY_KEY 2
-// It can be made again, on any target.
-#define RITENTA_IDEMPOTENCE_YES 3
 
 // ---- Whose error code it is.
 

@@ -55,18 +55,18 @@ class Clock {
 struct Options {
   // Unset, the call is repeated unless a call inside it is in doubt. With false, it is not repeated once it may
   // have taken effect. With true, it is repeated whatever the calls inside it have done.
-  std::optional<bool> idempotent;
-  std::optional<uint64_t> seed;
+  std::optional<bool> idempotent{};
+  std::optional<uint64_t> seed{};
   const Cancellation *cancellation = nullptr;
   Budget *budget = nullptr;
   Breaker *breaker = nullptr;
   Pacer *pacer = nullptr;
   // What an exception means. By default, classify_error.
-  std::function<Failure(const std::exception &)> on;
+  std::function<Failure(const std::exception &)> on{};
   // Called before each wait that leads to a retry. The time that it takes is part of the wait.
-  std::function<void(const std::exception &, const ritenta_report &, Duration wait)> on_retry;
+  std::function<void(const std::exception &, const ritenta_report &, Duration wait)> on_retry{};
   // Called when the run stops, whatever the reason.
-  std::function<void(const ritenta_report &)> on_give_up;
+  std::function<void(const ritenta_report &)> on_give_up{};
   // Called when an attempt succeeds.
   std::function<void(const ritenta_report &)> on_success{};
   // What each attempt costs under the pacer's limits.

@@ -19,6 +19,8 @@ decltype(auto) retry(const Policy &policy, Callable &&callable, const Options &o
   static_assert(!detail::is_pending<std::decay_t<Result>>,
                 "retry would never see this work fail: call get() on a future inside the callable, or drive a "
                 "ritenta::Call from your coroutine");
+  static_assert(!std::is_same_v<std::decay_t<Result>, std::error_code>,
+                "retry would take a returned error for a success: use ritenta::retry_result");
   detail::BlockingCall call(policy, options);
   while (const std::optional<Attempt> attempt = call.next_attempt()) {
     bool returned = false;

@@ -5,15 +5,16 @@ use crate::facts::{Choice, Finding};
 use crate::step::WaitSource;
 use crate::time::Micros;
 
+// In C these numbers are easily given where a truth value is meant, so each is right as one too.
 named_enum! {
     /// Whether a call that may have taken effect can be made again.
     Idempotence {
         /// It must not be made again.
-        No = 1 "no",
+        No = 0 "no",
+        /// It can be made again, on any target.
+        Yes = 1 "yes",
         /// Only on the same target, since a key proves nothing to another server.
         ByKey = 2 "by-key",
-        /// It can be made again, on any target.
-        Yes = 3 "yes",
     }
 }
 

@@ -16,6 +16,9 @@ typedef struct ritenta_curl_request {
   CURLcode code;
   // An earlier attempt may have used up what a read callback gives.
   int has_sent;
+  // The requests that libcurl has begun in this transfer, and whether it was kept from repeating one.
+  long requests;
+  int has_refused_repeat;
 } ritenta_curl_request;
 
 // libcurl rewinds a body that it holds itself, but a read callback would give only the rest of its body. This takes
@@ -23,6 +26,17 @@ typedef struct ritenta_curl_request {
 static inline size_t ritenta_curl_refuse_to_read(char *bytes, size_t size, size_t count, void *unused) {
   (void)bytes, (void)unused;
   return size * count + 1;
+}
+
+// libcurl calls this before each request. It follows a redirect on a reused connection, and sends that request again
+// if the connection dies. So each redirect allows one more request, and no other is sent.
+static inline int ritenta_curl_refuse_to_repeat(void *data, char *peer, char *own, int peer_port, int own_port) {
+  ritenta_curl_request *request = (ritenta_curl_request *)data;
+  long redirects = 0;
+  (void)peer, (void)own, (void)peer_port, (void)own_port;
+  curl_easy_getinfo(request->body.curl, CURLINFO_REDIRECT_COUNT, &redirects);
+  request->has_refused_repeat = request->requests++ > redirects;
+  return request->has_refused_repeat ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
 static inline ritenta_status ritenta_curl_tell(ritenta_curl_request *request, uint32_t type, uint32_t attempt) {
@@ -42,7 +56,9 @@ static inline ritenta_status ritenta_curl_attempt(ritenta_curl_request *request,
   if (has_timeout) curl_easy_setopt(body->curl, CURLOPT_TIMEOUT_MS, timeout < INT_MAX ? (long)timeout : (long)INT_MAX);
   if (request->has_sent) curl_easy_setopt(body->curl, CURLOPT_READFUNCTION, ritenta_curl_refuse_to_read);
   body->length = 0;
+  request->requests = 0;
   request->code = curl_easy_perform(body->curl);
+  if (request->has_refused_repeat) request->code = CURLE_GOT_NOTHING;
   if (has_timeout) curl_easy_setopt(body->curl, CURLOPT_TIMEOUT_MS, 0L);
   request->has_sent |= ritenta_curl_may_have_sent(body->curl);
 
@@ -84,8 +100,11 @@ static inline ritenta_status ritenta_curl_drive(ritenta_curl_request *request) {
 // It returns the code of the last transfer, or CURLE_HTTP_RETURNED_ERROR if that had a status of 400 or above. A body
 // that comes from a read callback cannot be sent twice, and its retry ends with CURLE_READ_ERROR.
 //
-// It sets these options of the handle: FAILONERROR, FRESH_CONNECT and the two above; TIMEOUT_MS if the policy has a
-// deadline or an attempt timeout; and READFUNCTION before a retry.
+// libcurl cannot be asked for an option, so this cannot put back those that it sets. Set them again if you need them:
+// - FAILONERROR, FRESH_CONNECT and the two above, always.
+// - TIMEOUT_MS, if the policy has a deadline or an attempt timeout. It is left at 0.
+// - PREREQFUNCTION, with RITENTA_IDEMPOTENCE_NO. It is left at NULL.
+// - READFUNCTION, before a retry. Set it, or set it to NULL, before a later upload on the same handle.
 static inline CURLcode ritenta_curl_perform(CURL *curl, curl_write_callback write, void *data, uint32_t idempotence,
                                             const ritenta_policy *policy, ritenta_report *report) {
   ritenta_policy defaults;
@@ -98,7 +117,7 @@ static inline CURLcode ritenta_curl_perform(CURL *curl, curl_write_callback writ
   request.body.write = write ? write : ritenta_curl_write_file;
   request.body.data = data;
   if (ritenta_call_init(&request.call, 0, ritenta_now()) || ritenta_call_set_idempotence(&request.call, idempotence) ||
-      ritenta_curl_prepare(curl, idempotence != RITENTA_IDEMPOTENCE_NO)) {
+      ritenta_curl_prepare(curl, idempotence)) {
     return CURLE_BAD_FUNCTION_ARGUMENT;
   }
 
@@ -106,7 +125,12 @@ static inline CURLcode ritenta_curl_perform(CURL *curl, curl_write_callback writ
   curl_easy_setopt(curl, CURLOPT_FAILONERROR, 0L);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, ritenta_curl_body_write);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &request.body);
+  if (idempotence == RITENTA_IDEMPOTENCE_NO) {
+    curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, ritenta_curl_refuse_to_repeat);
+    curl_easy_setopt(curl, CURLOPT_PREREQDATA, &request);
+  }
   const ritenta_status status = ritenta_curl_drive(&request);
+  if (idempotence == RITENTA_IDEMPOTENCE_NO) curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, (curl_prereq_callback)0);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, request.body.write);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, data);
   ritenta_curl_body_release(&request.body);

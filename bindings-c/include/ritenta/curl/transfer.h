@@ -8,7 +8,8 @@
 #include "../../ritenta.h"
 
 // Call this before a transfer. When a reused connection dies before any reply, libcurl sends the request again by
-// itself, even a POST. So a request that is not idempotent is given a fresh connection.
+// itself, even a POST. So a request that is not idempotent is given a fresh connection. libcurl does not keep to that
+// after a redirect, so leave CURLOPT_FOLLOWLOCATION off for such a request, or use ritenta_curl_perform.
 static inline ritenta_status ritenta_curl_prepare(CURL *curl, uint32_t idempotent) {
   if (!curl) return RITENTA_ERROR_NULL;
   curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, idempotent ? 0L : 1L);
