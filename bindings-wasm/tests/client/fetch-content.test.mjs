@@ -116,7 +116,8 @@ test("toMessage tells a user what happened and when to come back, and nothing of
     [{ status: 500 }, "The request may have gone through. Check before you try again.", "POST"],
     [{ status: 401 }, "The service refused this app's access. Trying again will not help."],
     [{ status: 403 }, "The service refused this request. Trying again will not help."],
-    [{ status: 400 }, "The service cannot take this request. Try a shorter or a different one."],
+    [{ status: 400 }, "The service refused this request. Trying again will not help."],
+    [{ status: 413 }, "The service cannot take this request. Try a shorter or a different one."],
   ]) {
     const response = await createFetch({ maxAttempts: 1 })((await faults.replies(reply)).url, { method });
     assert.equal(toMessage(response), message);

@@ -8,6 +8,8 @@ use crate::facts::Finding;
 use crate::json::Node;
 use crate::step::Reason;
 
+const WILL_NOT_HELP: &str = "The service refused this request. Trying again will not help.";
+
 /// One or two sentences, which say when to come back if that is known. It takes what [`route::answer`] does.
 pub fn for_user(stop: &Node, finding: &Finding) -> String {
     let reason = Reason::from_name(stop.get("reason").text());
@@ -38,11 +40,14 @@ fn why_refused(stop: &Node, finding: &Finding) -> &'static str {
     // With no reply of its own, the call met targets that other calls had found to be rejected.
     let met_rejection =
         finding.rejected || stop.get("attempts").whole() == Some(0) && stop.get("limit").text().is_empty();
+    // A request that is too long or was filtered can be changed. Any other refusal, as for a region, may not be the user's.
+    let is_about_request = finding.failover || finding.blameless || !stop.get("limit").text().is_empty();
     match stop.get("upstream").whole() {
         _ if met_rejection => "The service refused this app's access. Trying again will not help.",
         Some(..300) => "The service's answer could not be read.",
-        Some(403 | 404) => "The service refused this request. Trying again will not help.",
-        _ => "The service cannot take this request. Try a shorter or a different one.",
+        Some(403 | 404) => WILL_NOT_HELP,
+        _ if is_about_request => "The service cannot take this request. Try a shorter or a different one.",
+        _ => WILL_NOT_HELP,
     }
 }
 

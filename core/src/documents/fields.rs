@@ -12,16 +12,30 @@ use crate::text::listed;
 use crate::time::{LONGEST, MILLISECOND, Micros, SECOND, parse_duration};
 
 /// Names from other retry libraries, without case or underscores, and ours for the same idea.
-const FOREIGN: [(&str, &str, &str); 13] = [
+const FOREIGN: &[(&str, &str, &str)] = &[
     ("retries maxretries", "maxAttempts", ", which counts the first call too"),
     ("attempts tries maxtries limit", "maxAttempts", ""),
+    ("stop", "maxAttempts", " for a count, or deadline for a time"),
+    ("forever", "maxAttempts", " with the value \"unlimited\""),
+    (
+        "reraise raiseongiveup",
+        "fallback",
+        " for a result in place of the last error, which is otherwise raised",
+    ),
+    ("retryerrorcallback", "fallback", ""),
+    ("shouldconsumeretry", "classes", ", each with a limit of its own"),
+    ("giveup", "on", ", which says what to retry"),
     ("factor expbase waitexpbase", "multiplier", ""),
-    ("mintimeout delay basedelay wait waitinitial", "initialDelay", ""),
+    ("mintimeout delay interval basedelay wait waitinitial", "initialDelay", ""),
     ("maxtimeout waitmax", "maxDelay", ""),
     ("maxretrytime maxtime timeout", "deadline", " for the whole run, or the attempt timeout for one call"),
     ("randomize", "jitter", ""),
-    ("shouldretry retryif retryon retrycondition retry isretryable", "on", ""),
-    ("onfailedattempt onbackoff beforesleep", "onRetry", ""),
+    (
+        "shouldretry retryif retryon retrycondition retry isretryable exception exceptions retryonexception",
+        "on",
+        "",
+    ),
+    ("onfailedattempt onbackoff beforesleep after", "onRetry", ""),
     ("rate ratelimit reservoir points rpm tpm", "limits", " as in { requests: \"15/m\" }"),
     ("maxconcurrent maxconcurrency", "concurrency", ""),
     ("rate ratelimit rpm tpm limits concurrency", "pacer", ", which takes limits and concurrency"),

@@ -89,7 +89,9 @@ pub fn pacer(options: &Node, dialect: Dialect) -> Result<(Pacer, Limits), Docume
 
 /// Each name has one limit or a list of them.
 fn read_limits(limits: &mut Limits, all: &Field<'_>) -> Result<(), DocumentError> {
-    for (name, given) in all.entries()?.iter().filter(|(_, given)| *given != Node::Null) {
+    let entries =
+        all.entries().map_err(|_| all.refuse("must name what is counted, as in {\"requests\": \"15/m\"}"))?;
+    for (name, given) in entries.iter().filter(|(_, given)| *given != Node::Null) {
         let listed = if given.items().is_empty() { core::slice::from_ref(given) } else { given.items() };
         for limit in listed {
             limits.add_text(name, limit.text()).map_err(|error| all.child(name, limit).refuse(error.fix))?;

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 from ritenta import _core
 from ritenta._batch.checkpoint import Checkpoint
-from ritenta._call.operations import is_async
+from ritenta._call.operations import is_async, refuse_signature
 from ritenta._call.plan import Plan
 from ritenta._errors import PolicyError, refuse
 from ritenta._policy_options import Duration
@@ -35,7 +34,7 @@ class Job:
         if not isinstance(items, Iterable | AsyncIterable):
             raise TypeError(f"each needs a function, and then its items (got {type(items).__name__})")
         _refuse_table(items)
-        _refuse_signature(function)
+        refuse_signature("each", function, "item", "attempt")
         if max_failures not in (None, math.inf) and not (type(max_failures) is int and max_failures >= 0):
             raise refuse("max_failures", "must be a whole number, or math.inf", max_failures)
         if concurrency is not None and not (type(concurrency) is int and 0 <= concurrency < 2**32):
@@ -82,15 +81,3 @@ def _refuse_table(items: object) -> None:
             f"each needs the rows of a table, and not the {type(items).__name__} itself; "
             'give it table.to_dict("records") in pandas, table.to_dicts() in Polars, or table.to_pylist() in Arrow'
         )
-
-
-def _refuse_signature(function: Callable[..., Any]) -> None:
-    try:
-        # A decorator may supply arguments of the function that it wraps.
-        signature = inspect.signature(function, follow_wrapped=False)
-    except ValueError:
-        return  # Some built-in functions have no signature.
-    try:
-        signature.bind(None, None)
-    except TypeError as error:
-        raise TypeError(f"each calls function(item, attempt), and this function takes {signature}: {error}") from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from functools import partial
 from types import MethodType
 from typing import Any, NamedTuple
@@ -67,6 +67,19 @@ def refuse_uncallable(function: object) -> None:
         if isinstance(function, Coroutine):
             function.close()
         raise TypeError(f"retry needs a function that it can call again (got {type(function).__name__})")
+
+
+def refuse_signature(caller: str, function: Callable[..., Any], *parameters: str) -> None:
+    try:
+        # A decorator may supply arguments of the function that it wraps.
+        signature = inspect.signature(function, follow_wrapped=False)
+    except ValueError:
+        return  # Some built-in functions have no signature.
+    try:
+        signature.bind(*parameters)
+    except TypeError as error:
+        call = f"function({', '.join(parameters)})"
+        raise TypeError(f"{caller} calls {call}, and this function takes {signature}: {error}") from None
 
 
 def is_async(function: object) -> bool:

@@ -9,7 +9,7 @@ from ritenta import _core
 from ritenta._call.verdicts import Rules
 from ritenta._clock import Clock, ambient
 from ritenta._errors import PolicyError, refuse
-from ritenta._policy.checks import checked_idempotent, checked_seed
+from ritenta._policy.checks import checked_idempotent, checked_seed, refuse_no_attempts
 from ritenta._telemetry.log import checked_logger
 
 if TYPE_CHECKING:
@@ -99,6 +99,7 @@ def _policy(kept: object, inline: dict[str, Any]) -> _core.Policy:
             raise PolicyError(f"{option} {fix}", option)
     policy = _core.Policy.from_options(inline, _OWN_OPTIONS)
     if kept is None:
+        refuse_no_attempts(inline)
         return policy
     from ritenta._policy.policy import Policy
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ritenta import _core
 from ritenta._errors import PolicyError, refuse
 
@@ -38,3 +40,9 @@ def new_key() -> str:
     from uuid import uuid4  # It is slow to import, and most programs need no key.
 
     return str(uuid4())
+
+
+def refuse_no_attempts(options: Mapping[str, object]) -> None:
+    """Other libraries read `None` as no limit, so it must not stand for the default here."""
+    if options.get("max_attempts", ...) is None:
+        raise refuse("max_attempts", 'must be a number or "unlimited"; leave it out for the default', None)

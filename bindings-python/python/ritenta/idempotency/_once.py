@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 from ritenta import _core
+from ritenta._call.operations import refuse_signature
 from ritenta._call.verdicts import is_coroutine
 from ritenta._policy_options import Duration
 from ritenta.idempotency import _django
@@ -44,6 +45,8 @@ def once(
     get `OutcomeUnknown`, unless the work called `claim.release()` or `at_most_once` is false. A death is noticed
     after `lease`, which a living worker renews for up to `renew_for`. Given an `async def`, this is `once_async`.
     """
+    # Once the key is claimed, that mistake would leave its outcome unknown.
+    refuse_signature("once", work, "claim")
     request = _request(scope, key, terms_of(lease, retention, renew_for, at_most_once), payload, wait)
     if inspect.iscoroutinefunction(work):
         return _once_async(backend_of(store), request, work, parse)
@@ -98,6 +101,7 @@ async def once_async(
 
     If the caller is cancelled, the work goes on, for up to `renew_for`, so that a retry gets its result.
     """
+    refuse_signature("once_async", work, "claim")
     request = _request(scope, key, terms_of(lease, retention, renew_for, at_most_once), payload, wait)
     return await _once_async(backend_of(store), request, work, parse)
 

@@ -25,6 +25,10 @@ class PostgresStore(Store):
     def __init__(self, conninfo: str, *, max_connections: int = 10, timeout: Duration = 10) -> None:
         if not isinstance(conninfo, str):
             raise TypeError(f"PostgresStore takes a URL or a connection string (got {type(conninfo).__name__})")
+        if conninfo.startswith(("postgresql+", "postgres+")):
+            raise ValueError(
+                "PostgresStore takes a URL that starts with postgresql://, so leave out SQLAlchemy's +driver"
+            )
         self._backend = _Backend(conninfo, max_connections, timeout)
 
 

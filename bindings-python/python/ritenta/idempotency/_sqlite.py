@@ -22,6 +22,8 @@ class SqliteStore(Store):
     def __init__(self, path: str | os.PathLike[str], *, max_connections: int = 10, timeout: Duration = 10) -> None:
         if os.fspath(path) in ("", ":memory:"):
             raise ValueError("SqliteStore needs a file: each connection to memory would have its own records")
+        if os.fspath(path).startswith("sqlite:"):
+            raise ValueError('SqliteStore takes the path of a file and not a URL, as in SqliteStore("keys.db")')
         self._backend = _Backend(os.path.abspath(path), max_connections, timeout)
 
 
