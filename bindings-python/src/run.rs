@@ -72,15 +72,17 @@ impl Run {
         text: &str,
         adopt: bool,
         now: f64,
+        skipped: f64,
     ) -> PyResult<(Self, Option<String>)> {
         let open = if adopt { ritenta::Policy::adopt } else { ritenta::Policy::resume };
-        let resumed = open(&policy.get().0, text, micros("now", now)?, unix_now()).map_err(value_error)?;
+        let resumed =
+            open(&policy.get().0, text, micros("now", now)?, wall_clock(skipped)?).map_err(value_error)?;
         Ok((Self { policy, objects, run: Guarded::new(resumed.run) }, resumed.key))
     }
 
-    fn save(&self, key: &str, now: f64) -> PyResult<String> {
+    fn save(&self, key: &str, now: f64, skipped: f64) -> PyResult<String> {
         let now = micros("now", now)?;
-        let saved = self.run.lock().save(&self.policy.get().0, Some(key), now, unix_now());
+        let saved = self.run.lock().save(&self.policy.get().0, Some(key), now, wall_clock(skipped)?);
         saved.map_err(value_error)
     }
 
@@ -124,4 +126,9 @@ impl Drop for Run {
             let _ = run.record_limited(&self.policy.get().0, limiter, Outcome::Cancelled, now);
         });
     }
+}
+
+/// The time since 1970, and the seconds that a test's clock has skipped.
+fn wall_clock(skipped: f64) -> PyResult<ritenta::Micros> {
+    Ok(unix_now().saturating_add(micros("now", skipped)?))
 }

@@ -33,10 +33,12 @@ def _sleep(seconds: float) -> None:
 class Ambient:
     """`ritenta.testing` swaps these fields, so functions that are already decorated follow it at no cost."""
 
-    __slots__ = ("now", "sleep", "sleep_async")
+    __slots__ = ("now", "skipped", "sleep", "sleep_async")
 
     def __init__(self) -> None:
         self.now: Callable[[], float] = time.monotonic
+        # The time that a test's clock has jumped over, which a saved run counts as time away.
+        self.skipped: Callable[[], float] = float
         self.sleep: Callable[[float], None] = _sleep
         self.sleep_async: Callable[[float], Awaitable[None]] = _event_loop.sleep
 

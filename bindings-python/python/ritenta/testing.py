@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from ritenta import _core, _event_loop
@@ -37,9 +37,7 @@ class VirtualClock:
         self._sleepers: set[tuple[float, int]] = set()
         self._first: tuple[float, int] | None = None
         self._order = itertools.count()
-        self._replaced: list[
-            tuple[Callable[[], float], Callable[[float], None], Callable[[float], Awaitable[None]]]
-        ] = []
+        self._replaced: list[dict[str, object]] = []
 
     def now(self) -> float:
         return self._now
@@ -75,12 +73,18 @@ class VirtualClock:
                     self._first = min(self._sleepers, default=None)
 
     def __enter__(self) -> VirtualClock:
-        self._replaced.append((ambient.now, ambient.sleep, ambient.sleep_async))
-        ambient.now, ambient.sleep, ambient.sleep_async = self.now, self.sleep, self.sleep_async
+        own = {"now": self.now, "skipped": self.now, "sleep": self.sleep, "sleep_async": self.sleep_async}
+        self._replaced.append({name: getattr(ambient, name) for name in own})
+        _set_ambient(own)
         return self
 
     def __exit__(self, *_: object) -> None:
-        ambient.now, ambient.sleep, ambient.sleep_async = self._replaced.pop()
+        _set_ambient(self._replaced.pop())
+
+
+def _set_ambient(fields: Mapping[str, object]) -> None:
+    for name, function in fields.items():
+        setattr(ambient, name, function)
 
 
 @contextmanager

@@ -68,7 +68,7 @@ def test_a_value_that_contains_itself_is_refused():
 
 
 def test_an_option_that_is_none_takes_its_default():
-    assert Policy(max_attempts=None, deadline=None, jitter=None) == Policy()
+    assert Policy(deadline=None, jitter=None) == Policy()
 
 
 def test_a_policy_survives_json_pickle_and_copy():

@@ -6,7 +6,7 @@ import { checkIsObject, checkOnly, seedOf } from "../policy/checks.js";
 import { compileRules, type KeptRules, type Rules } from "../policy/rules.js";
 import { plansPart } from "../wasm/plans.js";
 import { STATE } from "../wasm/register.js";
-import { clockAt, plansFor, Run } from "./run.js";
+import { clockAt, plansFor, Run, wallClock } from "./run.js";
 
 /** Computed limits of a policy, in milliseconds. `undefined` means that the policy sets no bound. */
 export interface Bounds {
@@ -117,7 +117,7 @@ export class Policy {
     const clock = clockAt(options.now);
     const now = clock.now();
     const adopts = options.adopt === true;
-    const [bytes, key] = checked(() => plansFor(this[STATE]).run_resume(text, adopts, now, Date.now()));
+    const [bytes, key] = checked(() => plansFor(this[STATE]).run_resume(text, adopts, now, wallClock()));
     return Run.of(this[STATE], options, bytes, key, clock);
   }
 }

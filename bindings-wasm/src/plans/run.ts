@@ -8,6 +8,7 @@ import { badOption, checked } from "../errors.js";
 import { showAs } from "../inspect.js";
 import type { SharedOptions } from "../limits/objects.js";
 import type { Rules } from "../policy/rules.js";
+import { registry } from "../registry.js";
 import { core } from "../wasm/instance.js";
 import { plansPart } from "../wasm/plans.js";
 import { Cell } from "../wasm/register.js";
@@ -28,6 +29,9 @@ export function clockAt(now: number | undefined): Pick<Clock, "now"> {
   if (!Number.isFinite(now) || now < 0) throw badOption("now", "must be milliseconds, from zero up", now);
   return { now: () => now };
 }
+
+/** @internal The time since 1970. What a test's clock has skipped counts too, so a saved run follows that clock. */
+export const wallClock = (): number => Date.now() + (registry.virtualClock?.()?.now() ?? 0);
 
 /** @internal The functions on a policy, with this one in its register. */
 export function plansFor(rules: Rules): ReturnType<typeof plansPart> {
@@ -97,7 +101,7 @@ export class Run {
   /** The run as a short JSON text, for `policy.resume` in any process or language. */
   save(now?: number): string {
     const [key, time] = [this.idempotencyKey, (now == null ? this.#clock : clockAt(now)).now()];
-    return checked(() => this.#load().run_save(key, time, Date.now()));
+    return checked(() => this.#load().run_save(key, time, wallClock()));
   }
 
   /** The run's state at its last step. */

@@ -14,7 +14,7 @@ import {
   reportOf,
   retry,
 } from "ritenta";
-import { VirtualClock } from "ritenta/testing";
+import { VirtualClock, withVirtualClock } from "ritenta/testing";
 import { alwaysFailing, failing, rejection } from "../operations.mjs";
 
 test("a bad maxAttempts is refused by name, before any call", async () => {
@@ -187,4 +187,17 @@ test("the ESM and CommonJS copies accept each other's objects, reports and error
   const error = await rejection(retry(alwaysFailing(), { policy, budget }));
   assert.deepEqual([other.reportOf(error), budget.tokens], [{ ...reportOf(error), attempts: 2 }, 9]);
   assert.throws(() => new other.Policy({ maxAttempts: 0 }), PolicyError);
+});
+
+test("a saved run follows the virtual clock", async () => {
+  const policy = new Policy({ delays: ["1h"] });
+  await withVirtualClock((clock) => {
+    const run = policy.start();
+    run.next();
+    run.record({ kind: "refused" });
+    const saved = run.save();
+    assert.equal(policy.resume(saved).next().action, "wait");
+    clock.advance(3_600_000);
+    assert.equal(policy.resume(saved).next().action, "attempt");
+  });
 });

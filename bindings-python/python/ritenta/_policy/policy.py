@@ -9,7 +9,7 @@ from ritenta._clock import ambient
 from ritenta._errors import PolicyError, refuse
 from ritenta._limits.objects import Objects
 from ritenta._limits.protection import Breaker, Budget
-from ritenta._policy.checks import checked_idempotent, checked_key, checked_seed, is_u64
+from ritenta._policy.checks import checked_idempotent, checked_key, checked_seed, is_u64, refuse_no_attempts
 from ritenta._policy.run import Run
 from ritenta._policy_options import Duration, PolicyOptions
 from ritenta._records import Bounds
@@ -30,6 +30,7 @@ class Policy:
     __slots__ = ("_core",)
 
     def __init__(self, **options: Unpack[PolicyOptions]) -> None:
+        refuse_no_attempts(options)
         self._core = _core.Policy.from_options(options, "")
 
     @classmethod
@@ -106,7 +107,8 @@ class Policy:
         """
         shared = _objects(budget, breaker, pacer)
         reading = ambient.now() if now is None else now
-        return Run(*_core.Run.resume(self._core, shared, _document(text), bool(adopt), reading), now)
+        resumed = _core.Run.resume(self._core, shared, _document(text), bool(adopt), reading, ambient.skipped())
+        return Run(*resumed, now)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Policy):

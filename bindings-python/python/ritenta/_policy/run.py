@@ -52,7 +52,7 @@ class Run:
 
     def save(self, now: float | None = None) -> str:
         """The run as a short JSON text for `Policy.resume`."""
-        return self._core.save(self.idempotency_key, self._read(now))
+        return self._core.save(self.idempotency_key, self._read(now), ambient.skipped())
 
     def _read(self, now: float | None) -> float:
         """A run on the caller's clock never reads ours: without a new reading, no time has passed."""
