@@ -1,7 +1,7 @@
 import * as Plot from "@observablehq/plot";
 import { Policy, PolicyError } from "ritenta";
 import { duration, unitFor } from "./durations.js";
-import { simulate } from "./herd.js";
+import { type Herd, simulate } from "./herd.js";
 
 const BLUE = "#2b62c9";
 const FRAME = { marginLeft: 60, marginBottom: 36, marginTop: 24, style: "font-size: 12px" };
@@ -71,34 +71,32 @@ function withJitter(policy: Policy, jitter: string): Policy | undefined {
   }
 }
 
-export function herdChart(policy: Policy, clients: number, width: number): Element {
-  const jitters = new Set([...JITTERS, policy.toJSON().jitter ?? "none"]);
-  const herds = [...jitters].flatMap((jitter) => {
-    const variant = withJitter(policy, jitter);
-    return variant ? [{ jitter, ...simulate(variant, clients, 1) }] : [];
-  });
-  const summary = (herd: (typeof herds)[number]): string =>
-    `${herd.jitter}: ${herd.writes.length} writes in ${duration(herd.time)}, ${herd.gaveUp} gave up`;
-  const [unit, length] = unitFor(Math.max(...herds.map(({ time }) => time)));
+function herdChart(jitter: string, { writes, time, gaveUp }: Herd, width: number): Element {
+  const [unit, length] = unitFor(time);
+  const summary = `${jitter}: ${writes.length} writes in ${duration(time)}, ${gaveUp} gave up`;
+  const bins = { x: (at: number) => at / length, thresholds: Math.min(100, width / 8), fill: BLUE };
   return Plot.plot({
     ...FRAME,
     width,
-    height: 300,
+    height: 90,
     marginLeft: 40,
     marginRight: 28,
-    x: { label: "Time", tickFormat: (tick) => `${tick} ${unit}`, ticks: width / 90 },
-    y: { label: "Writes at the server", ticks: 2, insetTop: 14, grid: true },
-    fy: { axis: null, domain: herds.map((herd) => herd.jitter), padding: 0.15 },
+    marginTop: 8,
+    marginBottom: 22,
+    x: { label: null, tickFormat: (tick) => `${tick} ${unit}`, ticks: width / 90 },
+    y: { label: null, ticks: 2, insetTop: 14, grid: true },
     marks: [
-      Plot.rectY(
-        herds.flatMap(({ jitter, writes }) => writes.map((at) => ({ jitter, at: at / length }))),
-        Plot.binX<Plot.RectYOptions>(
-          { y: "count" },
-          { x: "at", fy: "jitter", thresholds: Math.min(100, width / 8), fill: BLUE },
-        ),
-      ),
+      Plot.rectY(writes, Plot.binX<Plot.RectYOptions>({ y: "count" }, bins)),
       Plot.ruleY([0]),
-      Plot.text(herds, { fy: "jitter", text: summary, frameAnchor: "top-right", fontSize: 11 }),
+      Plot.text([summary], { frameAnchor: "top-right", fontSize: 11 }),
     ],
+  });
+}
+
+/** One chart for each jitter. A herd with none can take a hundred times as long, so they share no axis. */
+export function herdCharts(policy: Policy, clients: number, width: number): Element[] {
+  return [...new Set([...JITTERS, policy.toJSON().jitter ?? "none"])].flatMap((jitter) => {
+    const variant = withJitter(policy, jitter);
+    return variant ? [herdChart(jitter, simulate(variant, clients, 1), width)] : [];
   });
 }

@@ -1,6 +1,6 @@
 // The policy's fields, one for each row of the core's option table.
 
-import { type Duration, Policy, PolicyError } from "ritenta";
+import { type Duration, Policy, PolicyError, type PolicyOptions } from "ritenta";
 import { duration } from "./durations.js";
 import { CHOICES, defaultInForce } from "./hints.js";
 import OPTIONS from "./options.json";
@@ -68,7 +68,7 @@ function value(name: string, shape: string, text: string): unknown {
 
 /** What a valid policy does that its author may not have meant. */
 export function surprisesIn(policy: Policy): string[] {
-  const { delays, maxDelay } = policy.toJSON();
+  const { delays, maxDelay, maxAttempts, deadline } = policy.toJSON();
   if (delays === undefined) return [];
   const lengthOf = (wait: Duration): number => new Policy({ delays: [wait] }).schedule()[0] ?? 0;
   const sums = (readTexts().delays ?? "")
@@ -76,7 +76,15 @@ export function surprisesIn(policy: Policy): string[] {
     .map((item) => item.trim())
     .filter((item) => /[a-z]\s+\d/i.test(item));
   const isCapped = maxDelay !== undefined && delays.some((wait) => lengthOf(wait) > lengthOf(maxDelay));
+  const reachedUnder = (options: PolicyOptions): number =>
+    policy.with(options).schedule({ seed: 0, limit: delays.length }).length;
+  const isCounted = reachedUnder({ deadline: undefined, keyLifetime: undefined }) < delays.length;
+  const isTimed = deadline !== undefined && reachedUnder({ maxAttempts: "unlimited" }) < delays.length;
   return [
+    ...(isCounted
+      ? [`maxAttempts of ${maxAttempts} ends the run before the last wait. Empty it to use them all.`]
+      : []),
+    ...(isTimed ? [`deadline of ${deadline} ends the run before the last wait. Empty it to use them all.`] : []),
     ...sums.map((sum) => `“${sum}” is one wait of ${duration(lengthOf(sum))}. Put a comma between two waits.`),
     ...(isCapped ? [`maxDelay cuts the longer waits to ${duration(lengthOf(maxDelay))}. Empty it to keep them.`] : []),
   ];

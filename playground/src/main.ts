@@ -1,7 +1,7 @@
 // Wires the page together. Text only ever enters it as text nodes.
 
 import { Policy, PolicyError } from "ritenta";
-import { herdChart, waitsCharts } from "./charts.js";
+import { herdCharts, waitsCharts } from "./charts.js";
 import { LANGUAGES } from "./code.js";
 import { duration } from "./durations.js";
 import { addFields, make, readPolicy, readTexts, surprisesIn, type Texts, textsOf, writeTexts } from "./form.js";
@@ -31,7 +31,7 @@ function showWaits(policy: Policy): void {
 
 function showHerd(policy: Policy): void {
   show("client-count", element("clients").value);
-  show("herd", herdChart(policy, element("clients").valueAsNumber, element("herd").clientWidth));
+  show("herd", ...herdCharts(policy, element("clients").valueAsNumber, element("herd").clientWidth));
 }
 
 let latestVerdict: Promise<string> | undefined;

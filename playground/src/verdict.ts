@@ -75,17 +75,22 @@ function explain({ kind = "unknown", retryAfter, reason, wait = 0, waitSource }:
   ];
 }
 
+const NO_STATUS = 'There is no status here. Start with a line such as "HTTP/1.1 503", or paste a whole JSON error.';
+const UNKNOWN_JSON =
+  'This JSON has no status, and no error that Ritenta knows. Put its status before it, as in "HTTP/1.1 503".';
+const NEEDS_CONTENT =
+  'The error is inside a success, so this holds only if you give createFetch waitFor: "content", or use retryStream or retryModel. Otherwise the reply goes to the caller.';
+
 export async function verdict(policy: Policy, text: string, idempotent: boolean): Promise<string> {
   const transcript = dated(readTranscript(text));
-  const { status, redirected, notes } = transcript;
+  const { status, body, redirected, notes, unread } = transcript;
+  if (unread.length > 0)
+    return [...unread, "That part may change what Ritenta does, so there is no verdict."].join(" ");
   if (status < 200 && (status > 0 || !classifyReply(transcript))) {
-    return [
-      ...notes,
-      'There is no status here. Start with a line such as "HTTP/1.1 503", or paste a whole JSON error.',
-    ].join(" ");
+    return [...notes, status === 0 && /^[{[]/.test(body) ? UNKNOWN_JSON : NO_STATUS].join(" ");
   }
   const event = await firstEvent(policy, transcript, idempotent);
-  const redirect = event && redirected ? ["A redirect came first, so a server had already accepted the request."] : [];
-  const outcome = event ? explain(event) : [`Status ${status} is no failure, so the reply goes to the caller.`];
-  return [...notes, ...redirect, ...outcome].join(" ");
+  if (!event) return [...notes, `Status ${status} is no failure, so the reply goes to the caller.`].join(" ");
+  const redirect = redirected ? ["A redirect came first, so a server had already accepted the request."] : [];
+  return [...notes, ...redirect, ...explain(event), ...(status > 0 && status < 400 ? [NEEDS_CONTENT] : [])].join(" ");
 }

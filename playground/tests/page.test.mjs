@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { exec, execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 import { Policy } from "ritenta";
+import { startFaults } from "../../bindings-wasm/tests/services.mjs";
 import { gemini } from "../../tests/services/faults/vendors.mjs";
 import { launch, open } from "../browser.mjs";
 
@@ -57,6 +59,9 @@ onPage("the herd is shown under each jitter, and jitter lets more clients throug
   );
   const gaveUp = lines.map((line) => Number(/(\d+) gave up/.exec(line)[1]));
   assert.ok(gaveUp[0] > 50 && gaveUp[2] < 5, lines.join("; "));
+  await fill(page, { maxAttempts: "unlimited", initialDelay: "1s" });
+  const bars = await page.$$eval("#herd svg", (charts) => charts.map((chart) => chart.querySelectorAll("rect").length));
+  assert.ok(Math.min(...bars) > 3, "no chart shrinks to a bar");
   await page.fill("#clients", "10");
   assert.notDeepEqual(await texts(page, "#herd [aria-label=text] text"), lines);
 });
@@ -101,7 +106,12 @@ onPage("a reply is found in what a terminal shows, or the page says what it coul
     [`[ann@box ~]$ curl -i api -d '{"a": 1}'\nHTTP/2 429\n\n${DAILY}ann@box:~$`, /stops with “quota”/],
     [`$ curl api\n${DAILY}\n$`, /stops with “quota”/],
     [`${verbose}{ [900 bytes data]\n${DAILY}* Connection #0 to host api left intact`, /stops with “quota”/],
-    [`HTTP/2 429\n\n${DAILY.slice(0, 300)}`, /could not be read as JSON/],
+    [`HTTP/2 429\n\n${DAILY.slice(0, 300)}`, /could not be read as JSON.*no verdict\.$/],
+    [`${verbose}${DAILY.replace("PerDay", "Per* Connection #0 to host api left intact\nDay")}`, /stops with “quota”/],
+    [`${DAILY}${verbose.slice(verbose.indexOf("< HTTP"))}`, /stops with “quota”/],
+    [`HTTP/2 429\n\n${DAILY}`.replaceAll(" ", "\u00a0"), /stops with “quota”/],
+    ['HTTP/2 200\n\n{"error": {"code": 503, "status": "UNAVAILABLE"}}', /tries again.*only if.*waitFor/],
+    ['{"error": {"message": "No."}}', /no error that Ritenta knows/],
     ["HTTP/1.1 204 No Content\nx-note: ☃", /no failure/],
   ]) {
     await page.fill("#reply", pasted);
@@ -127,6 +137,17 @@ onPage("a meter, indentation, double spacing or an earlier command does not chan
   assert.match(await verdictOf(page), /not read as headers/);
 });
 
+onPage("what the newest curl and the system's print for a slow server is read", async (page) => {
+  const faults = await startFaults();
+  const { url } = await faults.replies({ gemini: "daily", delayMs: 1200, trickleMs: 120 });
+  const commands = [process.env.NEWEST_CURL ?? "curl", "curl"].flatMap((curl) => [`${curl} -v`, `${curl} -i`]);
+  const printed = Promise.all(commands.map((command) => promisify(exec)(`${command} --noproxy '*' ${url} 2>&1`)));
+  for (const { stdout } of await printed.finally(faults.stop)) {
+    await page.fill("#reply", stdout);
+    assert.match(await verdictOf(page), /stops with “quota”/, stdout);
+  }
+});
+
 onPage("Gemini's daily quota resets at midnight in California, whatever wait its body names", async (page) => {
   await page.clock.setFixedTime("2026-12-25T20:00:00Z");
   for (const pasted of [DAILY, `HTTP/2 429\n\n${DAILY}`]) {
@@ -147,6 +168,11 @@ onPage("a list of waits that is capped, or lacks its comma, gets a notice", asyn
   await page.fill("#initialDelay", "");
   await page.fill("#delays", "30s, 2m");
   assert.match(await page.textContent("#surprises"), /maxDelay cuts the longer waits to 20 s/);
+  for (const leftover of [{ deadline: "55s" }, { maxAttempts: "2" }]) {
+    await fill(page, { ...leftover, delays: "30s, 2m" });
+    assert.match(await page.textContent("#surprises"), new RegExp(`^${Object.keys(leftover)} of .* before the last`));
+    assert.ok((await page.locator("#surprises").boundingBox()).y > 0, "it is on the screen");
+  }
   await fill(page, { delays: "30s 2m" });
   assert.match(await page.textContent("#surprises"), /one wait of 150 s/);
   await page.fill("#delays", "30s, 2m");

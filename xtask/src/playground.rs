@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::tools::{find_chromium, node_program, root};
+use crate::tools::{conda, find_chromium, node_program, root};
 use crate::{c, npm, python};
 
 pub fn open(sh: &Shell) -> Result<()> {
@@ -34,6 +34,9 @@ fn build(sh: &Shell) -> Result<PathBuf> {
 pub fn test(sh: &Shell) -> Result<()> {
     find_chromium(sh)?;
     sh.set_var("PYTHON", python::installed(sh)?);
+    if let Some(bin) = conda(sh, "curl")? {
+        sh.set_var("NEWEST_CURL", bin.join("curl"));
+    }
     sh.set_var("RITENTA_PREFIX", c::tree()?);
     build(sh)?;
     node_program(sh, root(), "tsc")?.run()?;
