@@ -1,4 +1,4 @@
-// Starts the built example. Without GEMINI_API_KEY it talks to a stand-in, at which every question goes wrong twice.
+// Starts the built example. Without GEMINI_API_KEY it talks to a stand-in, at which every other question goes wrong.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,23 +9,29 @@ import { gemini } from "../../tests/services/faults/vendors.mjs";
 
 const ANSWER =
   "This is the stand-in. Jitter spreads retries out, so that a crowd of clients does not come back at once.";
-const STORY = [
-  (out) => sendStream(out, { stream: "gemini", fail: "error" }, {}),
-  (out) => sleep(600).then(() => send(out, gemini.minute(3000))),
-  (out) => sendStream(out, { stream: "gemini", pieces: ANSWER.split(/(?= )/), gapMs: 60 }, {}),
+const answer = (out) => sendStream(out, { stream: "gemini", pieces: ANSWER.split(/(?= )/), gapMs: 60 }, {});
+const breakOff = (out) => sendStream(out, { stream: "gemini", fail: "error" }, {});
+const refuse = (reply) => (out) => sleep(600).then(() => send(out, reply));
+/** The replies to each question in turn. A pacer slows down for a model that keeps giving 429s, so those are rare. */
+const STORIES = [
+  [breakOff, refuse(gemini.overloaded()), answer],
+  [answer],
+  [refuse(gemini.minute(2000)), answer],
+  [answer],
 ];
 
-/** Each question has its own place in the story, so that two tabs do not take each other's replies. */
+/** Each question has a story of its own, so that two tabs do not take each other's replies. */
 async function startStandIn() {
-  const places = new Map();
+  const unfinished = new Map();
+  let questions = 0;
   const server = createServer((request, out) => {
     const id = request.headers["x-request-id"];
-    const place = places.get(id) ?? 0;
-    if (place + 1 < STORY.length) places.set(id, place + 1);
-    else places.delete(id);
+    const [reply, ...rest] = unfinished.get(id) ?? STORIES[questions++ % STORIES.length];
+    if (rest.length > 0) unfinished.set(id, rest);
+    else unfinished.delete(id);
     request.resume();
     // A reply fails only when its client has left.
-    STORY[place](out).catch(() => out.destroy());
+    reply(out).catch(() => out.destroy());
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   return { GEMINI_API_KEY: "for-the-stand-in", GEMINI_BASE_URL: `http://127.0.0.1:${server.address().port}` };

@@ -13,7 +13,8 @@ after(() => Promise.all([faults.stop(), browser.close()]));
 async function startAgainst(t, script, more) {
   const env = { GEMINI_API_KEY: "for-the-stand-in", GEMINI_BASE_URL: script.url, REDIS_URL: "", ...more };
   const server = await startNext(NEXT_START, { cwd, env });
-  t.after(server.stop);
+  // Next.js waits for its open connections before it exits.
+  t.after(() => Promise.all(browser.contexts().map((context) => context.close())).then(server.stop));
   return server.url;
 }
 
@@ -37,17 +38,34 @@ async function ended(page) {
   return { steps: await texts("li"), text: (await texts(".answer"))[0], stop: (await texts(".stop"))[0] };
 }
 
-test("with no key and no Redis, each of two tabs shows two failures and then the answer", async (t) => {
+test("with no key and no Redis, a dozen questions in a row are answered, and none waits long for the pacer", async (t) => {
   const env = { ...process.env, PORT: "0", GEMINI_API_KEY: "", REDIS_URL: "" };
   const { child, line, exited } = startProgram(join(cwd, "chat.mjs"), [], { env });
   t.after(() => child.kill() && exited);
   const url = (await line()).match(/http:[^,]+/)[0];
-  for (const page of await Promise.all([ask(url, "<b>Why?</b>"), ask(url, "<b>Why?</b>")])) {
-    const { steps, text } = await ended(page);
-    assert.match(steps.join(" "), /failed\..*is over its limit\..*gemini-flash\S* answered\.$/);
+  const page = await ask(url, "<b>Why?</b>");
+  const told = [await ended(page)];
+  assert.equal(await page.locator("h2").textContent(), "<b>Why?</b>");
+  assert.match(told[0].steps.join(" "), /failed\. Moving on.*failed\. Waiting.*gemini-flash\S* answered\.$/);
+  for (let number = 2; number <= 12; number++) told.push(await ended(await askOn(page, `Question ${number}.`)));
+  assert.match(told[2].steps[0], /is over its limit/);
+  for (const { steps, text } of told) {
     assert.match(text, /^This is the stand-in\..*at once\.$/);
-    assert.equal(await page.locator("h2").textContent(), "<b>Why?</b>");
+    assert.doesNotMatch(steps.join(" "), /Waiting \d\d+ s|minutes/);
   }
+});
+
+test("a question that is typed before the scripts load is the one that a double click sends", async (t) => {
+  const script = await faults.replies({ stream: "gemini", firstMs: 1500 });
+  const [page, scripts] = [await browser.newPage(), {}];
+  const mayLoad = new Promise((resolve) => Object.assign(scripts, { resolve }));
+  await page.route("**/*.js*", (route) => mayLoad.then(() => route.continue()));
+  await page.goto(await startAgainst(t, script), { waitUntil: "commit" });
+  await page.getByLabel("Question").fill("Typed early");
+  scripts.resolve();
+  await page.getByRole("button", { name: "Ask" }).dblclick({ delay: 50 });
+  await page.getByText(/^Waiting for the model: \d+ s/).waitFor();
+  assert.deepEqual([(await ended(page)).text, await page.locator("h2").textContent()], ["Hello world", "Typed early"]);
 });
 
 test("on a phone, the newest answer and the input stay on the screen, and the input keeps the focus", async (t) => {
@@ -67,7 +85,16 @@ test("on a phone, the newest answer and the input stay on the screen, and the in
 
 test("a stop is explained in plain words, and gives the question back", async (t) => {
   const blocked = `data: ${JSON.stringify({ promptFeedback: { blockReason: "SAFETY" } })}\n\n`;
+  const empty = `data: ${JSON.stringify({ candidates: [{ content: { parts: [] }, finishReason: "STOP" }] })}\n\n`;
+  const region = {
+    code: 400,
+    status: "FAILED_PRECONDITION",
+    message: "User location is not supported for the API use.",
+  };
   for (const [reply, expected] of [
+    [{ headers: { "content-type": "text/event-stream" }, body: empty }, /empty answer/],
+    [{ status: 400, json: { error: region } }, /will not help/],
+    [{ status: 404 }, /will not help/],
     [{ gemini: "bad-key" }, /refused this app's access/],
     [{ gemini: "minute", waitMs: 90_000 }, /rate limit has been reached\. Try again in \d+ seconds/],
     [{ gemini: "daily" }, /quota is spent\. Try again in/],
@@ -87,6 +114,7 @@ test("a wait that comes before any attempt is shown, and Stop ends it", async (t
   await (await ask(url, "First")).getByText("to try again").waitFor();
   const page = await ask(url, "Second");
   await page.getByText(/^Waiting \d+ s for a/).waitFor();
+  await page.getByText(/^Asking in \d+ s/).waitFor();
   await page.getByRole("button", { name: "Stop" }).click();
   assert.equal((await ended(page)).stop, "You stopped it.");
 });

@@ -1,11 +1,14 @@
 "use client";
-import { type ReactElement, type SyntheticEvent, useRef, useState } from "react";
+import { type MouseEvent, type ReactElement, type SyntheticEvent, useEffect, useRef, useState } from "react";
 import type { Line } from "./api/chat/route";
+import { Progress } from "./progress";
 
 interface Turn {
   id: number;
   prompt: string;
   steps: { id: number; words: string }[];
+  /** When the current attempt began, or the next will. */
+  asksAt: number;
   text: string;
   stop?: string;
 }
@@ -25,29 +28,33 @@ async function* linesFor(prompt: string, signal: AbortSignal): AsyncGenerator<Li
 function withLine(turn: Turn, line: Line): Turn {
   if ("text" in line) return { ...turn, text: turn.text + line.text };
   if ("stop" in line) return { ...turn, stop: line.stop };
-  return { ...turn, steps: [...turn.steps, { id: turn.steps.length, words: line.step }] };
+  const steps = [...turn.steps, { id: turn.steps.length, words: line.step }];
+  return { ...turn, steps, asksAt: Date.now() + (line.wait ?? 0) };
 }
 
 export default function Chat(): ReactElement {
   const [turns, setTurns] = useState<Turn[]>([]);
-  const [prompt, setPrompt] = useState("Why retry with jitter?");
+  const [isReady, setReady] = useState(false);
   const [asking, setAsking] = useState<AbortController>();
   const input = useRef<HTMLInputElement>(null);
   const scroller = useRef<HTMLDivElement>(null);
+  useEffect(() => setReady(true), []);
 
   async function ask(event: SyntheticEvent): Promise<void> {
     event.preventDefault();
-    if (asking) return;
-    const [id, controller] = [turns.length, new AbortController()];
+    // The field holds the question itself, since it may have been typed before the scripts had loaded.
+    const field = input.current;
+    if (asking || !field) return;
+    const [id, prompt, controller] = [turns.length, field.value, new AbortController()];
     function add(line: Line): void {
       setTurns((all) => all.with(id, withLine(all[id], line)));
       // A question that got no whole answer comes back, unless another has been typed since.
-      if ("stop" in line) setPrompt((typed) => typed || prompt);
+      if ("stop" in line && field) field.value ||= prompt;
     }
-    setTurns([...turns, { id, prompt, steps: [], text: "" }]);
-    setPrompt("");
+    setTurns([...turns, { id, prompt, steps: [], asksAt: Date.now(), text: "" }]);
+    field.value = "";
     setAsking(controller);
-    input.current?.focus();
+    field.focus();
     scroller.current?.scrollTo(0, 0);
     try {
       for await (const line of linesFor(prompt, controller.signal)) add(line);
@@ -57,8 +64,9 @@ export default function Chat(): ReactElement {
     setAsking(undefined);
   }
 
-  function stop(): void {
-    asking?.abort();
+  function stop(event: MouseEvent): void {
+    // The second click of a double click on Ask lands here.
+    if (event.detail < 2) asking?.abort();
     input.current?.focus();
   }
 
@@ -76,6 +84,9 @@ export default function Chat(): ReactElement {
                   <li key={id}>{words}</li>
                 ))}
               </ol>
+              {asking && turn.id === turns.length - 1 && !turn.text && !turn.stop && (
+                <Progress key={turn.asksAt} asksAt={turn.asksAt} />
+              )}
               <p className="answer">{turn.text}</p>
               {turn.stop && <p className="stop">{turn.stop}</p>}
             </article>
@@ -83,19 +94,13 @@ export default function Chat(): ReactElement {
         </div>
       </div>
       <form onSubmit={ask}>
-        <input
-          ref={input}
-          aria-label="Question"
-          value={prompt}
-          onChange={({ target }) => setPrompt(target.value)}
-          required
-        />
+        <input ref={input} aria-label="Question" defaultValue="Why retry with jitter?" required />
         {asking ? (
           <button key="stop" type="button" onClick={stop}>
             Stop
           </button>
         ) : (
-          <button key="ask" type="submit">
+          <button key="ask" type="submit" disabled={!isReady}>
             Ask
           </button>
         )}

@@ -2,12 +2,12 @@
 import { streamText } from "ai";
 import { retryModel } from "ritenta/ai-sdk";
 import { models } from "./models";
-import { WORDS_FOR_FINISH, wordsForRetry, wordsForStop, wordsForWait } from "./words";
+import { WORDS_FOR_FINISH, WORDS_FOR_NO_TEXT, wordsForRetry, wordsForStop, wordsForWait } from "./words";
 
 export const maxDuration = 60;
 
-/** `stop` says why there is no whole answer. */
-export type Line = { step: string } | { text: string } | { stop: string };
+/** `wait` is the milliseconds until the next attempt, and `stop` says why there is no whole answer. */
+export type Line = { step: string; wait?: number } | { text: string } | { stop: string };
 
 async function answer(prompt: string, abortSignal: AbortSignal, send: (line: Line) => void): Promise<void> {
   // The hooks belong to this request. What must be remembered between requests is in `models`.
@@ -18,16 +18,20 @@ async function answer(prompt: string, abortSignal: AbortSignal, send: (line: Lin
     attemptTimeout: "20s",
     deadline: "45s",
     logger: console,
-    onRetry: (event) => send({ step: wordsForRetry(event) }),
-    onWait: (event) => send({ step: wordsForWait(event) }),
+    onRetry: (event) => send({ step: wordsForRetry(event), wait: event.wait }),
+    onWait: (event) => send({ step: wordsForWait(event), wait: event.wait }),
   });
   const headers = { "x-request-id": crypto.randomUUID() };
+  let hasText = false;
   try {
     for await (const part of streamText({ model, prompt, headers, abortSignal, onError() {} }).fullStream) {
       if (part.type === "error") throw part.error;
-      if (part.type === "text-delta") send({ text: part.text });
+      if (part.type === "text-delta") {
+        hasText ||= part.text.trim() !== "";
+        send({ text: part.text });
+      }
       if (part.type === "finish-step") {
-        const stop = WORDS_FOR_FINISH[part.finishReason];
+        const stop = WORDS_FOR_FINISH[part.finishReason] ?? (hasText ? undefined : WORDS_FOR_NO_TEXT);
         send(stop ? { stop } : { step: `${part.response.modelId} answered.` });
       }
     }

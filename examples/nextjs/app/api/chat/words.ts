@@ -10,7 +10,7 @@ function span(milliseconds: number): string {
 
 export function wordsForRetry({ target, kind, wait }: RetryEvent): string {
   const failure = kind === "quota" ? "has spent its quota" : kind === "throttled" ? "is over its limit" : "failed";
-  return `${target} ${failure}.${wait ? ` Waiting ${span(wait)} to try again.` : ""}`;
+  return `${target} ${failure}. ${wait ? `Waiting ${span(wait)} to try again.` : "Moving on to the next model."}`;
 }
 
 export function wordsForWait({ wait, waitSource }: RetryEvent): string {
@@ -22,6 +22,8 @@ export const WORDS_FOR_FINISH: Partial<Record<FinishReason, string>> = {
   "content-filter": "Gemini's filter blocked this. Try asking in other words.",
   length: "The answer reached its length limit, so its end is missing.",
 };
+
+export const WORDS_FOR_NO_TEXT = "The model gave an empty answer. Try asking again.";
 
 export function wordsForStop(error: unknown): string {
   if (LoadAPIKeyError.isInstance(error)) return "The app has no key. Set GEMINI_API_KEY, and start it again.";
