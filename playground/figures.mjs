@@ -14,8 +14,8 @@ const lines = rows.map(
   ({ name, ours, aws }) => `| ${[name, ...[ours.calls, aws.calls, ours.time, aws.time].map(whole)].join(" | ")} |\n`,
 );
 const head = "| Strategy | Write calls | AWS | Time (ms) | AWS |\n|---|---:|---:|---:|---:|\n";
-const page = readFileSync(docs("planning.md"), "utf8");
-writeFileSync(docs("planning.md"), page.replace(/^\| Strategy .*\n(\|.*\n)*/m, head + lines.join("")));
+const page = readFileSync(docs("measurements.md"), "utf8");
+writeFileSync(docs("measurements.md"), page.replace(/^\| Strategy .*\n(\|.*\n)*/m, head + lines.join("")));
 
 function writePlot(name, draw) {
   const plot = draw(parseHTML("<html></html>").document);
@@ -25,8 +25,8 @@ function writePlot(name, draw) {
 }
 
 writePlot("herd.svg", (document) => contentionPlot(rows, document));
-writePlot("protection.svg", (document) => protectionPlot(readFileSync(docs("protection.md"), "utf8"), document));
-writePlot("fleet.svg", (document) => fleetPlot(readFileSync(docs("fleet.md"), "utf8"), document));
+writePlot("protection.svg", (document) => protectionPlot(readFileSync(docs("measurements.md"), "utf8"), document));
+writePlot("fleet.svg", (document) => fleetPlot(readFileSync(docs("measurements.md"), "utf8"), document));
 
 const browser = await launch();
 writeFileSync(docs("playground.png"), await (await open(browser)).screenshot());

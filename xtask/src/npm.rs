@@ -68,13 +68,9 @@ fn behaviour(sh: &Shell) -> Result<()> {
 
 fn docs(sh: &Shell) -> Result<()> {
     tools::debian(sh, &["postgresql", "redis-server"])?;
-    // The tutorial's blocks are routes, which `example::test` runs in Next.js. Those of the payment recipe import
-    // each other, so its own test runs them together.
-    let mut blocks = snippets::blocks(sh, "ts")?;
-    blocks.retain(|(page, _)| page != example::TUTORIAL && page != "docs/recipes/payment.md");
-    let blocks = serde_json::to_string(&blocks)?;
+    let blocks = serde_json::to_string(&snippets::blocks(sh, "ts")?)?;
     let folder = test_folder(sh)?.join("examples");
-    let tests = ["batch", "docs", "payment", "receiving", "recipes", "types"]
+    let tests = ["batch", "docs", "faults", "payment", "receiving", "recipes", "types"]
         .map(|name| folder.join(format!("{name}.test.mjs")));
     Ok(node_test(sh, node_24(sh)?.unwrap_or("node".into()))
         .args(tests)

@@ -3,6 +3,8 @@
 import ast
 import asyncio
 import inspect
+import json
+import logging
 import re
 import subprocess
 import sys
@@ -25,7 +27,7 @@ import ritenta
 ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", ROOT / "bindings-python/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES.remove(ROOT / "docs/recipes/agents.md")  # Its frameworks are installed, and it is run, in tests/stack/python.
-PAGES.remove(ROOT / "docs/recipes/payment.md")  # Its blocks import each other, and test_payment.py runs them together.
+PAGES.remove(ROOT / "docs/jobs/payment.md")  # Its blocks import each other, and test_payment.py runs them together.
 BLOCKS = {
     f"{page.relative_to(ROOT)}:{number}": code
     for page in PAGES
@@ -37,6 +39,9 @@ BLOCKS = {
 def prelude(faults, postgres, redis_server, tmp_path, monkeypatch):
     """The names that a block may use without defining them."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GEMINI_API_KEY", "test")
+    monkeypatch.setenv("REDIS_URL", redis_server.url)
+    monkeypatch.setattr(logging, "basicConfig", lambda **_: None)
     database = Database.create("postgres", tmp_path, lambda: postgres)
     database.query("CREATE TABLE accounts (id int, cents int)")
     jobs = Flaky({"state": "queued"}, {"state": "done"})
@@ -85,13 +90,79 @@ def test_the_failover_recipe_passes_both_of_geminis_models_and_gives_one_answer(
     assert capsys.readouterr().out == "Hello world"
 
 
-def test_the_fastapi_recipe_streams_one_answer_and_gives_a_status_when_none_begins(prelude, faults):
-    limited = {"status": 429, "headers": {"retry-after": "600"}}
-    script = faults.script({"stream": "chat", "fail": "error"}, {"stream": "chat"}, limited)
-    exec(block_with("StreamingResponse("), names := prelude | {"openai_stream_url": script.url})
+FAULTS = json.loads((ROOT / "tests/services/recipe-faults.json").read_text())
+TEXT = '{"mood": "happy"}'
+WHOLE = {
+    "json": {"choices": [{"message": {"content": TEXT}}], "candidates": [{"content": {"parts": [{"text": TEXT}]}}]}
+}
+
+
+def use_route(names, fault, _url):
     with TestClient(names["app"]) as client:
-        answer, refusal = (client.get("/chat?question=Hi") for _ in range(2))
-    assert (answer.text, refusal.status_code, refusal.headers["retry-after"]) == ("Hello world", 429, "600")
+        is_get = any(route.path == "/ask" for route in names["app"].routes)
+        reply = (
+            client.get("/ask?question=Hi", headers={"user": "ann"}) if is_get else client.post("/api/ask", content="Hi")
+        )
+    assert reply.status_code == fault.get("status", 200)
+    return "happy" in reply.text
+
+
+def use_batch(names, _fault, url):
+    names["save"] = lambda *_: None
+    gemini = names["genai"].Client(api_key="test", http_options={"base_url": url})
+    return names["label_all"]([{"id": 1, "text": "Fine."}], gemini, "") == []
+
+
+# What marks each example that makes an HTTP request, and how it is used. That says whether its work got done.
+USES = {
+    "FastAPI()": use_route,
+    "def label_all": use_batch,
+    "hosts.of": lambda names, _, url: names["deliver"](url, {"id": "1"}) is None,
+    "Celery(": lambda names, _, url: names["deliver"].apply((url, {})).successful(),
+    "base_url": lambda *_: True,
+}
+REQUESTERS = [
+    place
+    for place, code in BLOCKS.items()
+    if re.search("README|jobs|recipes", place) and any(mark in code for mark in USES)
+]
+
+
+def hurried(code):
+    """Time limits are real, so the examples get short ones."""
+    code = re.sub(r'attempt_timeout="\w+"', "attempt_timeout=1", code)
+    return re.sub(r'"timeout": [\d_]+', '"timeout": 1000', re.sub(r"timeout=\d+", "timeout=1", code))
+
+
+# A Python route is not told that its client has left.
+@pytest.mark.parametrize("fault", [each for each in FAULTS if "leaves" not in each], ids=lambda each: each["name"])
+@pytest.mark.parametrize("place", REQUESTERS)
+def test_an_example_meets_a_fault(place, fault, prelude, faults, redis_server, monkeypatch, request):
+    code, lasts = BLOCKS[place], fault.get("lasts", False)
+    answer = {"stream": "gemini", "pieces": [TEXT]} if "_stream(" in code else WHOLE
+    script = faults.script(fault["reply"], fault["reply"] if lasts else answer)
+    redis_server.tell("flush")
+    monkeypatch.setenv("GEMINI_BASE_URL", script.url)
+    if "fleet" not in code:
+        clock = request.getfixturevalue("virtual_clock")
+
+        def pass_countdown(reason, **_):
+            clock.advance(reason.when)
+
+        celery.signals.task_retry.connect(pass_countdown)
+        request.addfinalizer(lambda: celery.signals.task_retry.disconnect(pass_countdown))
+    use = next(use for mark, use in USES.items() if mark in code)
+    names = prelude | dict.fromkeys(["url", "openai_url", "gemini_stream_url", "openai_stream_url"], script.url)
+    try:
+        exec(hurried(code), names)
+        is_done = use(names, fault, script.url)
+    except Exception as error:
+        if use is use_route or ritenta.report_of(error) is None:
+            raise
+        is_done = False
+    targets = max(len(set(re.findall(r'"(gemini-flash[\w-]+|gpt-5[\w-]*)"', code))), 1)
+    assert (is_done, script.count) == (not lasts, targets if lasts else 2)
+    assert len({each["headers"].get("idempotency-key") for each in script.requests}) == 1
 
 
 def test_the_celery_recipe_retries_through_the_queue_with_one_key_even_after_a_deploy(prelude, faults, caplog):
@@ -155,7 +226,7 @@ def test_the_batch_recipe_labels_every_review_through_a_deadlock_and_a_second_ru
     exec(block_with("def label_all"), prelude)
     script = faults.script({"gemini": "overloaded"}, answer('{"mood": "odd"}'), answer('{"mood": "happy"}'))
     gemini = prelude["genai"].Client(api_key="test", http_options={"base_url": script.url})
-    [table] = re.findall(r"^```sql\n(.*?)^```", (ROOT / "docs/recipes/batch.md").read_text("utf-8"), re.M | re.S)
+    [table] = re.findall(r"^```sql\n(.*?)^```", (ROOT / "docs/jobs/batch.md").read_text("utf-8"), re.M | re.S)
     with psycopg.connect(prelude["DATABASE_URL"], autocommit=True) as database:
         database.execute(table + (ROOT / "tests/services/deadlock.sql").read_text("utf-8"))
         reviews = [{"id": number, "text": "Fine."} for number in range(120)]

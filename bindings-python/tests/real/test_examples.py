@@ -1,4 +1,5 @@
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -10,6 +11,14 @@ from databases import Database
 from ritenta.idempotency import StoreUnavailable
 
 EXAMPLES = Path(__file__).parents[3] / "examples/python"
+NIGHTLY_PAGE = EXAMPLES.parents[1] / "docs/jobs/nightly.md"
+
+
+@pytest.fixture
+def nightly(tmp_path):
+    [code] = re.findall(r"^# nightly\.py.*?(?=^```)", NIGHTLY_PAGE.read_text("utf-8"), re.M | re.S)
+    (program := tmp_path / "nightly.py").write_text(code)
+    return program
 
 
 def start(example, **environment):
@@ -25,11 +34,11 @@ def test_the_gemini_example_waits_as_asked_and_gives_up_on_a_daily_quota(faults)
 
 
 def test_the_nightly_job_waits_30_and_120_seconds_logs_only_names_and_raises(
-    faults, virtual_clock, monkeypatch, capsys
+    nightly, faults, virtual_clock, monkeypatch, capsys
 ):
     monkeypatch.setenv("DATABASE_URL", faults.dead_url().replace("http://", "postgresql://user:hunter2@"))
     with pytest.raises(StoreUnavailable):
-        runpy.run_path(str(EXAMPLES / "nightly.py"), run_name="__main__")
+        runpy.run_path(str(nightly), run_name="__main__")
     assert virtual_clock.waits == [30, 120]
     assert capsys.readouterr().out.splitlines() == [
         f"attempt {number} failed: StoreUnavailable" for number in (1, 2, 3)
@@ -38,7 +47,7 @@ def test_the_nightly_job_waits_30_and_120_seconds_logs_only_names_and_raises(
 
 @pytest.mark.parametrize(("error", "attempts"), [("deadlock_detected", 3), ("undefined_column", 1)])
 def test_a_nightly_job_that_keeps_failing_has_one_run_and_one_alarm_across_three_instances(
-    postgres, tmp_path, error, attempts
+    nightly, postgres, tmp_path, error, attempts
 ):
     database = Database.create("postgres", tmp_path, lambda: postgres)
     database.query(
@@ -47,15 +56,16 @@ def test_a_nightly_job_that_keeps_failing_has_one_run_and_one_alarm_across_three
             AS 'BEGIN PERFORM nextval(''attempts''); RAISE {error}; END';
         CREATE TRIGGER failing BEFORE DELETE ON sessions EXECUTE FUNCTION fail()"""
     )
-    hurried = tmp_path / "nightly.py"
-    hurried.write_text((EXAMPLES / "nightly.py").read_text().replace("[30, 120]", "[1, 1]"))
-    instances = [start(hurried, DATABASE_URL=database.address) for _ in range(3)]
+    nightly.write_text(nightly.read_text().replace("[30, 120]", "[1, 1]"))
+    instances = [start(nightly, DATABASE_URL=database.address) for _ in range(3)]
     output = "".join(instance.communicate()[0] for instance in instances)
     assert database.query("SELECT last_value FROM attempts") == [(attempts,)]
     assert (sorted(instance.returncode for instance in instances), output.count(": the job failed")) == ([0, 0, 1], 3)
 
 
-def test_a_nightly_job_that_outlasts_its_lease_runs_once_across_three_instances_with_no_false_alarm(postgres, tmp_path):
+def test_a_nightly_job_that_outlasts_its_lease_runs_once_across_three_instances_with_no_false_alarm(
+    nightly, postgres, tmp_path
+):
     database = Database.create("postgres", tmp_path, lambda: postgres)
     database.query(
         "CREATE TABLE sessions AS SELECT now() + i * interval '1 day' AS expires_at FROM generate_series(-4, 3) i"
@@ -64,6 +74,6 @@ def test_a_nightly_job_that_outlasts_its_lease_runs_once_across_three_instances_
         """CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(17); RETURN NULL; END';
         CREATE TRIGGER slow AFTER DELETE ON sessions EXECUTE FUNCTION slowly()"""
     )
-    instances = [start("nightly.py", DATABASE_URL=database.address) for _ in range(3)]
+    instances = [start(nightly, DATABASE_URL=database.address) for _ in range(3)]
     output = "".join(instance.communicate()[0] for instance in instances)
     assert (output.count("purged"), output.count("5 sessions are gone"), output.count("failed")) == (1, 3, 0)

@@ -17,7 +17,7 @@ import pytest
 import services
 from databases import Database
 
-PAGE = (Path(__file__).parents[3] / "docs/recipes/payment.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[3] / "docs/jobs/payment.md").read_text("utf-8")
 [TABLE] = re.findall(r"^```sql\n(.*?)^```", PAGE, re.M | re.S)
 BLOCKS = re.findall(r"^```python\n(.*?)^```", PAGE, re.M | re.S)
 SHOP = """

@@ -11,8 +11,7 @@ import { startFaults } from "../services.mjs";
 import { writeModules } from "./typescript.mjs";
 
 const read = (path) => readFileSync(join(import.meta.dirname, "../../..", path), "utf8");
-const blockIn = (language) =>
-  new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "ms").exec(read("docs/recipes/batch.md"))[1];
+const blockIn = (language) => new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "ms").exec(read("docs/jobs/batch.md"))[1];
 const answer = (text) => ({ json: { candidates: [{ content: { parts: [{ text }] } }] } });
 
 const [recipe] = writeModules("batch", [blockIn("ts")]);

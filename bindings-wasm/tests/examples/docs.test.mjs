@@ -18,7 +18,9 @@ const AMBIENT = `
   declare function userOf(request: Request): string;
   ${SHOP_AMBIENT}`;
 
-const blocks = JSON.parse(process.env.RITENTA_BLOCKS);
+/** These have tests of their own, since they are routes of Next.js, import each other, or are whole programs. */
+const isRunElsewhere = ([page, code]) => /jobs\/(model|payment)/.test(page) || code.startsWith("// nightly.ts");
+const blocks = JSON.parse(process.env.RITENTA_BLOCKS).filter((block) => !isRunElsewhere(block));
 const modules = writeModules(
   "docs",
   blocks.map(([page, code]) => `// ${page}\n${code}\nexport {};`),

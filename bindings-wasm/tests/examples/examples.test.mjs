@@ -32,7 +32,8 @@ test("the payment route charges once for each payment, through a proxy that drop
   assert.ok((await proxy.requests()).length > 12);
 });
 
-const [nightlyJob] = writeModules("nightly", [readFileSync(join(examples, "typescript/nightly.ts"), "utf8")]);
+const nightlyPage = readFileSync(join(examples, "../docs/jobs/nightly.md"), "utf8");
+const [nightlyJob] = writeModules("nightly", [/^\/\/ nightly\.ts.*?(?=^```)/ms.exec(nightlyPage)[0]]);
 
 /** Runs the nightly job with its waits cut to a second, and gives what it printed and the waits that it asked for. */
 async function nightly(DATABASE_URL) {

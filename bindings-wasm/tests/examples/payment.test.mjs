@@ -8,7 +8,7 @@ import { startDatabase } from "../receiver/stores.mjs";
 import { startFaults, startProgram, startService } from "../services.mjs";
 import { writeModules } from "./typescript.mjs";
 
-const page = readFileSync(join(import.meta.dirname, "../../../docs/recipes/payment.md"), "utf8");
+const page = readFileSync(join(import.meta.dirname, "../../../docs/jobs/payment.md"), "utf8");
 const blocksIn = (language) =>
   [...page.matchAll(/^```(\w+)\n(.*?)^```/gms)].filter(([, tag]) => tag === language).map(([, , code]) => code);
 

@@ -1,4 +1,4 @@
-// Calls each step of the tutorial in Next.js, and holds it to the log lines and the result that the page shows.
+// Calls each step of docs/jobs/model.md in Next.js, and holds it to the log lines and the result that the page shows.
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -11,19 +11,18 @@ after(() => Promise.all([faults.stop(), redis.stop()]));
 const ANSWER = { gemini: "ok" };
 /** What Gemini replies at each step, and how many calls are spread over how many instances. The last call counts. */
 const SCENES = [
-  { replies: [{ gemini: "minute" }] },
-  { replies: [{ gemini: "minute", waitMs: 2000 }, ANSWER] },
-  { replies: [ANSWER], calls: 11 },
-  { replies: [ANSWER], calls: 11, instances: 2 },
   { replies: [{ gemini: "daily" }, ANSWER] },
-  { replies: [{ gemini: "daily" }] },
+  { replies: [ANSWER], calls: 26, instances: 2 },
   { replies: [{ stream: "gemini", fail: "error" }, { stream: "gemini" }] },
 ];
 const SHOWN = JSON.parse(process.env.RITENTA_RESULTS);
 assert.equal(SHOWN.length, SCENES.length);
 
+/** A stream for `useChat` carries its text in pieces. */
+const textOf = (body) => [...body.matchAll(/"delta":"(.*?)"/g)].map(([, piece]) => piece).join("") || body;
+
 for (const [index, { replies, calls = 1, instances = 1 }] of SCENES.entries()) {
-  test(`step ${index + 1} gives what the tutorial shows`, async (t) => {
+  test(`step ${index + 1} gives what the page shows`, async (t) => {
     await redis.tell("flush");
     const [script, lines] = [await faults.replies(...replies), []];
     const options = {
@@ -38,7 +37,7 @@ for (const [index, { replies, calls = 1, instances = 1 }] of SCENES.entries()) {
     for (let call = 0; call < calls; call++) {
       const response = await fetch(`${servers[call % instances].url}/${index + 1}`, { method: "POST", body: "Hi" });
       const wait = response.headers.has("retry-after") ? `Retry-After: ${response.headers.get("retry-after")}` : "";
-      result = ["HTTP", response.status, wait, await response.text()].filter(Boolean).join(" ");
+      result = ["HTTP", response.status, wait, textOf(await response.text())].filter(Boolean).join(" ");
     }
 
     const shown = SHOWN[index].trim().split("\n");

@@ -1,5 +1,5 @@
 //! The budget, the breaker and the pacer with their default settings, in virtual time.
-//! `cargo test -p ritenta --test protection -- --nocapture` prints the figures of `docs/protection.md`.
+//! `cargo test -p ritenta --test protection -- --nocapture` prints the figures of `docs/measurements.md`.
 
 mod breaker;
 mod budget;

@@ -145,8 +145,8 @@ fn the_table_in_the_docs_meets_its_goals() {
     }
     print!("{table}");
     assert!(
-        include_str!("../../../docs/protection.md").contains(&table),
-        "docs/protection.md has another table"
+        include_str!("../../../docs/measurements.md").contains(&table),
+        "docs/measurements.md has another table"
     );
 }
 

@@ -1,4 +1,4 @@
-// Prints the table of docs/ai-sdk.md: one chat, with one tool and two steps, under each library and each fault.
+// Prints the AI SDK's table in docs/measurements.md: one chat, with one tool and two steps, under each library and each fault.
 import { setTimeout as sleep } from "node:timers/promises";
 import { createOpenAI } from "@ai-sdk/openai";
 import { jsonSchema, stepCountIs, streamText } from "ai";

@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 use super::{install, node_test, test_folder};
 use crate::{snippets, tools};
 
-pub const TUTORIAL: &str = "docs/tutorial.md";
+const TUTORIAL: &str = "docs/jobs/model.md";
 const FOLDER: &str = "examples/nextjs";
 
 fn next_build(sh: &Shell, app: &Path) -> Result<()> {
