@@ -160,6 +160,15 @@ async fn a_call_goes_past_a_target_whose_own_pacer_is_busy_and_a_keyed_one_stays
     assert_eq!((asked.as_str(), error.report().target.as_deref()), ("aaaaa", Some("a")));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_call_that_no_target_can_serve_ends_with_the_error_of_the_first() {
+    let (policy, targets) = (Policy::default(), Targets::new(["a", "b"]).unwrap());
+    let call = retry(&policy, |attempt| async move { Err::<(), _>(attempt.target_index()) });
+    let error = call.targets(&targets).on(|_| Verdict::from(Kind::Permanent).failover()).await.unwrap_err();
+    let report = error.report();
+    assert_eq!((error.last(), report.target.as_deref(), report.attempts), (Some(&0), Some("a"), 2));
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn tasks_on_many_threads_never_pass_the_concurrency_limit() {
     let (pacer, flying) = (Pacer::default().with_concurrency(3).unwrap(), Arc::new(AtomicU32::new(0)));
