@@ -3,7 +3,7 @@
 import dataclasses
 import datetime
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -22,8 +22,12 @@ class Reply(NamedTuple):
     """An HTTP reply, as `store.resolve` takes one."""
 
     status: int
-    headers: Sequence[tuple[str, str]] = ()
+    headers: Mapping[str, str] | Sequence[tuple[str, str]] = ()
     body: bytes = b""
+
+    @property
+    def header_pairs(self) -> list[tuple[str, str]]:
+        return list(self.headers.items() if isinstance(self.headers, Mapping) else self.headers)
 
 
 def stored_result(result: object) -> Stored:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta, timezone
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
@@ -51,8 +51,7 @@ class BaseStore:
         if isinstance(result, Reply):
             if type(result.status) is not int or not 200 <= result.status <= 599:
                 raise refuse("status", "must be a whole number from 200 to 599", result.status)
-            headers: Any = result.headers.items() if isinstance(result.headers, Mapping) else result.headers
-            stored = stored_reply(result.status, headers, result.body)
+            stored = stored_reply(result.status, result.header_pairs, result.body)
         else:
             stored = stored_result(result)
         return bool(self._operate(_core.Receiver.settle(checked_address(scope, key), stored))[1])

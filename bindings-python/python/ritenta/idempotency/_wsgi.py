@@ -200,5 +200,5 @@ def _target(environ: Environ) -> bytes:
 
 
 def _send(start_response: StartResponse, reply: Reply) -> list[bytes]:
-    start_response(f"{reply.status} {responses.get(reply.status, 'Unknown')}", list(reply.headers))
+    start_response(f"{reply.status} {responses.get(reply.status, 'Unknown')}", reply.header_pairs)
     return [reply.body]
