@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from ritenta import _core
 from ritenta._call.driver import Driver
@@ -35,8 +35,9 @@ class Pacer(Single):
         limits: Mapping[str, str | Sequence[str]] | None = None,
         concurrency: int | None = None,
         fleet: Fleet | None = None,
+        **unknown: NoReturn,  # The core refuses these, and names the option that was meant.
     ) -> None:
-        options = {"max_interval": max_interval, "forget_after": forget_after, "concurrency": concurrency}
+        options = {"max_interval": max_interval, "forget_after": forget_after, "concurrency": concurrency, **unknown}
         super().__init__(options | {"limits": dict(limits) if isinstance(limits, Mapping) else limits}, fleet)
 
     def take(self, *, cost: Cost | None = None, max_wait: Duration = 0) -> Turn:

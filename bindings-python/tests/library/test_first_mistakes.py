@@ -13,6 +13,8 @@ from ritenta.idempotency import PostgresStore, SqliteStore, once
         ({"reraise": True}, "which is otherwise raised"),
         ({"retry_error_callback": print}, "use fallback"),
         ({"exceptions": OSError}, "use on"),
+        ({"targets": ["flash", "flash-lite"]}, "as in ritenta.Targets"),
+        ({"pacer": "15/m"}, "as in ritenta.Pacer"),
         ({"max_attempts": None}, '"unlimited"; leave it out'),
     ],
 )
@@ -24,6 +26,8 @@ def test_another_librarys_option(options, fix):
 def test_a_limit_that_does_not_say_what_it_counts():
     with pytest.raises(ritenta.PolicyError, match=r'as in \{"requests": "15/m"\}'):
         ritenta.Pacer(limits="15/m")
+    with pytest.raises(ritenta.PolicyError, match="rate is not an option; use limits"):
+        ritenta.Pacer(rate="15/m")
 
 
 def test_sqlalchemys_url_for_a_store():

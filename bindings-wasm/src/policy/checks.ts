@@ -14,7 +14,10 @@ export const BOOLEAN: Check = [(value) => typeof value === "boolean", "must be t
 
 const instanceOf = (name: string, type: string): [string, Check] => [
   name,
-  [(value) => stateOf(value, name) !== undefined, `must be a ${type} from this version of ritenta`],
+  [
+    (value) => stateOf(value, name) !== undefined,
+    `must be a ${type} from this version of ritenta, made once with new ${type}(…) and kept`,
+  ],
 ];
 
 const isPredicate = (value: ErrorConstructor): boolean =>

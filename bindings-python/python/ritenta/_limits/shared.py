@@ -140,6 +140,12 @@ def _absorb(trips: list[tuple[Member, float, RoundTrip | None]]) -> bool | None:
     return len(replies) == len(trips) if trips else None
 
 
+_EXAMPLES = {
+    "pacer": ', as in ritenta.Pacer(limits={"requests": "15/m"})',
+    "targets": ', as in ritenta.Targets(["first", "second"])',
+}
+
+
 def check_role(role: str, given: object) -> None:
     """Refuses what is not the shared object that the option of this name takes."""
     if given is None or (getattr(given, "_role", None) == role and not isinstance(given, type)):
@@ -149,7 +155,7 @@ def check_role(role: str, given: object) -> None:
         raise PolicyError(f"{role} must be an object and not a class: make one with {name}(), and keep it", role)
     if role == "pacer" and isinstance(given, list | tuple):
         raise refuse(role, f"must be one {name}; for each further limit, call that pacer's take before the call", given)
-    raise refuse(role, f"must be a {name}", given)
+    raise refuse(role, f"must be a {name}, which you make once and keep{_EXAMPLES.get(role, '')}", given)
 
 
 if hasattr(os, "register_at_fork"):
