@@ -11,7 +11,8 @@ import { startFaults } from "../services.mjs";
 import { writeModules } from "./typescript.mjs";
 
 const read = (path) => readFileSync(join(import.meta.dirname, "../../..", path), "utf8");
-const blockIn = (language) => new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "ms").exec(read("docs/jobs/batch.md"))[1];
+const [, wholeJob] = read("docs/jobs/batch.md").split("## A whole job");
+const blockIn = (language) => new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "ms").exec(wholeJob)[1];
 const answer = (text) => ({ json: { candidates: [{ content: { parts: [{ text }] } }] } });
 
 const [recipe] = writeModules("batch", [blockIn("ts")]);

@@ -55,7 +55,7 @@ for (const [index, [page, code]] of blocks.entries()) {
       text: '{ "delays": ["30s", "2m"] }',
       apiKey: "for-the-stand-in",
       DATABASE_URL: db.location,
-      purge: async () => (++purges % 3 ? Promise.reject(new Error("down")) : 7),
+      purge: async () => (++purges % 3 ? Promise.reject(Object.assign(new Error("down"), { code: "ECONNRESET" })) : 7),
       userOf: () => "ann",
       REDIS_URL: redis.url,
       rows: [1, 2],

@@ -36,7 +36,10 @@ test("a user gets 20 questions a day, and one that the limit for all refuses cos
   const headers = { "content-type": "text/event-stream" };
   t.mock.method(globalThis, "fetch", async () => new Response(`data: ${JSON.stringify(answer)}\n\n`, { headers }));
   const { POST, redis } = await import(users);
-  t.after(() => redis.quit().then(service.stop));
+  t.after(() => {
+    redis.disconnect();
+    return service.stop();
+  });
   /** Gives the hours until the user may come back, if there is no answer. */
   const ask = async (user) => {
     const response = await POST(new Request("http://app.test/", { method: "POST", headers: { user }, body: "Hi" }));
