@@ -385,23 +385,15 @@ function Pacer.ahead_of(pacer, own, name)
   return ahead
 end
 
--- By how much another ticket has waited clearly longer than this one.
-function Pacer.lead(other, ticket) return time - other.since - ((time - ticket.since) * 1.25 + POLL) end
-
 -- What is set aside stays idle until its waiter next asks, so whichever call asks first may usually go. It must leave
 -- room for a higher priority, and for a waiter that will still be there and has been treated unfairly: one that has
 -- waited clearly longer, or whose wait has grown by a third since a later call first went before it.
 function Pacer.is_owed(other, ticket)
   if other.priority > ticket.priority then return true end
   local is_staying = (other.leaves or other.till) > other.till - GRACE
+  local is_older = time - other.since > (time - ticket.since) * 1.25 + POLL
   local is_overdue = other.passed and time - other.passed.at > (other.passed.at - other.since) / 3
-  return is_staying and (Pacer.lead(other, ticket) > 0 or is_overdue)
-end
-
--- A ticket also stands for the calls behind it in its process, which began about `gap` apart. This counts those that
--- have waited clearly longer than this one, or a backlog would get no larger a share than a process with one call.
-function Pacer.owed_behind(other, ticket)
-  return min(other.behind or 0, floor(max(Pacer.lead(other, ticket), 0) / max(other.gap or 0, 1)), MOST_TICKETS)
+  return is_staying and (is_older or is_overdue)
 end
 
 -- Notes on each ticket ahead of this one when it was first passed, and when the latest call that passed it began.
@@ -435,7 +427,7 @@ function Pacer.turn(pacer, terms, ticket, paused_until)
   local poll = terms.ask.usual > 0 and min(max(floor(terms.ask.usual / 4), QUICK_POLL), POLL) or POLL / 2
   for _, other in ipairs(ahead) do
     if Pacer.is_owed(other, ticket) then
-      for _ = 0, Pacer.owed_behind(other, ticket) do owed[#owed + 1] = other end
+      owed[#owed + 1] = other
       -- A place cannot be kept for a waiter that is asleep, which may not even stay.
       if other.priority > ticket.priority or other.till - GRACE <= time + 2 * poll then places_owed = places_owed + 1 end
     end
@@ -496,14 +488,13 @@ function Pacer.admit(pacer, sender, terms)
     end
     Pacer.pass(pacer, ticket, terms.sender)
     sender.ticket, ticket.since = nil, ticket.since + ask.gap
-    if ask.behind == 0 then return grant end
+    if not ask.has_more then return grant end
     turn = Pacer.turn(pacer, terms, ticket, 0)
   elseif turn.opens - time >= ask.longest then
     return nil, turn
   end
   if turn.limit then pacer.needed = time end
   ticket.opens, ticket.till, ticket.leaves = turn.opens, turn.ask_at + GRACE, time + ask.stays + (grant and ask.gap or 0)
-  ticket.behind, ticket.gap = ask.behind - (grant and 1 or 0), ask.gap
   sender.ticket = turn.ahead < MOST_TICKETS and ticket or nil
   return grant, turn
 end

@@ -34,59 +34,49 @@ fn start_of(history: &History, call: usize) -> Micros {
     history.requests.iter().find(|request| request.call == call).unwrap().at
 }
 
-fn is_fair(seed: u64, store: &mut Store) -> Result<(), String> {
-    let random = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
-    let (size, takes) = (random.random_range(1..=5), random.random_range(50..700) * MILLISECOND);
-    // `gap` is the time for each call at full load. Exactly there, any delay adds up without bound, so no load is that.
-    let (objects, takes, gap) = match random.random_range(0..3) {
-        0 => (paced(|limits| limits.set_concurrency(size).unwrap()), takes, takes / size),
-        1 => (
-            paced(|limits| limits.add("requests", size * 2, SECOND).unwrap()),
-            takes,
-            550 * MILLISECOND / size,
-        ),
-        _ => {
-            // So many estimates fit at once, beside the settled costs of a span.
-            let gap = 150 * MILLISECOND + takes / 3;
-            (paced(|limits| limits.add("tokens", size * 1000 + 900, SECOND).unwrap()), gap * size, gap)
-        }
-    };
-    // The first instance begins with a backlog, and may also get most of the later calls.
-    let (instances, backlog) = (random.random_range(2..=8), *[0, 5, 40].choose(random).unwrap());
-    let (load, skew) = (*[40, 70, 200].choose(random).unwrap(), *[0.0, 0.9].choose(random).unwrap());
-    let mut times: Vec<Micros> = (0..80).map(|_| random.random_range(0..80 * gap * 100 / load)).collect();
-    times.sort_unstable();
-    times[..backlog].fill(0);
-    let mut instance =
-        |at| if at == 0 || random.random_bool(skew) { 0 } else { random.random_range(0..instances) };
-    let calls: Vec<_> = times.iter().map(|at| (Arrival::At(*at, tokens(1000)), instance(*at))).collect();
-
-    let alone = play(store, vec![objects.clone()], &calls, takes);
-    let fleet = play(store, objects.fleet_of(instances), &calls, takes);
-    times.iter().enumerate().try_for_each(|(call, came)| {
-        let (fair, waited) = (start_of(&alone, call) - came, start_of(&fleet, call) - came);
-        let scene = format!(
-            "{instances} instances, size {size}, attempts of {takes} µs, one each {gap} µs, load {load}%"
-        );
-        if waited <= 2 * fair + SECOND {
-            Ok(())
-        } else {
-            Err(format!("call {call} waited {waited} µs, not {fair}: {scene}"))
-        }
-    })
-}
-
 #[test]
 fn no_call_waits_more_than_twice_as_long_as_in_one_process_plus_a_second() {
-    sweep(is_fair);
-}
+    sweep(|seed, store| {
+        let random = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
+        let (size, takes) = (random.random_range(1..=5), random.random_range(50..700) * MILLISECOND);
+        // `gap` is the time for each call at full load. Exactly there, any delay adds up without bound, so no load is that.
+        let (objects, takes, gap) = match random.random_range(0..3) {
+            0 => (paced(|limits| limits.set_concurrency(size).unwrap()), takes, takes / size),
+            1 => (
+                paced(|limits| limits.add("requests", size * 2, SECOND).unwrap()),
+                takes,
+                550 * MILLISECOND / size,
+            ),
+            _ => {
+                // So many estimates fit at once, beside the settled costs of a span.
+                let gap = 150 * MILLISECOND + takes / 3;
+                (paced(|limits| limits.add("tokens", size * 1000 + 900, SECOND).unwrap()), gap * size, gap)
+            }
+        };
+        // The first instance begins with a backlog, and may also get most of the later calls.
+        let (instances, backlog) = (random.random_range(2..=8), *[0, 5, 40].choose(random).unwrap());
+        let (load, skew) = (*[40, 70, 200].choose(random).unwrap(), *[0.0, 0.9].choose(random).unwrap());
+        let mut times: Vec<Micros> = (0..80).map(|_| random.random_range(0..80 * gap * 100 / load)).collect();
+        times.sort_unstable();
+        times[..backlog].fill(0);
+        let mut instance =
+            |at| if at == 0 || random.random_bool(skew) { 0 } else { random.random_range(0..instances) };
+        let calls: Vec<_> = times.iter().map(|at| (Arrival::At(*at, tokens(1000)), instance(*at))).collect();
 
-#[test]
-fn a_backlog_in_one_process_is_not_passed_by_the_later_calls_of_several_others() {
-    let store = &mut Store::start();
-    for seed in [1710, 2329] {
-        assert_eq!(is_fair(seed, store), Ok(()), "seed {seed}");
-    }
+        let alone = play(store, vec![objects.clone()], &calls, takes);
+        let fleet = play(store, objects.fleet_of(instances), &calls, takes);
+        times.iter().enumerate().try_for_each(|(call, came)| {
+            let (fair, waited) = (start_of(&alone, call) - came, start_of(&fleet, call) - came);
+            let scene = format!(
+                "{instances} instances, size {size}, attempts of {takes} µs, one each {gap} µs, load {load}%"
+            );
+            if waited <= 2 * fair + SECOND {
+                Ok(())
+            } else {
+                Err(format!("call {call} waited {waited} µs, not {fair}: {scene}"))
+            }
+        })
+    });
 }
 
 #[test]

@@ -267,7 +267,7 @@ impl FleetLimiter<'_> {
             .number("usual", timing.usual())
             .number("max_retry_after", admit.max_retry_after)
             .number("late", slack - margin)
-            .number("behind", if self.local.has_waiters() { others.into() } else { 0 });
+            .set("has_more", &self.local.has_waiters());
         ask
     }
 
