@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use super::environment::{Environment, REQUIREMENTS};
-use crate::platform::{Platform, old_glibc, on_old_glibc};
+use crate::platform::{GLIBC, Platform, old_glibc};
 use crate::tools::{self, root};
 
 pub fn test(sh: &Shell) -> Result<()> {
@@ -47,17 +47,24 @@ pub fn on_other_hosts(sh: &Shell) -> Result<()> {
     let Some(bin) = tools::conda(sh, "python=3.10")? else { return Ok(()) };
     let Some(sysroot) = old_glibc(sh, ARCH)? else { return Ok(()) };
     let outside = sh.create_temp_dir()?;
-    let unpack = |wheel: PathBuf, name: &str| -> Result<PathBuf> {
-        let folder = outside.path().join(name);
-        cmd!(sh, "{bin}/python -m zipfile --extract {wheel} {folder}").run()?;
-        Ok(folder)
-    };
-    let consumer = root().join("tests/install/python/consumer.py");
-    let python = on_old_glibc(sh, &sysroot, ARCH).arg(bin.join("python3.10"));
-    python.arg(consumer).env("PYTHONPATH", unpack(super::wheel()?, "glibc")?).run()?;
+    let outside = outside.path();
+    let unpack =
+        |wheel: PathBuf, folder: &Path| cmd!(sh, "{bin}/python -m zipfile --extract {wheel} {folder}").run();
+    tools::debian(sh, &["musl", "patchelf"])?;
 
-    tools::debian(sh, &["musl"])?;
-    let module = unpack(super::build_wheel(Platform::Musl(ARCH))?, "musl")?.join("ritenta/_core.abi3.so");
+    // Run as a command, that glibc's loader leaves Python's `stdin` null. So a copy of Python names it as its own.
+    let (python, loader) = (outside.join("bin/python"), sysroot.join(format!("lib64/ld-{GLIBC}.so")));
+    cmd!(sh, "{bin}/python -m venv --copies --without-pip {outside}").run()?;
+    cmd!(sh, "patchelf --set-interpreter {loader} {python}").run()?;
+    unpack(super::wheel()?, &outside.join("lib/python3.10/site-packages"))?;
+    let libraries = format!("{0}/lib64:{0}/usr/lib64", sysroot.display());
+    let old_python = || sh.cmd(&python).env("LD_LIBRARY_PATH", &libraries);
+    let version = old_python().args(["-c", "import os; print(os.confstr('CS_GNU_LIBC_VERSION'))"]).read()?;
+    ensure!(version == format!("glibc {GLIBC}"), "Python runs on {version}");
+    old_python().arg(root().join("tests/install/python/consumer.py")).run()?;
+
+    unpack(super::build_wheel(Platform::Musl(ARCH))?, &outside.join("musl"))?;
+    let module = outside.join("musl/ritenta/_core.abi3.so");
     let loaded = cmd!(sh, "/lib/ld-musl-{ARCH}.so.1 --list {module}").ignore_status().read_stderr()?;
     let missing: Vec<&str> = loaded.lines().filter(|line| !line.contains("Py")).collect();
     ensure!(missing.is_empty() && !loaded.is_empty(), "musl lacks more than Python's own names: {missing:?}");
