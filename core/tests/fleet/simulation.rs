@@ -332,3 +332,8 @@ fn a_process_that_is_paused_while_the_store_is_away_asks_before_it_uses_its_shar
         assert_eq!(Scene::plain(seed).check(store), Ok(()), "seed {seed}");
     }
 }
+
+#[test]
+fn processes_that_each_last_held_most_places_keep_to_their_shares_while_the_store_is_away() {
+    assert_eq!(Scene::of(7076).check(&mut Store::start()), Ok(()));
+}
