@@ -75,8 +75,8 @@ impl Scanner {
             self.read_line(line, end.is_some());
             bytes = rest;
         }
-        if self.failed.is_none() && self.framing == Framing::Events {
-            self.read_bare_error();
+        if self.failed.is_none() && self.has_bare_error() {
+            self.failed = Some(Fault::ErrorEvent);
         }
         let limit = if self.is_stream() { PREAMBLE_LIMIT } else { BODY_LIMIT };
         self.progress.committed |= self.failed.is_none() && self.fed > limit;
@@ -232,14 +232,12 @@ impl Scanner {
     }
 
     /// Gemini's error is JSON with no `data:` before it. It counts as soon as it is whole, whatever comes after it.
-    fn read_bare_error(&mut self) {
-        let json = self
-            .event
-            .bare_json()
-            .filter(|json| !self.event.is_too_long() && matches!(json, [.., b'}' | b']']));
-        if json.and_then(parse).is_some_and(|event| events::is_only_error(&event.first())) {
-            self.failed = Some(Fault::ErrorEvent);
+    fn has_bare_error(&self) -> bool {
+        if self.framing != Framing::Events || self.event.is_too_long() {
+            return false;
         }
+        let json = self.event.bare_json().filter(|json| matches!(json, [.., b'}' | b']']));
+        json.and_then(parse).is_some_and(|event| events::is_only_error(&event.first()))
     }
 
     fn end_event(&mut self) {
@@ -260,7 +258,7 @@ impl Scanner {
         let is_error = name == b"error";
         match parse(&data) {
             _ if self.event.is_too_long() && !is_error => self.event.read_too_long(known),
-            _ if is_error => Reading::of(Signal::Error, known),
+            _ if is_error || self.has_bare_error() => Reading::of(Signal::Error, known),
             _ if name == b"ping" => Reading::of(Signal::Preamble, known),
             Some(event) => {
                 let is_bare = self.framing == Framing::Events && self.event.bare_json().is_some();

@@ -99,7 +99,7 @@ fn a_spent_quota_inside_a_stream_is_known_as_one() {
 
 #[test]
 fn geminis_bare_error_counts_whatever_follows_it() {
-    for after in ["", "¶", "data: [DONE]¶", ": bye¶", GEMINI_OVERLOAD] {
+    for after in ["", "¶", "data: [DONE]¶", ": bye¶", "event: ping¶", GEMINI_OVERLOAD] {
         let rest = [GEMINI_OVERLOAD, after].concat();
         assert_eq!(check(None, &rest), Some(Kind::Refused));
         assert_eq!(check(Some(&[FORMATS[0].content, &rest].concat()), ""), Some(Kind::Refused));
