@@ -141,8 +141,8 @@ impl Replica {
         // If every place was taken, the others still hold theirs, until their leases would have ended.
         let was_full =
             self.view.is_some_and(|view| time < view.heard_at + LEASE) && turns.places >= limits.concurrency;
-        let share = limits.concurrency.div_ceil(members);
-        let places = if was_full { share.min(turns.own_places) } else { share };
+        let equal_places = limits.concurrency.div_ceil(members);
+        let places = if was_full { equal_places.min(turns.own_places) } else { equal_places };
         if limits.concurrency > 0 && limits.flying >= places {
             turn.crowd(time);
         }
