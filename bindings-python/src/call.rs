@@ -150,14 +150,14 @@ impl Call {
 
     /// Takes over the position and the cost of a call around this one, at the same pacer.
     fn inherit(&self, outer: &Self, is_first: bool, has_own_priority: bool) {
-        let (outer_key, outer_cost) = {
+        let (outer_key, inheritance) = {
             let outer = outer.state.lock();
-            (outer.queue_key, outer.machine.admission.cost)
+            (outer.queue_key, outer.machine.inheritance(is_first))
         };
         let State { machine, queue_key, .. } = &mut *self.state.lock();
         *queue_key = queue_key.inside(outer_key, has_own_priority);
         machine.admission.priority = queue_key.priority.0;
-        machine.admission.cost = machine.admission.cost.inside(&outer_cost, is_first);
+        machine.inherit(&inheritance);
     }
 
     /// Says whether the attempt held anything of the object with this role.

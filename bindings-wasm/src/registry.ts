@@ -35,10 +35,8 @@ export interface OuterRun {
 export interface Inheritance {
   readonly priority: number;
   readonly arrival: number;
-  /** The bytes of the core's `Cost`. */
-  readonly cost: Uint8Array;
-  /** Whether the attempt has only now handed its turn back, so that this call is charged its cost. */
-  readonly isFirst: boolean;
+  /** The core's `Inheritance`. */
+  readonly bytes: Uint8Array;
 }
 
 /** One attempt, as the runs inside it see it. */

@@ -75,6 +75,8 @@ pub(crate) struct Caller {
     pub(crate) number: Option<u64>,
     /// When it began to wait for its turn.
     pub(crate) queued_at: Option<Micros>,
+    /// How long before it the call began whose position it has taken.
+    pub(crate) head_start: Micros,
     /// Whether a failure that the request may have caused has been counted.
     pub(crate) has_blamed: bool,
     pub(crate) payment: Payment,
@@ -82,7 +84,7 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub(crate) const NEW: Self =
-        Self { number: None, queued_at: None, has_blamed: false, payment: Payment::None };
+        Self { number: None, queued_at: None, head_start: 0, has_blamed: false, payment: Payment::None };
 }
 
 /// Whether the budget has been paid for a retry that has not started.

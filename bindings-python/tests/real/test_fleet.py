@@ -6,6 +6,7 @@ import logging
 import os
 import pickle
 import random
+import re
 import subprocess
 import sys
 import threading
@@ -133,6 +134,23 @@ def test_a_place_is_taken_for_the_fleet_and_given_back_without_waiting(start, re
     pacers = [Pacer(concurrency=1, fleet=each.fleet) for each in (first, second)]
     assert first.call(lambda _: second.call(served, pacer=pacers[1], deadline=0.2), pacer=pacers[0]) == "deadline"
     assert second.call(served, pacer=pacers[1], deadline=15) == "served"
+
+
+def test_an_inner_call_asks_the_fleet_as_one_that_began_with_its_outer_call(start, redis_server, monkeypatch):
+    process, waits, run = start("sync", redis_server.url), [], RedisFleet._run
+
+    def watched(fleet, key, message):
+        waits.extend(map(int, re.findall(r'"waited":(\d+)', message)))
+        return run(fleet, key, message)
+
+    def work(_attempt):
+        time.sleep(0.06)
+        return process.call(served, pacer=pacer)
+
+    monkeypatch.setattr(RedisFleet, "_run", watched)
+    pacer = Pacer(concurrency=1, fleet=process.fleet)
+    assert process.call(work, pacer=pacer) == "served"
+    assert waits[-1] >= 50_000
 
 
 @pytest.mark.parametrize("way", ["async", "thread-from-asyncio"])

@@ -31,7 +31,7 @@ export class LimitedMachine extends Machine implements LimitedCall, Holder {
 
   constructor(setup: Setup, terms: Terms, takeOver?: (isUsed: IsUsed) => Inheritance | undefined) {
     reclaim();
-    const { wasm, outerCost } = limitsPart();
+    const { wasm, inheritance } = limitsPart();
     const objects = new Objects(terms, setup.clock);
     const inherited = takeOver?.((object) => objects.uses(object as Member));
     const [cost, lent] = [terms.cost ? { ...terms.cost } : undefined, objects.resolve()];
@@ -41,9 +41,9 @@ export class LimitedMachine extends Machine implements LimitedCall, Holder {
     this.#waiter = new QueuedCall(terms.priority ?? undefined, inherited);
     // The core calls this for each target that it looks at. Without targets the objects are lent once, beforehand.
     if (this.targets.length > 0) this.lend = (target) => objects.lend(this.#lent[target] as Lent, this.#waiter);
-    if (inherited) outerCost.write(inherited.cost);
+    if (inherited) inheritance.write(inherited.bytes);
     checked(() => {
-      wasm.call_set_terms(cost, inherited?.isFirst, this.#waiter.priority);
+      wasm.call_set_terms(cost, inherited !== undefined, this.#waiter.priority);
       if (objects.hasPacer) wasm.call_check_cost(this.load(), this.lend);
       if (terms.maxWait !== undefined) wasm.call_only_take(terms.maxWait, this.load());
     });
@@ -101,7 +101,7 @@ export class LimitedMachine extends Machine implements LimitedCall, Holder {
       const now = this.readClock();
       const isFirst = wasm.call_hand_back(attempt, role, now, this.load(), this.lend);
       const { priority, arrival } = this.#waiter;
-      if (member.role === "pacer") inheritance = { priority, arrival, cost: wasm.call_cost(), isFirst };
+      if (member.role === "pacer") inheritance = { priority, arrival, bytes: wasm.call_inheritance(isFirst) };
     }
     this.#passOnNews();
     return inheritance;

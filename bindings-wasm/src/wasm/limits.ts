@@ -3,7 +3,7 @@ import module from "#wasm/limits";
 import { addPart, lazy, registersOf } from "./instance.js";
 
 type Replicated = "bench" | "breaker" | "budget" | "pacer";
-type Name = Replicated | `${Replicated}Replica` | "hedger" | "link" | "outerCost" | "position";
+type Name = Replicated | `${Replicated}Replica` | "hedger" | "link" | "inheritance" | "position";
 
 /** The shared objects and their fleets, with their registers. */
 export const limitsPart = lazy(() => {

@@ -118,6 +118,18 @@ test("below its limit, a call asks once before its attempt", async () => {
   }
 });
 
+test("an inner call asks the fleet as one that began with its outer call", async () => {
+  const [fleet] = pairOf(CLIENTS.ioredis);
+  const waits = [];
+  const run = (...question) => {
+    waits.push(...question.flatMap((part) => /"waited":(\d+)/.exec(part)?.[1] ?? []).map(Number));
+    return fleet.run(...question);
+  };
+  const pacer = new Pacer({ concurrency: 1, fleet: { ...fleet, run } });
+  assert.equal(await call(() => sleep(60).then(() => call(served, { pacer })), { pacer }), "served");
+  assert.ok(waits.at(-1) >= 50_000, `${waits} µs`);
+});
+
 test("waiters that cancel give their turns back", async () => {
   const [caller, [fleet]] = [new AbortController(), pairOf(CLIENTS.ioredis)];
   const run = counted(fleet.run);

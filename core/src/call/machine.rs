@@ -153,6 +153,11 @@ impl Call {
         self.run.shared_time()
     }
 
+    /// How long the call had lasted at that reading.
+    pub(crate) const fn age(&self) -> Micros {
+        self.run.elapsed
+    }
+
     /// Whether its caller has its result, its error or its stream.
     pub(super) const fn has_answered(&self) -> bool {
         matches!(self.phase, Phase::Over(_) | Phase::Streaming(_))

@@ -19,6 +19,16 @@ pub struct LimitedCall {
     pub admission: Admission,
 }
 
+/// What a call takes over from an attempt around it that uses the same pacer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Inheritance {
+    cost: Cost,
+    /// The time since the outermost such call began.
+    age: Micros,
+    /// Whether the attempt has only now handed its turn back, so that the inner call is charged its cost.
+    is_first: bool,
+}
+
 impl LimitedCall {
     /// As [`Call::new`], for a call that costs one request and has the usual priority.
     pub fn new(seed: u64, now: Micros) -> Self {
@@ -103,6 +113,20 @@ impl LimitedCall {
             state.wake_waiters(limiter, target);
         });
         true
+    }
+
+    /// What a call inside one of this call's attempts takes over, if the two use one pacer. `is_first` is what
+    /// [`Self::hand_back`] said of that pacer.
+    pub fn inheritance(&self, is_first: bool) -> Inheritance {
+        let Admission { cost, caller, .. } = self.admission;
+        Inheritance { cost, age: self.call.age().saturating_add(caller.head_start), is_first }
+    }
+
+    /// Takes over the cost of an attempt around this call, and its position in a fleet's queue. The position in this
+    /// process's queue is the driver's, as [`QueueKey::inside`](super::QueueKey::inside).
+    pub fn inherit(&mut self, outer: &Inheritance) {
+        self.admission.cost = self.admission.cost.inside(&outer.cost, outer.is_first);
+        self.admission.caller.head_start = outer.age;
     }
 
     /// Puts what an attempt really cost in the place of its estimate.

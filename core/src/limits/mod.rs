@@ -38,7 +38,7 @@ pub use admission::{Admission, Limited, Objects};
 pub use bench::Bench;
 pub use breaker::{Breaker, BreakerState};
 pub use budget::Budget;
-pub use call::LimitedCall;
+pub use call::{Inheritance, LimitedCall};
 pub use cost::Cost;
 pub use hedger::Hedger;
 pub use known::{Limits, Usage};

@@ -6,7 +6,7 @@ use rand::{RngExt, SeedableRng};
 use ritenta::limits::Cost;
 use ritenta::{Kind, MILLISECOND, Micros, Policy, SECOND};
 
-use crate::crowds::{MINUTE, failing, healthy, paced};
+use crate::crowds::{MINUTE, failing, healthy, paced, spaced};
 use crate::process::Process;
 use crate::seeds::sweep;
 use crate::store::Store;
@@ -97,6 +97,19 @@ fn a_settled_cost_makes_room_for_other_instances_from_the_first_span_on() {
         play(&mut Store::start(), processes, &calls, 40 * MILLISECOND).successes(0..4 * SECOND)
     });
     assert!(fleet * 10 >= alone * 9, "{fleet} calls, and {alone} in one process");
+}
+
+#[test]
+fn an_inner_call_keeps_the_position_of_its_outer_call_before_the_calls_of_other_instances() {
+    let objects = paced(|limits| limits.set_concurrency(1).unwrap());
+    let store = &mut Store::start();
+    let mut world = World::new(Policy::default(), objects.fleet_of(6), store);
+    world.caller = Box::new(|call| Caller { nests: call == 1, ..Caller::default() });
+    let history = world.run(&spaced(6, SECOND), |request| Reply {
+        takes: if request.call == 0 { 6 * SECOND } else { 200 * MILLISECOND },
+        ..Reply::default()
+    });
+    assert!(start_of(&history, 1) < start_of(&history, 3), "{:?}", history.requests);
 }
 
 /// The service allows a few calls a minute, which the pacer is not told, and callers cannot wait long.

@@ -319,7 +319,7 @@ impl<'a> World<'a> {
         }
         let (index, around) = (outer + INNER, &self.running[&outer]);
         let mut call = LimitedCall::new(index as u64, self.now);
-        call.admission.cost = around.call.admission.cost;
+        call.inherit(&around.call.inheritance(true));
         call.admission.priority = around.caller.priority;
         let inner = Running {
             call,

@@ -23,17 +23,20 @@ fn handle(objects: &mut Lender, event: Event<'_>, now: f64) {
     call.handle(policy, objects, event, micros(now));
 }
 
-/// The cost must be plain data, since a getter could put another call in the register. `is_first_inside` is given if
-/// an attempt around this call uses the same pacer, and that attempt's cost is then in its register.
+/// The cost must be plain data, since a getter could put another call in the register. `inherits` says that an
+/// attempt around this call uses the same pacer, and what it hands on is then in its register.
 #[wasm_bindgen]
 pub fn limits_call_set_terms(
     amounts: Option<js_sys::Object>,
-    is_first_inside: Option<bool>,
+    inherits: bool,
     priority: i32,
 ) -> Result<(), JsValue> {
     let own = amounts.map_or(Ok(Cost::default()), |amounts| cost("cost", &amounts))?;
-    let cost = is_first_inside.map_or(own, |is_first| own.inside(&shared().outer_cost, is_first));
-    registers().call.admission = Admission::new(cost, priority);
+    let call = &mut registers().call;
+    call.admission = Admission::new(own, priority);
+    if inherits {
+        call.inherit(&shared().inheritance);
+    }
     Ok(())
 }
 
@@ -44,8 +47,8 @@ pub fn limits_call_check_cost(uses: u32, lend: Option<Function>) -> Result<(), J
 }
 
 #[wasm_bindgen]
-pub fn limits_call_cost() -> JsValue {
-    bytes_of(registers().call.admission.cost)
+pub fn limits_call_inheritance(is_first: bool) -> JsValue {
+    bytes_of(registers().call.inheritance(is_first))
 }
 
 #[wasm_bindgen]

@@ -3,7 +3,7 @@
 use std::cell::{RefCell, RefMut};
 
 use ritenta::limits::fleet::{FleetLimiter, Link, Replica, Replicas};
-use ritenta::limits::{Bench, Cost, Hedger, Limiter, Limits, Objects, QueuePosition};
+use ritenta::limits::{Bench, Hedger, Inheritance, Limiter, Limits, Objects, QueuePosition};
 use ritenta::{Breaker, Budget, Pacer};
 use wasm_bindgen::prelude::*;
 
@@ -25,8 +25,8 @@ pub struct Shared {
     /// Those of the bench, the breaker, the budget and the pacer.
     pub replicas: [Replica; 4],
     pub link: Link,
-    /// The cost of an attempt around a new call.
-    pub outer_cost: Cost,
+    /// What a new call takes over from an attempt around it.
+    pub inheritance: Inheritance,
     /// How many calls are ahead of this one in the pacer's queue, and how many others there are.
     pub position: [f64; 2],
 }
@@ -40,7 +40,7 @@ thread_local! {
         hedger: Hedger::default(),
         replicas: [Replica::new(0); 4],
         link: Link::default(),
-        outer_cost: Cost::default(),
+        inheritance: Inheritance::default(),
         position: [0.0; 2],
     })));
 }
@@ -116,7 +116,7 @@ pub fn limits_layout() -> JsValue {
         place("budgetReplica", &mut shared.replicas[2]),
         place("pacerReplica", &mut shared.replicas[3]),
         place("link", &mut shared.link),
-        place("outerCost", &mut shared.outer_cost),
+        place("inheritance", &mut shared.inheritance),
         place("position", &mut shared.position),
     ])
 }

@@ -245,7 +245,8 @@ impl FleetLimiter<'_> {
         question.usable_until = now.saturating_add(slack);
         let time = self.local.pacer.as_ref().map_or(0, |pacer| pacer.timeline.peek(now));
         let timing = self.local.pacer.as_ref().map(|pacer| pacer.timing).unwrap_or_default();
-        let waited = caller.queued_at.map_or(0, |at| now.saturating_sub(at)).max(admit.age);
+        let age = admit.age.saturating_add(caller.head_start);
+        let waited = caller.queued_at.map_or(0, |at| now.saturating_sub(at)).max(age);
         // The next call's wait is estimated as if the calls had joined the queue at even gaps.
         let newest =
             self.replicas.pacer.as_ref().map_or(0, |replica| now.saturating_sub(replica.turns.joined_at));
