@@ -276,6 +276,9 @@ local MOST_TICKETS = 32
 local MEMBERSHIP, MOST_PEERS = MINUTE, 64
 -- A ticket lapses once its holder is this late.
 local GRACE = SECOND
+-- A call waits only if it would then have time for a usual attempt. So whenever one finds no room, this many attempts
+-- report how long they took, even if they have not waited. Otherwise one slow spell would keep every call from waiting.
+local TIMED_ATTEMPTS = 8
 
 function Pacer.clear(pacer)
   pacer.interval, pacer.needed, pacer.last_start, pacer.requests, pacer.tokens = 0, 0, 0, Bucket.new(), Bucket.new()
@@ -461,6 +464,7 @@ function Pacer.spend(pacer, sender, terms, due)
     starts.count, starts.first, starts.has_gap = floor(starts.count / 2), floor((starts.first + time) / 2), true
   end
   starts.count, starts.last, pacer.count = starts.count + 1, time, (pacer.count + 1) % 2 ^ 32
+  if (pacer.to_time or 0) > 0 then grant.timed, pacer.to_time = true, pacer.to_time - 1 end
   grant.number, sender.grants[tostring(terms.number)] = pacer.count, grant
   return grant
 end
@@ -490,8 +494,9 @@ function Pacer.admit(pacer, sender, terms)
     sender.ticket, ticket.since = nil, ticket.since + ask.gap
     if not ask.has_more then return grant end
     turn = Pacer.turn(pacer, terms, ticket, 0)
-  elseif turn.opens - time >= ask.longest then
-    return nil, turn
+  else
+    pacer.to_time = TIMED_ATTEMPTS
+    if turn.opens - time >= ask.longest then return nil, turn end
   end
   if turn.limit then pacer.needed = time end
   ticket.opens, ticket.till, ticket.leaves = turn.opens, turn.ask_at + GRACE, time + ask.stays + (grant and ask.gap or 0)

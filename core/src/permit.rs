@@ -66,6 +66,8 @@ pub(crate) struct PacerPermit {
     pub(crate) is_probe: bool,
     /// As for [`BreakerPermit::unwatched`].
     pub(crate) is_unwatched: bool,
+    /// Its fleet has lately had no room for a call, and wants to hear how long this attempt takes.
+    pub(crate) is_timed: bool,
 }
 
 /// What the limiter remembers of a call from one request to the next.

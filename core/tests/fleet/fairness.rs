@@ -112,6 +112,32 @@ fn an_inner_call_keeps_the_position_of_its_outer_call_before_the_calls_of_other_
     assert!(start_of(&history, 1) < start_of(&history, 3), "{:?}", history.requests);
 }
 
+/// While the service is slow, a call that has waited could not end in time, so none waits. Calls come in bursts, of
+/// which half must wait.
+#[test]
+fn calls_wait_for_their_turns_again_once_a_slow_service_has_recovered() {
+    sweep(|seed, store| {
+        let random = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
+        let (size, gap) = (random.random_range(1..=4), random.random_range(5..100) * SECOND);
+        let objects = match random.random() {
+            true => paced(|limits| limits.set_concurrency(size).unwrap()),
+            false => paced(|limits| limits.add("requests", size, SECOND).unwrap()),
+        };
+        let (slow, quick) = (random.random_range(2000..3900), random.random_range(50..500));
+        let (bursts, burst) = (30, 2 * size);
+        let arrivals: Vec<_> =
+            (0..bursts * burst).map(|call| Arrival::At(call / burst * gap, Cost::default())).collect();
+        let policy = Policy::from_json(r#"{"deadline": "4s"}"#).unwrap();
+        let processes = objects.fleet_of(random.random_range(1..=8));
+        let history = World::new(policy, processes, store).run(&arrivals, |request| Reply {
+            takes: if request.at < 3 * gap { slow } else { quick } * MILLISECOND,
+            ..Reply::default()
+        });
+        let failed = history.endings.iter().rev().take(burst as usize).flatten().count();
+        if failed == 0 { Ok(()) } else { Err(format!("{failed} of the last {burst} calls failed")) }
+    });
+}
+
 /// The service allows a few calls a minute, which the pacer is not told, and callers cannot wait long.
 #[test]
 fn a_lone_caller_who_comes_back_when_told_is_let_through() {

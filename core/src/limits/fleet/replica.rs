@@ -334,6 +334,9 @@ impl Replica {
                 self.tell_within(if self.is_queued { GATHER } else { 0 }, time)
             }
             _ if permit.queued_for > 0 => return self.note_after_wait(lesson, time),
+            ServiceResponse::Served | ServiceResponse::Began if permit.is_timed => {
+                return self.note_after_wait(lesson, time);
+            }
             ServiceResponse::Served | ServiceResponse::Began if pacer.timing.usual() == 0 => {}
             _ => return,
         }

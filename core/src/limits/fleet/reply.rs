@@ -168,6 +168,7 @@ fn pacer_permit(part: &Node) -> PacerPermit {
         logged_at: number(grant, "at"),
         number: number(grant, "number") as u32,
         is_probe: grant.get("probe").is(true),
+        is_timed: grant.get("timed").is(true),
         is_unwatched: part.get("calm").is(true),
         ..PacerPermit::default()
     }
