@@ -84,15 +84,19 @@ impl Item {
     }
 
     /// Says whether its latest failure may be put down to a limit. A call that made no attempt is never at fault.
-    pub(super) fn pardon(&mut self) -> bool {
-        self.pardons = self.pardons.saturating_add(self.has_attempted.into());
-        self.pardons <= MOST_PARDONS || !self.has_attempted
+    pub(super) const fn pardon(&mut self) -> bool {
+        !self.has_attempted || self.count_pardon()
+    }
+
+    const fn count_pardon(&mut self) -> bool {
+        self.pardons = self.pardons.saturating_add(1);
+        self.pardons <= MOST_PARDONS
     }
 
     /// Says whether it starts over for an outage that has ended since it last looked.
     pub(super) fn excuse(&mut self, outages: u32) -> bool {
         let is_suspect = self.follows_success && self.cause != Cause::Deferred;
-        core::mem::replace(&mut self.outages_seen, outages) != outages && (!is_suspect || self.pardon())
+        core::mem::replace(&mut self.outages_seen, outages) != outages && (!is_suspect || self.count_pardon())
     }
 
     pub(super) const fn is_waiting(&self) -> bool {

@@ -164,26 +164,35 @@ impl Batch {
     }
 
     fn judge_last_items(&mut self, now: Micros) {
-        let held = || self.held.iter().map(|id| (*id, self.item(*id)));
-        if let Some((id, _)) = held().find(|(_, item)| item.cause == Cause::Denied) {
+        if let Some(&id) = self.held.iter().find(|id| self.item(**id).cause == Cause::Denied) {
             return self.stop_with(Action::Stop(id), Verdict::GiveUp);
         }
         if let Some(until) = self.last_attempts_until {
             return self.give_last_attempts(until, now);
         }
-        let in_doubt = held().filter(|(_, item)| !item.follows_success).count();
-        let is_at_fault = |item: &Item| match item.cause {
-            Cause::Broke => in_doubt < SHORTEST_OUTAGE,
-            Cause::Unavailable => item.follows_success && self.held.len() < SHORTEST_OUTAGE,
-            _ => false,
-        };
-        if held().all(|(_, item)| is_at_fault(item)) {
+        if self.are_last_items_at_fault() {
             self.end_all(Verdict::GiveUp);
         } else if let Some(&first) = self.held.front() {
             self.begin_pause(self.evidence.latest, now);
             self.prolong_pause(first, false, now);
             self.judge_without_evidence(now);
         }
+    }
+
+    fn are_last_items_at_fault(&mut self) -> bool {
+        let in_doubt = self.held.iter().filter(|id| !self.item(**id).follows_success).count();
+        let (held, mut at_fault) = (self.held.clone(), 0);
+        for id in &held {
+            let item = self.item_mut(*id);
+            at_fault += usize::from(match item.cause {
+                Cause::Broke => in_doubt < SHORTEST_OUTAGE,
+                Cause::Unavailable => item.follows_success && held.len() < SHORTEST_OUTAGE,
+                // The end of a pause excuses it, so it could otherwise begin one pause after another.
+                Cause::Deferred => item.follows_success && !item.pardon(),
+                _ => false,
+            });
+        }
+        at_fault == held.len()
     }
 
     /// Nobody is given up before all have had theirs, since one success would excuse them all. An item that a breaker

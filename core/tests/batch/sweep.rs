@@ -16,6 +16,8 @@ use super::world::{Ending, Job, play};
 
 /// The default `maxAttempts`.
 const ATTEMPTS: u64 = 5;
+/// Even a bad row that outages and pauses excuse gets no more requests than this.
+const MOST_REQUESTS: u64 = 10 * ATTEMPTS;
 
 #[derive(Debug)]
 struct Scene {
@@ -144,6 +146,7 @@ fn check(seed: u64, tally: &mut Tally) {
     let (ending, histories, last_untried) = serve(&scene, &mut random);
     assert_eq!((ending.has_stopped, ending.given), (false, scene.rows), "seed {seed}: {scene:?}");
     assert!(scene.bad.iter().all(|row| ending.failed.contains(row)), "seed {seed}");
+    assert!(histories.values().all(|history| history.requests <= MOST_REQUESTS), "seed {seed}: {scene:?}");
     for (row, report) in &ending.reports {
         let requests = histories.get(row).map_or(0, |history| history.requests);
         assert_eq!(u64::from(report.attempts), requests, "seed {seed}");
@@ -185,4 +188,18 @@ fn bad_rows_are_listed_and_good_rows_outlast_an_outage() {
         lost_noisy_rows.len() <= share(1) / 2 && slow.len() <= share(3) && slowed_by_pacer.len() <= share(5),
         "{tally:?}"
     );
+}
+
+#[test]
+fn bad_rows_that_keep_benching_their_targets_are_listed_in_the_end() {
+    for seed in [7963, 9923, 3843] {
+        check(seed, &mut Tally::default());
+    }
+}
+
+#[test]
+fn a_row_that_always_gets_a_429_is_listed_though_the_rows_behind_it_fill_the_batch() {
+    for seed in [4814, 5936, 1805] {
+        check(seed, &mut Tally::default());
+    }
 }
