@@ -34,10 +34,13 @@ pub(super) struct Item {
     pub(super) slots: u8,
     /// The number of its first attempt, or zero.
     pub(super) first_attempt: u64,
+    /// The number of its latest attempt that counts as evidence about the service.
+    pub(super) counted_attempt: u64,
     /// The number of its latest attempt. If it was held before it could make one, that of the batch's latest by then.
     pub(super) last_attempt: u64,
     /// Whether it has begun an attempt since it got its slot.
     pub(super) has_attempted: bool,
+    /// Whether its counted attempt has failed.
     pub(super) has_failed: bool,
     /// Its latest attempt began after the success of an attempt that began after its first.
     pub(super) follows_success: bool,
@@ -60,6 +63,7 @@ impl Item {
             stage: if is_finished { Stage::Finished } else { Stage::Untried },
             slots: 0,
             first_attempt: 0,
+            counted_attempt: 0,
             last_attempt: 0,
             has_attempted: false,
             has_failed: false,
@@ -81,6 +85,11 @@ impl Item {
             Cause::Broke | Cause::Denied => self.failed_before,
             Cause::Unavailable | Cause::Deferred => false,
         }
+    }
+
+    /// Notes an attempt that counts as evidence, as its first does.
+    pub(super) const fn begin_anew(&mut self, attempt: u64) {
+        (self.counted_attempt, self.has_failed, self.pardons) = (attempt, false, 0);
     }
 
     /// Says whether its latest failure may be put down to a limit. A call that made no attempt is never at fault.

@@ -46,10 +46,10 @@ impl Batch {
             return self.note_success(item.last_attempt);
         }
         if item.is_plainly_bad() {
-            return self.evidence.forget(item.first_attempt);
+            return self.evidence.forget(item.counted_attempt);
         }
         let is_first = item.has_attempted && !core::mem::replace(&mut self.item_mut(id).has_failed, true);
-        let is_outage = is_first && self.evidence.fail(item.first_attempt);
+        let is_outage = is_first && self.evidence.fail(item.counted_attempt);
         if item.cause == Cause::Denied {
             // With no attempt, it was a shared object that refused, and that will refuse every item.
             if is_outage || self.pause.is_some() || !item.has_attempted {
@@ -76,7 +76,7 @@ impl Batch {
             }
             self.note_success(item.last_attempt);
         } else if !item.has_failed {
-            self.evidence.forget(item.first_attempt);
+            self.evidence.forget(item.counted_attempt);
         }
     }
 

@@ -6,7 +6,7 @@ use core::cmp::Reverse;
 use super::evidence::Evidence;
 use super::item::{Item, Stage};
 use super::pause::Pause;
-use super::protocol::{Action, Outcome};
+use super::protocol::{Action, Cause, Outcome};
 use super::untried::Untried;
 use crate::call::Verdict;
 use crate::error::OptionError;
@@ -118,11 +118,19 @@ impl Batch {
 
     /// The item's call starts an attempt. That may be long after it got its slot, if it has a pacer.
     pub fn begin(&mut self, id: u64) {
-        let attempt = self.evidence.begin(self.item(id).first_attempt == 0);
+        // A limit turns good items away again and again. So each time that one of them gets through, the others count
+        // as new: their failures can pause the batch, and their earlier ones are not held against them.
+        let Item { cause, counted_attempt, .. } = *self.item(id);
+        let meets_limit = cause == Cause::Deferred && self.evidence.newest_recovery > counted_attempt;
+        let is_new = counted_attempt == 0 || meets_limit;
+        let attempt = self.evidence.begin(is_new);
         let (newest_success, has_waited) = (self.evidence.newest_success, self.last_attempts_until.is_some());
         let item = self.item_mut(id);
         if item.first_attempt == 0 {
             item.first_attempt = attempt;
+        }
+        if is_new {
+            item.begin_anew(attempt);
         }
         (item.last_attempt, item.has_attempted) = (attempt, true);
         (item.follows_success, item.has_had_last_attempt) = (newest_success > item.first_attempt, has_waited);

@@ -1,6 +1,4 @@
 //! Seeded batches that mix bad rows, an outage and noise, with an oracle that knows which rows are good.
-//!
-//! `RITENTA_SEEDS=0..10000` runs other seeds than the first 300, and `RITENTA_SEEDS=77..78` replays one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -10,9 +8,9 @@ use rand::{RngExt, SeedableRng};
 use ritenta::Micros;
 use ritenta::call::Finding;
 
-use super::MINUTE;
 use super::service::{Paced, Service};
 use super::world::{Ending, Job, play};
+use super::{MINUTE, seeds};
 
 /// The default `maxAttempts`.
 const ATTEMPTS: u64 = 5;
@@ -172,9 +170,7 @@ fn check(seed: u64, tally: &mut Tally) {
 
 #[test]
 fn bad_rows_are_listed_and_good_rows_outlast_an_outage() {
-    let seeds = std::env::var("RITENTA_SEEDS").unwrap_or("0..300".into());
-    let (first, end) = seeds.split_once("..").expect("RITENTA_SEEDS is a range such as 0..10000");
-    let (seeds, mut tally) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), Tally::default());
+    let (seeds, mut tally) = (seeds(), Tally::default());
     seeds.clone().for_each(|seed| check(seed, &mut tally));
     let Tally { lost_noisy_rows, slow, slowed_by_pacer } = &tally;
     println!(
