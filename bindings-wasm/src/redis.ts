@@ -30,6 +30,19 @@ function callerFor(
     call(command === "eval" ? command : "evalSha", script, { keys: [key], arguments: [text] });
 }
 
+/** The sockets of ioredis that were in use before their client was told to close. */
+const usedSockets = new WeakSet<object>();
+
+/**
+ * ioredis still writes commands after `quit`. Redis has hung up by then, and the broken write can make `quit` reject.
+ * Its flag may stay set when the client connects again, so it counts only for a socket that was in use before.
+ */
+function isClosing(client: object): boolean {
+  const { manuallyClosing, stream } = Object(client);
+  if (manuallyClosing === false && stream) usedSockets.add(stream);
+  return manuallyClosing === true && usedSockets.has(stream);
+}
+
 /**
  * State on Redis or Valkey for a `Pacer`, a `Budget`, a `Breaker` or `Targets`. Objects whose fleets have one name
  * are one object, in any process and language. The client stays yours to connect and to close.
@@ -53,6 +66,7 @@ export function redisFleet(client: RedisClient, name: string, options: FleetOpti
       return shard?.[0] ?? shard?.master?.address;
     },
     async run(key, message) {
+      if (isClosing(client)) throw new Error("the client has been told to close");
       try {
         if (loaded.has(client)) return await call("evalsha", FLEET_SCRIPT_SHA, key, message);
       } catch (error) {

@@ -130,6 +130,16 @@ test("an inner call asks the fleet as one that began with its outer call", async
   assert.ok(waits.at(-1) >= 50_000, `${waits} µs`);
 });
 
+test("nothing is written to a client of ioredis that has been told to quit", async (t) => {
+  const client = connect(server.url);
+  const [fleet] = pairOf(client);
+  await client.ping();
+  await call(served, { pacer: new Pacer({ fleet }) });
+  const [write, quitting] = [t.mock.method(client, "evalsha"), client.quit()];
+  await assert.rejects(fleet.run("key", "{}"), /told to close/);
+  assert.deepEqual([await quitting, write.mock.callCount()], ["OK", 0]);
+});
+
 test("waiters that cancel give their turns back", async () => {
   const [caller, [fleet]] = [new AbortController(), pairOf(CLIENTS.ioredis)];
   const run = counted(fleet.run);
