@@ -4,8 +4,9 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use ritenta::{Failure, Kind, MILLISECOND, Micros, SECOND};
 
+use super::MINUTE;
+use super::seeds::seeds;
 use super::world::{Job, run};
-use super::{MINUTE, seeds};
 
 /// Gives the requests for each row, in tenths.
 fn check(seed: u64) -> u64 {

@@ -1,6 +1,8 @@
 //! The batch machine, in virtual time.
 
 mod limits;
+#[path = "../seeds/mod.rs"]
+mod seeds;
 #[allow(dead_code, reason = "the tests of calls use more of it")]
 #[path = "../calls/service.rs"]
 mod service;
@@ -8,21 +10,12 @@ mod sweep;
 mod trial;
 mod world;
 
-use std::ops::Range;
-
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use ritenta::{Failure, Kind, Micros, Policy, PolicyOption, SECOND};
 use world::{Job, run};
 
 const MINUTE: Micros = 60 * SECOND;
-
-/// `RITENTA_SEEDS=0..10000` runs other seeds than the first 300, and `RITENTA_SEEDS=77..78` replays one.
-fn seeds() -> Range<u64> {
-    let seeds = std::env::var("RITENTA_SEEDS").unwrap_or("0..300".into());
-    let (first, end) = seeds.split_once("..").expect("RITENTA_SEEDS is a range such as 0..10000");
-    first.parse().unwrap()..end.parse().unwrap()
-}
 
 fn policy(option: PolicyOption, value: &str) -> Policy {
     Policy::builder().set(option, value).unwrap().build().unwrap()

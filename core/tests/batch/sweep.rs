@@ -8,9 +8,10 @@ use rand::{RngExt, SeedableRng};
 use ritenta::Micros;
 use ritenta::call::Finding;
 
+use super::MINUTE;
+use super::seeds::seeds;
 use super::service::{Paced, Service};
 use super::world::{Ending, Job, play};
-use super::{MINUTE, seeds};
 
 /// The default `maxAttempts`.
 const ATTEMPTS: u64 = 5;

@@ -8,8 +8,8 @@ use ritenta::{Kind, MILLISECOND, Micros, Policy, SECOND};
 
 use crate::crowds::{MINUTE, failing, healthy, paced, spaced};
 use crate::process::Process;
-use crate::seeds::sweep;
 use crate::store::Store;
+use crate::sweep::sweep;
 use crate::world::{Arrival, Caller, Fate, History, Reply, Request, World};
 
 fn tokens(amount: u64) -> Cost {

@@ -6,8 +6,10 @@ mod faults;
 mod outages;
 mod process;
 mod same_answers;
+#[path = "../seeds/mod.rs"]
 mod seeds;
 mod simulation;
 mod state;
 mod store;
+mod sweep;
 mod world;

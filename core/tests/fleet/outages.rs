@@ -7,8 +7,8 @@ use ritenta::limits::Cost;
 use ritenta::{MILLISECOND, Micros, Policy, SECOND};
 
 use crate::crowds::{MINUTE, healthy, paced, spaced};
-use crate::seeds::sweep;
 use crate::store::Store;
+use crate::sweep::sweep;
 use crate::world::{Arrival, Caller, Fate, World};
 
 /// Each instance has served a key of its own. Then the store goes away, and all are asked for one new key.

@@ -10,8 +10,8 @@ use ritenta::{Breaker, Budget, Kind, MILLISECOND, Micros, Pacer, Policy, SECOND}
 
 use crate::crowds::failing;
 use crate::process::Process;
-use crate::seeds::sweep;
 use crate::store::Store;
+use crate::sweep::sweep;
 use crate::world::{Arrival, Caller, Fate, History, Mishap, Reply, World};
 
 /// Faults strike in the first of these. The second begins 15 s after the last of them.
