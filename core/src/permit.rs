@@ -77,7 +77,7 @@ pub(crate) struct Caller {
     pub(crate) number: Option<u64>,
     /// When it began to wait for its turn.
     pub(crate) queued_at: Option<Micros>,
-    /// How long before it the call began whose position it has taken.
+    /// For an inner call, how long its outer call had been running when it began. A fleet counts that as waited.
     pub(crate) head_start: Micros,
     /// Whether a failure that the request may have caused has been counted.
     pub(crate) has_blamed: bool,

@@ -12,7 +12,7 @@ pub(super) struct Evidence {
     /// The newest success of an item that had been turned away, which shows a limit and not a bad item.
     pub(super) newest_recovery: u64,
     /// The first attempts that began after the newest success, and whether each has failed. Retries are no evidence, since
-    /// bad items retry most, unless an item [counts as new](super::Batch::begin) again.
+    /// bad items retry most. The retry of an item that [counts as new](super::Batch::begin) is taken for a first attempt.
     first_attempts: VecDeque<(u64, bool)>,
 }
 

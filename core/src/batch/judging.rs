@@ -170,7 +170,7 @@ impl Batch {
         if let Some(until) = self.last_attempts_until {
             return self.give_last_attempts(until, now);
         }
-        if self.are_last_items_at_fault() {
+        if self.blame_last_items() {
             self.end_all(Verdict::GiveUp);
         } else if let Some(&first) = self.held.front() {
             self.begin_pause(self.evidence.latest, now);
@@ -179,7 +179,8 @@ impl Batch {
         }
     }
 
-    fn are_last_items_at_fault(&mut self) -> bool {
+    /// Says whether the held items can be blamed without a last wait. Each that was turned away uses up a pardon.
+    fn blame_last_items(&mut self) -> bool {
         let in_doubt = self.held.iter().filter(|id| !self.item(**id).follows_success).count();
         let (held, mut at_fault) = (self.held.clone(), 0);
         for id in &held {

@@ -121,8 +121,8 @@ impl Batch {
         // A limit turns good items away again and again. So each time that one of them gets through, the others count
         // as new: their failures can pause the batch, and their earlier ones are not held against them.
         let Item { cause, counted_attempt, .. } = *self.item(id);
-        let meets_limit = cause == Cause::Deferred && self.evidence.newest_recovery > counted_attempt;
-        let is_new = counted_attempt == 0 || meets_limit;
+        let another_got_through = self.evidence.newest_recovery > counted_attempt;
+        let is_new = counted_attempt == 0 || (cause == Cause::Deferred && another_got_through);
         let attempt = self.evidence.begin(is_new);
         let (newest_success, has_waited) = (self.evidence.newest_success, self.last_attempts_until.is_some());
         let item = self.item_mut(id);
