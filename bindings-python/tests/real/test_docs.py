@@ -225,15 +225,22 @@ def test_the_batch_recipe_labels_every_review_through_a_deadlock_and_a_second_ru
 
     exec(block_with("def label_all"), prelude)
     script = faults.script({"gemini": "overloaded"}, answer('{"mood": "odd"}'), answer('{"mood": "happy"}'))
+    # Replies go out in the order of arrival, so one review may get both of the bad ones.
+    turns = ["gemini-flash-lite-latest", "gemini-flash-latest", "gemini-flash-lite-latest"]
     gemini = prelude["genai"].Client(api_key="test", http_options={"base_url": script.url})
     [table] = re.findall(r"^```sql\n(.*?)^```", (ROOT / "docs/jobs/batch.md").read_text("utf-8"), re.M | re.S)
     with psycopg.connect(prelude["DATABASE_URL"], autocommit=True) as database:
         database.execute(table + (ROOT / "tests/services/deadlock.sql").read_text("utf-8"))
-        reviews = [{"id": number, "text": "Fine."} for number in range(120)]
+        reviews = [{"id": number, "text": f"Order {number} was fine."} for number in range(120)]
         for _ in range(2):
             assert prelude["label_all"](reviews, gemini, prelude["DATABASE_URL"]) == []
-            models = database.execute("DELETE FROM labels WHERE mood = 'happy' RETURNING model").fetchall()
-            assert (len(models), models.count(("gemini-flash-latest",)), script.count) == (120, 2, 122)
+            saved = database.execute("DELETE FROM labels WHERE mood = 'happy' RETURNING review, model").fetchall()
+            requests_made = script.requests
+            assert (len(saved), len(requests_made)) == (120, 122)
+            for review, model in saved:
+                paths = [each["path"] for each in requests_made if f"Order {review} ".encode() in each["body"]]
+                asked = [re.search(r"models/(.*):", path)[1] for path in paths]
+                assert (asked, model) == (turns[: len(asked)], asked[-1])
 
 
 def test_the_reconnect_recipe_outlasts_any_number_of_sessions_and_not_ten_quick_failures(prelude, virtual_clock):

@@ -29,13 +29,20 @@ test("every review is labelled through a deadlock, the bar ends full, and a seco
   const [bar, { labelAll }] = [t.mock.method(process.stderr, "write", () => true), await import(recipe)];
   await pool.query(blockIn("sql") + read("tests/services/deadlock.sql"));
   const script = await faults.replies({ gemini: "overloaded" }, answer('{"mood":"odd"}'), answer('{"mood":"happy"}'));
+  // Replies go out in the order of arrival, so one review may get both of the bad ones.
+  const turns = ["gemini-flash-lite-latest", "gemini-flash-latest", "gemini-flash-lite-latest"];
   const gemini = new GoogleGenAI({ apiKey: "test", httpOptions: { baseUrl: script.url } });
-  const reviews = Array.from({ length: 120 }, (_, id) => ({ id, text: "Fine." }));
+  const reviews = Array.from({ length: 120 }, (_, id) => ({ id, text: `Order ${id} was fine.` }));
   for (let run = 0; run < 2; run++) {
     assert.deepEqual(await labelAll(reviews, gemini, pool), []);
-    const { rows } = await pool.query("DELETE FROM labels WHERE mood = 'happy' RETURNING model");
-    const bySecond = rows.filter(({ model }) => model === "gemini-flash-latest");
-    assert.deepEqual([rows.length, bySecond.length, (await script.requests()).length], [120, 2, 122]);
+    const { rows } = await pool.query("DELETE FROM labels WHERE mood = 'happy' RETURNING review, model");
+    const requests = await script.requests();
+    assert.deepEqual([rows.length, requests.length], [120, 122]);
+    for (const { review, model } of rows) {
+      const own = requests.filter(({ body }) => atob(body).includes(`Order ${review} `));
+      const asked = own.map(({ path }) => /models\/(.*):/.exec(path)[1]);
+      assert.deepEqual([asked, model], [turns.slice(0, asked.length), asked.at(-1)]);
+    }
     assert.match(bar.mock.calls.at(-1).arguments[0], /#{30} 120\/120, 0 failed/);
   }
 });
